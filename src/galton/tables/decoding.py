@@ -1,0 +1,126 @@
+"""From a file's bytes to blocks of whole lines in UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.tables.files import File
+from galton.tables.options import Notes
+
+_WIDE_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+_BEYOND_ASCII = re.compile(rb"[^\x00-\x7f][^\r\n]*")
+_SAMPLE_LINES = 100
+_MOST_LINES_IN_A_CELL = 1000
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes  # ends with a line end
+    first_line: int
+    is_last: bool
+
+
+@dataclass
+class Text:
+    """A text file. Its encoding stays open for as long as it is plain ASCII."""
+
+    file: File
+    encoding: str | None
+    notes: Notes
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        """Blocks of about `size` bytes that end outside quotes."""
+        line = 1
+        with self.file.open() as stream:
+            try:
+                for data, is_last in _cut(*self._readers(stream), size):
+                    self.file.check_unchanged()
+                    yield Block(data if data.isascii() else self._utf8(data, line), line, is_last)
+                    line += _count(data, b"\n")
+            except UnicodeError:
+                raise self.undecodable(f"at or after line {line}") from None
+
+    def _readers(self, stream: IO[bytes]) -> tuple[Callable[[int], bytes], Callable[[], bytes]]:
+        """`read` and `readline`, for bytes in which a line ends as in ASCII."""
+        start = stream.read(1 << 16)
+        stream.seek(0)
+        marked = next((encoding for mark, encoding in _WIDE_MARKS.items() if start.startswith(mark)), None)
+        if marked and not self.encoding:
+            self.encoding = marked
+            self.notes.add(f"Read the text as {marked.upper()} (to change: encoding=, --encoding).")
+        if start.startswith(codecs.BOM_UTF8):
+            self.encoding = self.encoding or "utf-8"
+            stream.seek(3)
+        if self._is_wide() or start.count(b"\r") > 2 * start.count(b"\n"):
+            text = io.TextIOWrapper(stream, self.encoding if self._is_wide() else "latin-1")
+            into = "utf-8" if self._is_wide() else "latin-1"
+            return (lambda size: text.read(size).encode(into)), (lambda: text.readline().encode(into))
+        return stream.read, stream.readline
+
+    def _is_wide(self) -> bool:
+        return self.encoding is not None and b"\0" in "\n".encode(self.encoding)
+
+    def _utf8(self, data: bytes, line: int) -> bytes:
+        if self._is_wide():
+            return data
+        self.encoding = self.encoding or self._guess(data)
+        try:
+            text = data.decode(self.encoding)
+        except UnicodeDecodeError as error:
+            line += data.count(b"\n", 0, error.start)
+            raise self.undecodable(f"at line {line}") from None
+        return data if self.encoding == "utf-8" else text.encode()
+
+    def _guess(self, data: bytes) -> str:
+        from bs4 import UnicodeDammit
+
+        sample = b"\n".join(match[0] for match in islice(_BEYOND_ASCII.finditer(data), _SAMPLE_LINES))
+        guess = UnicodeDammit(b" " + sample, user_encodings=["utf-8", "gb2312", "cp1252", "gb18030", "latin-1"])
+        # GBK files are told by their common characters, but may hold any.
+        encoding = codecs.lookup(guess.original_encoding or "utf-8").name.replace("gb2312", "gb18030")
+        if encoding != "utf-8":
+            shown = (guess.unicode_markup or "").strip().partition("\n")[0][:20]
+            self.notes.add(f"Read the text as {encoding}, as in {shown!r} (to change: encoding=, --encoding).")
+        return encoding
+
+    def undecodable(self, where: str) -> DataError:
+        return DataError(
+            f"{self.file.name} is not valid {self.encoding} {where}: it is damaged, or in another encoding. "
+            "Name that with encoding= (--encoding)."
+        )
+
+
+def _cut(read: Callable[[int], bytes], readline: Callable[[], bytes], size: int) -> Iterator[tuple[bytes, bool]]:
+    """Blocks, and whether each is the last. That one is never tiny, so it holds the foot of the table."""
+    data = _whole_rows(read(size), readline)
+    while True:
+        following = read(size)
+        if len(following) < size:
+            data = (data + following).rstrip(b"\x1a")  # DOS ends a file so
+            yield data if data.endswith(b"\n") else data + b"\n", True
+            return
+        yield data, False
+        data = _whole_rows(following, readline)
+
+
+def _whole_rows(data: bytes, readline: Callable[[], bytes]) -> bytes:
+    parts = [data, readline()]
+    quotes = (_count(data, b'"') if b'"' in data else 0) + parts[1].count(b'"')
+    while quotes % 2 and parts[-1] and len(parts) < _MOST_LINES_IN_A_CELL:  # a lone 5" never closes
+        parts.append(readline())
+        quotes += parts[-1].count(b'"')
+    return b"".join(parts)
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """Ten times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))

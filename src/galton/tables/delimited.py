@@ -1,0 +1,176 @@
+"""Delimited text. A small file is split in plain Python, which is quicker than importing polars."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from galton.errors import DataError
+from galton.tables import numerals
+from galton.tables.columns import Chunk, Role
+from galton.tables.decoding import Block, Text
+from galton.tables.dialect import Dialect, sniff
+from galton.tables.files import File
+from galton.tables.layout import Layout, Row, find_layout
+from galton.tables.options import SEPARATORS, Notes, ReadOptions
+from galton.tables.rows import (
+    checked_rows,
+    column_votes,
+    note_totals,
+    text_column,
+    totals_label,
+    without_foot,
+    written_frame,
+)
+from galton.tables.source import Piece, origin_of
+
+_HEAD_BYTES = 1 << 17
+_HEAD_LINES = 50
+_VOTING_ROWS = 100
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_SEPARATOR_NAMES = {mark: name for name, mark in SEPARATORS.items()}
+
+
+@dataclass(frozen=True)
+class Delimited:
+    text: Text
+    dialect: Dialect
+    layout: Layout
+    head: Block
+    head_rows: list[Row]  # the data rows of `head`, unchecked
+    options: ReadOptions
+
+    @property
+    def name(self) -> str:
+        return self.text.file.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.layout.positions)
+
+    @property
+    def has_header(self) -> bool:
+        return self.layout.has_header
+
+    @property
+    def first_line(self) -> int:
+        return self.layout.first_line
+
+    @property
+    def doubts_point(self) -> bool:
+        return self.dialect.separator == ";"  # which is used where the comma is the decimal mark
+
+    def needs_polars(self) -> bool:
+        return not self.head.is_last
+
+    def estimated_bytes(self, columns: Sequence[str]) -> int:
+        n_rows = self.text.file.size * len(self.head_rows) // len(self.head.data)
+        return n_rows * (8 + 20 * len(columns)) + min(self.text.file.size, 1 << 25)
+
+    def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
+        if not self.head.is_last:
+            from galton.tables.parsing import parse_pieces
+
+            yield from parse_pieces(self, roles, max_bytes, written)
+            return
+        self.text.file.check_unchanged()
+        rows = checked_rows(without_foot(self.head_rows, self.name, self.text.notes), self.layout, self.name)
+        columns = {
+            name: text_column([row.cells[self.layout.positions[name]] for row in rows], role, self.early_decimal)
+            for name, role in roles.items()
+        }
+        chunk = Chunk(columns, len(rows), 0, origin_of(self.name, [row.line for row in rows]))
+        yield Piece(chunk, written_frame(rows, self.layout) if written else None, self)
+
+    def body(self, size: int) -> Iterator[Block]:
+        """The blocks of the data rows, without what stands above and below them."""
+        for block in self.text.blocks(size):
+            data, above = block.data, max(self.first_line - block.first_line, 0)
+            if above:
+                data = b"".join(data.split(b"\n", above)[above:])
+            block = Block(data, block.first_line + above, block.is_last)
+            yield self._without_foot(block) if block.is_last else block
+
+    def _without_foot(self, block: Block) -> Block:
+        data = block.data.rstrip(b" \t\r\n" + self.dialect.delimiter.encode())
+        above, _, last = data.rpartition(b"\n")
+        line = block.first_line + data.count(b"\n")
+        for row in self.dialect.rows(self.dialect.regular(last + b"\n"), line, self.name, strict=False):
+            label = totals_label(row)
+            if label and not re.search(rb'(?m)(^|[,;|\t" ])%b([,;|\t"]| +\d|\r?$)' % re.escape(label.encode()), above):
+                note_totals(self.text.notes, row, self.name)
+                return Block(above + b"\n", block.first_line, True)
+        return Block(block.data[: block.data.find(b"\n", len(data)) + 1] if data else b"", block.first_line, True)
+
+    def head_cells(self, name: str) -> list[str]:
+        position = self.layout.positions[name]
+        return [row.cells[position] for row in self.head_rows[:_VOTING_ROWS] if position < len(row.cells)]
+
+    @cached_property
+    def early_decimal(self) -> str | None:
+        """The decimal mark, if the first rows settle it."""
+        if self.options.decimal:
+            return self.options.decimal
+        # Between commas, only a quoted number can have a decimal comma.
+        if self.dialect.separator == "," and b'"' not in self.head.data and b"." in self.head.data:
+            return "."
+        return self._elect(self.head_rows[:_VOTING_ROWS])
+
+    def decimal(self) -> str | None:
+        return self.early_decimal or self._late_decimal
+
+    @cached_property
+    def _late_decimal(self) -> str | None:
+        """The first rows anywhere that settle the mark do so for the whole file."""
+        for block in self.body(_HEAD_BYTES):
+            quoted_commas = self.dialect.separator != "," or b'"' in block.data
+            if b"." in block.data or (b"," in block.data and quoted_commas) or not block.data.isascii():
+                rows = self.dialect.rows(self.dialect.regular(block.data), block.first_line, self.name, strict=False)
+                if decimal := self._elect(list(rows)):
+                    return decimal
+        return None
+
+    def _elect(self, rows: list[Row]) -> str | None:
+        full = [row.cells for row in rows if len(row.cells) >= self.layout.fields_needed]
+        votes: Counter[str] = Counter()
+        for position in self.layout.positions.values():
+            votes += column_votes([cells[position] for cells in full])
+        return "." if votes["."] and self.dialect.separator == "," else numerals.elect_decimal(votes)
+
+
+def open_delimited(file: File, options: ReadOptions, known: Sequence[str], notes: Notes) -> Delimited:
+    text = Text(file, options.encoding, notes)
+    head = _head(text)
+    lines = head.data[: 1 << 14] if head.data.count(b"\n", 0, 1 << 14) > 3 * _HEAD_LINES else head.data
+    sample = lines[: lines.rfind(b"\n") + 1].decode().split("\n", options.skip or 0)[-1]
+    dialect = Dialect(options.separator) if options.separator else sniff(sample, known)
+    if not options.separator and dialect.separator not in (",", ""):
+        name = _SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
+        notes.add(f"Took {name} as the separator (to change: separator=, --separator).")
+    rows = list(dialect.rows(dialect.regular(head.data), 1, file.name, strict=False))
+    layout = find_layout(rows, file.name, options, known, notes, spaced=dialect.is_spaces)
+    if b'"' in head.data and head.is_last:  # titles may quote as they like, but rows may not
+        body = head.data.split(b"\n", layout.first_line - 1)[-1]
+        rows = list(dialect.rows(dialect.regular(body), layout.first_line, file.name))
+    return Delimited(text, dialect, layout, head, [row for row in rows if row.line >= layout.first_line], options)
+
+
+def _head(text: Text) -> Block:
+    start = text.file.read(1024)
+    is_wide = text.encoding or start.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
+    if not is_wide and len(_CONTROL.findall(start)) > 2 + len(start) // 50:
+        raise DataError(
+            f"{text.file.name} is not delimited text, a workbook, Parquet or Arrow. "
+            'If it is UTF-16 text with no mark, pass encoding="utf-16-le" (--encoding utf-16-le).'
+        )
+    size = _HEAD_BYTES
+    while not (head := next(text.blocks(size))).is_last and head.data.count(b"\n") < _HEAD_LINES:
+        size *= 4
+    if not head.data.strip():
+        raise DataError(f"{text.file.name} is empty.")
+    if head.is_last and b"\r" in head.data:
+        return Block(head.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), 1, True)
+    return head

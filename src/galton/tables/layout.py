@@ -1,0 +1,260 @@
+"""Where the table is among the first rows of a file or sheet: titles, header, index and empty columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from galton.errors import DataError
+from galton.tables.cells import Meaning, meanings, tidy
+from galton.tables.options import Notes, ReadOptions
+from galton.tables.source import distinct_names, repeats_note
+
+_JUDGED_ROWS = 60
+_POSITIONAL_NAME = re.compile(r"x\d+|y")
+_VALUES = ("number", "date")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        return not "".join(self.cells).strip()
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_line: int  # of the data
+    width: int  # fields in a row
+    positions: dict[str, int]  # of each column among those fields
+    has_header: bool
+    index: int | None = None  # the position of the row names
+    fields_needed: int = 0  # later fields are padding, which a row may lack
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A row of the head, with what each of its cells looks like."""
+
+    number: int
+    cells: list[str]
+
+    @cached_property
+    def senses(self) -> list[Meaning]:
+        return meanings(self.cells)
+
+    @cached_property
+    def filled(self) -> list[int]:
+        return [position for position, cell in enumerate(self.cells) if cell]
+
+    @property
+    def is_remark(self) -> bool:
+        first = self.cells[self.filled[0]]
+        return first.endswith((":", "：")) or (first.startswith(("#", "```", "sep=")) and len(self.filled) == 1)
+
+
+@dataclass(frozen=True)
+class _Head:
+    lines: list[_Line]
+    spaced: bool  # split at spaces, so that a title falls into several cells
+
+    @cached_property
+    def width(self) -> int:
+        counts = Counter(len(line.cells) for line in self.lines[len(self.lines) // 3 :])
+        return max(counts, key=lambda width: (counts[width], width))
+
+    @cached_property
+    def body(self) -> list[_Line]:
+        """Rows that are below any titles."""
+        lines = [line for line in self.lines if len(line.cells) == self.width]
+        return lines[len(lines) // 2 :][:20]
+
+    @cached_property
+    def used(self) -> int:
+        return len({position for line in self.body for position in line.filled})
+
+    @cached_property
+    def typed(self) -> list[int]:
+        """The positions of the columns that hold numbers or dates, in which a name stands out."""
+        columns = zip(*(line.senses for line in self.body), strict=True)
+        return [at for at, c in enumerate(columns) if 0 < c.count("number") + c.count("date") >= c.count("word")]
+
+    def tally(self, line: _Line) -> tuple[int, int]:
+        """The line's values and words in the typed columns."""
+        senses = [line.senses[at] for at in self.typed if at < len(line.cells)]
+        if len(line.cells) != self.width:
+            senses = line.senses
+        return sum(sense in _VALUES for sense in senses), senses.count("word")
+
+    def is_full(self, line: _Line) -> bool:
+        return 2 * len(line.filled) > self.used or (self.used == 2 and line.filled == [1] and self.has_row_names())
+
+    def is_data(self, line: _Line) -> bool:
+        """Beyond doubt."""
+        values, words = self.tally(line)
+        if line.senses[line.filled[0]] in _VALUES and values > max(words, 1):
+            return True
+        enough = self.is_full(line) and len(line.filled) >= min(self.used, 3)
+        return len(line.cells) == self.width and values > 0 and not words and enough and not line.is_remark
+
+    def could_be_header(self, line: _Line) -> bool:
+        values, words = self.tally(line)
+        if self.spaced and (line.cells[0] == "#" or len(line.cells) != self.width):
+            return not values and self.lacks_index_name(line)
+        if self.lacks_index_name(line):
+            return words > values
+        return (words > values or not self.typed) and self.is_full(line) and not line.is_remark
+
+    def lacks_index_name(self, line: _Line) -> bool:
+        """R writes one name fewer than there are fields."""
+        if len(line.cells) != self.width - 1 or line.cells[0] == "#":
+            return False
+        below = [other for other in self.lines if other.number > line.number and len(other.cells) == self.width]
+        adjacent = bool(below) and below[0].number == line.number + 1
+        return adjacent and any(other.cells[-1] for other in below) and _are_row_names([o.cells[0] for o in below])
+
+    def has_row_names(self) -> bool:
+        return _are_row_names([line.cells[0] for line in self.body])
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    return len(set(cells)) == len(cells) and all(
+        cell.isdecimal() or sense != "number" for cell, sense in zip(cells, meanings(cells), strict=True)
+    )
+
+
+def find_layout(
+    rows: Sequence[Row], name: str, options: ReadOptions, known: Sequence[str], notes: Notes, spaced: bool = False
+) -> Layout:
+    rows = [row for row in rows if row.line > (options.skip or 0) and not row.is_blank]
+    if not rows:
+        raise DataError(f"{name} has no rows" + (f" after line {options.skip}." if options.skip else "."))
+    head = _Head([_Line(line, [cell.strip() for cell in cells]) for line, cells in rows[:_JUDGED_ROWS]], spaced)
+    if spaced:
+        head = _Head([_uncommented(line, head.width, known) for line in head.lines], spaced)
+    header = None if options.header is False else _header(head, options, known)
+    first = header or (head.lines[0] if options.skip is not None else _first_data(head))
+    if first is not head.lines[0]:
+        shown = " ".join(filter(None, head.lines[0].cells))[:40]
+        notes.add(f"Left out the text above line {first.number}, from {shown!r} (to change: skip=, --skip).")
+    if header is None:
+        layout = _unnamed([row for row in rows if row.line >= first.number], head.width, len(known))
+        if options.header is None:
+            names = list(layout.positions)
+            listed = ", ".join(names if len(names) < 5 else [names[0], "...", *names[-2:]])
+            notes.add(f"Found no header, so the columns are {listed} (to change: header=True, --header).")
+        return layout
+    return _named(header, head, [row for row in rows if row.line > header.number], notes)
+
+
+def _uncommented(line: _Line, width: int, known: Sequence[str]) -> _Line:
+    """NumPy writes its header as a comment: `# x y`."""
+    is_header = line.cells[0] == "#" and len(line.cells) == width + 1 and set(line.senses) == {"word"}
+    return _Line(line.number, line.cells[1:]) if is_header else line
+
+
+def _header(head: _Head, options: ReadOptions, known: Sequence[str]) -> _Line | None:
+    lines = head.lines if options.skip is None else head.lines[:1]
+    data = next((at for at, line in enumerate(lines) if head.is_data(line)), len(lines))
+    expected = {name.casefold() for name in known}
+    for line in lines[: data + 1]:
+        if expected and len(expected & {tidy(cell).casefold() for cell in line.cells}) == len(expected):
+            return line
+    candidates = [line for line in lines[:data] if head.could_be_header(line)]
+    if not candidates:
+        first = lines[0] if options.skip is not None else _first_data(head)
+        return first if options.header or _are_numbered_names(first, head) else None
+    if not head.typed:
+        first = candidates[0]
+        return first if options.header or _heads_text(first, head, expected) else None
+    # A gap sets notes apart from the table. Of a header in two rows, the names are the fuller, or the upper.
+    gaps = [at + 1 for at, (upper, lower) in enumerate(pairwise(candidates)) if lower.number > upper.number + 1]
+    return max(
+        candidates[gaps[-1] if gaps else 0 :],
+        key=lambda line: (not head.tally(line)[0], min(len(set(line.cells) - {""}), head.used)),
+    )
+
+
+def _heads_text(line: _Line, head: _Head, expected: set[str]) -> bool:
+    """Whether a line of text is the header of a table that is all text."""
+    if expected & {cell.casefold() for cell in line.cells}:
+        return True
+    below = [other for other in head.lines if other.number > line.number]
+    if expected and (not below or all(map(_POSITIONAL_NAME.fullmatch, expected))):
+        return False
+    return not any(
+        cell and cell == again for other in below for cell, again in zip(line.cells, other.cells, strict=False)
+    )
+
+
+def _are_numbered_names(line: _Line, head: _Head) -> bool:
+    """A run of years, or pandas' 0, 1, 2, above numbers of another kind."""
+    cells = [line.cells[at] for at in head.typed if at < len(line.cells) and line.senses[at] == "number"]
+    if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
+        return False
+    if any(int(right) != int(left) + 1 for left, right in pairwise(cells)):
+        return False
+    below = [other.cells[at] for other in head.body if other is not line for at in head.typed if line.cells[at:]]
+    if cells[0] == "0":
+        fractions = sum(not cell.lstrip("-").isdecimal() for cell in below)
+        return len(cells) == len(line.filled) and (not line.cells[0] or (len(cells) > 2 and 2 * fractions > len(below)))
+    is_year = re.compile(r"(19|20)\d\d").fullmatch
+    return bool(is_year(cells[0]) and 2 * sum(not is_year(cell) for cell in below) > len(below))
+
+
+def _first_data(head: _Head) -> _Line:
+    """Without a header, only a line that can't be a damaged row is taken for a title."""
+    solid = next((at for at, line in enumerate(head.lines) if head.is_data(line)), 0)
+    for at, line in enumerate(head.lines[:solid]):
+        opening = line.filled[0]
+        fits = len(line.cells) == head.width
+        set_apart = head.lines[solid].number - line.number > solid - at
+        out_of_place = opening in head.typed and (not fits or len(line.filled) == 1 < head.used)
+        no_values = not fits and not head.tally(line)[0]
+        is_title = line.senses[opening] == "word" and (out_of_place or no_values or (set_apart and not fits))
+        if not (is_title or line.is_remark or line.cells[0] == "#"):
+            return line
+    return head.lines[solid]
+
+
+def _holds_values(rows: Sequence[Row], position: int) -> bool:
+    return any(position < len(row.cells) and row.cells[position].strip() for row in rows)
+
+
+def _unnamed(rows: Sequence[Row], width: int, expected: int) -> Layout:
+    full = [row for row in rows if len(row.cells) == width]
+    used = [position for position in range(width) if _holds_values(full, position)]
+    if len(used) < expected or width == expected + 1 > used[-1] + 1 == expected:
+        used = list(range(width))  # a few rows to predict may well lack a value throughout
+    names = [f"x{count}" for count in range(1, len(used))] + ["y"]
+    return Layout(rows[0].line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)
+
+
+def _named(header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Layout:
+    given = [" ".join(tidy(cell).split()) for cell in header.cells]
+    if head.lacks_index_name(header):
+        given.insert(0, "")
+    full = [row for row in rows if len(row.cells) == head.width]
+    if not any(_holds_values(full, position) for position in range(len(given), head.width)):
+        given += [""] * (head.width - len(given))  # only the data rows end in a separator
+    used = [position for position, name in enumerate(given) if name or _holds_values(full, position)]
+    index = None
+    if given[used[0]] in ("", "Unnamed: 0") and len(used) > 1:
+        labels = [row.cells[used[0]].strip() for row in full if used[0] < len(row.cells)]
+        if len(set(labels)) == len(labels) or all(label.isdecimal() for label in labels):
+            index = used.pop(0)
+            notes.add("Left out the first column, which has no name and only labels the rows.")
+    wanted = [given[position] or f"column_{position + 1}" for position in used]
+    names = distinct_names(wanted)
+    if list(names) != wanted:
+        notes.add(repeats_note(wanted, names))
+    first_line = header.number + 1 + sum(cell.count("\n") for cell in header.cells)
+    width = max(used[-1] + 1, min(len(given), head.width))
+    return Layout(first_line, width, dict(zip(names, used, strict=True)), True, index, used[-1] + 1)

@@ -1,0 +1,204 @@
+"""pandas frames and dicts of columns, in NumPy alone: neither pandas nor polars is imported for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from numbers import Complex, Number, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.tables.cells import Cells, factorize, number_level, relabel
+from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role
+from galton.tables.source import Piece
+from galton.tables.threads import map_columns
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_DAY = np.timedelta64(1, "D")
+_KINDS: dict[str, Kind] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
+
+
+@dataclass(frozen=True)
+class InMemory:
+    names: tuple[str, ...]
+    n_rows: int
+    column_at: Callable[[int], Any]  # a NumPy array, or a pandas array
+    name: str = ""
+    has_header: bool = True
+
+    def needs_polars(self) -> bool:
+        return False
+
+    def estimated_bytes(self, columns: Sequence[str]) -> int:
+        return 0
+
+    def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
+        positions = {name: position for position, name in enumerate(self.names)}
+        arrays = {name: self.column_at(positions[name]) for name in roles}
+        columns = map_columns(lambda name: to_column(name, arrays[name], roles[name]), list(roles), self.n_rows)
+        whole = Chunk(columns, self.n_rows)
+        if max_bytes is None:
+            yield Piece(whole)
+            return
+        frame = self._written() if written else None
+        for chunk in whole.split(max(max_bytes // (8 * len(roles) + 8), 1)):
+            yield Piece(chunk, None if frame is None else frame.slice(chunk.start, chunk.n_rows))
+
+    def _written(self) -> pl.DataFrame:
+        from galton.tables.series import to_frame
+
+        columns = {name: to_column(name, self.column_at(at), "text") for at, name in enumerate(self.names)}
+        return to_frame(Chunk(columns, self.n_rows), untyped=False)
+
+
+def to_column(name: str, array: Any, role: Role) -> Column:
+    as_labels = role in ("label", "text")
+    if not isinstance(array, np.ndarray):
+        return _from_pandas(name, array, role)
+    kind = array.dtype.kind
+    if kind in "fiubmM":
+        return numbers_as_labels(array) if as_labels else _numbers(array)
+    if kind not in "OUST":
+        raise DataError(f"Column {name!r} is of type {array.dtype}, which a model can't use.")
+    try:
+        return _from_objects(name, *factorize(array.tolist()), as_labels)
+    except TypeError:
+        raise DataError(f"Column {name!r} must hold one number or text in each cell.") from None
+
+
+def _numbers(array: np.ndarray) -> Numbers:
+    if array.dtype.kind == "M":
+        moments = array.astype("M8[D]") if np.datetime_data(array.dtype)[0] in ("Y", "M") else array
+        return Numbers((moments - np.datetime64(0, "D")) / _DAY, "date")
+    if array.dtype.kind == "m":
+        return Numbers(array / _DAY)
+    values = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    return Numbers(values, _KINDS[array.dtype.kind])
+
+
+def numbers_as_labels(array: np.ndarray) -> Labels:
+    if array.dtype.kind in "iu" and len(array):
+        low, high = int(array.min()), int(array.max())
+        if high - low <= len(array) and high < 2**63:  # counting is faster than sorting
+            offsets = np.subtract(array, low, dtype=np.intp, casting="unsafe")
+            present = np.bincount(offsets) > 0
+            levels = tuple((np.flatnonzero(present) + low).tolist())
+            return Labels((np.cumsum(present, dtype=np.int32) - 1)[offsets], levels)
+    distinct, codes = np.unique(array, return_inverse=True)
+    if array.dtype.kind == "M":
+        return relabel(
+            codes, [None if day == "NaT" else day for day in np.datetime_as_string(distinct, "auto").tolist()]
+        )
+    if array.dtype.kind == "m":
+        distinct = distinct / _DAY
+    elif array.dtype == np.float32:
+        distinct = distinct.astype(str).astype(float)  # the level 0.1, not 0.10000000149
+    return relabel(codes, [_level(value) for value in distinct.tolist()])
+
+
+def _from_pandas(name: str, array: Any, role: Role) -> Column:
+    dtype, as_labels = array.dtype, role in ("label", "text")
+    if dtype.name == "category":
+        levels = dtype.categories.tolist()
+        merged = relabel(array.codes, [_level(level) for level in levels])
+        return Labels(merged.codes, merged.levels, declared=True)
+    if dtype.kind in _KINDS and not as_labels:
+        return Numbers(array.to_numpy(dtype=np.float64, na_value=np.nan), _KINDS[dtype.kind])
+    if dtype.kind in "mM":
+        return to_column(name, array.to_numpy(dtype=f"{dtype.kind}8[us]", na_value=np.array("NaT", "M8[us]")[()]), role)
+    try:
+        codes, distinct = array.factorize()
+    except (TypeError, NotImplementedError):
+        raise DataError(f"Column {name!r} must hold one number or text in each cell.") from None
+    return _from_objects(name, codes, distinct.tolist(), as_labels)
+
+
+def _from_objects(name: str, codes: np.ndarray, distinct: list[Any], as_labels: bool) -> Column:
+    """A column of Python objects, from the distinct ones."""
+    if all(type(value) is str for value in distinct):
+        return Cells(codes, tuple(distinct))
+    if any(isinstance(value, Complex) and not isinstance(value, Real) for value in distinct):
+        raise DataError(f"Column {name!r} holds complex numbers, which a model can't use.")
+    levels = [_level(value) for value in distinct]
+    present = [value for value, level in zip(distinct, levels, strict=True) if level is not None]
+    if not as_labels and present and all(isinstance(value, date | np.datetime64) for value in present):
+        moments = [None if level is None else _naive(value) for value, level in zip(distinct, levels, strict=True)]
+        return _numbers(np.array([*moments, None], "M8[us]"))[codes]
+    if any(isinstance(level, str) for level in levels):
+        merged = relabel(codes, levels)
+        return Cells(merged.codes, merged.levels)
+    if as_labels:
+        return relabel(codes, levels)
+    return Numbers(np.array([*levels, None], dtype=np.float64)[codes], _kind(present))
+
+
+def _kind(values: list[Any]) -> Kind:
+    if values and all(isinstance(value, bool | np.bool_) for value in values):
+        return "boolean"
+    return "integer" if values and all(isinstance(value, int | np.integer) for value in values) else "float"
+
+
+def _naive(moment: Any) -> Any:
+    return moment.astimezone(UTC).replace(tzinfo=None) if isinstance(moment, datetime) and moment.tzinfo else moment
+
+
+def _level(value: Any) -> Level | None:
+    """A plain Python value, or None for any library's missing one."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, int):
+        return value
+    if isinstance(value, Number):
+        number = float(value)  # type: ignore[arg-type]
+        return None if math.isnan(number) else number_level(number)
+    if isinstance(value, date):
+        return str(np.datetime_as_string(np.datetime64(_naive(value), "us"), "auto"))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def pandas_array(series: Any) -> Any:
+    """The values of a Series: NumPy's where they are plain, else pandas' own, which can factorize."""
+    plain = isinstance(series.dtype, np.dtype) and series.dtype.kind != "O"
+    return series.values if plain else series.array
+
+
+def dict_arrays(data: Mapping[Any, Any]) -> list[Any]:
+    """One array for each value. Scalars are repeated to the length of the rest, or make one row."""
+    arrays = [_array(str(name), values) for name, values in data.items()]
+    lengths = {str(name): len(array) for name, array in zip(data, arrays, strict=True) if array.ndim}
+    if len(set(lengths.values())) > 1:
+        short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+        raise DataError(f"Column {short!r} has {lengths[short]} rows, but {long!r} has {lengths[long]}.")
+    n_rows = max(lengths.values(), default=1)
+    return [array if array.ndim else np.repeat(array, n_rows) for array in arrays]
+
+
+def _array(name: str, values: Any) -> Any:
+    library = type(values).__module__.partition(".")[0]
+    if library == "pandas" and hasattr(values, "factorize"):
+        return pandas_array(values) if hasattr(values, "array") else values
+    if library in ("polars", "pyarrow") and hasattr(values, "to_numpy"):
+        plain = np.asarray(values)
+        values = plain if plain.dtype.kind != "O" else plain.tolist()
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if isinstance(values, Mapping | set | frozenset | Iterator):
+        raise DataError(f"Column {name!r} must be a list or an array, not a {type(values).__name__}.")
+    if isinstance(values, list | tuple):
+        # NumPy would turn a mix of numbers and text into text, and round large integers beside floats.
+        uniform = {type(value) for value in values} in ({float}, {int}, {bool}, {np.float64})
+        return np.array(values) if uniform else np.fromiter(values, object, len(values))
+    array = np.asarray(values)
+    if array.ndim > 1 and array.shape[1:] != (1,):
+        raise DataError(f"Column {name!r} must be one-dimensional, but its shape is {array.shape}.")
+    return array[:, 0] if array.ndim > 1 else array

@@ -1,0 +1,81 @@
+"""The rows of a block of delimited text, counted at the speed of memory.
+
+Polars fills a short row with nulls, and overlooks a long one when it reads only some columns. So the fields of every
+row are counted here, on masks of one bit per byte.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+_NEWLINE, _QUOTE = ord("\n"), ord('"')
+_ONE, _TOP = np.uint64(1), np.uint64(63)
+
+
+def regular_rows(data: bytes, delimiter: str, width: int) -> tuple[bytes, np.ndarray] | None:
+    """The block without its blank rows, and the line of each row in it, counted from 0.
+
+    None if a row is of another width, or if a quote stands anywhere but around a cell.
+    """
+    text = np.frombuffer(data, np.uint8)
+    is_newline = text == _NEWLINE
+    ends = np.flatnonzero(is_newline)
+    lines = np.arange(len(ends))
+    separators = _bits(text == ord(delimiter))
+    if b'"' in data:
+        quoted = _quoted(text, separators | _bits(is_newline))
+        if quoted is None:
+            return None
+        separators &= ~quoted
+        outside = (quoted[ends >> 6] >> (ends & 63).astype(np.uint64)) & _ONE == 0
+        ends, lines = ends[outside], np.append(0, lines[outside][:-1] + 1)
+    fits = np.diff(_count_before(separators, ends), prepend=0) == width - 1
+    blank = _blank(data, ends, delimiter) if width > 1 else np.zeros(len(ends), bool)
+    if not (fits | blank).all():
+        return None
+    if blank.any():
+        return text[np.repeat(~blank, np.diff(ends, prepend=-1))].tobytes(), lines[~blank]
+    return data, lines
+
+
+def _bits(mask: np.ndarray) -> np.ndarray:
+    """Bit i of word w stands for byte 64 w + i."""
+    packed = np.packbits(mask, bitorder="little")
+    return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+
+
+def _quoted(text: np.ndarray, boundaries: np.ndarray) -> np.ndarray | None:
+    """The bytes from each opening quote up to its closing one."""
+    quotes = _bits(text == _QUOTE)
+    inside = quotes.copy()
+    for shift in (1, 2, 4, 8, 16, 32):  # a running parity within each word, then across words
+        inside ^= inside << np.uint64(shift)
+    odd = np.bitwise_xor.accumulate(inside >> _TOP)
+    inside[1:] ^= -odd[:-1]
+    edges = boundaries | quotes | _bits(text == ord("\r"))
+    after_edge = edges << _ONE | np.append(_ONE, edges[:-1] >> _TOP)
+    before_edge = edges >> _ONE | np.append(edges[1:] << _TOP, np.uint64(0))
+    misplaced = quotes & ((inside & ~after_edge) | (~inside & ~before_edge))
+    return None if odd[-1] or misplaced.any() else inside
+
+
+def _count_before(bits: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    words = positions >> 6
+    through_word = np.cumsum(np.bitwise_count(bits), dtype=np.int32)[words]
+    return through_word - np.bitwise_count(bits[words] >> (positions & 63).astype(np.uint64))
+
+
+def _blank(data: bytes, ends: np.ndarray, delimiter: str) -> np.ndarray:
+    filler = b' \t\r\n"' + delimiter.encode()
+    is_filler = np.zeros(256, bool)
+    is_filler[list(filler)] = True
+    text, starts = np.frombuffer(data, np.uint8), np.append(0, ends[:-1] + 1)
+    suspects = np.flatnonzero(is_filler[text[starts]])
+    for inward in (1, 2, 3):  # a look at both ends clears nearly every row
+        first, last = starts[suspects], ends[suspects]
+        left, right = text[np.minimum(first + inward, last)], text[np.maximum(last - inward, first)]
+        suspects = suspects[is_filler[left] & is_filler[right]]
+    blank = np.zeros(len(ends), bool)
+    spans = zip(starts[suspects].tolist(), ends[suspects].tolist(), strict=True)
+    blank[suspects] = [not data[start:end].strip(filler) for start, end in spans]
+    return blank

@@ -1,0 +1,125 @@
+"""The body of a table as rows of Python strings: checked for shape, freed of totals, and turned into columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.tables import numerals
+from galton.tables.cells import factorize, file_cells, meaning, meanings
+from galton.tables.columns import Column, Numbers, Role
+from galton.tables.layout import Layout, Row
+from galton.tables.options import Notes
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TOTAL = re.compile(
+    r"((grand |overall )?totals?|sum|summe|gesamt(summe)?|totale?"
+    r"|合\s*计|总\s*计|总\s*和|汇\s*总|共\s*计|合\s*計|總\s*計)"
+    r"\s*([:：]|\(.*\)|（.*）)?",
+    re.IGNORECASE,
+)
+_PLAIN_NUMBERS = {".": re.compile(r"[-+\d.eE ]*", re.ASCII), None: re.compile(r"[-+\d ]*", re.ASCII)}
+
+
+def checked_rows(rows: Iterable[Row], layout: Layout, name: str) -> list[Row]:
+    """The rows that aren't empty, each of the layout's width."""
+    # In a single column, an empty line is the only way to write a missing value.
+    kept = [row for row in rows if layout.width == 1 or not row.is_blank]
+    for row in kept:
+        if len(row.cells) != layout.width:
+            if not row.is_blank and (
+                len(row.cells) < layout.fields_needed or "".join(row.cells[layout.width :]).strip()
+            ):
+                raise _ragged(row, layout, name)
+            row.cells[:] = (row.cells + [""] * layout.width)[: layout.width]
+    for position in left_out(layout):
+        for row in kept:
+            if row.cells[position].strip():
+                raise DataError(
+                    f"Line {row.line} of {name} has {row.cells[position]!r} in field {position + 1}, "
+                    "which has no name and is empty in the first rows. Remove the value, or name the column."
+                )
+    return kept
+
+
+def left_out(layout: Layout) -> set[int]:
+    """The positions of the fields that were taken to be empty throughout."""
+    return set(range(layout.width)) - {*layout.positions.values(), layout.index}
+
+
+def _ragged(row: Row, layout: Layout, name: str) -> DataError:
+    count = len(row.cells)
+    found = f"Line {row.line} of {name} has {count} field{'s' * (count != 1)} where {layout.width} are expected"
+    if count < layout.width:
+        lacking = next(column for column, position in layout.positions.items() if position >= count)
+        return DataError(
+            f"{found}: it ends at {row.cells[-1][:40]!r}, before column {lacking!r}. "
+            "Complete or remove the line; if it is the last, the file may be truncated."
+        )
+    extra = next(cell for cell in row.cells[layout.width :] if cell.strip())
+    return DataError(
+        f"{found}: {extra[:40]!r} comes after the last column, {list(layout.positions)[-1]!r}. "
+        "Quote cells that hold the separator, or name another with separator= (--separator)."
+    )
+
+
+def totals_label(row: Row) -> str | None:
+    """The label of a row that holds only a word for Total, and numbers."""
+    labels = [cell.strip() for cell, sense in zip(row.cells, meanings(row.cells), strict=True) if sense == "word"]
+    label = " ".join(labels)
+    opens_row = bool(labels) and labels[0] == next(cell.strip() for cell in row.cells if cell.strip(" -"))
+    return label if opens_row and len(row.cells) > 1 and _TOTAL.fullmatch(label) else None
+
+
+def note_totals(notes: Notes, row: Row, name: str) -> None:
+    notes.add(f"Left out the totals row, {totals_label(row)!r}, at line {row.line} of {name}.")
+
+
+def without_foot(rows: list[Row], name: str, notes: Notes) -> list[Row]:
+    """The rows without the blank ones and the totals at their end."""
+    end = len(rows)
+    while end and rows[end - 1].is_blank and rows[end - 1].cells != [""]:  # "" is a missing value, quoted
+        end -= 1
+    if end > 1 and (label := totals_label(rows[end - 1])):
+        is_a_level = any(label in map(str.strip, row.cells) for row in rows[: end - 1])
+        if not is_a_level:
+            note_totals(notes, rows[end - 1], name)
+            end -= 1
+    return rows[:end]
+
+
+def text_column(cells: Sequence[str], role: Role, decimal: str | None) -> Column:
+    if role in ("auto", "number") and _PLAIN_NUMBERS[decimal if decimal == "." else None].fullmatch("".join(cells)):
+        try:
+            return Numbers(np.array([float(cell or "nan") for cell in cells], dtype=np.float64))
+        except ValueError:
+            pass  # such as 2024-01-05
+    return file_cells(*factorize(cells))
+
+
+def column_votes(cells: Sequence[str]) -> Counter[str]:
+    """What a column says of the decimal mark: nothing, unless it is mostly numbers."""
+    counts = Counter(numerals.shapes(numerals.narrowed(cells)))
+    senses: Counter[str] = Counter()
+    for shape, count in counts.items():
+        senses[meaning(shape)] += count
+    return numerals.decimal_votes(counts.items()) if senses["number"] > senses["word"] else Counter()
+
+
+def written_positions(layout: Layout) -> dict[str, int]:
+    return layout.positions if layout.index is None else {"": layout.index} | layout.positions
+
+
+def written_frame(rows: Sequence[Row], layout: Layout) -> pl.DataFrame:
+    import polars as pl
+
+    positions = written_positions(layout)
+    columns = {name: [row.cells[at] or None for row in rows] for name, at in positions.items()}
+    return pl.DataFrame(columns, schema=dict.fromkeys(positions, pl.String))

@@ -1,0 +1,73 @@
+"""Between polars' columns and ours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from galton.errors import DataError
+from galton.tables.cells import Cells, file_cells, relabel
+from galton.tables.columns import Chunk, Column, Labels, Numbers, Role
+from galton.tables.memory import to_column
+from galton.tables.threads import map_columns
+
+
+def to_columns(frame: pl.DataFrame, roles: Mapping[str, Role], loose: bool = False) -> dict[str, Column]:
+    """`loose` marks the text of a file that has no types."""
+    return map_columns(lambda name: _column(frame.get_column(name), roles[name], loose), list(roles), frame.height)
+
+
+def _column(series: pl.Series, role: Role, loose: bool) -> Column:
+    dtype, as_labels = series.dtype, role in ("label", "text")
+    if isinstance(dtype, pl.Enum):
+        return Labels(_codes(series), tuple(dtype.categories), declared=True)
+    if dtype in (pl.String, pl.Categorical):
+        codes, levels = _factorize(series.cast(pl.String))
+        if dtype == pl.Categorical:
+            return Labels(codes, levels)
+        return file_cells(codes, levels) if loose else Cells(codes, levels)
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Time):
+        raise DataError(f"Column {series.name!r} is of type {dtype}, which a model can't use.")
+    if dtype.is_integer() or dtype == pl.Boolean:
+        if not as_labels:
+            return Numbers(series.cast(pl.Float64).to_numpy(), "integer" if dtype.is_integer() else "boolean")
+        if series.has_nulls() or dtype == pl.Int128:  # NumPy would make floats of them
+            codes, levels = _factorize(series.cast(pl.String))
+            return Labels(codes, tuple(level == "true" if dtype == pl.Boolean else int(level) for level in levels))
+    if dtype.is_decimal() or dtype == pl.Null:
+        series = series.cast(pl.Float64)
+    return to_column(series.name, series.to_numpy(), role)
+
+
+def _factorize(text: pl.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+    categories = pl.Categories.random()  # private, so that its codes are dense
+    coded = text.cast(pl.Categorical(categories))
+    return _codes(coded), tuple(categories.to_series().to_list())
+
+
+def _codes(coded: pl.Series) -> np.ndarray:
+    return coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def to_frame(chunk: Chunk, untyped: bool) -> pl.DataFrame:
+    """`untyped` numbers came from text, and are integers if they are all whole."""
+    return pl.DataFrame([_series(column, untyped).alias(name) for name, column in chunk.columns.items()])
+
+
+def _series(column: Column, untyped: bool) -> pl.Series:
+    if isinstance(column, Labels):
+        if len({isinstance(level, str) for level in column.levels}) > 1 or column.declared:
+            column = replace(relabel(column.codes, list(map(str, column.levels))), declared=column.declared)
+        dtype = pl.Enum(list(map(str, column.levels))) if column.declared else None if column.levels else pl.String
+        fractions = any(isinstance(level, float) for level in column.levels)
+        levels = pl.Series([*column.levels, None], dtype=pl.Float64 if fractions else dtype)
+        return levels.gather(np.where(column.missing, len(column.levels), column.codes))
+    series = pl.Series(column.values, nan_to_null=True)
+    if column.kind == "boolean":
+        return series.cast(pl.Boolean)
+    present = column.values[~column.missing]
+    whole = len(present) > 0 and bool(np.all((present == np.trunc(present)) & (np.abs(present) <= 2**53)))
+    return series.cast(pl.Int64) if whole and (untyped or column.kind != "float") else series

@@ -1,0 +1,182 @@
+"""A table of any origin, read whole or in chunks with the same result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from galton.errors import DataError
+from galton.tables import forks, numerals
+from galton.tables.cells import Cells
+from galton.tables.columns import Chunk, Numbers, Role
+from galton.tables.combining import Combined, Renamed, concatenate
+from galton.tables.conversion import Converter
+from galton.tables.options import Notes, ReadOptions
+from galton.tables.source import Piece, Source, Stitched
+from galton.tables.survey import Reading, Survey, UnclearText
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_HEAD_BYTES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The decisions that need the whole table."""
+
+    roles: dict[str, Role]  # to ask of the source
+    readings: dict[str, Reading]
+    voted_decimal: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows with named columns. `notes` gathers each guess that reading them takes."""
+
+    source: Source
+    options: ReadOptions
+    notes: Notes
+    _plans: dict[tuple[tuple[str, Role], ...], Plan] = field(default_factory=dict, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.source.names
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def has_header(self) -> bool:
+        return self.source.has_header
+
+    def renamed(self, names: Iterable[str]) -> Table:
+        """The same rows under other names, matched by position."""
+        return Table(Renamed(self.source, tuple(names)), self.options, self.notes)
+
+    def estimated_bytes(self, columns: Iterable[str]) -> int:
+        """Roughly the most memory that `read` takes for these columns."""
+        return self.source.estimated_bytes(list(columns))
+
+    def read(self, roles: Mapping[str, Role]) -> Chunk:
+        """All rows of these columns."""
+        [chunk] = self._run(self._read, self._checked(roles))
+        return chunk
+
+    def chunks(self, roles: Mapping[str, Role], max_bytes: int) -> Iterator[Chunk]:
+        """The rows of `read`, in at least one chunk, each of which takes about `max_bytes` to make."""
+        return (chunk for _, chunk in self._run(self._stream, self._checked(roles), max_bytes, False))
+
+    def batches(self, roles: Mapping[str, Role], max_bytes: int) -> Iterator[tuple[pl.DataFrame, Chunk]]:
+        """Each chunk beside all of the input's columns, as they are written."""
+        return self._run(self._stream, self._checked(roles), max_bytes, True, makes_frames=True)
+
+    def frame(self) -> pl.DataFrame:
+        """Every column as a fit would see it; as text, with a note, where a fit would refuse it."""
+        [frame] = self._run(self._frame, makes_frames=True)
+        return frame
+
+    def _checked(self, roles: Mapping[str, Role]) -> dict[str, Role]:
+        if absent := roles.keys() - self.names:
+            raise DataError(f"{self.name or 'The data'} has no column {min(absent)!r}.")
+        return dict(roles)
+
+    def _run(self, method: Callable[..., Iterator[Any]], *args: object, makes_frames: bool = False) -> Iterator[Any]:
+        if not (forks.polars_may_hang() and (makes_frames or self.source.needs_polars())):
+            yield from method(*args)
+            return
+        for item, notes in forks.stream_apart(self._with_notes, method, *args):
+            for note in notes:
+                self.notes.add(note)
+            yield item
+
+    def _with_notes(self, method: Callable[..., Iterator[Any]], *args: object) -> Iterator[tuple[object, Notes]]:
+        return ((item, self.notes) for item in method(*args))
+
+    def _read(self, roles: dict[str, Role]) -> Iterator[Chunk]:
+        pieces = list(self.source.pieces(roles, None))
+        if len(pieces) == 1:
+            # Numbers and categoricals that came in one piece leave nothing to decide.
+            chunk = pieces[0].chunk
+            if not (unsettled := {name: role for name, role in roles.items() if not _settled(chunk, name, role)}):
+                yield chunk
+                return
+            plan = self._plan(self._survey(unsettled, pieces))
+            yield replace(chunk, columns=chunk.columns | self._convert(pieces[0], plan).columns)
+            return
+        plan = self._plan(self._survey(roles, pieces))
+        if plan.roles != roles:
+            pieces = list(self.source.pieces(plan.roles, None))
+        yield concatenate([self._convert(pieces.pop(0), plan) for _ in range(len(pieces))], self.name)
+
+    def _stream(self, roles: dict[str, Role], max_bytes: int, written: bool) -> Iterator[tuple[Any, Chunk]]:
+        key = tuple(roles.items())
+        if key not in self._plans:
+            self._plans[key] = self._plan_ahead(roles, max_bytes)
+        plan, start = self._plans[key], 0
+        for piece in self.source.pieces(plan.roles, max_bytes, written):
+            chunk = self._convert(piece, plan)
+            origin = Stitched(chunk.origin.name, runs=((start, chunk.origin, chunk.start),))
+            yield piece.written, Chunk(chunk.columns, chunk.n_rows, start, origin)
+            start += chunk.n_rows
+
+    def _plan_ahead(self, roles: dict[str, Role], max_bytes: int) -> Plan:
+        """A column that starts with plain numbers must go on so. Only the others take a pass of their own."""
+        parts = self.source.parts if isinstance(self.source, Combined) else (self.source,)
+        surveys = self._survey(roles, (next(part.pieces(roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
+        unsettled = {
+            name: role
+            for name, role in roles.items()
+            if role != "text" and (surveys[name].has_cells or not surveys[name].counts.total())
+        }
+        if unsettled:
+            surveys |= self._survey(unsettled, self.source.pieces(unsettled, max_bytes))
+        return self._plan(surveys)
+
+    def _survey(self, roles: Mapping[str, Role], pieces: Iterable[Piece]) -> dict[str, Survey]:
+        surveys = {name: Survey(name, role) for name, role in roles.items()}
+        for piece in pieces:
+            for name, survey in surveys.items():
+                survey.add(piece.chunk.columns[name])
+        return surveys
+
+    def _plan(self, surveys: Mapping[str, Survey]) -> Plan:
+        readings = {name: survey.reading(self.options, self.notes) for name, survey in surveys.items()}
+        # Numbers in what turns out to be a text column must be read again, as they are written.
+        roles: dict[str, Role] = {
+            name: "text" if readings[name].into == "text" and survey.kinds else survey.role
+            for name, survey in surveys.items()
+        }
+        votes: Counter[str] = Counter()
+        for name, survey in surveys.items():
+            if readings[name].into != "text":
+                votes += survey.votes
+        return Plan(roles, readings, numerals.elect_decimal(votes))
+
+    def _convert(self, piece: Piece, plan: Plan) -> Chunk:
+        converter = Converter(piece, self.options, self.notes, plan.voted_decimal)
+        columns = {name: converter.convert(name, reading) for name, reading in plan.readings.items()}
+        return Chunk(columns, piece.chunk.n_rows, piece.chunk.start, piece.chunk.origin)
+
+    def _frame(self) -> Iterator[pl.DataFrame]:
+        from galton.tables.series import to_frame
+
+        roles: dict[str, Role] = dict.fromkeys(self.names, "auto")
+        while True:
+            try:
+                [chunk] = self._read(roles)
+                break
+            except UnclearText as unclear:
+                self.notes.add(f"{unclear.finding}, so it is kept as text.")
+                roles[unclear.column] = "text"
+        yield to_frame(chunk, untyped=bool(self.name))
+
+
+def _settled(chunk: Chunk, name: str, role: Role) -> bool:
+    column = chunk.columns[name]
+    if isinstance(column, Numbers):
+        return role != "date" or column.kind == "date"
+    return not isinstance(column, Cells) and role not in ("number", "date")

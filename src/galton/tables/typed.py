@@ -1,0 +1,113 @@
+"""Sources that know their types, through polars: its own frames, pyarrow's, and Parquet and Arrow files."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import polars as pl
+
+from galton.errors import DataError
+from galton.tables.columns import Chunk, Origin, Role
+from galton.tables.files import File
+from galton.tables.forks import call_safely
+from galton.tables.series import to_columns
+from galton.tables.source import Piece
+
+Format = Literal["Parquet", "Arrow", "Arrow stream"]
+
+_BYTES_PER_CELL = 24  # in polars, in NumPy, and while it is decoded
+_STORED_INDEX = "__index_level_0__"
+
+
+@dataclass(frozen=True)
+class Typed:
+    data: pl.DataFrame | pl.LazyFrame | File
+    names: tuple[str, ...]
+    format: Format | None = None
+    has_header: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.data.name if isinstance(self.data, File) else ""
+
+    def needs_polars(self) -> bool:
+        return True
+
+    def estimated_bytes(self, columns: Sequence[str]) -> int:
+        if isinstance(self.data, pl.DataFrame):
+            return 0
+        return call_safely(self._count) * max(len(columns), 1) * _BYTES_PER_CELL
+
+    def _count(self) -> int:
+        with _explained(self.data, self.format):
+            return _scan(self.data, self.format).select(pl.len()).collect(engine="streaming").item()
+
+    def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
+        start = 0
+        with _explained(self.data, self.format):
+            for frame in self._frames(self.names if written else list(roles) or self.names[:1], max_bytes):
+                chunk = Chunk(to_columns(frame, roles), frame.height, start, Origin(self.name))
+                if isinstance(self.data, File):
+                    self.data.check_unchanged()
+                yield Piece(chunk, frame if written else None)
+                start += frame.height
+
+    def _frames(self, columns: Sequence[str], max_bytes: int | None) -> Iterator[pl.DataFrame]:
+        rows = max((max_bytes or 0) // (_BYTES_PER_CELL * max(len(columns), 1)), 1)
+        if isinstance(self.data, pl.DataFrame):
+            frame = self.data[list(columns)] if max_bytes else self.data
+            yield from frame.iter_slices(rows) if max_bytes and frame.height else [frame]
+            return
+        query = _scan(self.data, self.format).select(pl.selectors.by_name(columns))
+        if max_bytes is None:
+            yield query.collect()
+            return
+        empty = True
+        for frame in query.collect_batches(chunk_size=rows):
+            empty = False
+            yield frame
+        if empty:
+            yield query.clear().collect()
+
+
+def open_typed_file(file: File, format: Format) -> Typed:
+    with _explained(file, format):
+        names = _scan(file, format).collect_schema().names()
+    return Typed(file, tuple(name for name in names if name != _STORED_INDEX), format)
+
+
+def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Typed:
+    with _explained(frame, None):
+        return Typed(frame, tuple(frame.columns if isinstance(frame, pl.DataFrame) else frame.collect_schema()))
+
+
+def open_pyarrow(table: Any) -> Typed:
+    return Typed(pl.DataFrame(table), tuple(name for name in table.schema.names if name != _STORED_INDEX))
+
+
+def _scan(data: pl.DataFrame | pl.LazyFrame | File, format: Format | None) -> pl.LazyFrame:
+    if not isinstance(data, File):
+        return data.lazy()
+    data.check_unchanged()
+    content = data.path if data.path and not data.gzipped else io.BytesIO(data.read())
+    if format == "Parquet":
+        return pl.scan_parquet(content, glob=False, hive_partitioning=False)
+    if format == "Arrow":
+        return pl.scan_ipc(content, glob=False, hive_partitioning=False)
+    return pl.read_ipc_stream(content).lazy()
+
+
+@contextmanager
+def _explained(data: object, format: Format | None) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        if not isinstance(data, File):
+            raise DataError(f"The frame can't be computed: {cause}") from None
+        data.check_unchanged()
+        raise DataError(f"{data.name} is a damaged or truncated {format} file: {cause}") from None

@@ -1,0 +1,139 @@
+"""Sheets of xlsx, xls and ods workbooks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.tables import numerals
+from galton.tables.cells import factorize, file_cells, number_level
+from galton.tables.columns import Chunk, Column, Numbers, Role
+from galton.tables.files import File
+from galton.tables.forks import call_safely
+from galton.tables.layout import Layout, Row, find_layout
+from galton.tables.options import Notes, ReadOptions
+from galton.tables.rows import checked_rows, column_votes, without_foot, written_frame
+from galton.tables.source import Piece, origin_of
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    layout: Layout
+    rows: list[Row]  # as text
+    numbers: np.ndarray  # of the same cells, NaN unless the sheet stores a number
+    doubts_point: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.layout.positions)
+
+    @property
+    def has_header(self) -> bool:
+        return self.layout.has_header
+
+    @property
+    def first_line(self) -> int:
+        return self.layout.first_line
+
+    def needs_polars(self) -> bool:
+        return False
+
+    def estimated_bytes(self, columns: Sequence[str]) -> int:
+        return 0
+
+    def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
+        columns = {name: self._column(self.layout.positions[name], role) for name, role in roles.items()}
+        chunk = Chunk(columns, len(self.rows), 0, origin_of(self.name, [row.line for row in self.rows]))
+        yield Piece(chunk, written_frame(self.rows, self.layout) if written else None, self)
+
+    def _column(self, position: int, role: Role) -> Column:
+        numbers = self.numbers[:, position]
+        if role in ("auto", "number") and not self._text_cells(position):
+            return Numbers(numbers.copy())
+        pairs = zip(self.rows, numbers.tolist(), strict=True)
+        return file_cells(*factorize([value if value == value else row.cells[position] for row, value in pairs]))
+
+    def _text_cells(self, position: int) -> list[str]:
+        cells = (self.rows[at].cells[position] for at in np.flatnonzero(np.isnan(self.numbers[:, position])))
+        return [cell for cell in cells if cell]
+
+    def decimal(self) -> str | None:
+        return self._decimal
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        """Only numbers that are stored as text have a mark."""
+        votes = (column_votes(self._text_cells(position)) for position in self.layout.positions.values())
+        return numerals.elect_decimal(sum(votes, Counter()))
+
+
+def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes: Notes) -> Sheet:
+    title, titles, cells, numbers = call_safely(_load, file, options.sheet)
+    if options.sheet is None and len(titles) > 1:
+        others = ", ".join(repr(other) for other in titles[:6] if other != title)
+        notes.add(f"Read sheet {title!r}, not {others} (to change: sheet=, --sheet).")
+    rows = [Row(line, list(row)) for line, row in enumerate(cells, 1)]
+    layout = find_layout(rows, file.name, options, known, notes)
+    rows = checked_rows(without_foot(rows[layout.first_line - 1 :], file.name, notes), layout, file.name)
+    return Sheet(file.name, layout, rows, numbers[[row.line - 1 for row in rows]])
+
+
+def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[tuple[str, ...]], np.ndarray]:
+    """A sheet's title, all titles, its rows as text, and its numbers."""
+    import fastexcel
+    from polars.exceptions import PanicException
+
+    try:
+        book = fastexcel.read_excel(file.read())
+        title = _table_title(book) if wanted is None else _title(book.sheet_names, wanted, file.name)
+        return title, book.sheet_names, *_cells(book, title)
+    except (fastexcel.FastExcelError, PanicException):
+        raise DataError(
+            f"{file.name} can't be read as a workbook: it is damaged, truncated, locked by a password, "
+            "or another kind of archive."
+        ) from None
+
+
+def _title(titles: list[str], wanted: str | int, name: str) -> str:
+    for title in sorted(titles, key=lambda title: title != wanted):
+        if isinstance(wanted, str) and title.casefold() == wanted.casefold():
+            return title
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(titles):
+        return titles[int(wanted) - 1]
+    raise DataError(f"{name} has no sheet {wanted!r}. Its sheets, from 1, are {', '.join(map(repr, titles))}.")
+
+
+def _table_title(book: Any) -> str:
+    """The first visible sheet that has the size of a table, as a cover or a page of notes has not."""
+    sizes = {}
+    for title in book.sheet_names if len(book.sheet_names) > 1 else ():
+        sheet = book.load_sheet(title, header_row=None, dtypes="string")
+        if sheet.visible == "visible":
+            if sheet.width > 1 and sheet.height > 5:
+                return str(title)
+            sizes[title] = sheet.width * sheet.height
+    return str(max(sizes, key=sizes.__getitem__, default=book.sheet_names[0]))
+
+
+def _cells(book: Any, title: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """Read as text, numbers lose digits; read as numbers, so does text such as 007. Only true numbers read as times."""
+    text, floats, times = (
+        book.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        for dtype in ("string", "float", "datetime")
+    )
+    numbers = np.full(text.shape, np.nan)
+    columns = []
+    for position, (words, values, moments) in enumerate(zip(text, floats, times, strict=True)):
+        stored = moments.is_not_null() & values.is_not_null()
+        numbers[:, position] = np.where(stored.to_numpy(), values.to_numpy(), np.nan)
+        shown = words.fill_null("").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").to_list()
+        pairs = zip(shown, numbers[:, position].tolist(), strict=True)
+        columns.append([str(number_level(value)) if value == value else cell for cell, value in pairs])
+    return list(zip(*columns, strict=True)), numbers

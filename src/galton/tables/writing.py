@@ -1,0 +1,106 @@
+"""Output files, which appear whole or not at all, and tables that are safe to open in a spreadsheet."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, BinaryIO
+
+from galton.errors import DataError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FORMULA = r"^\s*[-+=@＝＋－＠]|^[\t\r]"
+_SIGNED_NUMBER = r"^ *([-+－]? ?[$€£¥￥]?[\d.,' \u00a0\u202f]*\d\.?([eE][-+]?\d+)? ?[%€元]?|-) *$"
+
+
+@contextmanager
+def write_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once it is complete."""
+    target = os.path.realpath(os.path.expanduser(path))
+    partial = os.path.join(os.path.dirname(target), f".galton-{os.urandom(6).hex()}.part")
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device can't be replaced
+            with open(path, "wb") as stream:
+                yield stream
+            return
+        with open(partial, "xb") as stream:
+            if os.path.exists(target):
+                os.chmod(partial, stat.S_IMODE(os.stat(target).st_mode))
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise DataError(f"Can't write {os.fspath(path)}: {error.strerror or error}.") from None
+    finally:
+        with suppress(OSError):
+            os.remove(partial)
+
+
+def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
+    """Consecutive frames as one table: Parquet if the path ends so, else CSV, to standard output without a path."""
+    if path is None:
+        sys.stdout.flush()
+        _write_csv(frames, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".arrow", ".feather", ".json"):
+        raise DataError(f"Can't write {os.fspath(path)}: a table is written as .csv, which Excel opens, or .parquet.")
+    with write_whole(path) as stream:
+        if suffix in (".parquet", ".pq"):
+            _write_parquet(frames, stream, os.path.dirname(os.path.abspath(path)))
+        else:
+            stream.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
+            _write_csv(frames, stream)
+
+
+def _write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+    import polars as pl
+
+    for count, frame in enumerate(frames):
+        if count == 0:
+            names = _disarmed(pl.Series(frame.columns, dtype=pl.String))
+            stream.write(pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode())
+        columns = {str(position): _disarmed(column) for position, column in enumerate(frame)}
+        stream.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+
+
+def _disarmed(column: pl.Series) -> pl.Series:
+    """A spreadsheet shows a cell that starts with an apostrophe as text."""
+    import polars as pl
+
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        if not (column == float("-inf")).any():
+            return column
+    elif column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
+    elif column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    runs = (text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)).fill_null(False)
+    return ("'" + text).zip_with(runs, text) if runs.any() else text
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str) -> None:
+    """Polars can't append to Parquet, so the frames wait on disk and are then streamed into one file."""
+    from tempfile import TemporaryDirectory
+
+    import polars as pl
+
+    with TemporaryDirectory(prefix=".galton-", dir=folder) as scratch:
+        parts = []
+        for count, frame in enumerate(frames):
+            frame.write_ipc(part := os.path.join(scratch, str(count)), compression="lz4")
+            parts.append(pl.scan_ipc(part, glob=False))
+        try:
+            pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(stream)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).partition("\n")[0]) from None
