@@ -36,6 +36,10 @@ class Combined:
     def has_header(self) -> bool:
         return self.parts[0].has_header
 
+    @property
+    def has_types(self) -> bool:
+        return self.parts[0].has_types
+
     def needs_polars(self) -> bool:
         return any(part.needs_polars() for part in self.parts)
 
@@ -67,6 +71,10 @@ class Renamed:
     @property
     def has_header(self) -> bool:
         return self.source.has_header
+
+    @property
+    def has_types(self) -> bool:
+        return self.source.has_types
 
     def needs_polars(self) -> bool:
         return self.source.needs_polars()

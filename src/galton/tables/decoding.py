@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import IO
 
@@ -17,7 +18,7 @@ from galton.tables.files import File
 from galton.tables.options import Notes
 
 _WIDE_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
-_BEYOND_ASCII = re.compile(rb"[^\x00-\x7f][^\r\n]*")
+_BEYOND_ASCII = re.compile(rb"[A-Za-z]{0,12}+[^\x00-\x7f][^\r\n]*")
 _SAMPLE_LINES = 100
 _MOST_LINES_IN_A_CELL = 1000
 
@@ -28,6 +29,10 @@ class Block:
     first_line: int
     is_last: bool
 
+    @cached_property
+    def n_lines(self) -> int:
+        return count_bytes(self.data, "\n")
+
 
 @dataclass
 class Text:
@@ -37,6 +42,11 @@ class Text:
     encoding: str | None
     notes: Notes
 
+    @property
+    def plain_path(self) -> str | None:
+        """Where the file lies, if its bytes can be used as they are."""
+        return self.file.path if self.encoding in (None, "utf-8") and not self.file.gzipped else None
+
     def blocks(self, size: int) -> Iterator[Block]:
         """Blocks of about `size` bytes that end outside quotes."""
         line = 1
@@ -44,8 +54,9 @@ class Text:
             try:
                 for data, is_last in _cut(*self._readers(stream), size):
                     self.file.check_unchanged()
-                    yield Block(data if data.isascii() else self._utf8(data, line), line, is_last)
-                    line += _count(data, b"\n")
+                    block = Block(data if data.isascii() else self._utf8(data, line), line, is_last)
+                    line += block.n_lines
+                    yield block
             except UnicodeError:
                 raise self.undecodable(f"at or after line {line}") from None
 
@@ -114,13 +125,13 @@ def _cut(read: Callable[[int], bytes], readline: Callable[[], bytes], size: int)
 
 def _whole_rows(data: bytes, readline: Callable[[], bytes]) -> bytes:
     parts = [data, readline()]
-    quotes = (_count(data, b'"') if b'"' in data else 0) + parts[1].count(b'"')
+    quotes = (count_bytes(data, '"') if b'"' in data else 0) + parts[1].count(b'"')
     while quotes % 2 and parts[-1] and len(parts) < _MOST_LINES_IN_A_CELL:  # a lone 5" never closes
         parts.append(readline())
         quotes += parts[-1].count(b'"')
     return b"".join(parts)
 
 
-def _count(data: bytes, byte: bytes) -> int:
+def count_bytes(data: bytes, character: str) -> int:
     """Ten times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

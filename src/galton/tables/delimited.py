@@ -11,20 +11,12 @@ from functools import cached_property
 from galton.errors import DataError
 from galton.tables import numerals
 from galton.tables.columns import Chunk, Role
-from galton.tables.decoding import Block, Text
+from galton.tables.decoding import Block, Text, count_bytes
 from galton.tables.dialect import Dialect, sniff
 from galton.tables.files import File
 from galton.tables.layout import Layout, Row, find_layout
 from galton.tables.options import SEPARATORS, Notes, ReadOptions
-from galton.tables.rows import (
-    checked_rows,
-    column_votes,
-    note_totals,
-    text_column,
-    totals_label,
-    without_foot,
-    written_frame,
-)
+from galton.tables.rows import FOOT_LINES, body_rows, column_votes, text_column, without_foot, written_frame
 from galton.tables.source import Piece, origin_of
 
 _HEAD_BYTES = 1 << 17
@@ -42,6 +34,7 @@ class Delimited:
     head: Block
     head_rows: list[Row]  # the data rows of `head`, unchecked
     options: ReadOptions
+    has_types: bool = False
 
     @property
     def name(self) -> str:
@@ -77,7 +70,7 @@ class Delimited:
             yield from parse_pieces(self, roles, max_bytes, written)
             return
         self.text.file.check_unchanged()
-        rows = checked_rows(without_foot(self.head_rows, self.name, self.text.notes), self.layout, self.name)
+        rows = body_rows(self.head_rows, self.layout, self.name, self.text.notes)
         columns = {
             name: text_column([row.cells[self.layout.positions[name]] for row in rows], role, self.early_decimal)
             for name, role in roles.items()
@@ -88,22 +81,27 @@ class Delimited:
     def body(self, size: int) -> Iterator[Block]:
         """The blocks of the data rows, without what stands above and below them."""
         for block in self.text.blocks(size):
-            data, above = block.data, max(self.first_line - block.first_line, 0)
-            if above:
-                data = b"".join(data.split(b"\n", above)[above:])
-            block = Block(data, block.first_line + above, block.is_last)
+            if (above := self.first_line - block.first_line) > 0:
+                block = Block(b"".join(block.data.split(b"\n", above)[above:]), self.first_line, block.is_last)
             yield self._without_foot(block) if block.is_last else block
 
     def _without_foot(self, block: Block) -> Block:
-        data = block.data.rstrip(b" \t\r\n" + self.dialect.delimiter.encode())
-        above, _, last = data.rpartition(b"\n")
-        line = block.first_line + data.count(b"\n")
-        for row in self.dialect.rows(self.dialect.regular(last + b"\n"), line, self.name, strict=False):
-            label = totals_label(row)
-            if label and not re.search(rb'(?m)(^|[,;|\t" ])%b([,;|\t"]| +\d|\r?$)' % re.escape(label.encode()), above):
-                note_totals(self.text.notes, row, self.name)
-                return Block(above + b"\n", block.first_line, True)
-        return Block(block.data[: block.data.find(b"\n", len(data)) + 1] if data else b"", block.first_line, True)
+        end = len(block.data.rstrip(b" \t\r\n" + self.dialect.delimiter.encode()))
+        # Split only the end: the first of these "lines" is all the rest.
+        lines = block.data[: block.data.find(b"\n", end)].rsplit(b"\n", FOOT_LINES) if end else []
+        above = lines[:-FOOT_LINES]
+        foot_line = block.first_line + sum(count_bytes(text, "\n") + 1 for text in above)
+        foot = self.dialect.regular(b"\n".join([*lines[-FOOT_LINES:], b""]))
+        rows = list(self.dialect.rows(foot, foot_line, self.name, strict=False))
+
+        def is_level(label: str, line: int) -> bool:
+            cell = re.compile(rb'(?m)(^|[,;|\t" ])%b([,;|\t"]| +\d|\r?$)' % re.escape(label.encode()))
+            return any(map(cell.search, lines[: len(above) + line - foot_line]))
+
+        kept = without_foot(rows, is_level, self.name, self.text.notes)
+        if len(kept) < len(rows):
+            del lines[len(above) + rows[len(kept)].line - foot_line :]
+        return Block(b"\n".join([*lines, b""]), block.first_line, True)
 
     def head_cells(self, name: str) -> list[str]:
         position = self.layout.positions[name]
@@ -151,7 +149,7 @@ def open_delimited(file: File, options: ReadOptions, known: Sequence[str], notes
         name = _SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
         notes.add(f"Took {name} as the separator (to change: separator=, --separator).")
     rows = list(dialect.rows(dialect.regular(head.data), 1, file.name, strict=False))
-    layout = find_layout(rows, file.name, options, known, notes, spaced=dialect.is_spaces)
+    layout = find_layout(rows, file.name, options, known, notes, dialect.is_spaces, quoted=b'\n"' in head.data)
     if b'"' in head.data and head.is_last:  # titles may quote as they like, but rows may not
         body = head.data.split(b"\n", layout.first_line - 1)[-1]
         rows = list(dialect.rows(dialect.regular(body), layout.first_line, file.name))

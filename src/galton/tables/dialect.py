@@ -75,6 +75,8 @@ def sniff(head: str, known: Sequence[str]) -> Dialect:
     lines = [line for line in lines if not line.startswith("#")] or lines
     body = lines[len(lines) // 3 :][:_SAMPLE_LINES]  # below any titles
     candidates = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in body) >= len(body)]
+    if not any("\t" in line.strip() for line in lines) and candidates != ["\t"]:
+        candidates = [mark for mark in candidates if mark != "\t"]  # tabs that only pad
     if candidates == [","] and _commas_are_in_numbers(lines[0], body):
         candidates = []
     if candidates == ["\t"] and not _same({line.count("\t") for line in body}) and _same(_widths(body)):
@@ -82,7 +84,7 @@ def sniff(head: str, known: Sequence[str]) -> Dialect:
     if len(candidates) > 1:
         from clevercsv import Detector
 
-        choice = Detector().detect("\n".join(body) + "\n", delimiters=candidates)
+        choice = Detector().detect("\n".join(lines[:_SAMPLE_LINES]) + "\n", delimiters=candidates)
         return Dialect(choice.delimiter if choice and choice.delimiter else candidates[-1])
     return Dialect(candidates[0]) if candidates else _spaces(lines, body)
 
@@ -104,7 +106,7 @@ def _commas_are_in_numbers(first: str, body: list[str]) -> bool:
     """As in `1,5 2,5`, or in a single column under its name."""
     if "," in first and len(first.split()) == 1:
         return False
-    words = [word for word in " ".join([first, *body]).split() if "," in word]
+    words = [word for word in " ".join(body if ", " in first else [first, *body]).split() if "," in word]
     spaced = min(_widths(body)) > 1
     return set(meanings(words)) == {"number"} and (spaced or (meanings([first]) == ["word"] and " " not in first))
 

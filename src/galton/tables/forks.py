@@ -16,7 +16,7 @@ _WORKER = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); impo
 def _imported_in_forked_worker() -> bool:
     """The hook below comes too late if galton is first imported after the fork."""
     processes = sys.modules.get("multiprocessing")
-    return bool(processes and processes.parent_process() and processes.get_start_method(allow_none=True) != "spawn")
+    return bool(processes and processes.parent_process() and processes.get_start_method(allow_none=True) == "fork")
 
 
 _inherited = "polars" in sys.modules and _imported_in_forked_worker()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,7 +16,12 @@ from galton.tables.options import Notes, ReadOptions
 from galton.tables.source import distinct_names, repeats_note
 
 _JUDGED_ROWS = 60
+_FEW_ROWS = 10
 _POSITIONAL_NAME = re.compile(r"x\d+|y")
+_UNIT = re.compile(
+    r"[(\[（].*[)\]）]|[a-z]+/[a-zL]+|°[CF]|[%$€£¥℃]|[kcmµ]?[mglsL]|h|min|days?|years?|pcs|units?|USD|EUR"
+    r"|万?元|[个岁年天米克吨人]"
+)
 _VALUES = ("number", "date")
 
 
@@ -64,6 +69,7 @@ class _Line:
 class _Head:
     lines: list[_Line]
     spaced: bool  # split at spaces, so that a title falls into several cells
+    quoted: bool  # rows start with a quote, as R's row names do
 
     @cached_property
     def width(self) -> int:
@@ -94,7 +100,7 @@ class _Head:
         return sum(sense in _VALUES for sense in senses), senses.count("word")
 
     def is_full(self, line: _Line) -> bool:
-        return 2 * len(line.filled) > self.used or (self.used == 2 and line.filled == [1] and self.has_row_names())
+        return 2 * len(line.filled) > self.used or (self.used == 2 and line.filled == [1] and self.has_labels())
 
     def is_data(self, line: _Line) -> bool:
         """Beyond doubt."""
@@ -106,11 +112,23 @@ class _Head:
 
     def could_be_header(self, line: _Line) -> bool:
         values, words = self.tally(line)
+        if self.spaced and self.typed and self.is_set_apart(line):
+            return False  # a title may happen to have as many words
         if self.spaced and (line.cells[0] == "#" or len(line.cells) != self.width):
             return not values and self.lacks_index_name(line)
         if self.lacks_index_name(line):
             return words > values
         return (words > values or not self.typed) and self.is_full(line) and not line.is_remark
+
+    def is_set_apart(self, line: _Line) -> bool:
+        """By an empty line, in a file that isn't double-spaced."""
+        followed = {upper.number for upper, lower in pairwise(self.lines) if lower.number == upper.number + 1}
+        return bool(followed) and line.number not in followed
+
+    def holds_units(self, line: _Line) -> bool:
+        values, words = self.tally(line)
+        units = sum(bool(_UNIT.fullmatch(cell)) for cell in line.cells)
+        return len(line.cells) == self.width and not values and words >= 2 and 2 * units >= words
 
     def lacks_index_name(self, line: _Line) -> bool:
         """R writes one name fewer than there are fields."""
@@ -118,10 +136,15 @@ class _Head:
             return False
         below = [other for other in self.lines if other.number > line.number and len(other.cells) == self.width]
         adjacent = bool(below) and below[0].number == line.number + 1
-        return adjacent and any(other.cells[-1] for other in below) and _are_row_names([o.cells[0] for o in below])
+        labels = [other.cells[0] for other in below]
+        if not (adjacent and any(other.cells[-1] for other in below) and _are_row_names(labels)):
+            return False
+        # Bare numbers must count the rows, or any title above distinct whole numbers would pass.
+        return self.quoted or all(int(label) <= 1.25 * len(labels) + 1 for label in labels if label.isdecimal())
 
-    def has_row_names(self) -> bool:
-        return _are_row_names([line.cells[0] for line in self.body])
+    def has_labels(self) -> bool:
+        """In its first column, which may then go without a name."""
+        return 0 not in self.typed or _are_row_names([line.cells[0] for line in self.body])
 
 
 def _are_row_names(cells: list[str]) -> bool:
@@ -131,14 +154,20 @@ def _are_row_names(cells: list[str]) -> bool:
 
 
 def find_layout(
-    rows: Sequence[Row], name: str, options: ReadOptions, known: Sequence[str], notes: Notes, spaced: bool = False
+    rows: Sequence[Row],
+    name: str,
+    options: ReadOptions,
+    known: Sequence[str],
+    notes: Notes,
+    spaced: bool = False,
+    quoted: bool = False,
 ) -> Layout:
     rows = [row for row in rows if row.line > (options.skip or 0) and not row.is_blank]
     if not rows:
         raise DataError(f"{name} has no rows" + (f" after line {options.skip}." if options.skip else "."))
-    head = _Head([_Line(line, [cell.strip() for cell in cells]) for line, cells in rows[:_JUDGED_ROWS]], spaced)
+    head = _Head([_Line(line, [cell.strip() for cell in cells]) for line, cells in rows[:_JUDGED_ROWS]], spaced, quoted)
     if spaced:
-        head = _Head([_uncommented(line, head.width, known) for line in head.lines], spaced)
+        head = replace(head, lines=[_uncommented(line, head.width) for line in head.lines])
     header = None if options.header is False else _header(head, options, known)
     first = header or (head.lines[0] if options.skip is not None else _first_data(head))
     if first is not head.lines[0]:
@@ -151,10 +180,15 @@ def find_layout(
             listed = ", ".join(names if len(names) < 5 else [names[0], "...", *names[-2:]])
             notes.add(f"Found no header, so the columns are {listed} (to change: header=True, --header).")
         return layout
-    return _named(header, head, [row for row in rows if row.line > header.number], notes)
+    layout = _named(header, head, [row for row in rows if row.line > header.number], notes)
+    below = [line for line in head.lines if line.number >= layout.first_line]
+    if len(below) > 2 and head.holds_units(below[0]):
+        notes.add(f"Left out line {below[0].number}, taken for units: {' '.join(below[0].cells).strip()[:40]!r}.")
+        return replace(layout, first_line=below[1].number)
+    return layout
 
 
-def _uncommented(line: _Line, width: int, known: Sequence[str]) -> _Line:
+def _uncommented(line: _Line, width: int) -> _Line:
     """NumPy writes its header as a comment: `# x y`."""
     is_header = line.cells[0] == "#" and len(line.cells) == width + 1 and set(line.senses) == {"word"}
     return _Line(line.number, line.cells[1:]) if is_header else line
@@ -219,7 +253,8 @@ def _first_data(head: _Head) -> _Line:
         out_of_place = opening in head.typed and (not fits or len(line.filled) == 1 < head.used)
         no_values = not fits and not head.tally(line)[0]
         is_title = line.senses[opening] == "word" and (out_of_place or no_values or (set_apart and not fits))
-        if not (is_title or line.is_remark or line.cells[0] == "#"):
+        is_sentence = head.spaced and set_apart and 2 * line.senses.count("word") >= len(line.cells)
+        if not (is_title or is_sentence or line.is_remark or line.cells[0] == "#"):
             return line
     return head.lines[solid]
 
@@ -231,7 +266,7 @@ def _holds_values(rows: Sequence[Row], position: int) -> bool:
 def _unnamed(rows: Sequence[Row], width: int, expected: int) -> Layout:
     full = [row for row in rows if len(row.cells) == width]
     used = [position for position in range(width) if _holds_values(full, position)]
-    if len(used) < expected or width == expected + 1 > used[-1] + 1 == expected:
+    if len(used) < expected or (len(full) < _FEW_ROWS and used[-1] == expected == width - 1):
         used = list(range(width))  # a few rows to predict may well lack a value throughout
     names = [f"x{count}" for count in range(1, len(used))] + ["y"]
     return Layout(rows[0].line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)

@@ -31,6 +31,7 @@ class InMemory:
     column_at: Callable[[int], Any]  # a NumPy array, or a pandas array
     name: str = ""
     has_header: bool = True
+    has_types: bool = True
 
     def needs_polars(self) -> bool:
         return False
@@ -42,19 +43,13 @@ class InMemory:
         positions = {name: position for position, name in enumerate(self.names)}
         arrays = {name: self.column_at(positions[name]) for name in roles}
         columns = map_columns(lambda name: to_column(name, arrays[name], roles[name]), list(roles), self.n_rows)
-        whole = Chunk(columns, self.n_rows)
-        if max_bytes is None:
-            yield Piece(whole)
-            return
-        frame = self._written() if written else None
-        for chunk in whole.split(max(max_bytes // (8 * len(roles) + 8), 1)):
-            yield Piece(chunk, None if frame is None else frame.slice(chunk.start, chunk.n_rows))
+        yield Piece(Chunk(columns, self.n_rows), self._written() if written else None)
 
     def _written(self) -> pl.DataFrame:
         from galton.tables.series import to_frame
 
         columns = {name: to_column(name, self.column_at(at), "text") for at, name in enumerate(self.names)}
-        return to_frame(Chunk(columns, self.n_rows), untyped=False)
+        return to_frame(Chunk(columns, self.n_rows), from_text=False)
 
 
 def to_column(name: str, array: Any, role: Role) -> Column:
@@ -110,8 +105,9 @@ def _from_pandas(name: str, array: Any, role: Role) -> Column:
         return Labels(merged.codes, merged.levels, declared=True)
     if dtype.kind in _KINDS and not as_labels:
         return Numbers(array.to_numpy(dtype=np.float64, na_value=np.nan), _KINDS[dtype.kind])
-    if dtype.kind in "mM":
-        return to_column(name, array.to_numpy(dtype=f"{dtype.kind}8[us]", na_value=np.array("NaT", "M8[us]")[()]), role)
+    if dtype.kind in "mM" and not dtype.name.startswith(("date32", "date64")):  # Arrow's dates come as objects
+        unit = f"{dtype.kind}8[us]"
+        return to_column(name, array.to_numpy(dtype=unit, na_value=np.array("NaT", unit)[()]), role)
     try:
         codes, distinct = array.factorize()
     except (TypeError, NotImplementedError):

@@ -44,12 +44,12 @@ def _source(data: Any, options: ReadOptions, known: tuple[str, ...], notes: Note
     if ancestry & {("polars", "DataFrame"), ("polars", "LazyFrame")}:
         from galton.tables.typed import open_polars
 
-        return open_polars(data)
+        return call_safely(open_polars, data) if ("polars", "LazyFrame") in ancestry else open_polars(data)
     if ancestry & {("pyarrow", "Table"), ("pyarrow", "RecordBatch")}:
         from galton.tables.typed import open_pyarrow
 
         names = _names(data.schema.names, notes)
-        return open_pyarrow(data.rename_columns(list(names)))
+        return call_safely(open_pyarrow, data.rename_columns(list(names)))
     items = data if isinstance(data, list | tuple) else [data]
     if items and all(isinstance(item, Mapping) for item in items):
         keys = dict.fromkeys(key for item in items for key in item)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from galton.tables.decoding import Block, count_bytes
+
 _NEWLINE, _QUOTE = ord("\n"), ord('"')
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 
@@ -36,6 +38,19 @@ def regular_rows(data: bytes, delimiter: str, width: int) -> tuple[bytes, np.nda
     if blank.any():
         return text[np.repeat(~blank, np.diff(ends, prepend=-1))].tobytes(), lines[~blank]
     return data, lines
+
+
+def count_rows(block: Block, delimiter: str, width: int) -> int | None:
+    """None unless every line is a regular row."""
+    found = regular_rows(block.data, delimiter, width) if block.data else None
+    return block.n_lines if found and len(found[1]) == block.n_lines else None
+
+
+def count_rows_roughly(block: Block, delimiter: str, width: int) -> int | None:
+    """As `count_rows`, and quicker, but a short row can hide a long one: the caller must rule out short rows."""
+    if b'"' in block.data:
+        return count_rows(block, delimiter, width)
+    return block.n_lines if count_bytes(block.data, delimiter) == block.n_lines * (width - 1) else None
 
 
 def _bits(mask: np.ndarray) -> np.ndarray:

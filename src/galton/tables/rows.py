@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,7 @@ from galton.tables.options import Notes
 if TYPE_CHECKING:
     import polars as pl
 
+FOOT_LINES = 8
 _TOTAL = re.compile(
     r"((grand |overall )?totals?|sum|summe|gesamt(summe)?|totale?"
     r"|合\s*计|总\s*计|总\s*和|汇\s*总|共\s*计|合\s*計|總\s*計)"
@@ -70,29 +71,34 @@ def _ragged(row: Row, layout: Layout, name: str) -> DataError:
     )
 
 
-def totals_label(row: Row) -> str | None:
-    """The label of a row that holds only a word for Total, and numbers."""
-    labels = [cell.strip() for cell, sense in zip(row.cells, meanings(row.cells), strict=True) if sense == "word"]
-    label = " ".join(labels)
-    opens_row = bool(labels) and labels[0] == next(cell.strip() for cell in row.cells if cell.strip(" -"))
-    return label if opens_row and len(row.cells) > 1 and _TOTAL.fullmatch(label) else None
+def without_foot(rows: list[Row], is_level: Callable[[str, int], bool], name: str, notes: Notes) -> list[Row]:
+    """The rows without the blank ones at their end, nor a totals row and the footnotes below it.
 
-
-def note_totals(notes: Notes, row: Row, name: str) -> None:
-    notes.add(f"Left out the totals row, {totals_label(row)!r}, at line {row.line} of {name}.")
-
-
-def without_foot(rows: list[Row], name: str, notes: Notes) -> list[Row]:
-    """The rows without the blank ones and the totals at their end."""
+    `is_level(label, line)` tells whether a cell above that line has the label too, which makes it data.
+    """
     end = len(rows)
     while end and rows[end - 1].is_blank and rows[end - 1].cells != [""]:  # "" is a missing value, quoted
         end -= 1
-    if end > 1 and (label := totals_label(rows[end - 1])):
-        is_a_level = any(label in map(str.strip, row.cells) for row in rows[: end - 1])
-        if not is_a_level:
-            note_totals(notes, rows[end - 1], name)
-            end -= 1
+    for at in reversed(range(max(end - FOOT_LINES, 0), end)):
+        row = rows[at]
+        senses = meanings(row.cells)
+        label = " ".join(cell.strip() for cell, sense in zip(row.cells, senses, strict=True) if sense == "word")
+        if len(row.cells) > 1 and _TOTAL.fullmatch(label) and not is_level(label, row.line):
+            below = ", and the notes below it" * (at < end - 1)
+            notes.add(f"Left out the totals row, {label!r}, at line {row.line} of {name}{below}.")
+            return rows[:at]
+        if {"number", "date"} & set(senses):
+            break
     return rows[:end]
+
+
+def body_rows(rows: list[Row], layout: Layout, name: str, notes: Notes) -> list[Row]:
+    """The checked data among all the rows below a header."""
+
+    def is_level(label: str, line: int) -> bool:
+        return line == rows[0].line or any(label in map(str.strip, row.cells) for row in rows if row.line < line)
+
+    return checked_rows(without_foot(rows, is_level, name, notes), layout, name)
 
 
 def text_column(cells: Sequence[str], role: Role, decimal: str | None) -> Column:

@@ -12,7 +12,7 @@ from galton.errors import DataError
 from galton.tables.cells import Cells, file_cells, relabel
 from galton.tables.columns import Chunk, Column, Labels, Numbers, Role
 from galton.tables.memory import to_column
-from galton.tables.threads import map_columns
+from galton.tables.threads import ROWS_WORTH_THREADS, map_columns
 
 
 def to_columns(frame: pl.DataFrame, roles: Mapping[str, Role], loose: bool = False) -> dict[str, Column]:
@@ -44,7 +44,10 @@ def _column(series: pl.Series, role: Role, loose: bool) -> Column:
 
 def _factorize(text: pl.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     categories = pl.Categories.random()  # private, so that its codes are dense
-    coded = text.cast(pl.Categorical(categories))
+    if len(text) < ROWS_WORTH_THREADS:
+        coded = text.cast(pl.Categorical(categories))
+    else:
+        coded = text.to_frame().lazy().cast(pl.Categorical(categories)).collect(engine="streaming").to_series()
     return _codes(coded), tuple(categories.to_series().to_list())
 
 
@@ -52,12 +55,12 @@ def _codes(coded: pl.Series) -> np.ndarray:
     return coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
 
-def to_frame(chunk: Chunk, untyped: bool) -> pl.DataFrame:
-    """`untyped` numbers came from text, and are integers if they are all whole."""
-    return pl.DataFrame([_series(column, untyped).alias(name) for name, column in chunk.columns.items()])
+def to_frame(chunk: Chunk, from_text: bool) -> pl.DataFrame:
+    """Numbers that came from text are integers if they are all whole."""
+    return pl.DataFrame([_series(column, from_text).alias(name) for name, column in chunk.columns.items()])
 
 
-def _series(column: Column, untyped: bool) -> pl.Series:
+def _series(column: Column, from_text: bool) -> pl.Series:
     if isinstance(column, Labels):
         if len({isinstance(level, str) for level in column.levels}) > 1 or column.declared:
             column = replace(relabel(column.codes, list(map(str, column.levels))), declared=column.declared)
@@ -70,4 +73,4 @@ def _series(column: Column, untyped: bool) -> pl.Series:
         return series.cast(pl.Boolean)
     present = column.values[~column.missing]
     whole = len(present) > 0 and bool(np.all((present == np.trunc(present)) & (np.abs(present) <= 2**53)))
-    return series.cast(pl.Int64) if whole and (untyped or column.kind != "float") else series
+    return series.cast(pl.Int64) if whole and (from_text or column.kind != "float") else series

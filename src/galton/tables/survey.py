@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +16,7 @@ from galton.tables.cells import Cells, Meaning, meaning
 from galton.tables.columns import Column, Kind, Numbers, Role
 from galton.tables.options import Notes, ReadOptions, flag
 
-_PAIRS = ({"yes", "no"}, {"true", "false"})
+_ANSWERS = {"yes", "no", "true", "false"}
 _ZERO_PADDED = re.compile(r"0[01]+")
 _WITH_UNIT = re.compile(r"-?\d[\d.,]* ?[^\d\s.,+-]{1,8}")
 
@@ -52,11 +53,13 @@ class Survey:
     date_orders: Counter[str | None] = field(default_factory=Counter)
     open_date: str = ""
     zero_padded: bool = False
+    has_numbers: bool = False
     has_cells: bool = False
     loose: bool = False
 
     def add(self, column: Column) -> None:
         if isinstance(column, Numbers):
+            self.has_numbers = True
             present = len(column) - int(np.count_nonzero(column.missing))
             self.counts["date" if column.kind == "date" else "number"] += present
             self.kinds |= {column.kind} if present else set()
@@ -69,6 +72,11 @@ class Survey:
             self.counts["word"] += len(column)
 
     def _add_cells(self, cells: Cells) -> None:
+        if all(meaning(shape) == "word" for shape in cells.by_shape) and not _ANSWERS & _folded(cells.narrow):
+            # Plain categories: only their total matters, which spares a slow count by level.
+            self.counts["word"] += int(np.count_nonzero(cells.codes >= 0))
+            self.words.update(cells.levels if self.role != "label" else ())  # type: ignore[arg-type]
+            return
         rows = np.bincount(np.add(cells.codes, 1, dtype=np.intp), minlength=len(cells.levels) + 1)[1:].tolist()
         for shape, positions in cells.by_shape.items():
             count, sense = sum([rows[position] for position in positions]), meaning(shape)
@@ -99,15 +107,12 @@ class Survey:
         may_be_dates = self.loose or self.role == "number" or "date" in self.kinds
         if self.role == "date" or (may_be_dates and 2 * counts["date"] > values):
             return Reading("dates", "date", self._date_order(options, notes))
-        if self.role == "number" and counts["word"] == values and {"true", "false"} & self._folded_words():
+        if self.role == "number" and counts["word"] == values and {"true", "false"} & _folded(self.words):
             return Reading("booleans", "boolean")
         if self.role == "number" or 2 * counts["number"] > values or not values:
             return Reading("numbers", next(iter(self.kinds)) if len(self.kinds) == 1 else "float")
         self._remark_on_text(notes)
         return Reading("text", spellings=self._spellings())
-
-    def _folded_words(self) -> set[str]:
-        return {word.casefold() for word in self.words}
 
     def _date_order(self, options: ReadOptions, notes: Notes) -> str | None:
         if options.date_order or not self.open_date:
@@ -124,13 +129,12 @@ class Survey:
 
     def _spellings(self) -> dict[str, str]:
         """Yes, YES and yes as their commonest spelling. Other levels may differ by case on purpose."""
-        folded = self._folded_words()
-        if len(folded) == len(self.words):
+        if len(_folded(self.words)) == len(self.words):
             return {}
         groups = defaultdict(list)
         for word in sorted(self.words, key=lambda word: (-self.words[word], word)):
             groups[word.casefold()].append(word)
-        clashes = [group for key, group in groups.items() if len(group) > 1 and not any(key in p for p in _PAIRS)]
+        clashes = [group for key, group in groups.items() if len(group) > 1 and key not in _ANSWERS]
         if clashes:
             shown = "; ".join(" and ".join(map(repr, group)) for group in clashes[:3])
             term = self.name if self.name.isidentifier() else f"`{self.name}`"
@@ -147,7 +151,11 @@ class Survey:
             return
         words = self.words
         measures = [word for word in words if _WITH_UNIT.fullmatch(word)]
-        if 2 * len(measures) > len(words) and 2 * len(words) > words.total():
+        if 2 * len(measures) > len(words) and 2 * len(words) > self.counts["word"]:
             notes.add(f"Read {self.name!r} as text, because cells such as {measures[0]!r} are not plain numbers.")
         elif dotted := [word for word in words if word.endswith((".", "。")) and word[:-1] in words]:
             notes.add(f"Column {self.name!r} has both {dotted[0]!r} and {dotted[0][:-1]!r} as levels.")
+
+
+def _folded(words: Iterable[str]) -> set[str]:
+    return {word.casefold() for word in words}

@@ -117,10 +117,12 @@ class Table:
         if key not in self._plans:
             self._plans[key] = self._plan_ahead(roles, max_bytes)
         plan, start = self._plans[key], 0
+        most_rows = max(max_bytes // (8 * len(roles) + 8), 1)
         for piece in self.source.pieces(plan.roles, max_bytes, written):
             chunk = self._convert(piece, plan)
             origin = Stitched(chunk.origin.name, runs=((start, chunk.origin, chunk.start),))
-            yield piece.written, Chunk(chunk.columns, chunk.n_rows, start, origin)
+            for part in Chunk(chunk.columns, chunk.n_rows, start, origin).split(most_rows):
+                yield None if piece.written is None else piece.written.slice(part.start - start, part.n_rows), part
             start += chunk.n_rows
 
     def _plan_ahead(self, roles: dict[str, Role], max_bytes: int) -> Plan:
@@ -147,7 +149,7 @@ class Table:
         readings = {name: survey.reading(self.options, self.notes) for name, survey in surveys.items()}
         # Numbers in what turns out to be a text column must be read again, as they are written.
         roles: dict[str, Role] = {
-            name: "text" if readings[name].into == "text" and survey.kinds else survey.role
+            name: "text" if readings[name].into == "text" and survey.has_numbers else survey.role
             for name, survey in surveys.items()
         }
         votes: Counter[str] = Counter()
@@ -172,7 +174,7 @@ class Table:
             except UnclearText as unclear:
                 self.notes.add(f"{unclear.finding}, so it is kept as text.")
                 roles[unclear.column] = "text"
-        yield to_frame(chunk, untyped=bool(self.name))
+        yield to_frame(chunk, from_text=not self.source.has_types)
 
 
 def _settled(chunk: Chunk, name: str, role: Role) -> bool:

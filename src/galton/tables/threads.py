@@ -10,7 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ROWS_WORTH_THREADS = 100_000
+ROWS_WORTH_THREADS = 100_000
 _MOST_THREADS = 8
 
 
@@ -31,6 +31,6 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T], most_threads: int 
 
 
 def map_columns(function: Callable[[str], R], names: Sequence[str], n_rows: int) -> dict[str, R]:
-    if n_rows < _ROWS_WORTH_THREADS or len(names) < 2:
+    if n_rows < ROWS_WORTH_THREADS or len(names) < 2:
         return {name: function(name) for name in names}
     return dict(zip(names, map_ahead(function, names), strict=True))

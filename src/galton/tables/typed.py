@@ -29,10 +29,16 @@ class Typed:
     names: tuple[str, ...]
     format: Format | None = None
     has_header: bool = True
+    has_types: bool = True
 
     @property
     def name(self) -> str:
         return self.data.name if isinstance(self.data, File) else ""
+
+    def __reduce__(self) -> tuple[type[Typed], tuple[Any, ...]]:
+        # To pickle a frame, polars joins its chunks on threads, which a forked child lacks.
+        data = pl.DataFrame([s.rechunk() for s in self.data]) if isinstance(self.data, pl.DataFrame) else self.data
+        return Typed, (data, self.names, self.format)
 
     def needs_polars(self) -> bool:
         return True
@@ -86,7 +92,13 @@ def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Typed:
 
 
 def open_pyarrow(table: Any) -> Typed:
-    return Typed(pl.DataFrame(table), tuple(name for name in table.schema.names if name != _STORED_INDEX))
+    frame = pl.DataFrame(table)
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        if frame.schema[name] == pl.Categorical:  # polars would forget the order of the levels
+            chunks = getattr(column, "chunks", [column])
+            levels = dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.drop_null().to_pylist())
+            frame = frame.with_columns(frame[name].cast(pl.String).cast(pl.Enum(list(levels))))
+    return Typed(frame, tuple(name for name in table.schema.names if name != _STORED_INDEX))
 
 
 def _scan(data: pl.DataFrame | pl.LazyFrame | File, format: Format | None) -> pl.LazyFrame:

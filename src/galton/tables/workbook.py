@@ -18,7 +18,7 @@ from galton.tables.files import File
 from galton.tables.forks import call_safely
 from galton.tables.layout import Layout, Row, find_layout
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.rows import checked_rows, column_votes, without_foot, written_frame
+from galton.tables.rows import body_rows, column_votes, written_frame
 from galton.tables.source import Piece, origin_of
 
 
@@ -29,6 +29,7 @@ class Sheet:
     rows: list[Row]  # as text
     numbers: np.ndarray  # of the same cells, NaN unless the sheet stores a number
     doubts_point: bool = False
+    has_types: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -81,20 +82,19 @@ def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes:
         notes.add(f"Read sheet {title!r}, not {others} (to change: sheet=, --sheet).")
     rows = [Row(line, list(row)) for line, row in enumerate(cells, 1)]
     layout = find_layout(rows, file.name, options, known, notes)
-    rows = checked_rows(without_foot(rows[layout.first_line - 1 :], file.name, notes), layout, file.name)
+    rows = body_rows(rows[layout.first_line - 1 :], layout, file.name, notes)
     return Sheet(file.name, layout, rows, numbers[[row.line - 1 for row in rows]])
 
 
 def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[tuple[str, ...]], np.ndarray]:
     """A sheet's title, all titles, its rows as text, and its numbers."""
     import fastexcel
-    from polars.exceptions import PanicException
 
     try:
         book = fastexcel.read_excel(file.read())
         title = _table_title(book) if wanted is None else _title(book.sheet_names, wanted, file.name)
         return title, book.sheet_names, *_cells(book, title)
-    except (fastexcel.FastExcelError, PanicException):
+    except fastexcel.FastExcelError:
         raise DataError(
             f"{file.name} can't be read as a workbook: it is damaged, truncated, locked by a password, "
             "or another kind of archive."
@@ -123,15 +123,15 @@ def _table_title(book: Any) -> str:
 
 
 def _cells(book: Any, title: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
-    """Read as text, numbers lose digits; read as numbers, so does text such as 007. Only true numbers read as times."""
-    text, floats, times = (
+    """As text, numbers lose digits; as numbers, so does text such as 007. As booleans, text is told from both."""
+    text, floats, booleans = (
         book.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float", "datetime")
+        for dtype in ("string", "float", "boolean")
     )
     numbers = np.full(text.shape, np.nan)
     columns = []
-    for position, (words, values, moments) in enumerate(zip(text, floats, times, strict=True)):
-        stored = moments.is_not_null() & values.is_not_null()
+    for position, (words, values, truths) in enumerate(zip(text, floats, booleans, strict=True)):
+        stored = truths.is_not_null() & ~words.is_in(["true", "false"]).fill_null(True)
         numbers[:, position] = np.where(stored.to_numpy(), values.to_numpy(), np.nan)
         shown = words.fill_null("").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").to_list()
         pairs = zip(shown, numbers[:, position].tolist(), strict=True)
