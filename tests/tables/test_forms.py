@@ -60,6 +60,7 @@ FORMS = {
     "padded metadata": lambda text: "Exported,2024-01-05,\nAuthor,Li,\n,,\n" + text,
     "group names": lambda text: "input,,output\n" + text,
     "units": lambda text: text.replace("count\n", "count\nmg,,cells\n"),
+    "units and dashes": lambda text: text.replace("count\n", "count\n$,,-\n"),
     "sep line": lambda text: "sep=;\n" + text.replace(",", ";"),
     "empty rows": lambda text: text.replace("3\n", "3\n\n,,\n  \n") + "\n\n,,\n",
     "empty columns": lambda text: lines(text, lambda line: "," + line.replace(",", ",,", 1) + ","),
@@ -91,6 +92,10 @@ def test_every_form_gives_the_same_table(form, copies, save, cells):
     assert cells(table.read(roles)) == wanted
     assert cells(*table.chunks(roles, 2_000_000)) == wanted
     assert len(table.notes) == len(set(table.notes))
+
+
+def test_a_late_row_of_spaces_is_empty(read):
+    assert len(read(HEADER + "1,a,2\n" * 60_000 + " , , \n1,a,2\n", {"site": "auto"})["site"]) == 60_001
 
 
 def test_a_clean_file_has_no_notes(save):

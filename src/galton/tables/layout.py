@@ -128,7 +128,8 @@ class _Head:
     def holds_units(self, line: _Line) -> bool:
         values, words = self.tally(line)
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in line.cells)
-        return len(line.cells) == self.width and not values and words >= 2 and 2 * units >= words
+        several = words + line.senses.count("dash") >= 2  # a lone word is more likely a stray
+        return len(line.cells) == self.width and not values and several and 2 * units >= max(words, 1)
 
     def lacks_index_name(self, line: _Line) -> bool:
         """R writes one name fewer than there are fields."""

@@ -69,6 +69,11 @@ def _runs(blocks: Iterable[_Parsed], max_bytes: int | None) -> Iterator[list[_Pa
     yield run
 
 
+def _has_blanks(cells: pl.Series) -> bool:
+    """As the last column has, wherever a row is short or empty."""
+    return cells.has_nulls() or (cells.dtype == pl.String and not str(cells.min()).strip())
+
+
 @dataclass(frozen=True)
 class _Parser:
     file: Delimited
@@ -99,7 +104,7 @@ class _Parser:
         if frame is None or n_rows is None or frame.height < n_rows or not file.text.plain_path:
             return None
         frame = frame.head(n_rows)  # without the foot
-        if frame.get_column(str(file.layout.width - 1)).has_nulls() and self._count_rows(count_rows) is None:
+        if _has_blanks(frame.get_column(str(file.layout.width - 1))) and self._count_rows(count_rows) is None:
             return None
         file.text.file.check_unchanged()
         return self._typed(frame, Origin(file.name, file.first_line))
