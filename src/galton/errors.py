@@ -8,7 +8,11 @@ class GaltonError(Exception):
 
 
 class DataError(GaltonError, ValueError):
-    """The data, an option or a saved model can't be used as it stands."""
+    """The data or a saved model can't be used as it stands."""
+
+
+class OptionError(DataError, TypeError):
+    """An option is unknown, or its value is not one that it takes."""
 
 
 class FormulaError(GaltonError, ValueError):

@@ -1,0 +1,1 @@
+"""Links and response distributions: a few lines of mathematics each."""

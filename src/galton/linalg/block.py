@@ -1,0 +1,81 @@
+"""The unit of every pass: some rows of the design, with their response, weights and offset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.linalg.design import Design
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    design: Design
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    clusters: np.ndarray | None = None  # rows x ways, integer keys
+    repeats: np.ndarray | None = None  # the part of a binomial weight that is not a number of trials
+    kept: np.ndarray | None = None  # which of the input's rows these are; None if all of them
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Block:
+        extras = (self.weights, self.offset, self.clusters, self.repeats)
+        return Block(self.design[rows], self.y[rows], *(None if part is None else part[rows] for part in extras))
+
+    def keep(self, mask: np.ndarray) -> Block:
+        """The marked rows, remembering their places in the input."""
+        if mask.all():
+            return self
+        block = self[np.flatnonzero(mask)]
+        block.kept = self.aligned(mask, False)
+        return block
+
+    def aligned(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
+        """One value for each of the input's rows."""
+        if self.kept is None:
+            return values
+        whole = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)
+        whole[self.kept] = values
+        return whole
+
+    def with_design(self, design: Design) -> Block:
+        return Block(design, self.y, self.weights, self.offset, self.clusters, self.repeats, self.kept)
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values if self.weights is None else (values.T * self.weights).T
+
+    def total(self, values: np.ndarray) -> float:
+        return float(values.sum() if self.weights is None else self.weights @ values)
+
+    def predictor(self, coef: np.ndarray) -> np.ndarray:
+        eta = self.design.times(coef)
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+
+def thin(blocks: Iterable[Block], stride: int) -> Iterator[Block]:
+    """About one row in `stride`, spread across the blocks because files come sorted, as one block."""
+    # The phase wanders, so that rows that repeat with a period are all sampled.
+    pieces = []
+    for block in blocks:
+        count = len(block) // stride
+        pieces.append(block[np.arange(count) * stride + (np.arange(count) * 0.6180339887 % 1 * stride).astype(int)])
+    if pieces:
+        yield stack(pieces)
+
+
+def stack(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def joined(name: str) -> np.ndarray | None:
+        return None if getattr(blocks[0], name) is None else np.concatenate([getattr(part, name) for part in blocks])
+
+    design = Design.stack([block.design for block in blocks])
+    return Block(design, np.concatenate([block.y for block in blocks]), joined("weights"), joined("offset"))

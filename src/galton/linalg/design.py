@@ -1,0 +1,228 @@
+"""Rows of a design matrix, stored as dense columns beside sparse ones and never expanded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from galton.linalg.gram import Border, Gram
+
+Csr = Any  # scipy.sparse.csr_array, which small fits never import
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where each coefficient's column is stored. All blocks of one design share it.
+
+    Storage runs [ones][dense][sparse]. A factor stores every level, and `take` leaves its reference out. The last
+    `n_absorbed` sparse columns are one large factor, whose product with itself is diagonal.
+    """
+
+    ones: bool
+    n_dense: int
+    n_sparse: int = 0
+    n_absorbed: int = 0
+    take: np.ndarray | None = None  # None: every stored column, in order
+
+    @cached_property
+    def n_stored(self) -> int:
+        return self.ones + self.n_dense + self.n_sparse
+
+    @property
+    def width(self) -> int:
+        return self.n_stored if self.take is None else len(self.take)
+
+    @cached_property
+    def stored(self) -> np.ndarray:
+        return np.arange(self.n_stored) if self.take is None else self.take
+
+    @cached_property
+    def absorbed(self) -> np.ndarray:
+        return self.stored >= self.n_stored - self.n_absorbed
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """Each stored column's place in a Gram matrix, absorbed columns last; -1 if it has no coefficient."""
+        slots = np.full(self.n_stored, -1, np.int32)
+        slots[self.stored[np.argsort(self.absorbed, kind="stable")]] = np.arange(self.width)
+        return slots
+
+    def select(self, coefficients: np.ndarray) -> Layout:
+        return replace(self, take=self.stored[coefficients])
+
+    def spread(self, coef: np.ndarray) -> np.ndarray:
+        """Coefficients in storage order."""
+        if self.take is None:
+            return coef
+        stored = np.zeros((self.n_stored, *coef.shape[1:]))
+        stored[self.take] = coef
+        return stored
+
+
+@dataclass(slots=True, eq=False)
+class Design:
+    layout: Layout
+    dense: np.ndarray
+    sparse: Csr = None
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Design:
+        if self.sparse is None:
+            return Design(self.layout, self.dense[rows])
+        return Design(self.layout, self.dense[rows], self.sparse[rows])
+
+    def times(self, coef: np.ndarray) -> np.ndarray:
+        """X b, for a vector or a matrix b."""
+        layout = self.layout
+        coef = layout.spread(coef)
+        if not layout.ones and self.sparse is None:
+            return self.dense @ coef
+        end = layout.ones + layout.n_dense
+        if self.sparse is None:
+            product = self.dense @ coef[layout.ones : end]
+        else:
+            product = self.sparse @ coef[end:]
+            if layout.n_dense:
+                product += self.dense @ coef[layout.ones : end]
+        if layout.ones:
+            product += coef[0]
+        return product
+
+    def transposed_times(self, rows: np.ndarray) -> np.ndarray:
+        """X' r, for a vector or a matrix r."""
+        product = self._stored_transposed_times(rows)
+        return product if self.layout.take is None else product[self.layout.take]
+
+    def _stored_transposed_times(self, rows: np.ndarray) -> np.ndarray:
+        parts = [self.dense.T @ rows]
+        if self.layout.ones:
+            parts.insert(0, rows.sum(axis=0, keepdims=True))
+        if self.sparse is not None:
+            parts.append(self.sparse.T @ rows)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def gram(self, weights: np.ndarray | None) -> Gram:
+        """X' W X. Weights may be negative."""
+        layout = self.layout
+        matrix = _dense_gram(self.dense, weights, layout.ones)
+        if self.sparse is not None:
+            return self._bordered_by_sparse(matrix, np.ones(len(self)) if weights is None else weights)
+        return Gram(matrix if layout.take is None else matrix[np.ix_(layout.take, layout.take)])
+
+    def _bordered_by_sparse(self, dense_gram: np.ndarray, weights: np.ndarray) -> Gram:
+        from galton.linalg.scatter import scatter_gram
+
+        layout, sparse = self.layout, self.sparse
+        n_front = len(dense_gram)
+        n_free = layout.width - np.count_nonzero(layout.absorbed)
+        pairs, crossed = np.zeros((layout.width, n_free)), np.zeros((layout.width, 1 + layout.n_dense))
+        diagonal = np.zeros(layout.width)
+        scatter_gram(
+            sparse.indptr, sparse.indices, sparse.data, layout.slots[n_front:],
+            np.ascontiguousarray(self.dense), np.ascontiguousarray(weights), pairs, crossed, diagonal,
+        )  # fmt: skip
+        used = np.flatnonzero(layout.slots[:n_front] >= 0)
+        places = layout.slots[used]
+        pairs[:, places] = crossed[:, used + (not layout.ones)]
+        matrix = pairs[:n_free] + pairs[:n_free].T
+        matrix[np.diag_indices(n_free)] += diagonal[:n_free]
+        matrix[np.ix_(places, places)] = dense_gram[np.ix_(used, used)]
+        if n_free == layout.width:
+            return Gram(matrix)
+        return Gram(matrix, Border(layout.absorbed, pairs[n_free:], diagonal[n_free:]))
+
+    def apply(self, function: Callable[[np.ndarray], np.ndarray]) -> Design:
+        """An elementwise function that keeps 0 and 1 as they are, such as abs or square."""
+        sparse = None if self.sparse is None else with_values(self.sparse, function(self.sparse.data))
+        return Design(self.layout, function(self.dense), sparse)
+
+    def squares(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """The diagonal of X' W X."""
+        return self.apply(np.square).transposed_times(np.ones(len(self)) if weights is None else weights)
+
+    def magnitudes(self) -> np.ndarray:
+        """The largest absolute value in each column."""
+        layout = self.layout
+        largest = np.abs(self.dense).max(axis=0, initial=0.0)
+        if layout.ones or self.sparse is not None:
+            coded = np.zeros(layout.n_sparse)
+            if self.sparse is not None and (self.sparse.data == 1).all():
+                coded[:] = 1.0  # indicators: the bound is as good, and free
+            elif self.sparse is not None:
+                np.maximum.at(coded, self.sparse.indices, np.abs(self.sparse.data))
+            largest = np.concatenate([np.ones(int(layout.ones)), largest, coded])
+        return largest if layout.take is None else largest[layout.take]
+
+    def with_explicit_ones(self) -> Design:
+        if not self.layout.ones:
+            return self
+        dense = np.empty((len(self), 1 + self.layout.n_dense), order="F")
+        dense[:, 0], dense[:, 1:] = 1.0, self.dense
+        layout = self.layout
+        return Design(
+            Layout(False, dense.shape[1], layout.n_sparse, layout.n_absorbed, layout.take), dense, self.sparse
+        )
+
+    def to_array(self) -> np.ndarray:
+        """The plain matrix, for a few rows."""
+        dense = self.with_explicit_ones().dense
+        if self.sparse is not None:
+            dense = np.hstack([dense, self.sparse.toarray()])
+        return dense if self.layout.take is None else dense[:, self.layout.take]
+
+    def to_csr(self) -> Csr:
+        from scipy import sparse
+
+        stored = sparse.csr_array(self.with_explicit_ones().dense)
+        if self.sparse is not None:
+            stored = sparse.hstack([stored, self.sparse], format="csr")
+        return stored if self.layout.take is None else stored[:, self.layout.take]
+
+    @staticmethod
+    def of(matrix: np.ndarray) -> Design:
+        return Design(Layout(False, matrix.shape[1]), matrix)
+
+    @staticmethod
+    def stack(designs: Sequence[Design]) -> Design:
+        dense = np.concatenate([design.dense for design in designs])
+        if designs[0].sparse is None:
+            return Design(designs[0].layout, dense)
+        from scipy import sparse
+
+        return Design(designs[0].layout, dense, sparse.vstack([design.sparse for design in designs], format="csr"))
+
+
+def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> Csr:
+    """A CSR matrix that shares these arrays. SciPy's constructor would scan them, and copy a slice."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array((len(starts) - 1, width))
+    matrix.data, matrix.indices, matrix.indptr = values, columns, starts.astype(columns.dtype, copy=False)
+    return matrix
+
+
+def with_values(matrix: Csr, values: np.ndarray) -> Csr:
+    return csr(values, matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+def _dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
+    if weights is None:
+        inner = dense.T @ dense
+    elif dense.size < 20_000 or weights.min(initial=0.0) < 0:
+        inner = (dense.T * weights) @ dense
+    else:
+        scaled = dense * np.sqrt(weights)[:, None]
+        inner = scaled.T @ scaled  # NumPy sees the symmetry, and does half the work
+    if not ones:
+        return inner
+    weights = np.ones(len(dense)) if weights is None else weights
+    matrix = np.empty((len(inner) + 1, len(inner) + 1))
+    matrix[0, 0], matrix[1:, 1:] = weights.sum(), inner
+    matrix[0, 1:] = matrix[1:, 0] = weights @ dense
+    return matrix

@@ -1,0 +1,145 @@
+"""Find a design's rank and a well-conditioned basis, in formula order.
+
+A Gram matrix squares the condition number, so a small pivot is only a suspicion. The suspect is replaced by its
+residual, computed on the rows in extra precision, and judged again. It is aliased once that residual is no larger than
+the rounding of the data that made it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.linalg.basis import Alias, Basis
+from galton.linalg.gram import Gram
+
+GROWTH_LIMIT = 1e3  # solving with a Gram matrix loses its square: ten digits stay
+FLOAT64_PRECISION = 1e-14  # spreadsheets write 15 digits
+FLOAT32_PRECISION = 6e-8
+GRAM_PRECISION = 1e-14
+MAX_ROUNDS = 100
+
+
+def well_conditioned(gram: Gram, limit: float = GROWTH_LIMIT) -> bool:
+    cholesky = gram.cholesky()
+    return cholesky is not None and cholesky.growth <= limit
+
+
+def find_basis(
+    gram_of: Callable[[Basis], Gram],
+    basis: Basis,
+    gram: Gram,
+    precision: np.ndarray | float,
+    total_weight: float = 1.0,
+    limit: float = GROWTH_LIMIT,
+) -> tuple[Basis, Gram]:
+    """Improve `basis`, whose Gram matrix is `gram`. With a precision of 0 only empty columns are dropped."""
+    lengths = np.zeros(basis.layout.width)
+    lengths[basis.kept] = np.sqrt(gram.diagonal())
+    noise = lengths * precision
+    for _ in range(MAX_ROUNDS):
+        filled = gram.diagonal() > 0
+        empty = [
+            _alias(basis, at, _own_column(basis, at), lengths, noise, total_weight) for at in np.flatnonzero(~filled)
+        ]
+        basis, gram = _without(basis, filled, empty), gram.select(filled)
+        if not len(basis.mixed) and well_conditioned(gram, limit):
+            return basis, gram
+        sweep = _Sweep(basis, gram, noise, limit)
+        aliases = [_alias(basis, at, _nonzero(mix), lengths, noise, total_weight) for at, mix in sweep.aliased.items()]
+        keep = np.ones(len(basis.kept), bool)
+        keep[list(sweep.aliased)] = False
+        basis = _without(_with_mixed(basis, sweep.suspects), keep, aliases)
+        if not sweep.suspects:
+            return basis, gram.select(keep)
+        gram = gram_of(basis)
+    raise ConvergenceError("The columns are too nearly dependent to settle their rank. Use poly() or scale().")
+
+
+class _Sweep:
+    """Gram-Schmidt in the Gram matrix's inner product, sorting columns into accepted, suspect and aliased."""
+
+    def __init__(self, basis: Basis, gram: Gram, noise: np.ndarray, limit: float) -> None:
+        self.basis, self.border, self.noise, self.limit = basis, gram.border, noise, limit
+        self.lengths = np.sqrt(gram.matrix.diagonal())
+        self.free = np.flatnonzero(~gram.border.where) if gram.border else np.arange(len(self.lengths))
+        self.combinations = np.asfortranarray(np.diag(1 / self.lengths))
+        self.images = np.asfortranarray(gram.reduced() / self.lengths)
+        self.suspects: dict[int, np.ndarray] = {}
+        self.aliased: dict[int, np.ndarray] = {}
+        if len(self.free):
+            self._sweep(0, len(self.free))
+
+    def _sweep(self, first: int, end: int) -> None:
+        if end - first == 1:
+            return self._judge(first)
+        middle = (first + end) // 2
+        done, rest = slice(first, middle), slice(middle, end)
+        self._sweep(first, middle)
+        overlap = self.combinations[:middle, done].T @ self.images[:middle, rest]
+        self.combinations[:middle, rest] -= self.combinations[:middle, done] @ overlap
+        self.images[:, rest] -= self.images[:, done] @ overlap
+        return self._sweep(middle, end)
+
+    def _judge(self, at: int) -> None:
+        combination, image = self.combinations[:, at], self.images[:, at]
+        residual_squared = max(combination @ image, 0.0)
+        size_squared = np.square(combination * self.lengths).sum()
+        suspect = size_squared > self.limit**2 * residual_squared
+        column, scale = int(self.free[at]), 0.0
+        if suspect or len(self.basis.mixed):
+            working = self.border.extend(combination[:, None])[:, 0] if self.border else combination
+            mix = self.basis.to_original(working * self.lengths[at])
+            largest_residual = np.sqrt(residual_squared + GRAM_PRECISION * size_squared) * self.lengths[at]
+            if largest_residual <= np.linalg.norm(mix * self.noise):
+                self.aliased[column] = mix
+            elif suspect:
+                self.suspects[column] = mix
+        if not suspect and column not in self.aliased:
+            scale = 1 / np.sqrt(residual_squared)
+        combination *= scale  # a zeroed column takes no part in later projections
+        image *= scale
+
+
+def _nonzero(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    columns = np.flatnonzero(vector)
+    return columns, vector[columns]
+
+
+def _own_column(basis: Basis, at: int) -> tuple[np.ndarray, np.ndarray]:
+    if at in basis.mixed:
+        return _nonzero(basis.mix[:, list(basis.mixed).index(at)])
+    return basis.kept[at : at + 1], np.ones(1)
+
+
+def _alias(
+    basis: Basis,
+    at: int,
+    combination: tuple[np.ndarray, np.ndarray],
+    lengths: np.ndarray,
+    noise: np.ndarray,
+    total_weight: float,
+) -> Alias:
+    columns, weights = combination
+    if len(columns) == 1:
+        return Alias(int(basis.kept[at]), columns, weights)
+    rounding, sizes = float(np.linalg.norm(weights * noise[columns])), np.abs(weights) * lengths[columns]
+    real = (sizes > 10 * rounding) | (columns == basis.kept[at])
+    precision = 100 * rounding / float(np.linalg.norm(sizes))
+    return Alias(int(basis.kept[at]), columns[real], weights[real], precision, 100 * rounding / total_weight**0.5)
+
+
+def _with_mixed(basis: Basis, replacements: dict[int, np.ndarray]) -> Basis:
+    mixes = dict(zip(basis.mixed.tolist(), basis.mix.T, strict=True)) | replacements
+    mixed = np.array(sorted(mixes), int)
+    mix = np.column_stack([mixes[at] for at in mixed]) if mixes else basis.mix
+    return Basis(basis.layout, basis.kept, mixed, mix, basis.aliases)
+
+
+def _without(basis: Basis, keep: np.ndarray, aliases: list[Alias]) -> Basis:
+    if keep.all():
+        return basis
+    stays = keep[basis.mixed]
+    mixed = (np.cumsum(keep) - 1)[basis.mixed[stays]]
+    in_order = tuple(sorted((*basis.aliases, *aliases), key=lambda alias: alias.column))
+    return Basis(basis.layout, basis.kept[keep], mixed, basis.mix[:, stays], in_order)

@@ -1,0 +1,61 @@
+"""A source on this machine, whose passes run on threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from typing import Any, Generic
+
+import numpy as np
+
+from galton.sources.source import Source, T, U, add, fold
+from galton.sources.threads import ordered_map, single_threaded_blas
+
+Store = Callable[[Iterable[Any]], Iterable[Any]]  # keeps one part's items, to be read again and again
+
+
+@dataclass(slots=True)
+class _Transformed(Generic[T, U]):
+    function: Callable[[Iterable[T]], Iterable[U]]
+    part: Iterable[T]
+
+    def __iter__(self) -> Iterator[U]:
+        return iter(self.function(self.part))
+
+
+class Local(Source[T]):
+    """`store` decides where `cache` keeps things: `list` is memory, and `Disk.store` is a temporary folder."""
+
+    def __init__(self, parts: Sequence[Iterable[T]], threads: int = 1, store: Store = list) -> None:
+        self.parts, self.threads, self.store = parts, threads, store
+        self.in_memory = store is list
+
+    def transform(self, function: Callable[[Iterable[T]], Iterable[U]]) -> Local[U]:
+        return Local([_Transformed(function, part) for part in self.parts], self.threads, self.store)
+
+    def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
+        if len(self.parts) == 1:
+            return fold(self.parts[0], summarise, merge)
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            return reduce(merge, self._each(lambda part: fold(part, summarise, merge)))
+
+    def cache(self) -> Local[T]:
+        def stored(part: Iterable[T]) -> Iterable[T]:
+            with np.errstate(all="ignore"):
+                return self.store(part)
+
+        return Local(list(self._each(stored)), self.threads, self.store)
+
+    def __iter__(self) -> Iterator[T]:
+        return chain.from_iterable(self.parts)
+
+    def _each(self, function: Callable[[Iterable[T]], U]) -> Iterator[U]:
+        if self.threads == 1 or len(self.parts) == 1:
+            return map(function, self.parts)
+        return ordered_map(function, self.parts, self.threads)
+
+
+def in_memory(items: Sequence[T], threads: int = 1, per_part: int = 1) -> Local[T]:
+    return Local([items[first : first + per_part] for first in range(0, len(items), per_part)], threads)

@@ -1,0 +1,53 @@
+"""Exact statistics of one column, by passes, so that they are the same wherever the column lives."""
+
+import numpy as np
+
+from galton.sources.source import Source
+
+SKETCH_POINTS = 1025
+
+
+def extent(values: Source[np.ndarray]) -> tuple[int, float, float]:
+    """Count, smallest and largest."""
+    return values.reduce(
+        lambda x: (len(x), float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))),
+        lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2])),
+    )
+
+
+def quantiles(values: Source[np.ndarray], probabilities: np.ndarray) -> np.ndarray:
+    """R's default quantiles. A sketch brackets each one, and a second pass looks only inside the brackets."""
+    sketches = [sketch for sketch in values.gather(_sketch) if sketch[1]]
+    points = np.concatenate([points for points, _ in sketches])
+    spans = np.concatenate([np.full(len(points), count / len(points)) for points, count in sketches])
+    order = np.argsort(points)
+    points, ranks = points[order], np.cumsum(spans[order])
+    doubt = 2 * sum(count / len(points) for points, count in sketches) + 2
+    wanted = probabilities * (sum(count for _, count in sketches) - 1)
+    lows, highs = (points[np.searchsorted(ranks, wanted + side).clip(0, len(points) - 1)] for side in (-doubt, doubt))
+
+    def look(x: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        inside = (
+            np.unique(x[(x >= low) & (x <= high)], return_counts=True) for low, high in zip(lows, highs, strict=True)
+        )
+        return [(np.count_nonzero(x < low), *found) for low, found in zip(lows, inside, strict=True)]
+
+    brackets = zip(*values.gather(look), strict=True)
+    return np.array(
+        [_interpolate(rank, *zip(*found, strict=True)) for rank, found in zip(wanted, brackets, strict=True)]
+    )
+
+
+def _sketch(x: np.ndarray) -> tuple[np.ndarray, int]:
+    ordered = np.sort(x)
+    return ordered[np.linspace(0, len(x) - 1, min(len(x), SKETCH_POINTS)).round().astype(int)], len(x)
+
+
+def _interpolate(
+    rank: float, below: tuple[int, ...], values: tuple[np.ndarray, ...], counts: tuple[np.ndarray, ...]
+) -> float:
+    inside = np.concatenate(values)
+    order = np.argsort(inside)
+    ends = sum(below) + np.cumsum(np.concatenate(counts)[order])
+    low, high = inside[order][np.searchsorted(ends, [np.floor(rank), np.ceil(rank)], side="right")]
+    return float(low + (rank % 1) * (high - low))
