@@ -1,0 +1,128 @@
+"""How terms become columns: which levels get a coefficient, what each is called, and where it is stored."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from galton.errors import FormulaError
+from galton.formula.levels import Levels
+from galton.formula.syntax import Node, label
+from galton.formula.terms import Formula, Term
+from galton.linalg.design import Layout
+
+MAX_COEFFICIENTS = 5_000_000
+ABSORB_ABOVE = 1_000
+
+Shape = Levels | int  # a factor's levels, or the number of columns in a basis: 0 for a plain number
+
+
+@dataclass(frozen=True)
+class CodedTerm:
+    """A term's stored columns are its numeric products, repeated for each cell of its factors."""
+
+    variables: Term
+    shapes: tuple[Shape, ...]
+    all_levels: tuple[bool, ...]  # for each variable, whether the reference level has a coefficient too
+
+    @property
+    def name(self) -> str:
+        return ":".join(map(label, self.variables))
+
+    @property
+    def factors(self) -> list[tuple[Node, Levels]]:
+        return [(v, shape) for v, shape in zip(self.variables, self.shapes, strict=True) if isinstance(shape, Levels)]
+
+    @property
+    def numbers(self) -> list[Node]:
+        return [v for v, shape in zip(self.variables, self.shapes, strict=True) if not isinstance(shape, Levels)]
+
+    @property
+    def n_cells(self) -> int:
+        return math.prod(len(shape) for shape in self.shapes if isinstance(shape, Levels))
+
+    @property
+    def n_products(self) -> int:
+        return math.prod(max(shape, 1) for shape in self.shapes if not isinstance(shape, Levels))
+
+    def choices(self) -> list[range]:
+        """For each variable, the levels or basis columns that have a coefficient. The first varies fastest."""
+        return [
+            range(not whole, len(shape)) if isinstance(shape, Levels) else range(max(shape, 1))
+            for shape, whole in zip(self.shapes, self.all_levels, strict=True)
+        ]
+
+    @property
+    def width(self) -> int:
+        return math.prod(map(len, self.choices()))
+
+    def stored(self) -> np.ndarray:
+        """Each coefficient's place among the term's stored columns."""
+        places, cell_stride, product_stride = np.zeros(1, np.intp), self.n_products, 1
+        for shape, chosen in zip(self.shapes, self.choices(), strict=True):
+            if isinstance(shape, Levels):
+                stride, cell_stride = cell_stride, cell_stride * len(shape)
+            else:
+                stride, product_stride = product_stride, product_stride * max(shape, 1)
+            places = np.add.outer(np.arange(chosen.start, chosen.stop) * stride, places).ravel()
+        return places
+
+    def names(self) -> list[str]:
+        parts = []
+        for variable, shape, chosen in zip(self.variables, self.shapes, self.choices(), strict=True):
+            name = label(variable)
+            if isinstance(shape, Levels):
+                prefix = f"{name}[T." if chosen.start else f"{name}["
+                parts.append([f"{prefix}{level}]" for level in shape.values[chosen.start :]])
+            else:
+                parts.append([f"{name}[{column + 1}]" for column in chosen] if shape else [name])
+        return parts[0] if len(parts) == 1 else [":".join(reversed(cell)) for cell in product(*reversed(parts))]
+
+
+def code_terms(formula: Formula, shapes: Mapping[Node, Shape]) -> tuple[CodedTerm, ...]:
+    """R's rule: a factor drops its reference level if the rest of its term lies within an earlier term."""
+    earlier: dict[Node, list[frozenset[Node]]] = defaultdict(list)
+    needs_constant = not formula.intercept
+    coded, size = [], 0
+    for term in formula.terms:
+        whole, all_levels = frozenset(term), []
+        for variable in term:
+            shape, rest = shapes[variable], whole - {variable}
+            if not isinstance(shape, Levels):
+                all_levels.append(False)
+                continue
+            covered = not rest or any(rest <= other for other in min((earlier[v] for v in rest), key=len))
+            all_levels.append(needs_constant or not covered or len(shape) == 1)
+            needs_constant = False
+        for variable in term:
+            earlier[variable].append(whole)
+        coded.append(CodedTerm(term, tuple(shapes[variable] for variable in term), tuple(all_levels)))
+        size += coded[-1].n_cells * coded[-1].n_products
+        if size > MAX_COEFFICIENTS:
+            raise FormulaError(
+                f"With {coded[-1].name} the model passes the limit of {MAX_COEFFICIENTS:,} coefficients. "
+                "Cross fewer factors, or merge their rare levels."
+            )
+    return tuple(coded)
+
+
+def arrange(terms: tuple[CodedTerm, ...], intercept: bool, absorb: bool) -> tuple[Layout, dict[int, int]]:
+    """The layout, and the first stored column of each term, keyed by the term's index in storage order."""
+    coded = [index for index, term in enumerate(terms) if term.factors]
+    dense = [index for index, term in enumerate(terms) if not term.factors]
+    large = [index for index in coded if terms[index].n_products == 1 and terms[index].width > ABSORB_ABOVE]
+    absorbed = max(large, key=lambda index: terms[index].width) if large and absorb else None
+    starts, end = {}, int(intercept)
+    for index in dense + sorted(coded, key=lambda index: index == absorbed):
+        starts[index], end = end, end + terms[index].n_cells * terms[index].n_products
+    n_dense = sum(terms[index].n_products for index in dense)
+    if not coded:
+        return Layout(intercept, n_dense), starts
+    take = np.concatenate([np.arange(int(intercept)), *(starts[i] + term.stored() for i, term in enumerate(terms))])
+    n_absorbed = 0 if absorbed is None else terms[absorbed].n_cells
+    return Layout(intercept, n_dense, end - n_dense - intercept, n_absorbed, take), starts

@@ -1,0 +1,239 @@
+"""Learn from the training data all that an encoding freezes: transforms first, then levels."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.errors import DataError, FormulaError
+from galton.formula.coding import Shape
+from galton.formula.encoding import Encoding, InputKind, complete_rows, require_finite
+from galton.formula.functions import FACTORS, evaluate, evaluate_numbers, first_argument, function_name, roles, settings
+from galton.formula.levels import Levels, as_labels, in_order, plain_level
+from galton.formula.syntax import Call, Name, Node, column_names, label, walk
+from galton.formula.terms import Formula
+from galton.formula.transforms import LEARNERS, Transform
+from galton.sources.source import Source
+from galton.tables.columns import Chunk, Column, Labels, Level, Numbers, Role
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What discovery found besides the encoding."""
+
+    n_rows: int
+    n_complete: int
+    missing: dict[str, int]  # by column
+    response: tuple[Level, ...]  # its levels in order; for numbers, the smallest, the largest and one between
+    response_kind: str  # "numbers", "boolean", "labels", "categorical" or "counts"
+    clusters: tuple[Levels, ...]
+    float32: frozenset[str]
+
+
+def _nodes(formula: Formula) -> list[Node]:
+    return [formula.response, *formula.variables, *formula.offsets, *filter(None, [formula.weights]), *formula.clusters]
+
+
+def training_roles(formula: Formula) -> dict[str, Role]:
+    uses = [use for node in (formula.response, *formula.variables) for use in roles(node)]
+    uses += [use for node in (*formula.offsets, *filter(None, [formula.weights])) for use in roles(node, "number")]
+    uses += [use for node in formula.clusters for use in roles(node, "label")]
+    strictest = sorted(uses, key=lambda use: ("label", "auto", "number").index(use[1]))
+    return dict(uses) | dict(strictest)
+
+
+def counts_of(response: Node) -> tuple[Node, ...]:
+    """The two arguments of cbind(successes, failures), or nothing."""
+    if isinstance(response, Call) and response.function == "cbind" and len(response.arguments) == 2:
+        return response.arguments
+    return ()
+
+
+def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[Encoding, Survey]:
+    """`classes` says that a numeric response holds labels."""
+    transforms: dict[str, Transform] = {}
+    for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
+        if isinstance(call, Call) and function_name(call) in LEARNERS and str(call) not in transforms:
+            transforms[str(call)] = _learn(call, chunks, dict(transforms))
+    seen = chunks.reduce(lambda chunk: _Seen(formula, chunk, transforms, classes), _Seen.merge)
+    if not seen.n_complete:
+        raise _nothing_to_fit(seen)
+    shapes: dict[Node, Shape] = {
+        variable: seen.widths[variable] if variable in seen.widths else _factor(variable, seen.levels(variable))
+        for variable in formula.variables
+    }
+    for name in formula.swept:
+        _refuse_identifier(name, shapes.get(Name(name)), seen.n_complete)
+    used = (name for node in (*formula.variables, *formula.offsets) for name in column_names(node))
+    response = formula.response
+    values = seen.levels(response) if response in seen.labels else _extremes(seen.response)
+    if isinstance(response, Call) and function_name(response) in FACTORS:
+        values = list(_factor(response, values).values)
+    clusters = tuple(Levels(tuple(seen.levels(node))) for node in formula.clusters)
+    survey = Survey(
+        seen.n_rows, seen.n_complete, seen.missing, tuple(values), seen.response_kind, clusters, seen.float32
+    )
+    return Encoding(formula, {name: seen.kinds[name] for name in used}, transforms, shapes), survey
+
+
+def _learn(call: Call, chunks: Source[Chunk], earlier: Mapping[str, Transform]) -> Transform:
+    """As in R, a transform learns from every row that has its argument, even rows that are dropped later."""
+    argument, learner = first_argument(call), LEARNERS[function_name(call)]
+    positional, keywords = settings(call)
+
+    def present(chunk: Chunk) -> np.ndarray:
+        values = evaluate_numbers(argument, chunk, earlier)
+        return values[np.isfinite(values)]
+
+    try:
+        inspect.signature(learner).bind(None, *positional, **keywords)
+    except TypeError:
+        accepted = ", ".join(list(inspect.signature(learner).parameters)[1:])
+        raise FormulaError(f"In {call}, {call.function}() takes a column{accepted and ', then ' + accepted}.") from None
+    try:
+        return learner(chunks.map(present), *positional, **keywords)
+    except (DataError, FormulaError) as error:
+        raise type(error)(f"In {call}, {str(error).removesuffix('.')}.") from None
+
+
+class _Seen:
+    """What some chunks hold. Levels count only if they occur in a complete row."""
+
+    def __init__(self, formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform], classes: bool) -> None:
+        columns, head = chunk.columns, next(chunk.split(1))
+        complete = complete_rows(chunk, columns)
+        self.missing = {} if complete.all() else {n: np.count_nonzero(c.missing) for n, c in columns.items()}
+        self.kinds = {name: _kind(column) for name, column in columns.items()}
+        self.float32 = frozenset(n for n, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 4)
+        examples = {node: _variable(node, head, transforms) for node in formula.variables}
+        self.widths = {n: v.shape[1] if v.ndim > 1 else 0 for n, v in examples.items() if not isinstance(v, Labels)}
+        factors = [*(node for node in examples if node not in self.widths), *formula.clusters]
+        labels = {node: as_labels(_variable(node, chunk, transforms, single=True)) for node in factors}
+        response = None if counts_of(formula.response) else _variable(formula.response, chunk, transforms, single=True)
+        if response is not None and (classes or isinstance(response, Labels)):
+            labels[formula.response] = as_labels(response)
+        for node, column in labels.items():
+            if not isinstance(node, Name) and (lost := complete & column.missing).any():
+                self.missing[label(node)], complete = np.count_nonzero(lost), complete & ~lost
+        self.n_rows, self.n_complete = chunk.n_rows, int(np.count_nonzero(complete))
+        self.labels = {node: [_used(column, complete)] for node, column in labels.items()}
+        self.response_kind = _response_kind(formula.response, response, columns)
+        self.response: list[float] = []
+        if response is not None and not isinstance(response, Labels):
+            require_finite(response, complete, formula.response, chunk)
+            self.response = few_values(response if complete.all() else response[complete])
+
+    def merge(self, other: _Seen) -> _Seen:
+        if not self.n_rows or not other.n_rows:
+            return self if self.n_rows else other
+        if mixed := [name for name, kind in self.kinds.items() if (kind == "text") != (other.kinds[name] == "text")]:
+            raise DataError(f"{mixed[0]} holds numbers in one part of the data and text in another. Give it one type.")
+        self.n_rows, self.n_complete = self.n_rows + other.n_rows, self.n_complete + other.n_complete
+        self.missing = {
+            name: self.missing.get(name, 0) + other.missing.get(name, 0) for name in self.missing | other.missing
+        }
+        self.response = _extremes(self.response + other.response)
+        for node, sightings in self.labels.items():
+            for labels, used in other.labels[node]:
+                if labels.levels is sightings[-1][0].levels:
+                    sightings[-1][1][used] = True
+                else:
+                    sightings[:] = [_joined([*sightings, (labels, used)])]
+        return self
+
+    def levels(self, node: Node) -> list[Level]:
+        labels, used = self.labels[node][0]
+        levels = [plain_level(labels.levels[code]) for code in np.flatnonzero(used).tolist()]
+        return levels if labels.declared else in_order(levels)
+
+
+def _used(labels: Labels, complete: np.ndarray) -> tuple[Labels, np.ndarray]:
+    used = np.zeros(len(labels.levels), bool)
+    used[labels.codes if complete.all() else labels.codes[complete]] = True
+    return Labels(np.empty(0, int), labels.levels, labels.declared), used
+
+
+def _joined(sightings: list[tuple[Labels, np.ndarray]]) -> tuple[Labels, np.ndarray]:
+    used: dict[Level, bool] = {}
+    for labels, marks in sightings:
+        used.update(
+            (level, used.get(level, False) or mark) for level, mark in zip(labels.levels, marks.tolist(), strict=True)
+        )
+    declared = all(labels.declared for labels, _ in sightings)
+    return Labels(np.empty(0, int), tuple(used), declared), np.fromiter(used.values(), bool, len(used))
+
+
+def few_values(values: np.ndarray) -> list[float]:
+    """The smallest, the largest and one value between them, as far as there are any."""
+    if not len(values):
+        return []
+    low, high = float(values.min()), float(values.max())
+    between = (values > low) & (values < high)
+    return sorted({low, high, *values[between.argmax(keepdims=True)].tolist()})
+
+
+def _extremes(values: list[float]) -> list[float]:
+    distinct = sorted(set(values))
+    return distinct if len(distinct) <= 3 else [*distinct[:2], distinct[-1]]
+
+
+def _variable(
+    node: Node, chunk: Chunk, transforms: Mapping[str, Transform], single: bool = False
+) -> np.ndarray | Labels:
+    value = evaluate(node, chunk, transforms)
+    if isinstance(value, Labels) or (isinstance(value, np.ndarray) and 1 <= value.ndim <= (1 if single else 2)):
+        return value
+    raise FormulaError(f"{node} is not a single column.")
+
+
+def _kind(column: Column) -> InputKind:
+    if isinstance(column, Labels):
+        return "text" if not column.levels or isinstance(column.levels[0], str) else "label"
+    return "number" if column.kind in ("float", "integer") else column.kind
+
+
+def _response_kind(node: Node, value: np.ndarray | Labels | None, columns: Mapping[str, Column]) -> str:
+    if value is None:
+        return "counts"
+    if isinstance(value, Labels):
+        return "categorical" if value.declared or (isinstance(node, Call) and bool(node.keywords)) else "labels"
+    return "boolean" if isinstance(node, Name) and _kind(columns[node.name]) == "boolean" else "numbers"
+
+
+def _factor(node: Node, levels: list[Level]) -> Levels:
+    """Apply C(x, ref=..., levels=...)."""
+    if not isinstance(node, Call) or function_name(node) not in FACTORS:
+        return Levels(tuple(levels))
+    positional, keywords = settings(node)
+    listed, found = keywords.get("levels", []), Levels(tuple(levels))
+    if positional or set(keywords) - {"ref", "levels"} or not isinstance(listed, list):
+        raise FormulaError(f"In {node}, {node.function}() takes a column, then ref='a' or levels=c('a', 'b').")
+    if not all(isinstance(level, str | int | float) for level in (*listed, keywords.get("ref", ""))):
+        raise FormulaError(f"In {node}, a level must be a number or quoted text.")
+    order = [found.code(level) for level in listed]
+    if listed and (unlisted := set(range(len(levels))) - set(order)):
+        raise DataError(f"{node} doesn't list the level {levels[min(unlisted)]!r}, which the data holds.")
+    if "ref" in keywords:
+        order.insert(0, found.code(keywords["ref"]))
+        if order[0] < 0:
+            shown = ", ".join(map(repr, levels[:10]))
+            raise DataError(f"In {node}, {keywords['ref']!r} is not a level of the complete rows. They hold {shown}.")
+    return Levels(tuple(levels[code] for code in dict.fromkeys([*order, *range(len(levels))]) if code >= 0))
+
+
+def _refuse_identifier(name: str, shape: Shape | None, n_rows: int) -> None:
+    if isinstance(shape, Levels) and len(shape) >= max(0.8 * n_rows, 4):
+        raise DataError(
+            f"{name} has {len(shape):,} different values in {n_rows:,} rows, so it looks like a name or an ID, not a "
+            f"predictor. Leave it out with a formula such as 'y ~ . - {Name(name)}', or keep it with C({Name(name)})."
+        )
+
+
+def _nothing_to_fit(seen: _Seen) -> DataError:
+    if not seen.n_rows:
+        return DataError("The data has no rows.")
+    worst = max(seen.missing, key=seen.missing.__getitem__)
+    return DataError(f"No row is complete: {worst} is missing in {seen.missing[worst]:,} of {seen.n_rows:,} rows.")

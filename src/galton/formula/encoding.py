@@ -1,0 +1,265 @@
+"""A formula with everything that it learnt in training frozen: it turns any chunk into rows of the design."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+from itertools import accumulate
+from typing import Literal
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
+from galton.formula.functions import evaluate, evaluate_numbers
+from galton.formula.levels import UNSEEN, Levels, as_labels
+from galton.formula.syntax import Name, Node, column_names, label
+from galton.formula.terms import Formula
+from galton.formula.transforms import Transform
+from galton.linalg.design import Design, Layout, csr
+from galton.tables.columns import Chunk, Labels, Numbers
+
+InputKind = Literal["number", "boolean", "date", "text", "label"]  # a label is a number that is only used as a level
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    formula: Formula
+    inputs: dict[str, InputKind]  # the columns that the terms and offsets read
+    transforms: dict[str, Transform]
+    shapes: dict[Node, Shape]
+    absorb: bool = False  # whether a very large factor may be kept as a diagonal
+
+    @property
+    def intercept(self) -> bool:
+        return self.formula.intercept
+
+    @property
+    def encoding(self) -> Encoding:
+        return self
+
+    @cached_property
+    def terms(self) -> tuple[CodedTerm, ...]:
+        return code_terms(self.formula, self.shapes)
+
+    @cached_property
+    def _storage(self) -> tuple[Layout, dict[int, int]]:
+        return arrange(self.terms, self.intercept, self.absorb)
+
+    @property
+    def layout(self) -> Layout:
+        return self._storage[0]
+
+    @cached_property
+    def names(self) -> list[str]:
+        names = ["Intercept"] * self.intercept + [name for term in self.terms for name in term.names()]
+        if len(set(names)) < len(names):
+            twice = next(name for index, name in enumerate(names) if name in names[:index])
+            raise DataError(f"Two coefficients would both be called {twice!r}. Rename that column.")
+        return names
+
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        """Each term's coefficients."""
+        ends = list(accumulate((term.width for term in self.terms), initial=int(self.intercept)))
+        return {term.name: range(ends[index], ends[index + 1]) for index, term in enumerate(self.terms)}
+
+    def part(self, variables: Iterable[Node]) -> tuple[Encoding, np.ndarray]:
+        """Just the terms that hold any of these variables, coded as they are here, and their coefficients."""
+        terms = tuple(term for term in self.terms if not set(variables).isdisjoint(term.variables))
+        formula = Formula(self.formula.response, tuple(term.variables for term in terms), intercept=False)
+        part = Encoding(
+            formula, {}, self.transforms, {variable: self.shapes[variable] for variable in formula.variables}
+        )
+        vars(part)["terms"] = terms
+        return part, np.concatenate([np.array(self.spans[term.name], np.intp) for term in terms])
+
+    def rows(self, chunk: Chunk, usable: np.ndarray | None = None) -> Rows:
+        """Evaluate the variables. Of the rows marked `usable` (all by default), keep the complete ones."""
+        complete = present = complete_rows(chunk, self.inputs, usable)
+        values = {}
+        with np.errstate(all="ignore"):
+            for variable, shape in self.shapes.items():
+                value = evaluate(variable, chunk, self.transforms)
+                if isinstance(shape, Levels):
+                    value = shape.codes(as_labels(value))
+                    if not isinstance(variable, Name):  # cut() has no level for a value outside its breaks
+                        complete = complete & (value != -1)
+                values[variable] = value
+            offsets = [evaluate_numbers(offset, chunk, self.transforms) for offset in self.formula.offsets]
+        for node, value in (*values.items(), *zip(self.formula.offsets, offsets, strict=True)):
+            if not isinstance(self.shapes.get(node), Levels) or value.dtype.kind == "f":
+                require_finite(value, complete, node, chunk)
+        n_outside = 0 if complete is present else np.count_nonzero(present & ~complete)
+        return Rows(self, chunk, values, reduce(np.add, offsets, 0.0) if offsets else None, complete, n_outside)
+
+
+@dataclass(eq=False)
+class Rows:
+    """A chunk's variables: codes for each factor, and numbers for the rest."""
+
+    encoding: Encoding
+    chunk: Chunk
+    values: dict[Node, np.ndarray]
+    all_offsets: np.ndarray | None
+    complete: np.ndarray
+    n_outside_bins: int = 0
+
+    def exclude_unseen(self, refuse: bool) -> np.ndarray:
+        """Mark, and leave out, the complete rows that hold a level which training never saw."""
+        unseen = np.zeros(len(self.complete), bool)
+        for variable, shape in self.encoding.shapes.items():
+            if isinstance(shape, Levels):
+                unseen |= self.complete & (self.values[variable] == UNSEEN)
+                if refuse and unseen.any():
+                    raise self._unseen_level(variable, shape, int(unseen.argmax()))
+        self.complete = self.complete & ~unseen
+        return unseen
+
+    def _unseen_level(self, variable: Node, known: Levels, row: int) -> DataError:
+        with np.errstate(all="ignore"):
+            labels = as_labels(evaluate(variable, self.chunk, self.encoding.transforms))
+        listed = ", ".join(map(repr, known.values[:8])) + (", …" if len(known) > 8 else "")
+        return DataError(
+            f"{label(variable)} is {labels.levels[labels.codes[row]]!r} in {self.chunk.locate(row)}, a level that the "
+            f'model never saw (it knows {listed}). To get NaN for such rows, pass unseen="nan" (--unseen nan).'
+        )
+
+    def kept(self, values: np.ndarray) -> np.ndarray:
+        return values if self._all_complete else values[self.complete]
+
+    @cached_property
+    def _all_complete(self) -> bool:
+        return bool(self.complete.all())
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        return None if self.all_offsets is None else self.kept(self.all_offsets)
+
+    def design(self, expand: bool = False) -> Design:
+        """The complete rows. `expand` gives a plain matrix, which is quickest when it is small."""
+        layout, starts = self.encoding._storage
+        n_rows, n_front = np.count_nonzero(self.complete), layout.ones + layout.n_dense
+        values = {variable: self.kept(self.values[variable]) for variable in self.encoding.shapes}
+        front = (
+            np.zeros((n_rows, layout.n_stored), order="F") if expand else np.empty((n_rows, layout.n_dense), order="F")
+        )
+        columns, multipliers = [], []
+        for index, start in starts.items():
+            term = self.encoding.terms[index]
+            products = _products([values[variable] for variable in term.numbers])
+            if not term.factors:
+                for at, product in enumerate(products, start - (layout.ones and not expand)):
+                    front[:, at] = product
+                continue
+            cells = _cells([(values[variable], len(levels)) for variable, levels in term.factors], len(products))
+            columns += [cells + (start - n_front + at) for at in range(len(products))]
+            multipliers += products
+        if expand:
+            return _expanded(front, layout, columns, multipliers)
+        if not columns:
+            return Design(layout, front)
+        return Design(layout, np.ascontiguousarray(front), _coded(columns, multipliers, layout.n_sparse))
+
+
+def _products(numbers: list[np.ndarray]) -> Sequence[np.ndarray | None]:
+    """Every product of one column from each variable, the first varying fastest. None stands for all ones."""
+    products: Sequence[np.ndarray | None] = [None]
+    for value in numbers:
+        columns = [value] if value.ndim == 1 else list(value.T)
+        products = [column if product is None else product * column for column in columns for product in products]
+    return products
+
+
+def _cells(factors: list[tuple[np.ndarray, int]], stride: int) -> np.ndarray:
+    """Mixed-radix codes."""
+    cells = factors[0][0] if stride == 1 else factors[0][0] * stride
+    for (codes, _), (_, radix) in zip(factors[1:], factors, strict=False):
+        stride *= radix
+        cells = cells + codes * stride
+    return cells
+
+
+@lru_cache(maxsize=2)
+def _ones(size: int) -> np.ndarray:
+    return np.ones(size)
+
+
+def _coded(columns: list[np.ndarray], multipliers: list[np.ndarray | None], width: int) -> object:
+    n_rows, per_row = len(columns[0]), len(columns)
+    if all(multiplier is None for multiplier in multipliers):
+        values = _ones(1 << (n_rows * per_row).bit_length())[: n_rows * per_row]  # shared by all blocks
+    else:
+        values = np.column_stack([np.ones(n_rows) if product is None else product for product in multipliers]).ravel()
+    starts = np.arange(0, n_rows * per_row + 1, per_row, dtype=np.int32)
+    return csr(values, np.array(columns, np.int32).T.ravel(), starts, width)
+
+
+def _expanded(
+    stored: np.ndarray, layout: Layout, columns: list[np.ndarray], multipliers: list[np.ndarray | None]
+) -> Design:
+    stored[:, : layout.ones] = 1.0
+    for column, multiplier in zip(columns, multipliers, strict=True):
+        stored[np.arange(len(stored)), column + (layout.ones + layout.n_dense)] = (
+            1.0 if multiplier is None else multiplier
+        )
+    return Design.of(stored if layout.take is None else stored.T[layout.take].T)
+
+
+def complete_rows(chunk: Chunk, names: Iterable[str], usable: np.ndarray | None = None) -> np.ndarray:
+    missing = np.zeros(chunk.n_rows, bool) if usable is None else ~usable
+    for name in names:
+        missing |= chunk.columns[name].missing
+    return ~missing
+
+
+def require_finite(value: np.ndarray, complete: np.ndarray, node: Node, chunk: Chunk) -> None:
+    if isinstance(value, Labels):
+        raise DataError(f"{label(node)} holds text here, but the model knows it as a number.")
+    finite = np.isfinite(value)
+    if finite.all() or not (bad := complete & ~(finite if value.ndim == 1 else finite.all(axis=1))).any():
+        return
+    row = int(bad.argmax())
+    inputs = ((name, chunk.columns[name]) for name in column_names(node))
+    given = " and ".join(f"{name} is {column.values[row]:g}" for name, column in inputs if isinstance(column, Numbers))
+    others = f" ({np.count_nonzero(bad) - 1:,} more rows nearby are like it)" if np.count_nonzero(bad) > 1 else ""
+    if isinstance(node, Name):
+        raise DataError(f"{given} in {chunk.locate(row)}{others}. Correct the value, or mark it as missing.")
+    raise DataError(
+        f"{node} is not a finite number in {chunk.locate(row)}, where {given or 'it is computed'}{others}. "
+        "Leave such rows out, or change the expression."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """The predictors of a fit on arrays: plain columns, which need no encoding and may be very many."""
+
+    n_columns: int
+    intercept: bool = True
+    given_names: Sequence[str] | None = None
+    has_offset: bool = False
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(self.given_names or (f"x{index + 1}" for index in range(self.n_columns)))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return ["Intercept"] * self.intercept + self.columns
+
+    @cached_property
+    def spans(self) -> Mapping[str, range]:
+        return {name: range(at, at + 1) for at, name in enumerate(self.columns, self.intercept)}
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """The same model as a formula, for tables with these column names and an `offset` column if it had one."""
+        variables, offsets = [Name(name) for name in self.columns], (Name("offset"),) * self.has_offset
+        formula = Formula(Name("y"), tuple((variable,) for variable in variables), self.intercept, offsets)
+        inputs: dict[str, InputKind] = {node.name: "number" for node in (*variables, *offsets)}
+        return Encoding(formula, inputs, {}, dict.fromkeys(variables, 0))
+
+
+Predictors = Encoding | Matrix

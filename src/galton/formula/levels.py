@@ -1,0 +1,77 @@
+"""The levels of a factor: their names, their order, and matching a column's labels to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from galton.tables.columns import Labels, Level
+
+MISSING, UNSEEN = -1, -2
+_YES_OR_NO = ("yes", "no", "true", "false")
+
+
+def plain_level(level: Level) -> Level:
+    """6.0 and 6 are one level, whichever type the column had."""
+    return int(level) if isinstance(level, float) and level.is_integer() and abs(level) < 2**53 else level
+
+
+def as_labels(value: np.ndarray | Labels) -> Labels:
+    if isinstance(value, Labels):
+        return value
+    distinct, codes = np.unique(value, return_inverse=True)
+    present = np.count_nonzero(~np.isnan(distinct))
+    return Labels(np.where(codes < present, codes, MISSING), tuple(map(plain_level, distinct[:present].tolist())))
+
+
+def in_order(levels: Iterable[Level]) -> list[Level]:
+    """Numbers by value, then text by code point."""
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The first is the reference."""
+
+    values: tuple[Level, ...]
+    _recent: list[tuple[Sequence[Level], np.ndarray]] = field(default_factory=list, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[type, tuple[tuple[Level, ...]]]:
+        return Levels, (self.values,)
+
+    @cached_property
+    def _exact(self) -> dict[Level, int]:
+        return {level: code for code, level in enumerate(self.values)}
+
+    @cached_property
+    def _retyped(self) -> dict[str, int]:
+        return {_spelling(level): code for code, level in enumerate(self.values)}
+
+    def code(self, level: Level) -> int:
+        """Also finds a level that has changed type on its way through a file: 6 as "6", True as "TRUE"."""
+        code = self._exact.get(level)
+        if code is None and isinstance(level, str):
+            with suppress(ValueError):
+                code = self._exact.get(int(level) if level.isdigit() else float(level))
+        return self._retyped.get(_spelling(level), UNSEEN) if code is None else code
+
+    def codes(self, labels: Labels) -> np.ndarray:
+        """Each row's level, or MISSING or UNSEEN."""
+        # Chunks of one table share their levels, which may number a million.
+        lookup = next((lookup for levels, lookup in self._recent[:] if levels is labels.levels), None)
+        if lookup is None:
+            lookup = np.array([*map(self.code, labels.levels), MISSING], np.int32)
+            self._recent[:] = [(labels.levels, lookup)]
+        return lookup.take(labels.codes)
+
+
+def _spelling(level: Level) -> str:
+    text = str(plain_level(level))
+    return text.lower() if text.lower() in _YES_OR_NO else text

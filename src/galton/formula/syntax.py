@@ -1,0 +1,142 @@
+"""The expression tree, and how it is printed. Printed text parses back to the same tree."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+PRECEDENCE = {
+    "|": 1, "&": 2, "==": 4, "!=": 4, "<": 4, "<=": 4, ">": 4, ">=": 4,
+    "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "**": 10,
+}  # fmt: skip
+UNARY_PRECEDENCE = {"!": 3, "-": 9, "+": 9}
+CONSTANTS = {
+    "TRUE": True, "True": True, "FALSE": False, "False": False, "Inf": math.inf, "np.inf": math.inf, "np.pi": math.pi,
+}  # fmt: skip
+IDENTIFIER = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
+_is_identifier = re.compile(IDENTIFIER).fullmatch
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+    def __str__(self) -> str:
+        plain = _is_identifier(self.name) and self.name not in CONSTANTS
+        return self.name if plain else "`" + self.name.replace("`", "``") + "`"
+
+
+@dataclass(frozen=True)
+class Dot:
+    def __str__(self) -> str:
+        return "."
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: bool | int | float | str
+
+    def __str__(self) -> str:
+        if isinstance(self.value, str):
+            return "'" + self.value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        return "Inf" if self.value == math.inf else repr(self.value)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function call. The function "[" is a list in square brackets."""
+
+    function: str
+    arguments: tuple[Node, ...]
+    keywords: tuple[tuple[str, Node], ...] = ()
+
+    def __str__(self) -> str:
+        inside = ", ".join([*map(str, self.arguments), *(f"{key}={value}" for key, value in self.keywords)])
+        return f"[{inside}]" if self.function == "[" else f"{self.function}({inside})"
+
+    @property
+    def plain_name(self) -> str:
+        return self.function.removeprefix("np.").removeprefix("numpy.")
+
+
+@dataclass(frozen=True)
+class Unary:
+    operator: str
+    operand: Node
+
+    def __str__(self) -> str:
+        return self.operator + _bracketed(self.operand, UNARY_PRECEDENCE[self.operator])
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Operators of one precedence, applied from the left. Flat, so that a long sum is not a deep tree."""
+
+    first: Node
+    rest: tuple[tuple[str, Node], ...]
+
+    @property
+    def precedence(self) -> int:
+        return PRECEDENCE[self.rest[0][0]]
+
+    def __str__(self) -> str:
+        tighter = self.precedence + 1
+        rest = (f" {operator} {_bracketed(operand, tighter)}" for operator, operand in self.rest)
+        return _bracketed(self.first, tighter) + "".join(rest)
+
+
+Node = Name | Dot | Constant | Call | Unary | Chain
+
+
+def _bracketed(node: Node, needed: int) -> str:
+    if isinstance(node, Chain | Unary):
+        own = node.precedence if isinstance(node, Chain) else UNARY_PRECEDENCE[node.operator]
+        return str(node) if own >= needed else f"({node})"
+    return str(node)
+
+
+def label(node: Node) -> str:
+    """How a variable appears in a coefficient's name."""
+    return node.name if isinstance(node, Name) else str(node)
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Call():
+            return (*node.arguments, *(value for _, value in node.keywords))
+        case Unary():
+            return (node.operand,)
+        case Chain():
+            return (node.first, *(operand for _, operand in node.rest))
+    return ()
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Every node, innermost first."""
+    for child in children(node):
+        yield from walk(child)
+    yield node
+
+
+def column_names(node: Node) -> list[str]:
+    if isinstance(node, Name):
+        return [node.name]
+    return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Name)))
+
+
+def replace_names(node: Node, replacement: Callable[[Name], Node]) -> Node:
+    match node:
+        case Name():
+            return replacement(node)
+        case Call():
+            arguments = tuple(replace_names(argument, replacement) for argument in node.arguments)
+            keywords = tuple((key, replace_names(value, replacement)) for key, value in node.keywords)
+            return Call(node.function, arguments, keywords)
+        case Unary():
+            return Unary(node.operator, replace_names(node.operand, replacement))
+        case Chain():
+            rest = tuple((operator, replace_names(operand, replacement)) for operator, operand in node.rest)
+            return Chain(replace_names(node.first, replacement), rest)
+    return node

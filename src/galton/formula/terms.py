@@ -1,0 +1,230 @@
+"""The algebra of terms: `a * b` is `a + b + a:b`, and so on, as in R."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+
+from galton.errors import FormulaError
+from galton.formula.parser import parse_expression, parse_formula
+from galton.formula.syntax import Call, Chain, Constant, Dot, Name, Node, Unary, column_names, label, replace_names
+
+MAX_TERMS = 50_000
+MAX_PRODUCTS = 500_000
+
+Term = tuple[Node, ...]
+Terms = dict[frozenset[Node], Term]  # a:b and b:a are one term, spelled as it was first written
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula with its operators expanded and its names matched to the table's columns."""
+
+    response: Node
+    terms: tuple[Term, ...]
+    intercept: bool = True
+    offsets: tuple[Node, ...] = ()
+    weights: Node | None = None
+    clusters: tuple[Node, ...] = ()
+    swept: frozenset[str] = frozenset()  # columns that only '.' brought in
+
+    @cached_property
+    def variables(self) -> tuple[Node, ...]:
+        return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    def __str__(self) -> str:
+        parts = [*([] if self.intercept else ["0"]), *(":".join(map(str, term)) for term in self.terms)]
+        parts += [f"offset({offset})" for offset in self.offsets]
+        return f"{self.response} ~ {' + '.join(parts) or '1'}"
+
+
+def build_formula(
+    text: str | None,
+    columns: Sequence[str],
+    weights: str | None = None,
+    offset: str | None = None,
+    clusters: Sequence[str] = (),
+) -> Formula:
+    """With no text, the last column that has no other job is the response, and the rest are predictors."""
+    names = _Names(columns)
+    weight_node, offset_node = (None if option is None else names.option(option) for option in (weights, offset))
+    cluster_nodes = tuple(map(names.option, clusters))
+    employed = {name for node in (weight_node, offset_node, *cluster_nodes) if node for name in column_names(node)}
+    if text is None:
+        free = [name for name in columns if name not in employed] or columns
+        left, right = Name(free[-1]), Dot()
+    else:
+        left, right = (replace_names(side, names.find) for side in parse_formula(text))
+    if not column_names(left):
+        raise FormulaError(f"The response, {left}, names no column.")
+    offsets = (*_offsets(right), *([offset_node] if offset_node else []))
+    employed.update(name for node in (left, *offsets) for name in column_names(node))
+    algebra = _Algebra([name for name in columns if name not in employed])
+    terms = sorted((term for term in algebra.expand(right).values() if not any(map(_is_offset, term))), key=len)
+    if (left,) in terms:
+        raise FormulaError(f"{label(left)} is the response, so it can't be a predictor too.")
+    swept = frozenset(algebra.others).difference(column_names(right)) if algebra.used_dot else frozenset()
+    return Formula(left, tuple(terms), algebra.intercept, offsets, weight_node, cluster_nodes, swept)
+
+
+def match_column(name: str, columns: Iterable[str]) -> list[str]:
+    """The columns that a name could mean, when none is spelled exactly so."""
+    return [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+
+
+def unknown_column(name: str, columns: Sequence[str]) -> str:
+    close = get_close_matches(name[:100], [column[:100] for column in columns[:5000]], 1)
+    listed = ", ".join(map(repr, columns[:12])) + (f" and {len(columns) - 12:,} more" if len(columns) > 12 else "")
+    hint = f" Did you mean {Name(close[0])}?" if close else ""
+    return f"There is no column {name[:100]!r}.{hint} The columns are {listed}."
+
+
+class _Names:
+    def __init__(self, columns: Sequence[str]) -> None:
+        self.columns, self.exact = columns, set(columns)
+
+    def find(self, name: Name) -> Node:
+        if name.name in self.exact:
+            return name
+        if name.name == "pi":
+            return Constant(math.pi)
+        matches = match_column(name.name, self.columns)
+        if len(matches) > 1:
+            raise FormulaError(f"{name} could mean {' or '.join(map(repr, matches))}. Spell it as the data does.")
+        if not matches:
+            raise FormulaError(unknown_column(name.name, self.columns))
+        return Name(matches[0])
+
+    def option(self, text: str) -> Node:
+        """An option names a column as it is, without backticks, or is an expression."""
+        if text in self.exact or match_column(text, self.columns):
+            return self.find(Name(text))
+        return replace_names(parse_expression(text), self.find)
+
+
+def _is_offset(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "offset"
+
+
+def _offsets(node: Node) -> list[Node]:
+    if isinstance(node, Call) and _is_offset(node):
+        if len(node.arguments) != 1 or node.keywords:
+            raise FormulaError(f"offset() takes one expression, such as offset(log(years)); got {node}.")
+        return [node.arguments[0]]
+    if isinstance(node, Chain) and node.rest[0][0] in ("+", "-"):
+        added = [node.first, *(operand for operator, operand in node.rest if operator == "+")]
+        return list(dict.fromkeys(offset for part in added for offset in _offsets(part)))
+    return []
+
+
+class _Algebra:
+    def __init__(self, others: list[str]) -> None:
+        self.others, self.used_dot = others, False
+        self.intercept, self.products = True, 0
+
+    def expand(self, node: Node, adding: bool = True, in_product: bool = False) -> Terms:
+        match node:
+            case Constant(value=0 | 1) if not in_product:
+                self.intercept = adding == bool(node.value)
+                return {}
+            case Dot():
+                self.used_dot = True
+                self._spend(len(self.others))
+                return self._limited(_keyed((Name(name),) for name in self.others))
+            case Call() if _is_offset(node) and (in_product or not adding):
+                raise FormulaError(f"{node} can only be added. Put any sign or factor inside its brackets.")
+            case Name() | Call() if column_names(node):
+                return _keyed([(node,)])
+            case Unary(operator="+"):
+                return self.expand(node.operand, adding, in_product)
+            case Unary(operator="-") if not in_product:
+                self.expand(node.operand, not adding)
+                return {}
+            case Chain() if node.rest[0][0] in ("+", "-"):
+                return self._sum(node, adding, in_product)
+            case Chain() if node.rest[0][0] in ("*", "/", ":", "**", "%in%"):
+                return self._product(node)
+            case Chain() if node.rest[0][0] == "|":
+                raise FormulaError("galton has no | terms. For a fixed effect, add the factor: y ~ x + C(group).")
+        raise FormulaError(
+            f"{node} is not a term. For arithmetic or a comparison, use I(), as in I(x / 2) or I(x > 0)."
+        )
+
+    def _sum(self, node: Chain, adding: bool, in_product: bool) -> Terms:
+        terms = self.expand(node.first, adding, in_product)
+        for operator, operand in node.rest:
+            for key, term in self.expand(operand, adding == (operator == "+"), in_product).items():
+                if operator == "+":
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
+            self._limited(terms)
+        return terms
+
+    def _product(self, node: Chain) -> Terms:
+        left = self.expand(node.first, in_product=True)
+        for operator, operand in node.rest:
+            if operator == "**":
+                left = self._power(left, node.first, operand)
+                continue
+            right = self.expand(operand, in_product=True)
+            match operator:
+                case ":":
+                    left = self._cross(left, right)
+                case "*":
+                    left = _union(left, right, self._cross(left, right))
+                case "/":
+                    left = _union(left, self._cross(_merged(left), right))
+                case "%in%":
+                    left = self._cross(left, _merged(right))
+                case _:
+                    raise FormulaError(f"{operator} is arithmetic. Use it inside I().")
+        return self._limited(left)
+
+    def _power(self, base: Terms, written: Node, order: Node) -> Terms:
+        if len(base) == 1 and not isinstance(written, Dot):
+            raise FormulaError(
+                f"Outside I(), ^ crosses terms, as in (a + b)^2. For a power, write I({written}^{order})."
+            )
+        if not isinstance(order, Constant) or not isinstance(order.value, int) or order.value < 1:
+            raise FormulaError(f"Terms can be crossed only to a whole order, as in (a + b + c)^2; got {order}.")
+        terms = base
+        for _ in range(min(order.value, len(base)) - 1):
+            terms = _union(terms, self._cross(terms, base))
+        return terms
+
+    def _cross(self, left: Terms, right: Terms) -> Terms:
+        self._spend(len(left) * len(right) * (1 + max(map(len, left), default=0) // 4))
+        return self._limited(_keyed(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values()))
+
+    def _spend(self, products: int) -> None:
+        self.products += products
+        if self.products > MAX_PRODUCTS:
+            raise _too_many_terms()
+
+    def _limited(self, terms: Terms) -> Terms:
+        if len(terms) > MAX_TERMS:
+            raise _too_many_terms()
+        return terms
+
+
+def _too_many_terms() -> FormulaError:
+    return FormulaError(f"The formula expands to too many terms; the limit is {MAX_TERMS:,}. Cross fewer variables.")
+
+
+def _keyed(terms: Iterable[Term]) -> Terms:
+    keyed: Terms = {}
+    for term in terms:
+        keyed.setdefault(frozenset(term), term)
+    return keyed
+
+
+def _union(*parts: Terms) -> Terms:
+    return _keyed(term for part in parts for term in part.values())
+
+
+def _merged(terms: Terms) -> Terms:
+    return _keyed([tuple(dict.fromkeys(variable for term in terms.values() for variable in term))] if terms else [])
