@@ -1,0 +1,216 @@
+"""Half the deviance of a generalized linear model, over any source of blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.families.family import Curvature, Family
+from galton.families.multinomial import Multinomial
+from galton.linalg.basis import Basis
+from galton.linalg.block import Block, thin
+from galton.linalg.design import Design, Layout
+from galton.linalg.gram import Gram
+from galton.linalg.rank import FLOAT64_PRECISION, GROWTH_LIMIT, find_basis
+from galton.objectives.objective import Point, Scale
+from galton.sources.source import Source
+
+MAX_CURVATURE_WIDTH = 10_000
+MAX_BORDER_CELLS = 250_000_000
+SAMPLE_STRIDE = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    n_rows: int
+    weight: float
+    response: np.ndarray  # its weighted sum; by class for a multinomial
+    absolute: float  # the same for its absolute value
+    saturated: float  # the loss of a perfect fit
+    has_offset: bool
+
+    @staticmethod
+    def of(blocks: Source[Block], family: Family) -> Totals:
+        def summarise(block: Block) -> tuple[int, float, np.ndarray, float, float, int]:
+            y, saturated = block.y, family.saturated_loss(block.y)
+            weight = len(y) if block.weights is None else block.weights.sum()
+            if isinstance(family, Multinomial):
+                response = np.bincount(y.astype(np.intp), block.weights, family.n_classes).astype(float)
+            else:
+                response = np.array([block.total(y)])
+            absolute = block.total(np.abs(y)) if family.mean_range[0] < 0 else response[0]
+            return (
+                len(y),
+                weight,
+                response,
+                absolute,
+                0.0 if saturated is None else block.total(saturated),
+                block.offset is not None,
+            )
+
+        *sums, offsets = blocks.reduce(summarise)
+        return Totals(*sums, bool(offsets))
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Coefficients are those of `basis`, one run after another if the family has several predictors."""
+
+    source: Source[Block]  # in the design's own columns
+    family: Family
+    totals: Totals
+    basis: Basis
+    intercept: bool  # whether the design's first column is one
+    precision: np.ndarray | float = FLOAT64_PRECISION  # of each column's values
+
+    @staticmethod
+    def of(
+        source: Source[Block],
+        family: Family,
+        layout: Layout,
+        intercept: bool,
+        precision: np.ndarray | float = FLOAT64_PRECISION,
+    ) -> Likelihood:
+        return Likelihood(source, family, Totals.of(source, family), Basis.plain(layout), intercept, precision)
+
+    @cached_property
+    def blocks(self) -> Source[Block]:
+        """In the working basis."""
+        basis = self.basis
+        if basis.is_plain:
+            return self.source
+        if not len(basis.mixed):
+            return self.source.map(lambda block: block.with_design(basis.working(block.design)))
+        mixed = self.source.transform(lambda blocks: ((block, basis.mixed_columns(block.design)) for block in blocks))
+        return mixed.cache().map(lambda pair: pair[0].with_design(basis.working(pair[0].design, pair[1])))
+
+    @property
+    def width(self) -> int:
+        return len(self.basis.kept) * self.family.n_predictors
+
+    def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
+        loss, score, gram = self.blocks.reduce(partial(_summarise, self.family, self.shaped(coef), curvature))
+        return Point(coef, loss - self.totals.saturated, -score.T.ravel(), gram)
+
+    def shaped(self, coef: np.ndarray) -> np.ndarray:
+        """As `Design.times` wants them."""
+        return coef.reshape(self.family.n_predictors, -1).T if isinstance(self.family, Multinomial) else coef
+
+    def with_family(self, family: Family) -> Likelihood:
+        other = replace(self, family=family)
+        vars(other)["blocks"] = self.blocks
+        return other
+
+    def over(self, source: Source[Block]) -> Likelihood:
+        """The same model on other rows."""
+        return replace(self, source=source, totals=Totals.of(source, self.family))
+
+    def only(self, columns: np.ndarray) -> Likelihood:
+        """The model with just these of the design's columns, as a design of its own."""
+        layout = self.basis.layout.select(columns)
+        source = self.source.map(
+            lambda block: block.with_design(Design(layout, block.design.dense, block.design.sparse))
+        )
+        precision = self.precision[columns] if isinstance(self.precision, np.ndarray) else self.precision
+        intercept = self.intercept and 0 in columns[:1]
+        return Likelihood(source, self.family, self.totals, Basis.plain(layout), intercept, precision)
+
+    @cached_property
+    def sample(self) -> Likelihood | None:
+        """A tenth of the rows, if that is enough to steer by."""
+        if self.totals.n_rows < SAMPLE_STRIDE * max(1500, 25 * self.width):
+            return None
+        sample = self.over(self.source.transform(partial(thin, stride=SAMPLE_STRIDE)).cache())
+        low, high = self.family.mean_range
+        means = sample.totals.response / max(sample.totals.weight, 1e-300)
+        return sample if sample.totals.n_rows and ((means > low) & (means < high)).all() else None
+
+    @cached_property
+    def typical_mean(self) -> float:
+        """A valid mean of the response's own size."""
+        if isinstance(self.family, Multinomial):
+            return 1 / self.family.n_classes
+        totals, link = self.totals, self.family.link
+        mean = float(totals.response[0] / totals.weight)
+        usable = mean != 0 and np.isfinite(link.at(mean))
+        return (
+            mean
+            if usable
+            else next((m for m in (totals.absolute / totals.weight, 0.5) if m and np.isfinite(link.at(m))), 1.0)
+        )
+
+    @cached_property
+    def units(self) -> tuple[float, float]:
+        """The change in the predictor that changes a typical mean by its own size, and `Scale.information`."""
+        family, mean = self.family, np.array([self.typical_mean])
+        size = min(max(abs(mean[0]), self.totals.absolute / self.totals.weight), family.mean_range[1] - mean[0])
+        size = mean[0] if isinstance(family, Multinomial) else size or 1.0
+        slope = abs(family.link.derivative(family.link.link(mean))[0])
+        return size / slope, self.totals.weight * size * size / family.variance(mean)[0]
+
+    @cached_property
+    def magnitudes(self) -> np.ndarray:
+        """Each working column's largest absolute value, or near enough."""
+        if self.sample is not None and self.sample.magnitudes.all():
+            return self.sample.magnitudes
+        return self.blocks.reduce(lambda block: block.design.magnitudes(), np.maximum)
+
+    @cached_property
+    def scale(self) -> Scale:
+        unit, information = self.units
+        reach = self.magnitudes / unit
+        return Scale(
+            reach if len(reach) == self.width else np.tile(reach, self.family.n_predictors),
+            information,
+            self.totals.n_rows,
+        )
+
+    def conditioned(
+        self,
+        limit: float = GROWTH_LIMIT,
+        weights: Callable[[Block], np.ndarray] | None = None,
+        gram: Gram | None = None,
+    ) -> Likelihood:
+        """In a well-conditioned basis, without aliased columns. Other `weights` than the rows' own drop nothing."""
+
+        def gram_of(basis: Basis) -> Gram:
+            return self.source.reduce(
+                lambda block: basis.working(block.design).gram(weights(block) if weights else block.weights)
+            )
+
+        gram = gram or gram_of(self.basis)
+        if weights and not (gram.diagonal() > 0).all():
+            return self
+        self._require_representable(gram.diagonal())
+        basis, _ = find_basis(gram_of, self.basis, gram, 0.0 if weights else self.precision, self.totals.weight, limit)
+        return self if basis is self.basis else replace(self, basis=basis)
+
+    def _require_representable(self, squares: np.ndarray) -> None:
+        if not (odd := ~((squares > 1e-280) & (squares < 1e280))).any():
+            return
+        sizes = self.blocks.reduce(lambda block: block.weighted(block.design.apply(np.abs).times(odd * 1.0)).sum())
+        if sizes != 0:
+            raise DataError("A predictor or weight is too large or too small to square (beyond 1e±140). Rescale it.")
+
+    def require_manageable(self) -> None:
+        absorbed = int(np.count_nonzero(self.basis.layout.absorbed)) if self.basis.layout.n_absorbed else 0
+        free = self.width - absorbed
+        if free > MAX_CURVATURE_WIDTH or free * absorbed > MAX_BORDER_CELLS:
+            limit = min(MAX_CURVATURE_WIDTH, MAX_BORDER_CELLS // max(absorbed, 1))
+            besides = f" besides those of its largest factor ({absorbed:,})" if absorbed else ""
+            raise DataError(
+                f"The model has {free:,} coefficients{besides}; without a penalty the limit is {limit:,}. "
+                "Use fewer terms or levels, or a penalty (alpha=)."
+            )
+
+
+def _summarise(
+    family: Family, coef: np.ndarray, curvature: Curvature, block: Block
+) -> tuple[float, np.ndarray, Gram | None]:
+    loss, score, weight = family.terms(block.y, block.predictor(coef), curvature)
+    gram = None if weight is None else family.gram(block, weight)
+    return block.total(loss), block.design.transposed_times(block.weighted(score)), gram

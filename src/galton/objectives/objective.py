@@ -1,0 +1,59 @@
+"""What a solver sees of a problem."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from galton.families.family import Curvature
+from galton.linalg.gram import Gram
+
+
+@dataclass(slots=True, eq=False)
+class Point:
+    coef: np.ndarray
+    loss: float  # not finite outside the model's domain
+    gradient: np.ndarray
+    curvature: Gram | None = None
+
+
+class Objective(Protocol):
+    def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point: ...
+
+
+@dataclass(slots=True, eq=False)
+class Scale:
+    """The problem's own units, so that no stopping rule depends on those of the response, columns or weights."""
+
+    reach: np.ndarray  # how much a unit of each coefficient can change a mean, as a share of that mean
+    information: float  # twice the loss if every mean were off by its own size
+    n_rows: int
+
+    def size(self, step: np.ndarray) -> float:
+        return float(np.abs(step * self.reach).max(initial=0.0))
+
+    def rounding(self, loss: float) -> float:
+        """Changes in the loss below this mean nothing."""
+        return 1e-13 * (abs(loss) + self.information)
+
+
+@dataclass(frozen=True, eq=False)
+class Ridged:
+    """An objective plus sum(precision * (coef - centre) ** 2) / 2."""
+
+    inner: Objective
+    precision: np.ndarray
+    centre: np.ndarray
+
+    def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
+        return self._shifted(self.inner.at(coef, curvature), self.precision)
+
+    def without_ridge(self, point: Point) -> Point:
+        return self._shifted(point, -self.precision)
+
+    def _shifted(self, point: Point, precision: np.ndarray) -> Point:
+        away = point.coef - self.centre
+        curvature = point.curvature.damped(precision) if point.curvature else None
+        return Point(
+            point.coef, point.loss + precision @ np.square(away) / 2, point.gradient + precision * away, curvature
+        )

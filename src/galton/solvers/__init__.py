@@ -1,0 +1,1 @@
+"""Minimise an objective, and prove that the minimum exists."""

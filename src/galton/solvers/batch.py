@@ -1,0 +1,33 @@
+"""Batch gradient descent. Each function yields the point after every epoch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from galton.objectives.likelihood import Likelihood
+from galton.objectives.objective import Point
+from galton.solvers.scaling import Scaling
+
+
+def textbook_epochs(likelihood: Likelihood, point: Point, step: float) -> Iterator[Point]:
+    while True:
+        yield (point := likelihood.at(point.coef - step * point.gradient))
+
+
+def automatic_epochs(likelihood: Likelihood, point: Point) -> Iterator[Point]:
+    """Steepest descent on scaled columns. Barzilai and Borwein's rule proposes each step, halved until the loss falls."""
+    scaling, scale = Scaling.of(likelihood, centre_sparse=True), likelihood.scale
+    length = likelihood.units[0] ** 2 / scale.information
+    while True:
+        direction = scaling.direction(point.gradient)
+        slope = float(point.gradient @ direction)
+        while not (
+            trial := likelihood.at(point.coef + length * direction)
+        ).loss <= point.loss + 1e-4 * length * slope + scale.rounding(point.loss):
+            length /= 2
+            if not length * scale.size(direction) > 1e-16:
+                return
+        change = trial.gradient - point.gradient
+        bend, change_size = length * float(direction @ change), -float(change @ scaling.direction(change))
+        length = min(bend / change_size, 1e6 * length) if bend > 0 and np.isfinite(change_size) else 2 * length
+        yield (point := trial)

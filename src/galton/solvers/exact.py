@@ -1,0 +1,151 @@
+"""The maximum likelihood estimate, or the reason why there is none."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.families.distributions import Gaussian
+from galton.families.family import Family
+from galton.linalg.block import Block
+from galton.linalg.gram import Cholesky
+from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
+from galton.objectives.likelihood import Likelihood
+from galton.objectives.objective import Point
+from galton.solvers.edge import follow_barrier, rows_on_edge
+from galton.solvers.estimate import Estimate
+from galton.solvers.least_squares import least_squares
+from galton.solvers.newton import Result, newton
+from galton.solvers.separation import Separated, find_separation
+from galton.solvers.start import Guess, fit_sample, null_start, valid_start
+
+FIRST_STEPS = 30  # after these, look for a reason before trying harder
+TRUSTED_GROWTH = 1e5  # beyond it, rounding could pass for convergence
+
+
+def tolerance_for(likelihood: Likelihood) -> float:
+    """The last step is taken too, so coefficients get about twice these digits, and standard errors these."""
+    return 1e-9 if likelihood.totals.n_rows < 15_000 else 1e-6
+
+
+def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray | None = None) -> Estimate:
+    """Raises Separated if there is no maximum. `start` is in the design's own columns."""
+    likelihood.require_manageable()
+    family = likelihood.family
+    if isinstance(family, Gaussian) and family.canonical:
+        return least_squares(likelihood)
+    likelihood, result, has_maximum = _first_attempt(likelihood, information, start)
+    # A step that changes no mean much proves that the maximum exists: under separation some row always moves by about 1.
+    trusted = result.converged and (has_maximum or (result.cholesky and result.cholesky.growth < TRUSTED_GROWTH))
+    if not trusted and not has_maximum and (separation := find_separation(likelihood, result.step)):
+        raise Separated(likelihood, separation)
+    if family.edges and (not result.converged or rows_on_edge(likelihood, result.coef)):
+        result = _towards_edge(likelihood, result)
+        if on_edge := rows_on_edge(likelihood, result.point.coef):
+            return Estimate(
+                likelihood,
+                result.point.coef,
+                result.point.loss,
+                None,
+                result.trace,
+                remarks=(_edge_remark(family, on_edge),),
+            )
+    if not result.converged or (result.cholesky and result.cholesky.growth > 10 * GROWTH_LIMIT):
+        likelihood, result = _persevere(likelihood, result)
+    cholesky = result.cholesky if family.canonical else None
+    if information and cholesky is None:
+        cholesky = expected_information(likelihood, result.coef)
+    return Estimate(likelihood, result.coef, max(result.loss, 0.0), cholesky if information else None, result.trace)
+
+
+def expected_information(likelihood: Likelihood, coef: np.ndarray) -> Cholesky:
+    gram = likelihood.at(coef, "expected").curvature
+    if gram is None or (cholesky := gram.cholesky()) is None:
+        raise _no_convergence(likelihood.family)
+    return cholesky
+
+
+def _first_attempt(
+    likelihood: Likelihood, information: bool, start: np.ndarray | None
+) -> tuple[Likelihood, Result, bool]:
+    """The curvature that Newton needs anyway shows whether the design needs another basis."""
+    guess, first = _begin(likelihood, start)
+    if not _sound(guess, first):
+        likelihood = likelihood.conditioned()
+        guess, first = _begin(likelihood, start)
+    if not np.isfinite(first.loss) or (guess is None and start is None and not _starts_at_null_model(likelihood)):
+        guess, first = None, likelihood.at(valid_start(likelihood), "observed")
+    has_maximum = guess is not None and guess.has_maximum
+    finish = not has_maximum or (information and likelihood.family.canonical)
+    guide = guess.solve if guess else None
+    return (
+        likelihood,
+        newton(likelihood, first, likelihood.scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish),
+        has_maximum,
+    )
+
+
+def _starts_at_null_model(likelihood: Likelihood) -> bool:
+    return likelihood.intercept and 0 in likelihood.basis.kept[:1]
+
+
+def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | None, Point]:
+    if start is not None:
+        return None, likelihood.at(likelihood.basis.to_working(start), "observed")
+    if guess := fit_sample(likelihood):
+        first = likelihood.at(guess.coef, None if guess.full_rank else "observed")
+        if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.scale.information * guess.share:
+            return guess, first  # otherwise rows outside the sample, such as outliers, are far off
+    return None, likelihood.at(null_start(likelihood), "expected")
+
+
+def _sound(guess: Guess | None, first: Point) -> bool:
+    return well_conditioned(first.curvature) if first.curvature else guess is not None and guess.full_rank
+
+
+def _towards_edge(likelihood: Likelihood, stalled: Result) -> Result:
+    coef = follow_barrier(likelihood, valid_start(likelihood))
+    if coef is None:
+        raise _no_convergence(likelihood.family)
+    result = newton(likelihood, coef, likelihood.scale, tolerance_for(likelihood), 15)
+    result.trace[:0] = stalled.trace
+    return result
+
+
+def _persevere(likelihood: Likelihood, result: Result) -> tuple[Likelihood, Result]:
+    """Means of very different sizes can spoil a sound design. Choose the basis again under their weights."""
+    for _ in range(4):
+        coefs = [likelihood.basis.to_original(coef) for coef in (result.coef, *(c for _, c in result.trace if len(c)))]
+        if likelihood.family.n_predictors == 1 and np.isfinite(result.point.loss):
+            likelihood = likelihood.conditioned(weights=partial(_working_weights, likelihood.family, coefs[0]))
+        start, *earlier = map(likelihood.basis.to_working, coefs)
+        trace = [(loss, coef) for (loss, _), coef in zip(result.trace[:-1], earlier, strict=False)]
+        result = newton(likelihood, start, likelihood.scale, tolerance_for(likelihood), 100)
+        result.trace[:0] = trace
+        if result.cholesky and result.cholesky.growth < TRUSTED_GROWTH:
+            return likelihood, result
+    raise _no_convergence(likelihood.family)
+
+
+def _working_weights(family: Family, coef: np.ndarray, block: Block) -> np.ndarray:
+    weights = family.terms(block.y, block.predictor(coef), "expected")[2]
+    assert weights is not None
+    return block.weighted(weights)
+
+
+def _edge_remark(family: Family, n_rows: int) -> str:
+    return (
+        f"The maximum lies on the edge of the {family.link.name} link's domain: {n_rows:,} fitted "
+        f"{'mean is' if n_rows == 1 else 'means are'} exactly {' or '.join(f'{end:g}' for end in family.edges)}. "
+        "Wald standard errors don't hold there, so none are given."
+    )
+
+
+def _no_convergence(family: Family) -> ConvergenceError:
+    return ConvergenceError(
+        f"No finite optimum was found for the {family.name} family with the {family.link.name} link. Some means run "
+        "to the end of what the link can give, as when a whole group's responses lie outside its range. "
+        "Try another link, or a small penalty (alpha=)."
+    )

@@ -1,0 +1,44 @@
+"""Solve Firth's adjusted score equations. The estimate is finite even under separation."""
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.objectives.firth import Firth
+from galton.objectives.likelihood import Likelihood
+from galton.solvers.estimate import Estimate
+from galton.solvers.exact import expected_information, tolerance_for
+from galton.solvers.newton import newton
+from galton.solvers.start import fit_sample, valid_start
+
+
+def reduce_bias(likelihood: Likelihood) -> Estimate:
+    likelihood.require_manageable()
+    likelihood = likelihood.conditioned()
+    guess, tolerance = fit_sample(likelihood), tolerance_for(likelihood) / 10
+    result = newton(
+        Firth(likelihood), guess.coef if guess else valid_start(likelihood), likelihood.scale, tolerance, 3000
+    )
+    coef = result.coef if result.converged else None
+    if coef is not None and not likelihood.family.canonical:
+        coef = _solve_adjusted_score(likelihood, coef, tolerance)
+    if coef is None:
+        raise ConvergenceError(
+            f"Firth's estimate was not found with the {likelihood.family.link.name} link. "
+            "It always exists with the logit link for a binomial model, and the log link for a poisson one."
+        )
+    return Estimate(likelihood, coef, likelihood.at(coef).loss, expected_information(likelihood, coef), result.trace)
+
+
+def _solve_adjusted_score(likelihood: Likelihood, coef: np.ndarray, tolerance: float) -> np.ndarray | None:
+    """Scoring steps from the nearby penalised optimum, shortened whenever one turns back on the last."""
+    adjusted, length, last = Firth(likelihood, unbiased=True), 1.0, np.zeros_like(coef)
+    for _ in range(3000):
+        point = adjusted.at(coef, "expected")
+        if point.curvature is None or (cholesky := point.curvature.cholesky()) is None:
+            return None
+        step = -cholesky.solve(point.gradient)
+        if likelihood.scale.size(step) <= tolerance:
+            return coef + length * step
+        length = length / 2 if last @ point.gradient > 0 else min(1.0, 1.2 * length)
+        coef, last = coef + length * step / max(likelihood.scale.size(step), 1.0), step
+    return None

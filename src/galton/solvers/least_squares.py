@@ -1,0 +1,63 @@
+"""Least squares: one pass, refined when digits are cheap or in doubt."""
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.linalg import precise
+from galton.linalg.block import Block
+from galton.linalg.gram import Cholesky
+from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
+from galton.objectives.likelihood import Likelihood
+from galton.solvers.estimate import Estimate, traced
+from galton.solvers.start import null_start
+
+FEW_CELLS = 20_000  # up to here every digit that the data allows costs well under a millisecond
+
+
+def least_squares(likelihood: Likelihood) -> Estimate:
+    few = likelihood.totals.n_rows * likelihood.width <= FEW_CELLS
+    limit = 20.0 if few else GROWTH_LIMIT
+    point = likelihood.at(null_start(likelihood), "expected")
+    assert point.curvature is not None
+    if not well_conditioned(point.curvature, limit):
+        likelihood = likelihood.conditioned(limit, gram=point.curvature)
+        point = likelihood.at(null_start(likelihood), "expected")
+    cholesky = point.curvature.cholesky() if point.curvature else None
+    if cholesky is None or not np.isfinite(point.loss):
+        raise ConvergenceError("The response is too large to square. Rescale it.")
+    trace = [traced(point.loss, point.coef)]
+    for attempt in range(3):
+        step = -cholesky.solve(point.gradient)
+        working, loss = point.coef + step, max(point.loss + point.gradient @ step / 2, 0.0)
+        if few or (loss >= 1e-4 * point.loss and (attempt or cholesky.growth < 100)):
+            break
+        point = likelihood.at(working)
+    estimate = Estimate(likelihood, working, loss, cholesky)
+    if few:
+        estimate.refined, estimate.loss = _refine(likelihood, cholesky, estimate.coef)
+    estimate.trace = [*trace, traced(estimate.loss, working)]
+    return estimate
+
+
+def _refine(likelihood: Likelihood, cholesky: Cholesky, coef: np.ndarray) -> tuple[np.ndarray, float]:
+    """Iterative refinement on the design's own columns, with residuals and gradient in extra precision."""
+    splits, basis = likelihood.source.map(lambda block: (block, precise.Split(block.design))).cache(), likelihood.basis
+    for _ in range(4):
+        squares, score = splits.reduce(
+            lambda pair, coef=coef: _precise_score(*pair, coef),  # type: ignore[misc]
+            lambda a, b: (a[0] + b[0], precise.add(a[1], b[1])),
+        )
+        working_score = basis.pull_back(score[0] + score[1])
+        step = cholesky.solve(working_score)
+        gain, coef = working_score @ step, coef + basis.to_original(step)
+        if gain <= 1e-16 * squares:
+            break
+    return coef, max(squares - gain, 0.0) / 2
+
+
+def _precise_score(block: Block, split: precise.Split, coef: np.ndarray) -> tuple[float, precise.Pair]:
+    head, tail = split.times(coef)
+    target = (block.y, np.zeros(1)) if block.offset is None else precise.two_sum(block.y, -block.offset)
+    residual = precise.two_sum(*precise.add(target, (-head, -tail)))
+    score = split.transposed_times((block.weighted(residual[0]), block.weighted(residual[1])))
+    return block.total(np.square(residual[0])), score

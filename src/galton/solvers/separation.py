@@ -1,0 +1,171 @@
+"""Find the directions along which the likelihood rises for ever.
+
+Along such a direction every row at the end of the response's range moves towards its outcome or stays put, and every
+other row stays put. Newton's last step is usually one. A linear programme settles the rest, and whatever either of
+them proposes is verified on every row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from galton.errors import SeparationError
+from galton.families.family import Family
+from galton.families.multinomial import Multinomial
+from galton.linalg.basis import Basis
+from galton.linalg.block import Block
+from galton.linalg.design import Csr, Design
+from galton.objectives.likelihood import Likelihood
+
+TIE = 1e-10  # margins within this share of their own terms count as zero
+CLEAR = 1e-8
+MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    family: Family
+    basis: Basis
+    directions: tuple[np.ndarray, ...] = ()  # each separates some of what the earlier ones leave tied
+
+    def separated(self, block: Block) -> np.ndarray:
+        """Rows x rivals, for a block in the design's own columns. Only a multinomial has more than one rival."""
+        design = self.basis.working(block.design)
+        found = np.zeros((len(block), self.family.n_classes if isinstance(self.family, Multinomial) else 1), bool)
+        for direction in self.directions:
+            found |= _margins(self.family, block.y, design, direction) > CLEAR
+        return found
+
+    def rows(self, block: Block) -> np.ndarray:
+        return self.separated(block).any(axis=1)
+
+    def extended(self, direction: np.ndarray) -> Separation:
+        return Separation(self.family, self.basis, (*self.directions, direction))
+
+
+class Separated(SeparationError):
+    """Raised by solvers. The caller knows the terms and levels, and explains it or drops the rows."""
+
+    def __init__(self, likelihood: Likelihood, separation: Separation) -> None:
+        super().__init__("Some outcomes are predicted perfectly, so the likelihood has no maximum.")
+        self.likelihood, self.separation = likelihood, separation
+
+
+def find_separation(likelihood: Likelihood, hint: np.ndarray | None = None) -> Separation | None:
+    """A verified `hint` is returned as it is, though it may leave separated rows for a later look."""
+    found = Separation(likelihood.family, likelihood.basis)
+    if not likelihood.family.escapes or not likelihood.width:
+        return None
+    if hint is not None and np.isfinite(hint).all():
+        direction = _tidy(hint, likelihood.scale.reach)
+        gained, violated = likelihood.source.reduce(partial(_verify, found, direction, 1))
+        if gained and not violated:
+            return found.extended(direction)
+    while (direction := _programme(likelihood, found)) is not None:
+        found = found.extended(direction)
+    return found if found.directions else None
+
+
+def one_sided_columns(likelihood: Likelihood) -> Separation | None:
+    """The common case in one pass: columns, such as a level's, that are nonzero for one outcome only."""
+    family = likelihood.family
+    if not family.escapes or isinstance(family, Multinomial):
+        return None
+
+    def tally(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        pattern = block.design.apply(np.sign)
+        return pattern.transposed_times(_signs(family, block.y)), pattern.squares()
+
+    agreeing, nonzero = likelihood.blocks.reduce(tally)
+    direction = np.where(np.abs(agreeing) == nonzero, np.sign(agreeing), 0.0)
+    return Separation(family, likelihood.basis, (direction,)) if direction.any() else None
+
+
+def _signs(family: Family, y: np.ndarray) -> np.ndarray:
+    """Which way each row's predictor may run off; 0 if it may not."""
+    return sum((sign * (y == end) for end, sign in family.escapes), np.zeros(len(y)))
+
+
+def _margins(family: Family, y: np.ndarray, design: Design, direction: np.ndarray) -> np.ndarray:
+    """Movement towards the outcome, as a share of the terms that make it up."""
+    shaped = direction.reshape(family.n_predictors, -1).T
+    moves, sizes = design.times(shaped), design.apply(np.abs).times(np.abs(shaped))
+    if isinstance(family, Multinomial):
+        moves, sizes, own = np.pad(moves, ((0, 0), (1, 0))), np.pad(sizes, ((0, 0), (1, 0))), y.astype(np.intp)[:, None]
+        moves, sizes = np.take_along_axis(moves, own, 1) - moves, np.take_along_axis(sizes, own, 1) + sizes
+    else:
+        signs = _signs(family, y)[:, None]
+        moves = np.where(signs == 0, -np.abs(moves), signs * moves)
+    return moves / np.maximum(sizes, 1e-300)
+
+
+def _tidy(direction: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    sizes = np.abs(direction) * reach
+    return np.where(sizes > 1e-9 * sizes.max(), direction, 0.0)
+
+
+def _verify(found: Separation, direction: np.ndarray, most: int, block: Block) -> tuple[int, list[Csr]]:
+    """How many more outcomes the direction separates, and some of the constraints that it breaks."""
+    design = found.basis.working(block.design)
+    margins = np.where(found.separated(block), 0.0, _margins(found.family, block.y, design, direction))
+    rows, rivals = np.nonzero(margins < -TIE)
+    if not len(rows):
+        return np.count_nonzero(margins > CLEAR), []
+    worst = np.argsort(margins[rows, rivals])
+    picked = np.unique(np.concatenate([worst[:most], worst[:: len(worst) // most + 1]]))
+    return 0, [_constraints(found.family, block.y[rows[picked]], design[rows[picked]], rivals[picked])]
+
+
+def _constraints(family: Family, y: np.ndarray, design: Design, rivals: np.ndarray) -> Csr:
+    """Rows a such that a separating direction d has a @ d >= 0."""
+    from scipy import sparse
+
+    matrix = design.to_csr()
+    if isinstance(family, Multinomial):
+        sides = ((y == own) * 1.0 - (rivals == own) for own in range(1, family.n_classes))
+        return sparse.hstack([sparse.diags_array(side) @ matrix for side in sides], format="csr")
+    signs = _signs(family, y)
+    return sparse.vstack(
+        [sparse.diags_array(np.where(signs == 0, 1.0, signs)) @ matrix, -matrix[signs == 0]], format="csr"
+    )
+
+
+def _total_margin(found: Separation, block: Block) -> np.ndarray:
+    """The gradient of the summed margins of all that is not yet separated."""
+    family, still = found.family, ~found.separated(block)
+    if isinstance(family, Multinomial):
+        pulls = (family.indicators(block.y) * still.sum(axis=1, keepdims=True) - still)[:, 1:]
+    else:
+        pulls = _signs(family, block.y)[:, None] * still
+    return found.basis.working(block.design).transposed_times(pulls.astype(float)).T.ravel()
+
+
+def _programme(likelihood: Likelihood, found: Separation) -> np.ndarray | None:
+    """Maximise the summed margins in a box, adding constraints only as they are broken."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    reach = np.where(likelihood.scale.reach > 0, likelihood.scale.reach, 1.0)
+    gain = likelihood.source.reduce(partial(_total_margin, found)) / reach
+    most = max(
+        8, min(2 * likelihood.width + 50, 2000) * min(likelihood.totals.n_rows, 32_768) // likelihood.totals.n_rows
+    )
+    rows: Any = sparse.csr_array((0, likelihood.width))
+    options, previous = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}, None
+    for _ in range(MAX_ROUNDS if gain.any() else 0):
+        best = linprog(-gain / np.abs(gain).max(), -rows, np.zeros(rows.shape[0]), bounds=(-1, 1), options=options).x
+        if best is None or np.abs(best).max() < 1e-6 or np.array_equal(best, previous):
+            return None
+        direction, previous = _tidy(best / reach, reach), best
+        gained, broken = likelihood.source.reduce(partial(_verify, found, direction, most))
+        if not broken:
+            return direction if gained else None
+        more = sparse.vstack(broken, format="csr") @ sparse.diags_array(1 / reach)
+        rows = sparse.vstack(
+            [rows, sparse.diags_array(1 / np.maximum(abs(more).sum(axis=1), 1e-300)) @ more], format="csr"
+        )
+    return None

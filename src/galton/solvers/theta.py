@@ -1,0 +1,89 @@
+"""The negative binomial's theta, by maximum likelihood. It is nearly orthogonal to the coefficients, so they alternate."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.families.choice import make_family
+from galton.families.family import Family
+from galton.linalg.block import Block
+from galton.objectives.likelihood import Likelihood
+from galton.solvers.estimate import Estimate
+from galton.solvers.exact import expected_information, maximise, tolerance_for
+from galton.solvers.newton import newton
+
+Histogram = tuple[np.ndarray, np.ndarray]  # distinct counts and their weights, since digamma is slow
+LARGEST_THETA = 1e10
+
+
+def maximise_with_theta(likelihood: Likelihood, information: bool = True) -> Estimate:
+    link, tolerance = likelihood.family.link, tolerance_for(likelihood)
+    poisson = maximise(likelihood.with_family(make_family("poisson", link)))
+    likelihood, coef = poisson.likelihood, poisson.working
+    excess, squares = likelihood.blocks.reduce(partial(_overdispersion, likelihood.family, coef))
+    histogram = likelihood.blocks.reduce(
+        lambda block: _histogram(block.y, block.weighted(np.ones(len(block)))), _merged
+    )
+    theta, cholesky, trace = squares / excess if excess > 0 else np.inf, poisson.information, poisson.trace
+    for _ in range(200):
+        if theta > LARGEST_THETA:
+            remark = "The counts vary no more than a Poisson's, so theta is infinite and this is the Poisson fit."
+            family = make_family("negative_binomial", link)
+            return replace(poisson, likelihood=likelihood.with_family(family), remarks=(*poisson.remarks, remark))
+        likelihood = likelihood.with_family(make_family("negative_binomial", link, theta=theta))
+        guide = cholesky.solve if cholesky and len(trace) > len(poisson.trace) else None
+        result = newton(likelihood, coef, likelihood.scale, tolerance, guide=guide, finish=guide is None)
+        if not result.converged:
+            break
+        coef, cholesky, trace = result.coef, result.cholesky or cholesky, trace + result.trace
+        change = _newton_step(likelihood, coef, histogram, theta)
+        if abs(change) <= max(
+            tolerance, 1e-14 * theta * theta
+        ):  # a huge theta is known only roughly, and barely matters
+            found = expected_information(likelihood, coef) if information else None
+            return Estimate(likelihood, coef, result.loss, found, trace)
+        theta *= np.exp(change)
+    raise ConvergenceError("The negative binomial's theta did not settle. Try the log link, or family='quasipoisson'.")
+
+
+def _overdispersion(family: Family, coef: np.ndarray, block: Block) -> tuple[float, float]:
+    """The first is the likelihood's slope in 1 / theta at the Poisson fit."""
+    mean = family.mean(block.predictor(coef))
+    return block.total(np.square(block.y - mean) - block.y), block.total(mean * mean)
+
+
+def _histogram(counts: np.ndarray, weights: np.ndarray) -> Histogram:
+    distinct, inverse = np.unique(counts, return_inverse=True)
+    return distinct, np.bincount(inverse, weights, len(distinct))
+
+
+def _merged(left: Histogram, right: Histogram) -> Histogram:
+    return _histogram(np.concatenate([left[0], right[0]]), np.concatenate([left[1], right[1]]))
+
+
+def _newton_step(likelihood: Likelihood, coef: np.ndarray, histogram: Histogram, theta: float) -> float:
+    """In log theta."""
+    from scipy.special import digamma, polygamma
+
+    family = likelihood.family
+
+    def summarise(block: Block) -> tuple[float, float]:
+        mean = family.valid_mean(block.predictor(coef))
+        spread = theta + mean
+        short = (mean - block.y) / spread
+        return block.total(short - np.log1p(mean / theta)), block.total((mean / theta - short) / spread)
+
+    score, slope = likelihood.blocks.reduce(summarise)
+    counts, weights = histogram
+    if theta < 1e3:
+        first, second = digamma(counts + theta) - digamma(theta), polygamma(1, counts + theta) - polygamma(1, theta)
+    else:  # the differences above would cancel
+        near, far = 1 / theta, 1 / (theta + counts)
+        gap = counts * near * far
+        first = np.log1p(counts * near) + gap / 2 + gap * (near + far) / 12
+        second = -gap - gap * (near + far) / 2 - gap * (near * near + near * far + far * far) / 6
+    score, slope = score + weights @ first, slope + weights @ second
+    bend = theta * slope + score
+    return float(np.clip(-score / bend, -1.5, 1.5)) if bend < 0 else float(np.sign(score))
