@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# These pin or slow BLAS and imports on some machines. They stay set for tests.
+UNPINNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test bench clean
+
+demo: $(VENV)/with-core
+	mkdir -p demo
+	$(BIN)/galton fit examples/heights.csv "height ~ father + mother + sex" --report demo/heights.html
+	@echo
+	$(BIN)/galton fit examples/o-rings.csv "damaged ~ temperature" --plot demo/o-rings.png --save demo/o-rings.json
+	@echo
+	@echo "Wrote demo/heights.html, demo/o-rings.png and demo/o-rings.json."
+
+test: $(VENV)/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto
+
+bench: $(VENV)/with-bench
+	$(UNPINNED) $(BIN)/python -m benchmarks $(ONLY)
+
+clean:
+	rm -rf $(VENV) demo
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable "$(if $(filter core,$*),.,.[$*])"
+	touch $@

@@ -1,0 +1,3 @@
+from galton.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The calls that users make: thin fronts on the layers below."""

@@ -1,0 +1,177 @@
+"""From training data to a fit: choose the solver, then assemble the model."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from galton.api.fit import Fit
+from galton.api.loading import load_arrays, load_training
+from galton.api.options import Options
+from galton.api.separation import drop_separated, explain
+from galton.api.training import BLOCK_CELLS, Training
+from galton.errors import GaltonError
+from galton.families.distributions import Gaussian
+from galton.inference.diagnostics import pearson_statistic
+from galton.inference.sandwich import bread, clustered, heteroskedastic
+from galton.linalg.covariance import Covariance
+from galton.model.model import Model, Statistics
+from galton.objectives.likelihood import Likelihood
+from galton.solvers.descent import descend
+from galton.solvers.estimate import Estimate
+from galton.solvers.exact import maximise
+from galton.solvers.firth import reduce_bias
+from galton.solvers.null_model import null_deviance
+from galton.solvers.separation import Separated
+from galton.solvers.theta import maximise_with_theta
+from galton.sources.threads import single_threaded_blas
+
+
+def fit(formula: str | None, data: object, **options: Any) -> Fit:
+    """Fit a regression, such as `fit("height ~ father + sex", "heights.csv")`.
+
+    `data` is a path, a glob or list of paths, a pandas, polars, pyarrow or Dask frame, or a dict of columns. With None
+    for the formula, the last column is the response and the rest are predictors. The options are `family`, `link`,
+    `power`, `event`, `weights`, `offset`, `cov`, `cluster`, `firth`, `separation`, `alpha`, `l1_ratio`, `standardize`,
+    `penalty_factor`, `folds`, `fold_group`, `seed`, `solver`, `threads` and `memory`, and those of `read`.
+    """
+    return _fit_from(partial(load_training, formula, data), Options.parse(options))
+
+
+def fit_arrays(X: Any, y: Any, *, intercept: bool = True, names: Sequence[str] | None = None, **options: Any) -> Fit:
+    """Fit a regression of y on the columns of X: NumPy, SciPy sparse or Dask. The intercept is added, first.
+
+    The options are those of `fit`, with arrays for `weights`, `offset` and `cluster`. Rows with a NaN are dropped.
+    """
+    parsed = Options.parse(options)
+    if isinstance(X, np.ndarray) and X.size > BLOCK_CELLS and not (parsed.penalised or parsed.firth):
+        # Looking for NaN would cost a whole pass. The solver's first pass meets any that there are.
+        try:
+            return _fit_from(partial(load_arrays, X, y, intercept, names, check=False), parsed)
+        except GaltonError:
+            if X.dtype.kind == "f" and not isinstance(X, np.ma.MaskedArray) and np.isfinite(X.sum(dtype=float)):
+                raise
+    return _fit_from(partial(load_arrays, X, y, intercept, names), parsed)
+
+
+def _fit_from(load: Callable[[Options, ExitStack], Training], options: Options) -> Fit:
+    with ExitStack() as resources, np.errstate(all="ignore"):
+        result = fit_training(load(options, resources), options)
+        weakref.finalize(result, resources.pop_all().close)
+        return result
+
+
+def fit_training(training: Training, options: Options) -> Fit:
+    likelihood = training.likelihood
+    with single_threaded_blas() if likelihood.totals.n_rows * likelihood.width > 10_000 else nullcontext():
+        if options.penalised:
+            from galton.api.penalised import fit_penalised
+
+            return fit_penalised(training, options)
+        training, estimate, method = _estimate(training, options)
+        return Fit(assemble(training, estimate, options, method), training, estimate)
+
+
+def _estimate(training: Training, options: Options) -> tuple[Training, Estimate, str]:
+    likelihood, information = training.likelihood, options.cov != "none"
+    if options.firth:
+        return training, reduce_bias(likelihood), "Firth's bias reduction"
+    if options.solver is not None:
+        estimate = descend(likelihood, options.solver, information)
+        return training, estimate, options.solver.describe(len(estimate.trace) - 1)
+    solve = partial(
+        maximise_with_theta if likelihood.family.name == "negative_binomial" else maximise, information=information
+    )
+    method = "least squares" if _is_least_squares(likelihood) else "maximum likelihood"
+    if options.separation == "drop":
+        return *drop_separated(training, solve), method
+    try:
+        return training, solve(likelihood), method
+    except Separated as separated:
+        raise explain(training, separated) from None
+
+
+def _is_least_squares(likelihood: Likelihood) -> bool:
+    return isinstance(likelihood.family, Gaussian) and likelihood.family.canonical
+
+
+def assemble(
+    training: Training, estimate: Estimate, options: Options, method: str, rank: int | None = None, alpha: float = 0.0
+) -> Model:
+    """`rank` and `alpha` are for a penalised fit, which has no likelihood-based figures."""
+    likelihood = estimate.likelihood
+    family, totals, rank = likelihood.family, likelihood.totals, likelihood.width if rank is None else rank
+    deviance, df_resid = 2 * float(estimate.loss), totals.n_rows - rank
+    dispersion = 1.0
+    if not family.fixed_dispersion:
+        pearson = deviance if isinstance(family, Gaussian) else pearson_statistic(estimate)
+        dispersion = pearson / df_resid if df_resid > 0 else math.nan
+    loglik = math.nan
+    if not (alpha or options.firth or family.name == "tweedie"):
+        constant = likelihood.source.reduce(family.likelihood_constant)
+        loglik = float(family.loglik(deviance, constant, totals.n_rows, totals.weight))
+    n_parameters = rank + (not family.fixed_dispersion or family.name == "negative_binomial")
+    null = float(null_deviance(likelihood))
+    statistics = Statistics(
+        totals.n_rows,
+        training.n_dropped,
+        df_resid,
+        deviance,
+        null,
+        dispersion,
+        loglik,
+        n_parameters,
+        estimate.converged,
+    )
+    covariance, details = _covariance(training, estimate, options, dispersion)
+    provenance = replace(
+        training.provenance,
+        method=method,
+        firth=bool(options.firth),
+        alpha=alpha,
+        cov=str(options.cov) if covariance else "none",
+        cov_details=details,
+        notes=training.provenance.notes + estimate.remarks,
+    )
+    covariance = covariance and likelihood.basis.covariance(covariance)
+    return Model(
+        training.predictors,
+        training.response,
+        family,
+        estimate.coef,
+        covariance,
+        likelihood.basis.aliases,
+        statistics,
+        provenance,
+    )
+
+
+def _covariance(
+    training: Training, estimate: Estimate, options: Options, dispersion: float
+) -> tuple[Covariance | None, str]:
+    """In the working basis, with its description or the reason why there is none."""
+    if options.penalised:
+        return None, "they don't hold for a penalised fit"
+    if options.cov == "none":
+        return None, 'cov="none" skipped them'
+    if estimate.information is None:
+        return (
+            None,
+            "they don't hold on the edge of the domain" if estimate.converged else "they hold only at the optimum",
+        )
+    if options.cov == "cluster":
+        covariance, counts = clustered(estimate, training.cluster_names)
+        ways = (f"{name} ({count:,} clusters)" for name, count in zip(training.cluster_names, counts, strict=True))
+        return covariance, f"clustered by {' and '.join(ways)}"
+    if options.cov != "classical":
+        return heteroskedastic(estimate, str(options.cov)), f"{options.cov}, robust to unequal variances"
+    if math.isnan(dispersion):
+        return None, "the model leaves no residual degrees of freedom"
+    return bread(estimate).scaled(dispersion), "classical"

@@ -1,0 +1,188 @@
+"""Separation in the user's terms: which levels and terms cause it, and the ways forward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.api.training import Training
+from galton.errors import SeparationError
+from galton.families.multinomial import Multinomial
+from galton.formula.coding import CodedTerm
+from galton.formula.encoding import Encoding
+from galton.formula.syntax import label
+from galton.linalg.block import Block
+from galton.objectives.likelihood import Likelihood
+from galton.present.text import counted, listed
+from galton.solvers.estimate import Estimate
+from galton.solvers.separation import Separated, Separation, find_separation, one_sided_columns
+from galton.tables import Chunk
+
+MOST_WORK_TO_NAME = 5e7  # rows x coefficients x terms, for finding the fewest terms that separate
+MOST_WIDTH_TO_SEARCH = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    n_rows: int
+    levels: list[str]  # cells in which one outcome never occurs
+    terms: list[str]  # that separate rows besides those
+
+    def causes(self) -> str:
+        return "; ".join(
+            [*([listed(self.levels)] if self.levels else []), *([listed(self.terms)] if self.terms else [])]
+        )
+
+
+def examine(training: Training, separations: list[Separation]) -> Findings:
+    def separated(block: Block) -> np.ndarray:
+        return np.logical_or.reduce([separation.separated(block) for separation in separations])
+
+    n_rows = training.likelihood.source.reduce(lambda block: np.count_nonzero(separated(block).any(axis=1)))
+    encoding = training.predictors
+    terms = (
+        [term for term in encoding.terms if term.factors and not term.numbers] if isinstance(encoding, Encoding) else []
+    )
+    if not terms or not isinstance(encoding, Encoding):
+        return Findings(n_rows, [], _separating_terms(training, separations))
+
+    def cells(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
+        rows = encoding.rows(pair[0], pair[1].kept)
+        return [
+            np.ravel_multi_index(
+                [rows.kept(rows.values[v]) for v, _ in term.factors], [len(s) for _, s in term.factors]
+            )
+            for term in terms
+        ]
+
+    def tally(pair: tuple[Chunk, Block]) -> tuple[np.ndarray, ...]:
+        """For each cell: its rows, the sum of their responses, then those separated from each rival."""
+        columns = [np.ones(len(pair[1])), pair[1].y, *separated(pair[1]).T]
+        return tuple(
+            np.array([np.bincount(codes, c, term.n_cells) for c in columns])
+            for codes, term in zip(cells(pair), terms, strict=True)
+        )
+
+    tallies = training.pairs.reduce(tally)
+    binary = not isinstance(training.likelihood.family, Multinomial)
+    pure = [(t[0] > 0) & (t[2:] == t[0]) & (not binary or (t[1] == 0) | (t[1] == t[0])) for t in tallies]
+
+    def unexplained(pair: tuple[Chunk, Block]) -> int:
+        explained = np.logical_or.reduce(
+            [marks.any(axis=0)[codes] for marks, codes in zip(pure, cells(pair), strict=True)]
+        )
+        return np.count_nonzero(separated(pair[1]).any(axis=1) & ~explained)
+
+    levels = [text for found in zip(terms, tallies, pure, strict=True) for text in _describe_cells(training, *found)]
+    return Findings(
+        n_rows, levels, _separating_terms(training, separations) if training.pairs.reduce(unexplained) else []
+    )
+
+
+def _describe_cells(training: Training, term: CodedTerm, tally: np.ndarray, pure: np.ndarray) -> Iterator[str]:
+    response = training.response
+    for rival, cell in zip(*np.nonzero(pure), strict=True):
+        codes = np.unravel_index(cell, [len(levels) for _, levels in term.factors])
+        where = " and ".join(
+            f"{label(v)} = {levels.values[code]}" for (v, levels), code in zip(term.factors, codes, strict=True)
+        )
+        if isinstance(training.likelihood.family, Multinomial):
+            outcome = f"never {response.classes[rival]}"
+        else:
+            outcome = f"always {response.classes[int(tally[1, cell] > 0)] if response.classes else 0}"
+        yield f"{where} ({counted(int(tally[0, cell]), 'row')}, {response.name} {outcome})"
+
+
+def _separating_terms(training: Training, separations: list[Separation]) -> list[str]:
+    """One term that separates alone if there is one, or else a set of which none can be spared."""
+    likelihood, spans = training.likelihood, training.predictors.spans
+    used = np.zeros(likelihood.basis.layout.width, bool)
+    for separation in separations:
+        for direction in separation.directions:
+            used |= separation.basis.to_original(direction).reshape(-1, len(used)).any(axis=0)
+    names = [name for name, span in spans.items() if used[span.start : span.stop].any()]
+    if (
+        len(names) < 2
+        or likelihood.width > MOST_WIDTH_TO_SEARCH
+        or likelihood.totals.n_rows * likelihood.width * len(names) > MOST_WORK_TO_NAME
+    ):
+        return names
+
+    def separate(terms: list[str]) -> bool:
+        columns = np.array(
+            [*[0] * likelihood.intercept, *(column for name in terms for column in spans[name])], np.intp
+        )
+        return bool(terms) and find_separation(likelihood.only(columns).conditioned()) is not None
+
+    if alone := [name for name in names if separate([name])]:
+        return alone
+    for name in reversed(names[:]):
+        if separate([other for other in names if other != name]):
+            names.remove(name)
+    return [" with ".join(names)] if len(names) <= 8 else names
+
+
+def explain(training: Training, separated: Separated, tried_dropping: bool = False) -> SeparationError:
+    likelihood, name = separated.likelihood, training.response.name
+    whole = (
+        find_separation(likelihood)
+        if likelihood.width <= MOST_WIDTH_TO_SEARCH and likelihood.totals.n_rows <= 100_000
+        else None
+    )
+    findings = examine(training, [whole or separated.separation])
+    family, complete = likelihood.family.name, findings.n_rows == likelihood.totals.n_rows
+    extent = "every row" if complete else f"{findings.n_rows:,} of {likelihood.totals.n_rows:,} rows"
+    what = "rules out a class of" if family == "multinomial" else "perfectly predicts"
+    lines = [f"The model {what} {name} in {extent} ({'complete' if complete else 'quasi-complete'} separation)."]
+    lines += [f"Levels responsible: {listed(findings.levels)}."] * bool(findings.levels)
+    lines += [f"Terms responsible: {listed(findings.terms)}."] * bool(findings.terms)
+    lines.append(
+        "A boundary can be drawn with none of these rows on its wrong side. Each time the coefficients grow, it gets "
+        "sharper and the likelihood rises, so no best fit exists: any finite answer would only show where a solver stopped."
+    )
+    ways = {
+        "firth=True (--firth) gives finite, bias-reduced estimates with standard errors": family
+        in ("binomial", "poisson"),
+        "a penalty, such as alpha=0.01 with l1_ratio=0 (--alpha 0.01 --l1-ratio 0), is best for prediction": True,
+        'separation="drop" (--separation drop) leaves those rows out and fits the rest': not complete
+        and not tried_dropping
+        and family != "multinomial",
+        "merging rare levels, or leaving out a term that gives the answer away, removes the cause": True,
+        "solver=galton.GradientDescent() (--solver gd) finds one separating boundary to look at": complete
+        and family == "binomial",
+    }
+    if complete or family == "multinomial":
+        lines.append(
+            f'separation="drop" can\'t help here: {"it would leave no rows" if complete else "these rows still tell the other classes apart"}.'
+        )
+    return SeparationError(
+        "\n".join([*lines, "Ways forward:", *(f"  - {way}" for way, applies in ways.items() if applies)])
+    )
+
+
+def drop_separated(training: Training, solve: Callable[[Likelihood], Estimate]) -> tuple[Training, Estimate]:
+    """The limit that the likelihood approaches: separated rows fitted perfectly, and the rest by maximum likelihood."""
+    remaining, separations = training, list[Separation]()
+    found = one_sided_columns(training.likelihood)
+    while True:
+        if found is not None:
+            separations.append(found)
+            remaining = remaining.keeping(lambda block, found=found: ~found.rows(block))  # type: ignore[misc]
+            if not remaining.likelihood.totals.n_rows or isinstance(training.likelihood.family, Multinomial):
+                raise explain(
+                    training, Separated(training.likelihood.conditioned(), separations[0]), tried_dropping=True
+                )
+        try:
+            estimate = solve(remaining.likelihood)
+            break
+        except Separated as separated:
+            found = separated.separation
+    if separations:
+        findings = examine(training, separations)
+        estimate.remarks += (
+            f"{counted(findings.n_rows, 'perfectly predicted row')} left out, because of {findings.causes()}. "
+            "The fit says nothing about such rows, and predicts NaN for them.",
+        )
+    return remaining, estimate

@@ -1,0 +1,162 @@
+"""The training data as a source of blocks, with all that was learnt on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from galton.api.options import Options
+from galton.errors import DataError, OptionError
+from galton.families.choice import make_family
+from galton.families.family import Family
+from galton.families.links import PROBABILITY_LINKS
+from galton.formula.discovery import Survey, discover
+from galton.formula.encoding import Encoding, Predictors
+from galton.formula.syntax import label
+from galton.formula.terms import Formula
+from galton.linalg.block import Block
+from galton.linalg.design import Layout
+from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
+from galton.model.blocks import BlockMaker
+from galton.model.model import Provenance
+from galton.model.response import Response, describe_response, infer_family
+from galton.objectives.likelihood import Likelihood
+from galton.present.text import listed
+from galton.sources.local import Local, in_memory
+from galton.sources.source import Source
+from galton.tables import Chunk, Level
+
+BLOCK_CELLS = 400_000  # fits in cache, yet dwarfs the cost of the Python that handles it
+PART_ROWS = 65_536
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    predictors: Predictors
+    response: Response
+    likelihood: Likelihood
+    pairs: Source[tuple[Chunk, Block]]  # each block beside the columns that made it, encoded anew on every pass
+    n_dropped: int
+    cluster_names: tuple[str, ...]
+    provenance: Provenance
+
+    def keeping(self, keep: Callable[[Block], np.ndarray]) -> Training:
+        """Without some rows."""
+        source = self.likelihood.source.map(lambda block: block.keep(keep(block))).cache()
+        pairs = self.pairs.map(lambda pair: (pair[0], pair[1].keep(keep(pair[1]))))
+        return replace(self, likelihood=self.likelihood.over(source), pairs=pairs)
+
+
+def block_rows(layout: Layout) -> int:
+    """Few enough to stay in cache, and enough to outweigh the summary that each block makes."""
+    rows = min(
+        max(BLOCK_CELLS // max(layout.n_dense, 1), min(4 * layout.n_dense, 2048) if layout.n_dense <= 2048 else 256),
+        PART_ROWS,
+    )
+    free = min(layout.width - layout.n_absorbed, 10_000)
+    return (
+        max(rows, layout.width * free // 8) if layout.n_sparse and layout.width - layout.n_absorbed <= 10_000 else rows
+    )
+
+
+def part_rows(n_rows: int, n_columns: int) -> int:
+    """Small inputs stay on one thread; others make at least four parts."""
+    return max(n_rows, 1) if n_rows * (n_columns + 8) < BLOCK_CELLS else min(PART_ROWS, -(-n_rows // 4))
+
+
+def choose_family(name: str, kind: str, values: tuple[Level, ...], options: Options) -> tuple[Response, Family]:
+    chosen = options.family or ("binomial" if options.event is not None else infer_family(name, kind, values))
+    response = describe_response(name, kind, values, chosen, options.event)
+    family = make_family(chosen, options.link, options.power, n_classes=max(len(response.classes), 2))
+    if options.family is None and chosen == "gaussian" and family.link in PROBABILITY_LINKS:
+        raise OptionError(f'State the family for the {family.link.name} link: family="binomial" takes proportions.')
+    if options.firth and chosen not in ("binomial", "poisson"):
+        raise OptionError(f"firth is for the binomial and poisson families, not {chosen}.")
+    if chosen == "multinomial" and (options.offset is not None or options.cov in ("HC2", "HC3")):
+        raise OptionError("A multinomial model takes no offset, and has no leverages for HC2 or HC3.")
+    return response, family
+
+
+def checked(likelihood: Likelihood, response: Response) -> Likelihood:
+    """Weights of zero can leave nothing to fit, or one class alone."""
+    family, totals = likelihood.family, likelihood.totals
+    if not totals.n_rows:
+        raise DataError("Every complete row has a weight of zero, so there is nothing to fit.")
+    if not likelihood.basis.layout.width and not totals.has_offset:
+        raise DataError("The model has no terms and no intercept, so there is nothing to fit.")
+    for end in family.attainable_ends:
+        if len(at := np.flatnonzero(totals.response == end * totals.weight)) and len(totals.response) > 1:
+            raise DataError(
+                f"{response.name} is {response.classes[at[0]]!r} only in rows of weight zero. Leave that class out."
+            )
+        if len(at):
+            value = response.classes[int(end)] if response.classes else 0
+            raise DataError(
+                f"{response.name} is {value!r} in every row that counts, so no {family.name} model can be estimated."
+            )
+    if not family.link.built_in:
+        family.link.check(likelihood.typical_mean)
+    return likelihood
+
+
+def table_training(
+    formula: Formula, chunks: Source[Chunk], whole: Chunk | None, provenance: Provenance, options: Options
+) -> Training:
+    """`whole` is the table if it is in memory, where it can be cut again to suit the design."""
+    encoding, survey = discover(formula, chunks, classes=options.family == "multinomial")
+    response, family = choose_family(label(formula.response), survey.response_kind, survey.response, options)
+    if family.name == "multinomial" and formula.offsets:
+        raise OptionError("A multinomial model takes no offset.")
+    if family.name == "multinomial" and len(response.classes) >= max(0.8 * survey.n_complete, 4):
+        raise DataError(
+            f"The response, {response.name}, has {len(response.classes):,} different values, so it looks like a name or an ID."
+        )
+    encoding = replace(encoding, absorb=family.name != "multinomial" and not options.penalised)
+    layout = encoding.layout
+    rows = block_rows(layout)
+    if whole is not None and rows > PART_ROWS and isinstance(chunks, Local):
+        chunks = in_memory(list(whole.split(rows)), chunks.threads)
+    expand = (
+        not layout.n_absorbed
+        and survey.n_rows * layout.n_stored <= BLOCK_CELLS
+        and survey.n_rows * layout.width**2 <= 1e8
+    )
+    maker = BlockMaker(encoding, response, family, survey.clusters, expand)
+    pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
+    source = pairs.map(lambda pair: pair[1]).cache()
+    likelihood = Likelihood.of(
+        source,
+        family,
+        Layout(False, layout.width) if expand else layout,
+        formula.intercept,
+        _precision(encoding, survey),
+    )
+    provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
+    names = tuple(map(label, formula.clusters))
+    return Training(
+        encoding, response, checked(likelihood, response), pairs, survey.n_rows - survey.n_complete, names, provenance
+    )
+
+
+def _pairs(maker: BlockMaker, rows: int, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Block]]:
+    return ((part, maker(part)) for chunk in chunks for part in (chunk.split(rows) if chunk.n_rows > rows else [chunk]))
+
+
+def _precision(encoding: Encoding, survey: Survey) -> np.ndarray | float:
+    if not survey.float32:
+        return FLOAT64_PRECISION
+    precision = np.full(encoding.layout.width, FLOAT64_PRECISION)
+    precision[[encoding.spans[name][0] for name in survey.float32 if name in encoding.spans]] = FLOAT32_PRECISION
+    return precision
+
+
+def _missing_notes(survey: Survey) -> tuple[str, ...]:
+    counts = sorted(((count, name) for name, count in survey.missing.items() if count), key=lambda pair: -pair[0])
+    return (
+        (f"Rows were dropped for missing values in {listed([f'{name} ({count:,})' for count, name in counts])}.",)
+        if counts
+        else ()
+    )

@@ -1,0 +1,66 @@
+"""The command line. Each command has a module with `register` and `run`, and imports what it needs only in `run`."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import galton
+from galton.cli import compare, evaluate, fit, open, path, predict, show
+from galton.cli.output import show_warning, tell
+
+COMMANDS = (fit, predict, show, evaluate, compare, path, open)
+EXAMPLES = """examples:
+  galton fit data.csv                          the last column on all the others
+  galton fit data.csv "y ~ age + sex" --save model.json --plot fit.png
+  galton predict model.json new.csv -o predictions.csv
+
+Each command has its own --help."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="galton",
+        description="Linear, logistic and generalized linear regression, from a file as you saved it.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"galton {galton.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
+    for command in COMMANDS:
+        command.register(commands)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or arguments[0] not in commands.choices:
+        parser.parse_args(arguments)
+        parser.print_help()
+        return 0
+    # Intermixed, so that a formula may follow a flag.
+    return _run(commands.choices[arguments[0]].parse_intermixed_args(arguments[1:]))
+
+
+def _run(parsed: argparse.Namespace) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console that lacks a character still gets the result
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", galton.GaltonNote)
+            warnings.showwarning = show_warning
+            parsed.run(parsed)
+            sys.stdout.flush()
+    except galton.GaltonError as error:
+        for guess in getattr(error, "__notes__", ()):
+            tell("note", guess)
+        tell("error", str(error))
+        return 1
+    except MemoryError:
+        tell("error", "Out of memory. Give a budget, such as --memory 1GB, to stream the data from disk.")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

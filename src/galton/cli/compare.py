@@ -1,0 +1,7 @@
+"""galton compare"""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""galton evaluate"""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

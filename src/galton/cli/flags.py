@@ -1,0 +1,143 @@
+"""Flags that several commands share. Each has the name of the option that it sets."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from galton.errors import OptionError
+
+READING = ("encoding", "separator", "decimal", "header", "skip", "date_order", "dash", "sheet")
+MODEL = ("family", "link", "power", "event", "weights", "offset", "threads", "memory")
+INFERENCE = ("cov", "cluster", "firth", "separation")
+PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
+
+
+def add_command(
+    commands: Any, name: str, run: Callable[[argparse.Namespace], None], summary: str, examples: str
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=summary[0].upper() + summary[1:] + ".",
+        epilog="examples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().splitlines()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def given(parsed: argparse.Namespace, *groups: tuple[str, ...]) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for group in groups for name in group if (value := getattr(parsed, name)) is not None}
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", help="a text table, workbook or Parquet file; a quoted glob; or - for standard input"
+    )
+    parser.add_argument(
+        "formula", metavar="FORMULA", nargs="?", help='such as "y ~ x + group"; by default the last column on the rest'
+    )
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the file (each is guessed unless given)").add_argument
+    add("--encoding", metavar="NAME", help="such as utf-8, gbk or cp1252")
+    add("--separator", metavar="CHAR", help="a character, or comma, semicolon, tab, bar, space or spaces")
+    add("--decimal", metavar="CHAR", help="the decimal mark, . or ,")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
+    add("--skip", type=int, metavar="N", help="lines above the table")
+    add("--date-order", choices=("dmy", "mdy"), help="how to read 05/01/2024")
+    add("--dash", choices=("zero", "missing"), help="what a lone - means among numbers")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by number from 1")
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add(
+        "--family",
+        metavar="NAME",
+        help="gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie, negative_binomial, quasibinomial, "
+        "quasipoisson or multinomial; by default inferred from the response",
+    )
+    add(
+        "--link",
+        metavar="NAME",
+        help="identity, log, logit, probit, cloglog, cauchit, inverse, inverse_squared or sqrt",
+    )
+    add("--power", type=float, metavar="P", help="the tweedie variance power (1.5)")
+    add("--event", metavar="VALUE", help="the response value that is modelled as 1")
+    add("--weights", metavar="COLUMN", help="a column or expression")
+    add("--offset", metavar="COLUMN", help='a column or expression, such as "log(years)"')
+    add_resources(parser)
+
+
+def add_resources(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("resources").add_argument
+    add("--threads", type=int, metavar="N", help="by default every core that the process may use")
+    add("--memory", metavar="SIZE", help="a budget such as 1GB; larger data is streamed from disk")
+
+
+def add_inference(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("standard errors and separation").add_argument
+    add("--cov", metavar="KIND", help="classical, HC0, HC1, HC2, HC3, cluster or none")
+    add("--cluster", metavar="COLUMN", action="append", help="cluster by this column; give it twice for two ways")
+    add("--firth", action="store_true", default=None, help="Firth's bias reduction, finite even under separation")
+    add("--separation", choices=("error", "drop"), help="what to do with perfectly predicted rows (error)")
+
+
+def add_penalty(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("penalties").add_argument
+    add("--alpha", type=_alpha, metavar="A", help="the strength, or cv or cv-1se to choose it by cross-validation")
+    add(
+        "--l1-ratio",
+        type=float,
+        metavar="R",
+        help="1 is the lasso (the default), 0 is ridge, between is the elastic net",
+    )
+    add("--standardize", action=argparse.BooleanOptionalAction, help="penalise on the standardised scale (yes)")
+    add("--penalty-factor", action=_Factors, metavar="TERM=F", help="scale a term's penalty; 0 frees it. Repeatable")
+    add("--folds", type=int, metavar="K", help="for cross-validation (10)")
+    add("--fold-group", metavar="COLUMN", help="keep rows that share this value in one fold")
+    add("--seed", type=int, metavar="N", help="for the folds, and for SGD's shuffling (0)")
+
+
+def _alpha(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+class _Factors(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, text: Any, flag: str | None = None
+    ) -> None:
+        term, _, factor = text.rpartition("=")
+        if not term or isinstance(value := _alpha(factor), str):
+            parser.error(f"{flag} takes TERM=NUMBER, such as age=0; got {text!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or {}) | {term: value})
+
+
+def add_solver(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("gradient solvers (by default the fit is exact)").add_argument
+    add("--solver", choices=("gd", "sgd"), help="batch or stochastic gradient descent")
+    add("--step", type=float, metavar="S", help="the textbook's step, on raw columns; by default chosen automatically")
+    add("--epochs", type=int, metavar="N", help="by default until it converges or stops improving")
+    add("--start", type=float, metavar="W", help="where every coefficient begins (0)")
+    add("--schedule", choices=("decay", "constant", "textbook"), help="how SGD's step shrinks (decay)")
+    add("--no-shuffle", dest="shuffle", action="store_false", default=None, help="SGD visits rows in the file's order")
+
+
+def chosen_solver(parsed: argparse.Namespace) -> Any:
+    from galton.solvers.recipes import SGD, GradientDescent
+
+    settings, stochastic = given(parsed, ("step", "epochs", "start")), given(parsed, ("schedule", "shuffle"))
+    if parsed.solver == "sgd":
+        return SGD(**settings, **stochastic, **given(parsed, ("seed",)))
+    if stochastic:
+        raise OptionError("--schedule and --no-shuffle are for --solver sgd.")
+    if settings and parsed.solver is None:
+        raise OptionError(f"--{next(iter(settings))} is for the gradient solvers. Add --solver gd or --solver sgd.")
+    return GradientDescent(**settings) if parsed.solver else None

@@ -1,0 +1,7 @@
+"""galton open"""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""galton path"""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

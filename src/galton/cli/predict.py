@@ -1,0 +1,38 @@
+"""galton predict"""
+
+import argparse
+from typing import Any
+
+import galton
+from galton.cli import flags
+from galton.cli.output import require_separate
+
+EXAMPLES = """
+    galton predict model.json new.csv
+    galton predict model.json new.xlsx -o predictions.csv --interval confidence
+"""
+
+
+def register(commands: Any) -> None:
+    parser = flags.add_command(commands, "predict", run, "add a model's predictions to the rows of a file", EXAMPLES)
+    parser.usage = "galton predict MODEL FILE [-o OUT.csv] [options]"
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file written by galton fit --save")
+    add("file", metavar="FILE", help="the rows to predict; - for standard input")
+    add("-o", "--output", metavar="OUT.csv", help="CSV, or Parquet by its suffix; by default CSV on standard output")
+    add("--scale", choices=("response", "link"), default="response", help="the mean, or the linear predictor")
+    add("--interval", choices=("confidence", "prediction"), help="add lower and upper limits")
+    add("--level", type=float, default=0.95, help="of the interval (0.95)")
+    add("--threshold", type=float, default=0.5, help="the class is the event above this probability (0.5)")
+    add("--unseen", choices=("error", "nan"), default="error", help="for a level that training never saw (error)")
+    flags.add_reading(parser)
+
+
+def run(parsed: argparse.Namespace) -> None:
+    from galton.api.annotating import annotated
+    from galton.tables import ReadOptions, write_table
+
+    require_separate([parsed.model, parsed.file], [parsed.output])
+    settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen"))
+    reading = ReadOptions(**flags.given(parsed, flags.READING))
+    write_table(annotated(galton.load(parsed.model).model, parsed.file, reading, **settings), parsed.output)

@@ -1,0 +1,77 @@
+"""Type II tests: each term after all the others, leaving out the terms that contain it."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import numpy as np
+
+from galton.formula.encoding import Predictors
+from galton.inference.tails import joint_test
+from galton.linalg.covariance import Covariance
+from galton.solvers.estimate import Estimate
+from galton.solvers.exact import maximise
+
+# The cost of leaving out some of the design's columns: a rise in a chi-squared statistic, and the rank lost.
+Cost = Callable[[tuple[int, ...]], tuple[float, int]]
+
+
+def type_two(predictors: Predictors, cost: Cost, df_resid: float) -> dict[str, list]:
+    cost, spans, rows = cache(cost), predictors.spans, []
+    variables = {term.name: set(term.variables) for term in predictors.encoding.terms}
+    interactions = {name: held for name, held in variables.items() if len(held) > 1}
+    for name, span in spans.items():
+        relatives = [
+            column for other, held in interactions.items() if variables[name] < held for column in spans[other]
+        ]
+        (before, lost_before), (after, lost) = cost(tuple(sorted(relatives))), cost(tuple(sorted([*relatives, *span])))
+        rows.append((name, lost - lost_before, *joint_test(max(after - before, 0.0), lost - lost_before, df_resid)))
+    return {key: [row[at] for row in rows] for at, key in enumerate(("term", "df", "statistic", "p_value"))}
+
+
+def refitting(estimate: Estimate, dispersion: float) -> Cost:
+    """Leaving a term out may free a column that it aliased, so each model finds its own rank."""
+    likelihood = estimate.likelihood
+
+    def cost(columns: tuple[int, ...]) -> tuple[float, int]:
+        if not columns:
+            return 0.0, 0
+        reduced = maximise(likelihood.only(np.setdiff1d(np.arange(likelihood.basis.layout.width), columns)), False)
+        return 2 * (reduced.loss - estimate.loss) / np.float64(dispersion), likelihood.width - reduced.likelihood.width
+
+    return cost
+
+
+def constraining(estimate: Estimate, rise: Callable[[list[int]], float]) -> Cost:
+    """`rise` is given coefficients: the columns that aren't aliased, for each linear predictor."""
+    basis, n_predictors = estimate.likelihood.basis, estimate.likelihood.family.n_predictors
+
+    def cost(columns: tuple[int, ...]) -> tuple[float, int]:
+        kept = np.intersect1d(columns, basis.kept).astype(int)
+        coefficients = np.add.outer(np.arange(n_predictors) * basis.layout.width, kept).ravel().tolist()
+        return rise(coefficients) if coefficients else 0.0, len(coefficients)
+
+    return cost
+
+
+def wald(
+    coef: np.ndarray, covariance: Covariance, combinations: np.ndarray, targets: np.ndarray | float = 0.0
+) -> float:
+    """NaN if the covariance doesn't determine them all, as with fewer clusters than combinations."""
+    variance = covariance.of_combinations(combinations)
+    with np.errstate(all="ignore"):
+        se = np.sqrt(variance.diagonal())
+        correlation, distance = variance / np.outer(se, se), (combinations @ coef - targets) / se
+    if not np.isfinite(correlation).all() or np.linalg.eigvalsh(correlation)[0] < 1e-13:
+        return np.nan
+    return float(distance @ np.linalg.solve(correlation, distance))
+
+
+def wald_for_zeros(coef: np.ndarray, covariance: Covariance, coefficients: list[int]) -> float:
+    picks = np.zeros((len(coefficients), len(coef)))
+    picks[range(len(coefficients)), coefficients] = 1.0
+    return wald(coef, covariance, picks)
+
+
+def spans_without(spans: Mapping[str, range], aliased: set[int]) -> dict[str, list[int]]:
+    kept = {name: [column for column in span if column not in aliased] for name, span in spans.items()}
+    return {name: columns for name, columns in kept.items() if columns}

@@ -1,0 +1,30 @@
+"""Tail areas and critical values. Infinite degrees of freedom mean a known dispersion."""
+
+import numpy as np
+
+from galton.errors import OptionError
+
+
+def two_sided(statistic: np.ndarray, df: float) -> np.ndarray:
+    from scipy.special import ndtr, stdtr
+
+    return 2 * (ndtr(-np.abs(statistic)) if df == np.inf else stdtr(df, -np.abs(statistic)))
+
+
+def critical_value(level: float, df: float = np.inf) -> float:
+    from scipy.special import ndtri, stdtrit
+
+    if not isinstance(level, float) or not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return float(-(ndtri((1 - level) / 2) if df == np.inf else stdtrit(df, (1 - level) / 2)))
+
+
+def joint_test(chi_squared: float, df: int, df_resid: float) -> tuple[float, float]:
+    """The statistic and its p-value: chi-squared, or F when the dispersion was estimated."""
+    from scipy.special import chdtrc, fdtrc
+
+    if not df:
+        return np.nan, np.nan
+    if df_resid == np.inf:
+        return chi_squared, float(chdtrc(df, chi_squared))
+    return chi_squared / df, float(fdtrc(df, df_resid, chi_squared / df))

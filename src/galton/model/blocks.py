@@ -1,0 +1,85 @@
+"""A chunk of a table as a block: its complete rows of positive weight, with the response checked and coded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.families.family import Family
+from galton.formula.discovery import counts_of
+from galton.formula.encoding import Encoding, Rows, complete_rows, require_finite
+from galton.formula.functions import evaluate, evaluate_numbers
+from galton.formula.levels import Levels, as_labels, plain_level
+from galton.formula.syntax import Node, label
+from galton.linalg.block import Block
+from galton.model.response import Response, outside_range, range_error
+from galton.tables.columns import Chunk, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class BlockMaker:
+    encoding: Encoding
+    response: Response
+    family: Family
+    clusters: Sequence[Levels] = ()
+    expand: bool = False
+    refuse_unseen: bool | None = None  # on new data; training has no unseen levels
+
+    def __call__(self, chunk: Chunk) -> Block:
+        """Call this under np.errstate. A row is complete if none of the chunk's columns is missing."""
+        formula, transforms = self.encoding.formula, self.encoding.transforms
+        usable = complete_rows(chunk, (name for name in chunk.columns if name not in self.encoding.inputs))
+        repeats = None if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
+        rows = self.encoding.rows(chunk, usable if repeats is None else usable & (repeats != 0))
+        if self.refuse_unseen is not None:
+            rows.exclude_unseen(self.refuse_unseen)
+        if formula.weights is not None and repeats is not None:
+            _require_amount(repeats, formula.weights, rows, "A weight")
+        y, trials = self._counts(rows) if counts_of(formula.response) else (self._response(rows), None)
+        weights = trials if repeats is None else repeats if trials is None else repeats * trials
+        keys = [
+            levels.codes(as_labels(evaluate(node, chunk, transforms)))
+            for node, levels in zip(formula.clusters, self.clusters, strict=False)
+        ]
+        for key in keys:
+            rows.complete &= key >= 0
+        return Block(
+            rows.design(self.expand),
+            np.array(rows.kept(y)),  # copies, since the user's arrays may change later
+            None if weights is None else np.array(rows.kept(weights)),
+            rows.offset,
+            rows.kept(np.column_stack(keys)) if keys else None,
+            None if trials is None or repeats is None else np.array(rows.kept(repeats)),
+            None if rows.complete.all() else rows.complete,
+        )
+
+    def _response(self, rows: Rows) -> np.ndarray:
+        node, chunk = self.encoding.formula.response, rows.chunk
+        values = evaluate(node, chunk, self.encoding.transforms)
+        if isinstance(values, Labels):
+            rows.complete &= ~values.missing
+        else:
+            require_finite(values, rows.complete, node, chunk)
+        y = self.response.coded(values)
+        if (bad := rows.complete & outside_range(self.family, y)).any():
+            row = int(bad.argmax())
+            value = values.levels[values.codes[row]] if isinstance(values, Labels) else float(values[row])
+            raise range_error(self.response, self.family, plain_level(value), chunk.locate(row))
+        return y
+
+    def _counts(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        nodes = counts_of(self.encoding.formula.response)
+        successes, failures = (evaluate_numbers(node, rows.chunk, self.encoding.transforms) for node in nodes)
+        for counts, node in zip((successes, failures), nodes, strict=True):
+            _require_amount(counts, node, rows, "A count")
+        trials = successes + failures
+        rows.complete &= trials > 0
+        return successes / trials, trials
+
+
+def _require_amount(values: np.ndarray, node: Node, rows: Rows, what: str) -> None:
+    require_finite(values, rows.complete, node, rows.chunk)
+    if (negative := rows.complete & (values < 0)).any():
+        row = int(negative.argmax())
+        raise DataError(f"{label(node)} is {values[row]:g} in {rows.chunk.locate(row)}. {what} can't be negative.")

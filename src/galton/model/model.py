@@ -1,0 +1,143 @@
+"""The fitted model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.families.family import Family
+from galton.families.multinomial import Multinomial
+from galton.formula.encoding import Predictors
+from galton.inference.tails import critical_value, two_sided
+from galton.linalg.basis import Alias
+from galton.linalg.covariance import Covariance
+from galton.model.response import Response
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """NaN where a fit has no such figure."""
+
+    n_obs: int
+    n_dropped: int  # incomplete rows
+    df_resid: int
+    deviance: float
+    null_deviance: float
+    dispersion: float
+    loglik: float
+    n_parameters: int  # as AIC counts them, with the dispersion or theta
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How the model came about."""
+
+    data: str = ""  # the file's name
+    columns: tuple[str, ...] = ()  # all of the table's, in order, for matching a file without a header
+    has_header: bool = True
+    family_inferred: bool = False
+    method: str = "maximum likelihood"
+    firth: bool = False
+    alpha: float = 0.0
+    cov: str = "classical"
+    cov_details: str = ""
+    notes: tuple[str, ...] = ()  # on the fit: what was dropped, and what to be careful of
+    reading_notes: tuple[str, ...] = ()  # on the file
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    predictors: Predictors
+    response: Response
+    family: Family
+    coef: np.ndarray  # zero for an aliased column; a multinomial's run class by class
+    covariance: Covariance | None
+    aliases: tuple[Alias, ...]
+    statistics: Statistics
+    provenance: Provenance
+
+    @cached_property
+    def names(self) -> list[str]:
+        if not isinstance(self.family, Multinomial):
+            return self.predictors.names
+        classes = self.response.classes[-self.family.n_predictors :]
+        return [f"{label}:{name}" for label in classes for name in self.predictors.names]
+
+    @property
+    def shaped_coef(self) -> np.ndarray:
+        """As `Design.times` wants them."""
+        return self.coef.reshape(self.family.n_predictors, -1).T if isinstance(self.family, Multinomial) else self.coef
+
+    @cached_property
+    def aliased(self) -> np.ndarray:
+        mask = np.zeros((self.family.n_predictors, len(self.coef) // self.family.n_predictors), bool)
+        mask[:, [alias.column for alias in self.aliases]] = True
+        return mask.ravel()
+
+    @property
+    def estimates(self) -> np.ndarray:
+        return np.where(self.aliased, np.nan, self.coef) if self.aliases else self.coef
+
+    @cached_property
+    def se(self) -> np.ndarray:
+        if self.covariance is None:
+            return np.full(len(self.coef), np.nan)
+        variances = self.covariance.variances()
+        if self.aliases or self.covariance.signs is not None or self.covariance.extra is not None:
+            variances = np.where(self.aliased | (variances < 0), np.nan, variances)
+        return np.sqrt(variances)
+
+    @property
+    def statistic(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.estimates / self.se
+
+    @property
+    def p_value(self) -> np.ndarray:
+        return self.se if self.covariance is None else two_sided(self.statistic, self.test_df)
+
+    @property
+    def test_df(self) -> float:
+        """Of the t distribution behind tests and intervals; infinite for the normal."""
+        return math.inf if self.family.fixed_dispersion else self.statistics.df_resid
+
+    def wald_limits(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        margin = critical_value(level, self.test_df) * self.se
+        return self.estimates - margin, self.estimates + margin
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.statistics.loglik + 2 * self.statistics.n_parameters
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.statistics.loglik + math.log(self.statistics.n_obs) * self.statistics.n_parameters
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the null deviance that the model explains: for least squares, the usual R²."""
+        null = self.statistics.null_deviance
+        return 1 - self.statistics.deviance / null if null > 0 else math.nan
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.family.name == "gaussian" and self.family.canonical
+
+    def require_covariance(self, purpose: str) -> Covariance:
+        if self.covariance is None:
+            raise DataError(f"{purpose} needs standard errors, and this fit has none: {self.provenance.cov_details}.")
+        return self.covariance
+
+    def determined(self, combinations: np.ndarray) -> np.ndarray:
+        """Which rows' combinations of coefficients are the same whichever aliased column is dropped."""
+        runs = combinations.reshape(len(combinations), self.family.n_predictors, -1)
+        determined = np.ones(len(combinations), bool)
+        for alias in self.aliases:
+            terms = runs[:, :, alias.columns] * alias.weights
+            determined &= (np.abs(terms.sum(axis=2)) <= 1e-6 * np.abs(terms).sum(axis=2) + 1e-12).all(axis=1)
+        return determined

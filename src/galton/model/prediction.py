@@ -1,0 +1,181 @@
+"""Predict from a model: read new data as the model knows its columns, and say where no value is determined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galton.errors import DataError, OptionError, note
+from galton.families.multinomial import Multinomial
+from galton.formula.encoding import Encoding, InputKind
+from galton.formula.syntax import Name, column_names
+from galton.formula.terms import match_column
+from galton.inference.tails import critical_value
+from galton.linalg.basis import breaks_alias
+from galton.linalg.design import Design
+from galton.model.model import Model
+from galton.tables import Chunk, Numbers, ReadOptions, Role, Table, open_table
+
+ROLES: dict[InputKind, Role] = {
+    "number": "number",
+    "boolean": "number",
+    "date": "date",
+    "text": "text",
+    "label": "label",
+}
+
+Outcome = Callable[[Design, np.ndarray], np.ndarray]  # from complete rows and their linear predictor
+
+
+@dataclass(slots=True)
+class Gaps:
+    """Counts of rows that call for a note."""
+
+    unseen: int = 0
+    undetermined: int = 0
+    outside_bins: int = 0
+    outside_range: int = 0
+    not_finite: bool = False  # some linear predictor, which the caller should look into
+
+    def __iadd__(self, other: Gaps) -> Gaps:
+        for name in self.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        return self
+
+    def report(self) -> None:
+        for count, message in (
+            (self.unseen, "got NaN for holding a level that the model never saw."),
+            (self.undetermined, "got NaN: the training data never determined them (an empty cell, a level that was left out, or values that break an alias)."),
+            (self.outside_bins, "got NaN for lying outside the breaks of cut()."),
+            (self.outside_range, "got a mean outside the family's range, which this link allows beyond the training data."),
+        ):  # fmt: skip
+            if count:
+                note(f"{count:,} {'row' if count == 1 else 'rows'} {message}")
+
+
+def open_for(
+    model: Model, data: object, reading: ReadOptions, extra: dict[str, Role] | None = None
+) -> tuple[Table, dict[str, Role]]:
+    """The table under the model's names for its columns, and the roles to read it with."""
+    encoding = model.predictors.encoding
+    roles = (extra or {}) | {name: ROLES[kind] for name, kind in encoding.inputs.items()}
+    trained = model.provenance.columns or (*encoding.inputs, "y")
+    predictors = tuple(name for name in trained if Name(name) != encoding.formula.response)
+    table = open_table(data, reading, roles if model.provenance.has_header else predictors)
+    if not table.has_header:
+        names = next((names for names in (trained, predictors) if len(names) == len(table.names)), None)
+        if names is None:
+            raise DataError(
+                f"{table.name or 'The data'} has no header and {len(table.names)} columns, but the model was trained on "
+                f"{len(predictors)} besides its response. Without a header, columns are matched by position."
+            )
+        table = table.renamed(names)
+    return _with_columns(table, encoding, roles), roles
+
+
+def _with_columns(table: Table, encoding: Encoding, roles: dict[str, Role]) -> Table:
+    present, renames = set(table.names), {}
+    for name in (name for name in roles if name not in present):
+        if len(matches := match_column(name, present.difference(roles))) != 1:
+            in_offset = any(name in column_names(offset) for offset in encoding.formula.offsets)
+            raise DataError(
+                f"{table.name or 'The data'} has no column {name!r}, which the model needs"
+                f"{' for its offset' * in_offset}. It has {', '.join(map(repr, table.names[:12]))}."
+            )
+        renames[matches[0]] = name
+    return table.renamed(renames.get(name, name) for name in table.names) if renames else table
+
+
+def predict_chunk(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> tuple[np.ndarray, Gaps]:
+    """Call this under np.errstate."""
+    encoding = model.predictors.encoding
+    for name, kind in encoding.inputs.items():
+        if kind != "date" and isinstance(column := chunk.columns[name], Numbers) and column.kind == "date":
+            raise DataError(f"{name} holds dates here, but the model knows it as a plain number.")
+    rows = encoding.rows(chunk)
+    n_unseen = np.count_nonzero(rows.exclude_unseen(refuse=unseen == "error"))
+    values, gaps = predict_design(
+        model, outcome, rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000), rows.offset
+    )
+    whole = values
+    if len(values) < chunk.n_rows:
+        whole = np.full((chunk.n_rows, *values.shape[1:]), np.nan)
+        whole[rows.complete] = values
+    return whole, replace(gaps, unseen=n_unseen, outside_bins=rows.n_outside_bins)
+
+
+def predict_design(
+    model: Model, outcome: Outcome, design: Design, offset: np.ndarray | None
+) -> tuple[np.ndarray, Gaps]:
+    eta, gaps, family = design.times(model.shaped_coef), Gaps(), model.family
+    if offset is not None:
+        eta += offset
+    gaps.not_finite = not np.isfinite(eta.sum())
+    if model.aliases:
+        undetermined = breaks_alias(design, model.aliases)
+        eta[undetermined], gaps.undetermined = np.nan, np.count_nonzero(undetermined)
+    if family.link.name not in ("logit", "probit", "cloglog", "cauchit") and family.name != "gaussian":
+        mean, (low, high) = family.mean(eta), family.mean_range
+        gaps.outside_range = np.count_nonzero((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
+    return outcome(design, eta), gaps
+
+
+def means(model: Model, scale: str) -> Outcome:
+    if scale not in ("response", "link"):
+        raise OptionError(f'scale must be "response" or "link"; got {scale!r}.')
+    if scale == "response":
+        return lambda _, eta: model.family.mean(eta)
+    reference = len(model.response.classes) - model.family.n_predictors if isinstance(model.family, Multinomial) else 0
+    return lambda _, eta: np.pad(eta, ((0, 0), (1, 0))) if reference else eta
+
+
+def intervals(model: Model, level: float, kind: str) -> Outcome:
+    """Rows x (prediction, lower, upper). Confidence limits are made on the link scale."""
+    if kind not in ("confidence", "prediction"):
+        raise OptionError(f'kind must be "confidence" or "prediction"; got {kind!r}.')
+    if kind == "prediction" and model.family.name != "gaussian":
+        raise DataError(
+            f"Prediction intervals are for the gaussian family, not {model.family.name}. Use kind='confidence'."
+        )
+    covariance, family = model.require_covariance("An interval"), model.family
+    critical = critical_value(level, model.test_df)
+
+    def limits(design: Design, eta: np.ndarray) -> np.ndarray:
+        if isinstance(family, Multinomial):
+            return _class_limits(model, design, eta, critical)
+        mean, variance = family.mean(eta), covariance.of_rows(design)
+        if kind == "prediction":
+            margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
+            return np.column_stack([mean, mean - margin, mean + margin])
+        ends = eta[:, None] + critical * np.sqrt(variance)[:, None] * [-1.0, 1.0]
+        if family.link.positive or family.link.name == "inverse":  # a limit may not cross the link's pole or fold
+            ends = np.where(ends * eta[:, None] < 0, np.copysign(0.0, eta)[:, None], ends)
+        return np.column_stack([mean, np.sort(family.mean(ends).clip(*family.mean_range), axis=1)])
+
+    return limits
+
+
+def _class_limits(model: Model, design: Design, eta: np.ndarray, critical: float) -> np.ndarray:
+    """Rows x classes x 3, by the delta method on each class's log odds against all the rest."""
+    assert model.covariance is not None
+    mean, n_predictors = model.family.mean(eta), model.family.n_predictors
+    rooted = np.stack([design.times(run) for run in np.split(model.covariance.root, n_predictors)], axis=1)
+    rooted = np.pad(rooted, ((0, 0), (1, 0), (0, 0)))
+    slopes = (rooted - np.einsum("nk,nkq->nq", mean, rooted)[:, None]) / (1 - mean)[:, :, None]
+    signs = 1.0 if model.covariance.signs is None else model.covariance.signs
+    spread = critical * np.sqrt((slopes * slopes * signs).sum(axis=2))
+    ends = model.family.link.link(mean)[:, :, None] + spread[:, :, None] * [-1.0, 1.0]
+    return np.concatenate([mean[:, :, None], model.family.link.inverse(ends)], axis=2)
+
+
+def class_codes(model: Model, probabilities: np.ndarray, threshold: float) -> np.ndarray:
+    """Indices into the response's classes; -1 where there is no prediction."""
+    if not model.response.classes:
+        raise DataError(f"classify is for binomial and multinomial models, not a {model.family.name} one. Use predict.")
+    if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+        raise OptionError(f"threshold must lie between 0 and 1; got {threshold!r}.")
+    if probabilities.ndim == 2:
+        return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
+    return np.where(np.isnan(probabilities), -1, probabilities > threshold)

@@ -1,0 +1,127 @@
+"""What the response means: which family it suggests, which value is the event, and how it becomes numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from galton.errors import DataError, OptionError
+from galton.families.family import Family
+from galton.formula.levels import Levels, as_labels, plain_level
+from galton.tables.columns import Labels, Level
+
+AFFIRMATIVE = frozenset({"yes", "y", "true", "t", "case", "positive", "pos", "是", "有", "阳性"})
+BINOMIAL = ("binomial", "quasibinomial")
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    name: str
+    classes: tuple[Level, ...] = ()  # a classifier's labels in the order of their codes; the event is the second of two
+    recoded: bool = False  # whether values are looked up in `classes`, or are the numbers to fit as they stand
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(self.classes)
+
+    def coded(self, values: np.ndarray | Labels) -> np.ndarray:
+        """As the family takes them. A label that is not one of the classes becomes infinity, and a missing one NaN."""
+        if not self.recoded:
+            if isinstance(values, Labels):
+                raise DataError(f"{self.name} holds text here, but the model knows it as a number.")
+            return values
+        codes = self._levels.codes(as_labels(values))
+        return np.array([*range(len(self.classes)), np.inf, np.nan]).take(codes)
+
+
+def infer_family(name: str, kind: str, values: Sequence[Level]) -> str:
+    """`kind` and `values` are as in `Survey`."""
+    if kind in ("labels", "categorical"):
+        return "multinomial" if len(values) > 2 else "binomial"
+    if kind in ("counts", "boolean") or set(values) <= {0, 1} or set(values) == {-1, 1}:
+        return "binomial"
+    if len(values) == 2 and all(float(value).is_integer() for value in values):
+        raise DataError(
+            f"{name} takes only the values {_listed(values)}, which could be two classes or a quantity. State the "
+            f'family: family="binomial" (--family binomial) models {plain_level(values[1])} as the event.'
+        )
+    return "gaussian"
+
+
+def describe_response(name: str, kind: str, values: Sequence[Level], family: str, event: Level | None) -> Response:
+    if event is not None and (family not in BINOMIAL or kind == "counts"):
+        raise OptionError(f"event picks one of a response's two classes, so it has no meaning for {name} ({family}).")
+    if kind == "counts":
+        if family not in BINOMIAL:
+            raise DataError(f"cbind(successes, failures) is a binomial response; it doesn't suit the {family} family.")
+        return Response(name, (0, 1))
+    labelled = kind in ("labels", "categorical")
+    if family not in (*BINOMIAL, "multinomial"):
+        if labelled:
+            raise DataError(f"{name} holds labels ({_listed(values)}), but the {family} family needs numbers.")
+        return Response(name)
+    proportions = not labelled and family != "multinomial" and all(0 <= float(value) <= 1 for value in values)
+    if len(values) == 1 and not (proportions and 0 < float(values[0]) < 1):
+        raise DataError(
+            f"{name} is {_listed(values)} in every complete row, so there is nothing to tell apart. "
+            "A classifier needs rows of each class."
+        )
+    classes = [bool(value) if kind == "boolean" else plain_level(value) for value in values]
+    if family == "multinomial":
+        return Response(name, tuple(classes), recoded=True)
+    if proportions and set(values) != {0, 1}:
+        if event is not None and Levels((1,)).code(event) < 0:
+            raise OptionError(f"{name} holds proportions, so event has no meaning. Model I(1 - {name}) instead.")
+        return Response(name, (0, 1))
+    if len(classes) > 2:
+        raise DataError(
+            f"{name} holds {'more than two values' if labelled else 'values such as'} ({_listed(values)}), but a "
+            f"{family} response has two classes, or is a proportion from 0 to 1. Correct the odd values, or use "
+            'cbind(successes, failures) or family="multinomial".'
+        )
+    chosen = _default_event(classes, kind) if event is None else Levels(tuple(classes)).code(event)
+    if chosen < 0:
+        raise DataError(f"The event {event!r} is not a value of {name}, which holds {_listed(classes)}.")
+    return Response(
+        name,
+        (classes[1 - chosen], classes[chosen]),
+        recoded=labelled or (classes[1 - chosen], classes[chosen]) != (0, 1),
+    )
+
+
+def _default_event(classes: list[Level], kind: str) -> int:
+    if not all(isinstance(label, str) for label in classes):
+        return 1 if kind == "categorical" else int(float(classes[1]) > float(classes[0]))
+    first, second = (str(label).casefold() for label in classes)
+    if (first in AFFIRMATIVE) != (second in AFFIRMATIVE):
+        return int(second in AFFIRMATIVE)
+    return 1 if kind == "categorical" else int(second >= first)
+
+
+def _listed(values: Sequence[Level]) -> str:
+    return ", ".join(repr(plain_level(value)) for value in values[:6]) + (", …" if len(values) > 6 else "")
+
+
+def outside_range(family: Family, y: np.ndarray) -> np.ndarray:
+    if family.name == "multinomial":
+        return ~np.isfinite(y)
+    low, high = family.mean_range
+    return ~(((y >= low) if low in family.attainable_ends else (y > low)) & (y <= high) & (y < np.inf))
+
+
+def range_error(response: Response, family: Family, value: object, place: str) -> DataError:
+    if response.recoded:
+        return DataError(
+            f"{response.name} is {value!r} in {place}; the model's classes are {_listed(response.classes)}."
+        )
+    if family.mean_range[1] == 1:
+        needed = "lie between 0 and 1"
+    elif family.mean_range[0] == -np.inf:
+        needed = "be finite"
+    else:
+        needed = "be zero or more" if family.attainable_ends else "be above zero"
+    advice = ' For costs that can be zero, use family="tweedie".' if value == 0 else ""
+    return DataError(f"{response.name} is {value!r} in {place}, but a {family.name} response must {needed}.{advice}")

@@ -1,0 +1,177 @@
+"""The summary: first as plain content, which the terminal, notebooks and the report share, then as text."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.families.choice import power_of
+from galton.formula.encoding import Encoding
+from galton.formula.syntax import label
+from galton.inference.tails import joint_test
+from galton.model.model import Model
+from galton.present.text import aligned, counted, listed, number, p_value, printable
+
+MOST_ROWS = 60
+TITLES = {
+    ("gaussian", "identity"): "Linear regression",
+    ("binomial", "logit"): "Logistic regression",
+    ("binomial", "probit"): "Probit regression",
+    ("poisson", "log"): "Poisson regression",
+    ("negative_binomial", "log"): "Negative binomial regression",
+    ("multinomial", "logit"): "Multinomial logistic regression",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    formula: str
+    facts: list[tuple[str, str]]  # what was fitted, and how
+    header: list[str]
+    rows: list[list[str]]
+    figures: list[tuple[str, str]]  # how well it fits
+    notes: list[str]
+
+    def __str__(self) -> str:
+        lines = [*_wrapped(f"{self.title}: {self.formula}", "  "), "", *_labelled(self.facts), ""]
+        lines += [*aligned([self.header, *self.rows]), "", *_labelled(self.figures)]
+        if self.notes:
+            lines += ["", *(line for note in self.notes for line in _wrapped(f"Note: {note}", "  "))]
+        return "\n".join(lines)
+
+
+def _wrapped(text: str, indent: str) -> list[str]:
+    return textwrap.wrap(printable(text), 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def _labelled(pairs: list[tuple[str, str]]) -> list[str]:
+    width = max(len(name) for name, _ in pairs) + 2
+    return [line for name, text in pairs for line in _wrapped(name.ljust(width) + text, " " * width)]
+
+
+def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> Summary:
+    """Unless `full`, a long table shows the start of each large term, and says what it leaves out."""
+    header, rows, hidden = _coefficients(model, full)
+    notes = [*(model.provenance.reading_notes if reading_notes else ()), *model.provenance.notes]
+    if aliased := [model.predictors.names[alias.column] for alias in model.aliases]:
+        notes.append(f"Dropped as aliased (constant, empty, or a combination of other columns): {listed(aliased, 12)}.")
+    if hidden:
+        notes.append(
+            f"{counted(hidden, 'coefficient')} not shown. See them all with summary(full=True), table() or --full."
+        )
+    title = TITLES.get((model.family.name, model.family.link.name), "Generalized linear model")
+    return Summary(title, formula_text(model), _facts(model), header, rows, _figures(model), notes)
+
+
+def formula_text(model: Model) -> str:
+    predictors = model.predictors
+    if isinstance(predictors, Encoding) and len(predictors.terms) <= 16:
+        return str(predictors.formula)
+    terms = list(predictors.spans)
+    shown = terms if len(terms) <= 16 else [*terms[:8], f"… ({len(terms) - 9:,} more)", terms[-1]]
+    return f"{model.response.name} ~ {' + '.join([*['0'] * (not predictors.intercept), *shown]) or '1'}"
+
+
+def _facts(model: Model) -> list[tuple[str, str]]:
+    family, about, statistics, response = model.family, model.provenance, model.statistics, model.response
+    power = "" if (value := power_of(family)) is None else f" (power {value:g})"
+    inferred = f", inferred from {response.name}" if about.family_inferred else ""
+    facts = [("Family", f"{family.name}{power} with {family.link.name} link{inferred}")]
+    if family.name == "multinomial":
+        against = f"; the reference is {response.classes[0]}" if family.n_predictors < len(response.classes) else ""
+        facts.append(("Classes", listed(list(map(str, response.classes))) + against))
+    elif response.name.startswith("cbind("):
+        facts.append(("Event", f"a success, the first count in {response.name}"))
+    elif response.classes:
+        facts.append(("Event", f"{response.name} = {response.classes[1]} (against {response.classes[0]})"))
+    source = f"{about.data}{'' if about.has_header else ' (no header)'}, " if about.data else ""
+    dropped = f"; {counted(statistics.n_dropped, 'incomplete row')} dropped" if statistics.n_dropped else ""
+    facts.append(("Data", f"{source}{counted(statistics.n_obs, 'row')}{dropped}"))
+    if isinstance(model.predictors, Encoding) and model.predictors.formula.weights is not None:
+        facts.append(("Weights", label(model.predictors.formula.weights)))
+    facts.append(("Method", about.method + ("" if statistics.converged else "; not converged")))
+    if about.cov != "classical":
+        facts.append(("Std. errors", about.cov_details if model.covariance else f"none: {about.cov_details}"))
+    return facts
+
+
+def _shown(model: Model, full: bool) -> np.ndarray:
+    shown = np.ones(len(model.coef), bool)
+    if full or len(shown) <= MOST_ROWS:
+        return shown
+    runs = shown.reshape(model.family.n_predictors, -1)
+    for span in model.predictors.spans.values():
+        if len(span) > 10:
+            runs[:, span.start + 5 : span.stop] = False
+    if model.provenance.alpha:
+        shown &= model.coef != 0
+    return shown & (np.cumsum(shown) <= 2 * MOST_ROWS)
+
+
+def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]], int]:
+    header, columns = ["", "estimate"], [(model.estimates, lambda value: number(value, 8) or "aliased")]
+    if model.covariance is not None:
+        header += ["std. error", "z" if model.test_df == math.inf else "t", "p", "95% lower", "95% upper"]
+        columns += [(model.se, number), (model.statistic, _statistic), (model.p_value, p_value)]
+        columns += [(limits, number) for limits in model.wald_limits()]
+    shown, rows, following = np.flatnonzero(_shown(model, full)).tolist(), [], 0
+    for at in [*shown, len(model.coef)]:
+        if at > following and not model.provenance.alpha:
+            rows.append([f"  … {at - following:,} more", *[""] * len(columns)])
+        if at < len(model.coef):
+            rows.append([model.names[at], *(show(values[at]) for values, show in columns)])
+        following = at + 1
+    return header, rows, len(model.coef) - len(shown)
+
+
+def _statistic(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 1e6 else number(value, 3)
+
+
+def _figures(model: Model) -> list[tuple[str, str]]:
+    statistics, family = model.statistics, model.family
+    on_df = f" on {statistics.df_resid:,} degrees of freedom"
+    if model.is_least_squares:
+        figures = [("Residual SD", _when(math.sqrt(statistics.dispersion), "{}" + on_df)), ("R²", _r_squared(model))]
+        figures += [
+            ("F test", _f_test(model)),
+            ("Deviance", f"{number(statistics.deviance, 6)} (the residual sum of squares)"),
+        ]
+    else:
+        figures = [
+            ("Deviance", number(statistics.deviance, 6) + on_df),
+            ("Null deviance", number(statistics.null_deviance, 6)),
+            ("R²", _when(model.r_squared, "{} (share of deviance explained)", 4)),
+            ("Dispersion", "" if family.fixed_dispersion else number(statistics.dispersion)),
+            ("Theta", number(getattr(family, "theta", math.nan))),
+        ]
+    criteria = f"{number(model.aic, 6)} (BIC {number(model.bic, 6)}; log-likelihood {number(statistics.loglik, 6)})"
+    figures.append(("AIC", criteria if math.isfinite(statistics.loglik) else ""))
+    return [(name, text) for name, text in figures if text]
+
+
+def _when(value: float, template: str, digits: int = 5) -> str:
+    return "" if math.isnan(value) else template.format(number(value, digits))
+
+
+def _r_squared(model: Model) -> str:
+    statistics, intercept = model.statistics, model.predictors.intercept
+    if math.isnan(model.r_squared) or statistics.df_resid <= 0 or model.provenance.alpha:
+        return _when(model.r_squared, "{}", 4)
+    adjusted = 1 - (1 - model.r_squared) * (statistics.n_obs - intercept) / statistics.df_resid
+    return f"{model.r_squared:.4f} (adjusted {adjusted:.4f}{'' if intercept else '; about zero, as there is no intercept'})"
+
+
+def _f_test(model: Model) -> str:
+    statistics = model.statistics
+    df = statistics.n_obs - statistics.df_resid - model.predictors.intercept
+    if model.provenance.cov != "classical" or df <= 0 or not statistics.dispersion > 0:
+        return ""
+    gain = max(statistics.null_deviance - statistics.deviance, 0.0)
+    statistic, tail = joint_test(gain / statistics.dispersion, df, statistics.df_resid)
+    shown = p_value(tail)
+    return f"{number(statistic)} on {df:,} and {statistics.df_resid:,} degrees of freedom, p {'< ' + shown[1:] if shown[0] == '<' else '= ' + shown}"

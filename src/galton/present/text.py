@@ -1,0 +1,59 @@
+"""Numbers and names as text that lines up in a terminal."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Users' text can't move the cursor or change the colours: control characters are shown as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(
+        repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char for char in text
+    )
+
+
+def display_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def number(value: float, digits: int = 5) -> str:
+    """With about `digits` significant digits; empty for NaN."""
+    if math.isnan(value):
+        return ""
+    if value == 0 or math.isinf(value):
+        return "0" if value == 0 else "inf" if value > 0 else "-inf"
+    size = math.floor(math.log10(abs(value)))
+    return f"{value:.{max(digits - 1 - size, 0)}f}" if -4 <= size < 10 else f"{value:.{digits - 1}e}"
+
+
+def p_value(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def aligned(rows: Sequence[Sequence[str]], rule: bool = True) -> list[str]:
+    """The first column to the left and the others to the right, with a rule under the first row."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        pads = [" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append(
+            "  ".join([row[0] + pads[0], *(pad + cell for cell, pad in zip(row[1:], pads[1:], strict=True))]).rstrip()
+        )
+    if rule:
+        lines.insert(1, "-" * (sum(widths) + 2 * len(widths) - 2))
+    return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
