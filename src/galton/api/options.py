@@ -42,6 +42,7 @@ class Options:
     solver: GradientDescent | None = None
     threads: int | None = None
     memory: str | int | None = None
+    scheduler: str | None = None
     reading: ReadOptions = field(default=_NO_READING, repr=False)
 
     @staticmethod
@@ -106,6 +107,10 @@ class Options:
             raise OptionError(f"A fit can use {chosen[0]} or {chosen[1]}, but not both.")
         if (self.firth or self.penalised) and self.cov not in ("classical", "none"):
             raise OptionError(f"cov={self.cov!r} is for maximum likelihood, and doesn't hold with {chosen[0]}.")
+        if self.fold_group is not None:
+            if not isinstance(self.alpha, str):
+                raise OptionError('fold_group is for cross-validation: alpha="cv" or "cv-1se".')
+            self.cluster = self.fold_group  # blocks carry its codes as they would a cluster's
 
 
 OPTION_NAMES = frozenset(option.name for option in fields(Options)) - {"reading"}

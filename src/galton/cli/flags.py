@@ -7,7 +7,7 @@ from typing import Any
 from galton.errors import OptionError
 
 READING = ("encoding", "separator", "decimal", "header", "skip", "date_order", "dash", "sheet")
-MODEL = ("family", "link", "power", "event", "weights", "offset", "threads", "memory")
+MODEL = ("family", "link", "power", "event", "weights", "offset", "threads", "memory", "scheduler")
 INFERENCE = ("cov", "cluster", "firth", "separation")
 PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
 
@@ -77,6 +77,7 @@ def add_resources(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("resources").add_argument
     add("--threads", type=int, metavar="N", help="by default every core that the process may use")
     add("--memory", metavar="SIZE", help="a budget such as 1GB; larger data is streamed from disk")
+    add("--scheduler", metavar="ADDRESS", help="fit on this Dask cluster, whose workers must be able to read the files")
 
 
 def add_inference(parser: argparse.ArgumentParser) -> None:
