@@ -1,0 +1,199 @@
+"""What goes in a table for a paper: estimates grouped by term, with reference levels, for one model or several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from galton.errors import OptionError
+from galton.formula.coding import CodedTerm
+from galton.formula.encoding import Encoding
+from galton.formula.functions import FACTORS, function_name
+from galton.formula.levels import Levels
+from galton.formula.syntax import Call, Node, label
+from galton.model.model import Model
+from galton.present.formats import Row, Sheet
+from galton.present.text import number
+
+Cell = tuple[tuple[str, str | None], ...]  # each variable of a term, with its level or its column of a basis
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One model, with its limits on the scale of the coefficients."""
+
+    name: str
+    model: Model
+    lower: np.ndarray
+    upper: np.ndarray
+    p_values: np.ndarray
+
+    @cached_property
+    def has_limits(self) -> bool:
+        return not (np.isnan(self.lower).all() and np.isnan(self.upper).all())
+
+
+@dataclass(frozen=True)
+class Style:
+    exponentiate: bool
+    level: float
+    method: str
+    digits: int
+    p_values: bool
+    labels: Mapping[str, str]
+
+
+def ratio_name(model: Model) -> str:
+    """What exp(coefficient) is."""
+    family, link = model.family.name.removeprefix("quasi"), model.family.link.name
+    if link == "logit":
+        return "Relative risk ratio" if family == "multinomial" else "Odds ratio"
+    if link == "cloglog":
+        return "Hazard ratio"
+    if link != "log":
+        raise OptionError(f"With the {link} link, exp(coefficient) is not a ratio. That needs logit, log or cloglog.")
+    names = {"binomial": "Risk ratio", "poisson": "Rate ratio", "negative_binomial": "Rate ratio"}
+    return names.get(family, "Ratio of means")
+
+
+def estimates_sheet(columns: Sequence[Column], style: Style) -> Sheet:
+    """One model has its intervals in a column of their own; several have them in brackets."""
+    measures = [ratio_name(column.model) if style.exponentiate else "Estimate" for column in columns]
+    alone = len(columns) == 1
+    header, starts = [""], []
+    for column, measure in zip(columns, measures, strict=True):
+        tested = column.model.covariance is not None
+        starts.append(len(header))
+        header += [measure, *[f"{100 * style.level:g}% CI"] * column.has_limits] if alone else [column.name]
+        header += ["p"] * (style.p_values and tested)
+
+    def blank(first: str, depth: int = 0) -> Row:
+        return Row([first, *[""] * (len(header) - 1)], depth)
+
+    # Keys are sets, so that a:b in one model shares its rows with b:a in another.
+    outcomes: dict[str, dict[frozenset, dict[frozenset, Row]]] = {}
+    order: dict[str, int] = {}
+    for column, start in zip(columns, starts, strict=True):
+        for outcome, cell, at in _entries(column.model):
+            term = frozenset(name for name, _ in cell)
+            rows = outcomes.setdefault(outcome, {}).setdefault(term, {})
+            cell = tuple(sorted(cell, key=lambda part: order.setdefault(part[0], len(order))))
+            heading = " × ".join(style.labels.get(name, name) for name, _ in cell)
+            levels = [level for _, level in cell if level is not None]
+            row = rows.setdefault(term, blank(heading, bool(outcome)))
+            if levels:
+                row = rows.setdefault(frozenset(cell), blank(" × ".join(levels), bool(outcome) + 1))
+            cells = _cells(column, at, style, alone)
+            row.cells[start : start + len(cells)] = cells
+    body = []
+    for outcome, terms in outcomes.items():
+        body += [blank(outcome)] * bool(outcome) + [row for rows in terms.values() for row in rows.values()]
+    figures: dict[str, Row] = {}
+    for column, start in zip(columns, starts, strict=True):
+        for name, text in _figures(column.model).items():
+            figures.setdefault(name, blank(name)).cells[start] = text
+    shown = [row for row in figures.values() if any(row.cells[1:])]
+    return Sheet(header, body, shown, _notes(columns, measures, style))
+
+
+def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
+    """A multinomial's outcome, a row, and that row's coefficient: None for a reference level."""
+    predictors, classes, n_predictors = model.predictors, model.response.classes, model.family.n_predictors
+    rows: list[tuple[Cell, int | None]] = [((("Intercept", None),), 0)] * predictors.intercept
+    if isinstance(predictors, Encoding):
+        names = _variable_names(predictors)
+        rows += [row for term in predictors.terms for row in _term_rows(term, predictors.spans[term.name], names)]
+    else:
+        rows += [(((name, None),), span[0]) for name, span in predictors.spans.items()]
+    outcomes = [""]
+    if model.family.name == "multinomial":
+        against = f" (against {classes[0]})" if n_predictors < len(classes) else ""
+        outcomes = [f"{model.response.name} = {outcome}{against}" for outcome in classes[-n_predictors:]]
+    for run, outcome in enumerate(outcomes):
+        yield from ((outcome, cell, None if at is None else run * len(predictors.names) + at) for cell, at in rows)
+
+
+def _variable_names(encoding: Encoding) -> dict[Node, str]:
+    """C(race, ref='white') is just race, unless that would give two variables one name."""
+    short = {
+        node: label(node.arguments[0] if isinstance(node, Call) and function_name(node) in FACTORS else node)
+        for node in encoding.shapes
+    }
+    return short if len(set(short.values())) == len(short) else {node: label(node) for node in short}
+
+
+def _term_rows(term: CodedTerm, span: range, names: Mapping[Node, str]) -> Iterator[tuple[Cell, int | None]]:
+    parts: list[list[tuple[str, str | None]]] = []
+    for variable, shape, chosen in zip(term.variables, term.shapes, term.choices(), strict=True):
+        if isinstance(shape, Levels):
+            parts.append([(names[variable], str(shape.values[code])) for code in chosen])
+            if chosen.start and len(term.variables) == 1:
+                yield ((names[variable], str(shape.values[0])),), None
+        else:
+            parts.append([(names[variable], f"[{column + 1}]" if shape else None) for column in chosen])
+    yield from ((cell[::-1], at) for cell, at in zip(product(*reversed(parts)), span, strict=True))
+
+
+def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[str]:
+    model = column.model
+    if at is None:
+        neutral = "1" if style.exponentiate else "0"
+        return [neutral, "reference"] if alone and column.has_limits else [f"{neutral} (reference)"]
+    if model.aliased[at]:
+        return ["aliased"]
+    values = np.array([model.coef[at], column.lower[at], column.upper[at]])
+    with np.errstate(over="ignore"):
+        estimate, lower, upper = (
+            _rounded(value, style) for value in (np.exp(values) if style.exponentiate else values)
+        )
+    interval = f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
+    cells = [estimate, *[interval] * column.has_limits] if alone else [estimate + (interval and f" ({interval})")]
+    if style.p_values and model.covariance is not None:
+        tail = column.p_values[at]
+        cells.append("" if math.isnan(tail) else "<0.001" if tail < 0.001 else f"{tail:.3f}")
+    return cells
+
+
+def _rounded(value: float, style: Style) -> str:
+    """A ratio of 1.0004, as for a year's income in dollars, keeps the digits that tell it from 1."""
+    close = style.exponentiate and 1e-10 < abs(value - 1) < 0.01
+    return number(value, max(style.digits, 2 - math.floor(math.log10(abs(value - 1)))) if close else style.digits)
+
+
+def _figures(model: Model) -> dict[str, str]:
+    return {
+        "Observations": f"{model.statistics.n_obs:,}",
+        "R²": f"{model.r_squared:.3f}" if model.is_least_squares and math.isfinite(model.r_squared) else "",
+        "AIC": f"{model.aic:,.1f}" if math.isfinite(model.aic) else "",
+    }
+
+
+def _notes(columns: Sequence[Column], measures: Sequence[str], style: Style) -> list[str]:
+    """What holds for every model is said once."""
+    remarks = [_remarks(column, measure, style) for column, measure in zip(columns, measures, strict=True)]
+    shared = [remark for remark in remarks[0] if all(remark in own for own in remarks)]
+    rest = ([remark for remark in own if remark not in shared] for own in remarks)
+    return shared + [f"For {column.name}: {' '.join(own)}" for column, own in zip(columns, rest, strict=True) if own]
+
+
+def _remarks(column: Column, measure: str, style: Style) -> list[str]:
+    model, about, response = column.model, column.model.provenance, column.model.response
+    event = f" = {response.classes[1]}" if response.classes and model.family.name != "multinomial" else ""
+    event = "" if response.name.startswith("cbind(") else event
+    plural = "Ratios of means" if measure == "Ratio of means" else f"{measure}s"
+    kind = "profile-likelihood" if style.method == "profile" else "Wald"
+    remarks = [f"{plural} for {response.name}{event}."]
+    if column.has_limits:
+        remarks.append(f"Intervals are {100 * style.level:g}% {kind} intervals.")
+    if style.method == "profile" and style.p_values and model.covariance is not None:
+        remarks.append("P-values are Wald's.")
+    if about.cov != "classical":
+        remarks.append(f"Standard errors{' are' if model.covariance else ' are left out:'} {about.cov_details}.")
+    if about.firth or about.alpha or not model.statistics.converged:
+        remarks.append(f"Fitted by {about.method}{'' if model.statistics.converged else '; not converged'}.")
+    return remarks
