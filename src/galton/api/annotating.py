@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from galton.api.placing import piece_bytes
 from galton.errors import OptionError, note
 from galton.model.model import Model
 from galton.model.prediction import Gaps, class_codes, intervals, means, open_for, predict_chunk
+from galton.present.progress import progress
+from galton.sources.budget import budget
 from galton.tables import Chunk, ReadOptions
-
-BATCH_BYTES = 64_000_000
 
 
 def annotated(
@@ -22,7 +23,10 @@ def annotated(
     level: float = 0.95,
     threshold: float = 0.5,
     unseen: str = "error",
+    memory: str | None = None,
+    watched: bool = False,
 ) -> Iterator[pl.DataFrame]:
+    """`watched` shows progress, which would garble rows that go to the same terminal."""
     if interval and scale == "link":
         raise OptionError("Intervals are on the response scale, so they don't go with scale='link'.")
     (table, roles), gaps = open_for(model, data, reading), Gaps()
@@ -38,10 +42,13 @@ def annotated(
         return _columns(model, values, mean, bool(interval), threshold)
 
     try:
-        for written, chunk in table.batches(roles, BATCH_BYTES):
-            with np.errstate(all="ignore"):
-                columns = new_columns(chunk)
-            yield written.with_columns(series.alias(_unused(name, written.columns)) for name, series in columns.items())
+        with progress("Predicting", unit="rows") as advance:
+            for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
+                with np.errstate(all="ignore"):
+                    columns = new_columns(chunk)
+                yield written.with_columns(new.alias(_unused(name, written.columns)) for name, new in columns.items())
+                if watched:
+                    advance(chunk.n_rows)
     finally:
         for guess in table.notes:
             note(guess)

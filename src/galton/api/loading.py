@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from galton.api.arrays import array_training
+from galton.api.dask_arrays import dask_training
 from galton.api.options import Options
-from galton.api.training import Training, part_rows, table_training
-from galton.errors import FormulaError, GaltonError, OptionError
+from galton.api.placing import fits, on_cluster, on_disk, threaded
+from galton.api.training import Training, table_training
+from galton.errors import FormulaError, GaltonError, OptionError, note
 from galton.formula.discovery import training_roles
 from galton.formula.terms import Formula, build_formula
 from galton.model.model import Provenance
-from galton.sources.local import in_memory
-from galton.tables import open_table
+from galton.sources.budget import budget
+from galton.sources.cluster import connect, current_client, is_dask
+from galton.sources.source import Source
+from galton.tables import Chunk, Table, open_table
+from galton.tables.partitioned import Partitioned
+
+CURVATURE_COPIES = 6
 
 
 def load_training(text: str | None, data: object, options: Options, resources: ExitStack) -> Training:
@@ -20,14 +29,56 @@ def load_training(text: str | None, data: object, options: Options, resources: E
     table = open_table(data, options.reading)
     try:
         formula = formula_for(text, table.names, options)
-        whole = table.read(training_roles(formula))
-        chunks = in_memory(list(whole.split(part_rows(whole.n_rows, len(whole.columns)))), options.n_threads)
+        chunks, whole = _place(table, formula, options, resources)
         provenance = Provenance(table.name, table.names, table.has_header, reading_notes=tuple(table.notes))
-        return table_training(formula, chunks, whole, provenance, options)
+        training = table_training(formula, chunks, whole, provenance, options)
+        table.check_unchanged()
     except GaltonError as error:
         for guess in table.notes:  # a wrong guess may be the cause
             error.add_note(guess)
         raise
+    if whole is None and not options.penalised:
+        _remark_on_curvature(training, budget(options.memory))
+    return training
+
+
+def _place(
+    table: Table, formula: Formula, options: Options, resources: ExitStack
+) -> tuple[Source[Chunk], Chunk | None]:
+    """The chunks, and the whole table if it is in memory."""
+    roles, memory = training_roles(formula), budget(options.memory)
+    if isinstance(table.source, Partitioned) or (table.files and options.scheduler is not None):
+        return on_cluster(table, roles, _client(options, resources)), None
+    _refuse_scheduler(options)
+    if not fits(table, roles, memory, formula):
+        return on_disk(table, roles, memory, options.n_threads, resources), None
+    whole = table.read(roles)
+    return threaded(whole, options.n_threads), whole
+
+
+def _client(options: Options, resources: ExitStack) -> Any:
+    if options.scheduler is None:
+        return current_client()
+    client = connect(options.scheduler)
+    resources.callback(client.close)
+    return client
+
+
+def _refuse_scheduler(options: Options) -> None:
+    if options.scheduler is not None:
+        raise OptionError("scheduler is for files and Dask collections. Leave it out, or make the data one of those.")
+
+
+def _remark_on_curvature(training: Training, memory: int) -> None:
+    """Rows can be streamed, but the matrix of curvature is held whole, a few copies at a time."""
+    training.likelihood.require_manageable()
+    width = training.likelihood.width
+    needed = CURVATURE_COPIES * 8 * width * (width - np.count_nonzero(training.likelihood.basis.layout.absorbed))
+    if needed > max(memory, 1e8):
+        note(
+            f"With {width:,} coefficients the fit needs about {needed / 1e6:,.0f} MB however the rows are read, "
+            f"which is over the budget of {memory / 1e6:,.0f} MB. Fewer terms or levels would need less."
+        )
 
 
 def load_arrays(
@@ -39,6 +90,10 @@ def load_arrays(
     resources: ExitStack,
     check: bool = True,
 ) -> Training:
+    budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
+    if is_dask(X):
+        return dask_training(X, y, bool(intercept), names, options, _client(options, resources))
+    _refuse_scheduler(options)
     return array_training(X, y, intercept, names, options, check)
 
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from galton.api.arrays import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
+from galton.api.dask_arrays import aligned, as_dask_matrix, local_matrix
 from galton.api.options import read_options
-from galton.api.training import part_rows
+from galton.api.placing import read_once
 from galton.errors import DataError, OptionError, note
 from galton.formula.encoding import Matrix
 from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design
-from galton.sources.local import Local, in_memory
-from galton.sources.source import Source
+from galton.sources.cluster import current_client, is_dask
+from galton.sources.local import Local
 from galton.sources.threads import available_threads
-from galton.tables import Chunk
 
 Predicted = tuple[np.ndarray, Gaps]
 
@@ -26,14 +26,16 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
     """One result for each of the input's rows."""
     if unseen not in ("error", "nan"):
         raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
-    predictors, options = model.predictors, read_options(reading)
+    options = read_options({name: value for name, value in reading.items() if name != "memory"})
+    predictors = model.predictors
     if isinstance(predictors, Matrix) and _by_position(predictors, data):
-        results = _on_matrix(model, predictors, outcome, data, offset)
+        results = (_on_dask_matrix if is_dask(data) else _on_matrix)(model, predictors, outcome, data, offset)
     else:
         if offset is not None:
             raise OptionError("offset= is for arrays. With a table, the offset is read from its columns.")
         table, roles = open_for(model, _as_table(model, data), options)
-        results = _threaded(table.read(roles)).gather(partial(predict_chunk, model, outcome, unseen))
+        chunks = read_once(table, roles, reading.get("memory"))
+        results = chunks.gather(partial(predict_chunk, model, outcome, unseen))
         for guess in table.notes:
             note(guess)
     gaps = Gaps()
@@ -41,10 +43,6 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
         gaps += more
     gaps.report()
     return results[0][0] if len(results) == 1 else np.concatenate([values for values, _ in results])
-
-
-def _threaded(whole: Chunk) -> Source[Chunk]:
-    return in_memory(list(whole.split(part_rows(whole.n_rows, len(whole.columns)))), available_threads())
 
 
 def _is_array(data: Any) -> bool:
@@ -56,7 +54,7 @@ def _by_position(predictors: Matrix, data: Any) -> bool:
     """A frame is matched by name, unless the model's columns never had names and the frame lacks x1, x2 and so on."""
     columns = getattr(data, "columns", None)
     if columns is None or _is_array(data):
-        return _is_array(data) or getattr(data, "ndim", None) == 1
+        return _is_array(data) or is_dask(data) or getattr(data, "ndim", None) == 1
     return predictors.columns == Matrix(predictors.n_columns).columns and not {"x1"} & set(map(str, columns))
 
 
@@ -65,16 +63,17 @@ def _as_table(model: Model, data: Any) -> Any:
     if not _is_array(data):
         return data
     if model.provenance.has_header:
-        raise DataError(
-            f"This model finds its columns by name. Give a frame or a dict with {', '.join(model.predictors.encoding.inputs)}."
-        )
+        inputs = ", ".join(model.predictors.encoding.inputs)
+        raise DataError(f"This model finds its columns by name. Give a frame or a dict with {inputs}.")
     matrix, names = as_matrix(data), model.provenance.columns
     if matrix.shape[1] not in (len(names), len(names) - 1) or is_sparse(matrix):
         raise DataError(f"The model needs a dense array of {len(names) - 1} columns; this has shape {matrix.shape}.")
     return dict(zip(names, matrix.T, strict=False))
 
 
-def _on_matrix(model: Model, predictors: Matrix, outcome: Outcome, X: Any, offset: Any) -> list[Predicted]:
+def _on_matrix(
+    model: Model, predictors: Matrix, outcome: Outcome, X: Any, offset: Any, start: int = 0, threads: int = 0
+) -> list[Predicted]:
     matrix = as_matrix(X)
     if matrix.shape[1] != predictors.n_columns:
         raise DataError(f"The model needs rows x {predictors.n_columns:,} columns; X has shape {np.shape(X)}.")
@@ -93,10 +92,17 @@ def _on_matrix(model: Model, predictors: Matrix, outcome: Outcome, X: Any, offse
         design = design_of(matrix, layout, rows)
         values, gaps = predict_design(model, outcome, design, None if offsets is None else offsets[rows])
         if gaps.not_finite or not model.coef.all():  # a product with zero may hide a NaN
-            values[~complete_rows_of(design, predictors, rows.start)] = np.nan
+            values[~complete_rows_of(design, predictors, start + rows.start)] = np.nan
         return values, gaps
 
-    return Local(row_slices(matrix, layout), available_threads()).gather(run)
+    return Local(row_slices(matrix, layout), threads or available_threads()).gather(run)
+
+
+def _on_dask_matrix(model: Model, predictors: Matrix, outcome: Outcome, X: Any, offset: Any) -> list[Predicted]:
+    parts = aligned(as_dask_matrix(X), {} if offset is None else {"offset": offset}, current_client())
+    return parts.reduce(
+        lambda part: _on_matrix(model, predictors, outcome, local_matrix(part[1]), part[2].get("offset"), part[0], 1)
+    )
 
 
 def labels(model: Model, codes: np.ndarray) -> np.ndarray:

@@ -13,21 +13,23 @@ _terminal = threading.Lock()  # two bars at once would overwrite each other
 
 @contextmanager
 def progress(description: str, total: int | None = None, unit: str = "") -> Iterator[Callable[..., None]]:
-    """Gives `advance(count=1)`, for one thread to call. The bar is erased when the work ends."""
+    """Gives `advance(count=1)`, which any thread may call. The bar is erased when the work ends."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda count=1: None
         return
     began, done = time.monotonic(), 0
     bar: Any = None
+    counting = threading.Lock()
 
     def advance(count: int = 1) -> None:
         nonlocal done, bar
-        done += count
-        if bar is None and time.monotonic() - began >= QUIET_SECONDS and _terminal.acquire(blocking=False):
-            shown.callback(_terminal.release)
-            bar = shown.enter_context(_bar(description, total, unit))
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
+        with counting:
+            done += count
+            if bar is None and time.monotonic() - began >= QUIET_SECONDS and _terminal.acquire(blocking=False):
+                shown.callback(_terminal.release)
+                bar = shown.enter_context(_bar(description, total, unit))
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=done)
 
     with ExitStack() as shown:
         yield advance

@@ -43,6 +43,9 @@ class Combined:
     def needs_polars(self) -> bool:
         return any(part.needs_polars() for part in self.parts)
 
+    def estimated_rows(self) -> int:
+        return sum(part.estimated_rows() for part in self.parts)
+
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         return sum(part.estimated_bytes(columns) for part in self.parts)
 
@@ -78,6 +81,9 @@ class Renamed:
 
     def needs_polars(self) -> bool:
         return self.source.needs_polars()
+
+    def estimated_rows(self) -> int:
+        return self.source.estimated_rows()
 
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         old = dict(zip(self.names, self.source.names, strict=True))

@@ -59,9 +59,11 @@ class Delimited:
     def needs_polars(self) -> bool:
         return not self.head.is_last
 
+    def estimated_rows(self) -> int:
+        return self.text.file.size * len(self.head_rows) // len(self.head.data)
+
     def estimated_bytes(self, columns: Sequence[str]) -> int:
-        n_rows = self.text.file.size * len(self.head_rows) // len(self.head.data)
-        return n_rows * (8 + 20 * len(columns)) + min(self.text.file.size, 1 << 25)
+        return self.estimated_rows() * (8 + 20 * len(columns)) + min(self.text.file.size, 1 << 25)
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
         if not self.head.is_last:

@@ -13,7 +13,7 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.tables.cells import Cells, factorize, number_level, relabel
-from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role
+from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Origin, Role
 from galton.tables.source import Piece
 from galton.tables.threads import map_columns
 
@@ -36,6 +36,9 @@ class InMemory:
     def needs_polars(self) -> bool:
         return False
 
+    def estimated_rows(self) -> int:
+        return self.n_rows
+
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         return 0
 
@@ -43,7 +46,7 @@ class InMemory:
         positions = {name: position for position, name in enumerate(self.names)}
         arrays = {name: self.column_at(positions[name]) for name in roles}
         columns = map_columns(lambda name: to_column(name, arrays[name], roles[name]), list(roles), self.n_rows)
-        yield Piece(Chunk(columns, self.n_rows), self._written() if written else None)
+        yield Piece(Chunk(columns, self.n_rows, 0, Origin(self.name)), self._written() if written else None)
 
     def _written(self) -> pl.DataFrame:
         from galton.tables.series import to_frame

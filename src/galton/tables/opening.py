@@ -13,6 +13,7 @@ from galton.tables.files import File, find_file
 from galton.tables.forks import call_safely
 from galton.tables.memory import InMemory, dict_arrays, pandas_array
 from galton.tables.options import Notes, ReadOptions
+from galton.tables.partitioned import Partitioned
 from galton.tables.source import Source, distinct_names, repeats_note
 from galton.tables.table import Table
 
@@ -26,18 +27,21 @@ def open_table(data: object, options: ReadOptions = _NO_OPTIONS, known: Iterable
     `known` holds the columns that a fitted model expects, which settle whether a tiny file has a header.
     """
     notes = Notes()
-    source = _source(data, options, tuple(known), notes)
+    files = _find_files(data)
+    source = _files(data, files, options, tuple(known), notes) if files else _frame(data, notes)
     if not source.names:
         raise DataError(f"{source.name or 'The data'} has no columns.")
-    return Table(source, options, notes)
+    return Table(source, options, notes, files)
 
 
-def _source(data: Any, options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Source:
+def _frame(data: Any, notes: Notes) -> Source:
     ancestry = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
     if ("pandas", "DataFrame") in ancestry:
         labels = data.columns.tolist()
         column_at = partial(_pandas_column, data, labels if data.columns.is_unique else None)
         return InMemory(_names(labels, notes), len(data), column_at)
+    if ancestry & {("dask", "DataFrame"), ("dask_expr", "DataFrame")}:
+        return Partitioned(data, _names(data.columns.tolist(), notes))
     if isinstance(data, Mapping):
         arrays = dict_arrays(data)
         return InMemory(_names(list(data), notes), len(arrays[0]) if arrays else 0, arrays.__getitem__)
@@ -53,9 +57,7 @@ def _source(data: Any, options: ReadOptions, known: tuple[str, ...], notes: Note
     items = data if isinstance(data, list | tuple) else [data]
     if items and all(isinstance(item, Mapping) for item in items):
         keys = dict.fromkeys(key for item in items for key in item)
-        return _source({key: [item.get(key) for item in items] for key in keys}, options, known, notes)
-    if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return _files([os.fsdecode(item) for item in items], options, known, notes)
+        return _frame({key: [item.get(key) for item in items] for key in keys}, notes)
     given = type(data).__name__ if items else "an empty list"
     raise DataError(f"The data must be a path, a list of paths, a data frame or a dict of columns, not {given}.")
 
@@ -72,12 +74,21 @@ def _names(labels: Sequence[object], notes: Notes) -> tuple[str, ...]:
     return names
 
 
-def _files(patterns: list[str], options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Source:
-    paths = [path for pattern in patterns for path in _expand(os.path.expanduser(pattern))]
-    if len(paths) == 1:
-        return _file(find_file(paths[0], os.path.basename(paths[0])), options, known, notes)
-    name = patterns[0] if len(patterns) == 1 else f"{len(paths)} files"
-    return Combined(name, tuple(_file(find_file(path, path), options, known, notes) for path in paths))
+def _patterns(data: object) -> list[str]:
+    items = data if isinstance(data, list | tuple) else [data]
+    return list(map(os.fsdecode, items)) if all(isinstance(item, str | os.PathLike) for item in items) else []
+
+
+def _find_files(data: object) -> tuple[File, ...]:
+    paths = [path for pattern in _patterns(data) for path in _expand(os.path.expanduser(pattern))]
+    return tuple(find_file(path, path if len(paths) > 1 else os.path.basename(path)) for path in paths)
+
+
+def _files(data: object, files: Sequence[File], options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Source:
+    parts, patterns = tuple(_file(file, options, known, notes) for file in files), _patterns(data)
+    return (
+        parts[0] if len(parts) == 1 else Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts)
+    )
 
 
 def _expand(pattern: str) -> list[str]:

@@ -71,6 +71,13 @@ class Survey:
         else:
             self.counts["word"] += len(column)
 
+    def merge(self, later: Survey) -> None:
+        for name in ("counts", "words", "votes", "date_orders"):
+            getattr(self, name).update(getattr(later, name))
+        for name in ("kinds", "zero_padded", "has_numbers", "has_cells", "loose"):
+            setattr(self, name, getattr(self, name) | getattr(later, name))
+        self.open_date = self.open_date or later.open_date
+
     def _add_cells(self, cells: Cells) -> None:
         if all(meaning(shape) == "word" for shape in cells.by_shape) and not _ANSWERS & _folded(cells.narrow):
             # Plain categories: only their total matters, which spares a slow count by level.
@@ -104,6 +111,10 @@ class Survey:
         if self.role == "label":
             only_numbers = 0 < counts["number"] == values and (options.dash or not counts["dash"])
             return Reading("number labels" if only_numbers and not self.zero_padded else "text")
+        if "date" in self.kinds and len(self.kinds) > 1:
+            raise DataError(
+                f"{self.name} holds dates in one part of the data and numbers in another. Give it one type."
+            )
         may_be_dates = self.loose or self.role == "number" or "date" in self.kinds
         if self.role == "date" or (may_be_dates and 2 * counts["date"] > values):
             return Reading("dates", "date", self._date_order(options, notes))

@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from galton.errors import DataError
-from galton.tables import forks, numerals
+from galton.tables import forks
 from galton.tables.cells import Cells
 from galton.tables.columns import Chunk, Numbers, Role
 from galton.tables.combining import Combined, Renamed, concatenate
-from galton.tables.conversion import Converter
+from galton.tables.files import File
 from galton.tables.options import Notes, ReadOptions
+from galton.tables.partitioned import Partitioned
+from galton.tables.planning import Plan, Surveys, detached, survey
 from galton.tables.source import Piece, Source, Stitched
-from galton.tables.survey import Reading, Survey, UnclearText
+from galton.tables.survey import UnclearText
 
 if TYPE_CHECKING:
     import polars as pl
 
 _HEAD_BYTES = 1 << 19
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The decisions that need the whole table."""
-
-    roles: dict[str, Role]  # to ask of the source
-    readings: dict[str, Reading]
-    voted_decimal: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +31,7 @@ class Table:
     source: Source
     options: ReadOptions
     notes: Notes
+    files: tuple[File, ...] = ()
     _plans: dict[tuple[tuple[str, Role], ...], Plan] = field(default_factory=dict, repr=False)
 
     @property
@@ -55,7 +48,13 @@ class Table:
 
     def renamed(self, names: Iterable[str]) -> Table:
         """The same rows under other names, matched by position."""
-        return Table(Renamed(self.source, tuple(names)), self.options, self.notes)
+        source = Renamed(self.source, tuple(names))
+        if isinstance(self.source, Partitioned):
+            return Table(replace(self.source, names=source.names), self.options, self.notes)
+        return Table(source, self.options, self.notes, self.files)
+
+    def estimated_rows(self) -> int:
+        return self.source.estimated_rows()
 
     def estimated_bytes(self, columns: Iterable[str]) -> int:
         """Roughly the most memory that `read` takes for these columns."""
@@ -73,6 +72,14 @@ class Table:
     def batches(self, roles: Mapping[str, Role], max_bytes: int) -> Iterator[tuple[pl.DataFrame, Chunk]]:
         """Each chunk beside all of the input's columns, as they are written."""
         return self._run(self._stream, self._checked(roles), max_bytes, True, makes_frames=True)
+
+    def pieces(self, roles: Mapping[str, Role], max_bytes: int | None) -> Iterator[Piece]:
+        """The rows parsed once and not yet converted, for a caller that keeps them and makes its own `Plan`."""
+        return self._run(self._pieces, self._checked(roles), max_bytes)
+
+    def check_unchanged(self) -> None:
+        for file in self.files:
+            file.check_unchanged()
 
     def frame(self) -> pl.DataFrame:
         """Every column as a fit would see it; as text, with a note, where a fit would refuse it."""
@@ -104,13 +111,16 @@ class Table:
             if not (unsettled := {name: role for name, role in roles.items() if not _settled(chunk, name, role)}):
                 yield chunk
                 return
-            plan = self._plan(self._survey(unsettled, pieces))
-            yield replace(chunk, columns=chunk.columns | self._convert(pieces[0], plan).columns)
+            plan = self._plan(survey(unsettled, pieces))
+            yield replace(chunk, columns=chunk.columns | plan.convert(pieces[0], self.notes).columns)
             return
-        plan = self._plan(self._survey(roles, pieces))
+        plan = self._plan(survey(roles, pieces))
         if plan.roles != roles:
             pieces = list(self.source.pieces(plan.roles, None))
-        yield concatenate([self._convert(pieces.pop(0), plan) for _ in range(len(pieces))], self.name)
+        yield concatenate([plan.convert(pieces.pop(0), self.notes) for _ in range(len(pieces))], self.name)
+
+    def _pieces(self, roles: dict[str, Role], max_bytes: int | None) -> Iterator[Piece]:
+        return map(detached, self.source.pieces(roles, max_bytes))
 
     def _stream(self, roles: dict[str, Role], max_bytes: int, written: bool) -> Iterator[tuple[Any, Chunk]]:
         key = tuple(roles.items())
@@ -119,7 +129,7 @@ class Table:
         plan, start = self._plans[key], 0
         most_rows = max(max_bytes // (8 * len(roles) + 8), 1)
         for piece in self.source.pieces(plan.roles, max_bytes, written):
-            chunk = self._convert(piece, plan)
+            chunk = plan.convert(piece, self.notes)
             origin = Stitched(chunk.origin.name, runs=((start, chunk.origin, chunk.start),))
             for part in Chunk(chunk.columns, chunk.n_rows, start, origin).split(most_rows):
                 yield None if piece.written is None else piece.written.slice(part.start - start, part.n_rows), part
@@ -128,40 +138,18 @@ class Table:
     def _plan_ahead(self, roles: dict[str, Role], max_bytes: int) -> Plan:
         """A column that starts with plain numbers must go on so. Only the others take a pass of their own."""
         parts = self.source.parts if isinstance(self.source, Combined) else (self.source,)
-        surveys = self._survey(roles, (next(part.pieces(roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
+        surveys = survey(roles, (next(part.pieces(roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
         unsettled = {
             name: role
             for name, role in roles.items()
             if role != "text" and (surveys[name].has_cells or not surveys[name].counts.total())
         }
         if unsettled:
-            surveys |= self._survey(unsettled, self.source.pieces(unsettled, max_bytes))
+            surveys |= survey(unsettled, self.source.pieces(unsettled, max_bytes))
         return self._plan(surveys)
 
-    def _survey(self, roles: Mapping[str, Role], pieces: Iterable[Piece]) -> dict[str, Survey]:
-        surveys = {name: Survey(name, role) for name, role in roles.items()}
-        for piece in pieces:
-            for name, survey in surveys.items():
-                survey.add(piece.chunk.columns[name])
-        return surveys
-
-    def _plan(self, surveys: Mapping[str, Survey]) -> Plan:
-        readings = {name: survey.reading(self.options, self.notes) for name, survey in surveys.items()}
-        # Numbers in what turns out to be a text column must be read again, as they are written.
-        roles: dict[str, Role] = {
-            name: "text" if readings[name].into == "text" and survey.has_numbers else survey.role
-            for name, survey in surveys.items()
-        }
-        votes: Counter[str] = Counter()
-        for name, survey in surveys.items():
-            if readings[name].into != "text":
-                votes += survey.votes
-        return Plan(roles, readings, numerals.elect_decimal(votes))
-
-    def _convert(self, piece: Piece, plan: Plan) -> Chunk:
-        converter = Converter(piece, self.options, self.notes, plan.voted_decimal)
-        columns = {name: converter.convert(name, reading) for name, reading in plan.readings.items()}
-        return Chunk(columns, piece.chunk.n_rows, piece.chunk.start, piece.chunk.origin)
+    def _plan(self, surveys: Surveys) -> Plan:
+        return Plan.of(surveys, self.options, self.notes)
 
     def _frame(self) -> Iterator[pl.DataFrame]:
         from galton.tables.series import to_frame

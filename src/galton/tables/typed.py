@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -43,10 +44,17 @@ class Typed:
     def needs_polars(self) -> bool:
         return True
 
+    def estimated_rows(self) -> int:
+        return self.data.height if isinstance(self.data, pl.DataFrame) else self._n_rows
+
+    @cached_property
+    def _n_rows(self) -> int:
+        return call_safely(self._count)
+
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         if isinstance(self.data, pl.DataFrame):
             return 0
-        return call_safely(self._count) * max(len(columns), 1) * _BYTES_PER_CELL
+        return self._n_rows * max(len(columns), 1) * _BYTES_PER_CELL
 
     def _count(self) -> int:
         with _explained(self.data, self.format):

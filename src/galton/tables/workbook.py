@@ -46,6 +46,9 @@ class Sheet:
     def needs_polars(self) -> bool:
         return False
 
+    def estimated_rows(self) -> int:
+        return len(self.rows)
+
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         return 0
 

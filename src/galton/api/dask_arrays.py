@@ -1,0 +1,149 @@
+"""Dask arrays as a source of blocks. X, y and the rest are cut at the same rows, and stay on the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from galton.api.arrays import _chunk, _names, as_matrix, complete_rows_of, design_of, real_array
+from galton.api.options import Options
+from galton.api.training import Training, block_rows, checked, choose_family
+from galton.errors import DataError, OptionError
+from galton.formula.discovery import discover, training_roles
+from galton.formula.encoding import Matrix
+from galton.formula.terms import build_formula
+from galton.linalg.block import Block
+from galton.linalg.design import Design, Layout
+from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
+from galton.model.blocks import BlockMaker
+from galton.model.model import Provenance
+from galton.objectives.likelihood import Likelihood
+from galton.sources.cluster import Cluster, is_dask
+from galton.tables import Chunk, Numbers, Role, open_table
+
+Part = tuple[int, Any, dict[str, Any]]  # its first row, its rows of X, and the same rows of each vector
+_CLUSTERS = ("cluster", "the second cluster")
+
+
+def as_dask_matrix(X: Any) -> Any:
+    """Two-dimensional, of known shape, and cut only between rows."""
+    array = _sized(X)
+    if array.ndim not in (1, 2):
+        raise DataError(f"X must be rows x columns of real numbers; it has shape {array.shape}.")
+    return array[:, None] if array.ndim == 1 else array.rechunk({1: -1})
+
+
+def _sized(values: Any) -> Any:
+    if hasattr(values, "to_dask_array"):
+        return values.to_dask_array(lengths=True)
+    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+
+
+def aligned(matrix: Any, vectors: Mapping[str, Any], client: Any) -> Cluster[Part]:
+    from dask import delayed
+
+    cut = {name: _cut(values, name, matrix.chunks[0]) for name, values in vectors.items()}
+    starts = accumulate(matrix.chunks[0], initial=0)
+    parts = [
+        delayed([(start, rows, {name: pieces[at] for name, pieces in cut.items()})])
+        for at, (start, rows) in enumerate(zip(starts, matrix.to_delayed().ravel(), strict=False))
+    ]
+    return Cluster(parts, client)
+
+
+def _cut(values: Any, name: str, sizes: tuple[int, ...]) -> list[Any]:
+    from dask import delayed
+
+    if isinstance(values, str):
+        raise OptionError(f"With arrays, {name} is an array with a value for each row.")
+    array = _sized(values) if is_dask(values) else values if hasattr(values, "dtype") else np.asarray(values, object)
+    if array.shape not in ((sum(sizes),), (sum(sizes), 1)):
+        raise DataError(
+            f"{name} must have one value for each of the {sum(sizes):,} rows of X; it has shape {array.shape}."
+        )
+    if not is_dask(values):
+        rows = getattr(array, "iloc", array)
+        return [delayed(rows[start:end], traverse=False) for start, end in pairwise(accumulate(sizes, initial=0))]
+    pieces = list(array.rechunk({0: sizes}).to_delayed().ravel())
+    if str(getattr(values, "dtype", "")) == "category":  # an array would forget the order of the levels
+        import pandas as pd
+
+        restore = partial(pd.Categorical, dtype=values.cat.as_known().dtype)
+        return [delayed(restore)(piece) for piece in pieces]
+    return pieces
+
+
+def local_matrix(rows: Any) -> Any:
+    return as_matrix(rows.tocsr() if hasattr(rows, "tocsr") else rows)
+
+
+def dask_training(
+    X: Any, y: Any, intercept: bool, names: Sequence[str] | None, options: Options, client: Any
+) -> Training:
+    """Everything but X is a small table with a formula of its own, so that it is checked and coded as any table is."""
+    matrix, vectors = as_dask_matrix(X), _vectors(y, options)
+    n_columns, clusters = matrix.shape[1], tuple(name for name in _CLUSTERS if name in vectors)
+    predictors = Matrix(n_columns, intercept, _names(X, names, n_columns, intercept), "offset" in vectors)
+    layout = Layout(intercept, 0, n_columns) if hasattr(matrix._meta, "tocsr") else Layout(intercept, n_columns)
+    response = "y" if "y" in vectors else "cbind(successes, failures)"
+    weights, offset = (name if name in vectors else None for name in ("weights", "offset"))
+    formula = build_formula(f"{response} ~ 1", list(vectors), weights, offset, clusters)
+    pieces = aligned(matrix, vectors, client).transform(partial(_pieces, training_roles(formula), layout, predictors))
+    pieces = pieces.cache()
+    encoding, survey = discover(formula, pieces.map(lambda piece: piece[0]), options.family == "multinomial")
+    described, family = choose_family("y", survey.response_kind, survey.response, options)
+    maker = BlockMaker(encoding, described, family, survey.clusters)
+    precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
+    likelihood = Likelihood.of(pieces.map(partial(_block, maker)).cache(), family, layout, intercept, precision)
+    pairs = pieces.map(lambda piece: (_named_columns(predictors, *piece), _block(maker, piece)))
+    provenance = Provenance(family_inferred=options.family is None)
+    n_dropped = survey.n_rows - survey.n_complete
+    return Training(predictors, described, checked(likelihood, described), pairs, n_dropped, clusters, provenance)
+
+
+def _vectors(y: Any, options: Options) -> dict[str, Any]:
+    vectors = dict(zip(("successes", "failures"), ways, strict=True)) if len(ways := _columns(y)) == 2 else {"y": y}
+    if (given := options.cluster) is not None:
+        several = isinstance(given, list | tuple) and len(given) and np.ndim(given[0]) == 1
+        if len(ways := list(given) if several else _columns(given)) > 2:
+            raise OptionError("With arrays, cluster is an array with a label for each row, or a list of two.")
+        vectors |= zip(_CLUSTERS, ways, strict=False)
+    return vectors | {
+        name: v for name, v in (("weights", options.weights), ("offset", options.offset)) if v is not None
+    }
+
+
+def _columns(values: Any) -> list[Any]:
+    if np.ndim(values) != 2:
+        return [values]
+    array = _sized(values) if is_dask(values) else np.asarray(values)
+    return [array[:, at] for at in range(array.shape[1])]
+
+
+def _pieces(
+    roles: dict[str, Role], layout: Layout, predictors: Matrix, parts: Sequence[Part]
+) -> Iterator[tuple[Chunk, Design]]:
+    [(start, rows, vectors)] = parts
+    matrix = local_matrix(rows)
+    vectors = {name: real_array(v, name) if roles[name] == "number" else v for name, v in vectors.items()}
+    for chunk in replace(open_table(vectors).read(roles), start=start).split(block_rows(layout)):
+        design = design_of(matrix, layout, slice(chunk.start - start, chunk.start - start + chunk.n_rows))
+        complete = complete_rows_of(design, predictors, chunk.start)
+        yield replace(chunk, columns=chunk.columns | {"X": Numbers(np.where(complete, 0.0, np.nan))}), design
+
+
+def _block(maker: BlockMaker, piece: tuple[Chunk, Design]) -> Block:
+    block, design = maker(piece[0]), piece[1]
+    return block.with_design(design if block.kept is None else design[np.flatnonzero(block.kept)])
+
+
+def _named_columns(predictors: Matrix, chunk: Chunk, design: Design) -> Chunk:
+    offset = chunk.columns.get("offset")
+    matrix, rows = design.dense if design.sparse is None else design.sparse, slice(0, len(design))
+    named = _chunk(matrix, predictors, offset.values if isinstance(offset, Numbers) else None, rows)
+    return replace(named, start=chunk.start)

@@ -1,0 +1,72 @@
+"""The decisions that need the whole table: surveyed piece by piece, wherever the pieces are, and then applied."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from galton.tables import numerals
+from galton.tables.cells import Cells, meaning
+from galton.tables.columns import Chunk, Role
+from galton.tables.conversion import Converter
+from galton.tables.options import Notes, ReadOptions
+from galton.tables.source import Piece
+from galton.tables.survey import Reading, Survey
+
+Surveys = dict[str, Survey]
+
+
+def survey(roles: Mapping[str, Role], pieces: Iterable[Piece]) -> Surveys:
+    surveys = {name: Survey(name, role) for name, role in roles.items()}
+    for piece in pieces:
+        for name, found in surveys.items():
+            found.add(piece.chunk.columns[name])
+    return surveys
+
+
+@dataclass(frozen=True)
+class Plan:
+    roles: dict[str, Role]  # to ask of the source
+    readings: dict[str, Reading]
+    voted_decimal: str | None
+    options: ReadOptions
+
+    @staticmethod
+    def of(surveys: Surveys, options: ReadOptions, notes: Notes) -> Plan:
+        readings = {name: found.reading(options, notes) for name, found in surveys.items()}
+        # Numbers in what turns out to be a text column must be read again, as they are written.
+        roles: dict[str, Role] = {
+            name: "text" if readings[name].into == "text" and found.has_numbers else found.role
+            for name, found in surveys.items()
+        }
+        votes: Counter[str] = Counter()
+        for name, found in surveys.items():
+            if readings[name].into != "text":
+                votes += found.votes
+        return Plan(roles, readings, numerals.elect_decimal(votes), options)
+
+    def convert(self, piece: Piece, notes: Notes) -> Chunk:
+        converter = Converter(piece, self.options, notes, self.voted_decimal)
+        columns = {name: converter.convert(name, reading) for name, reading in self.readings.items()}
+        return replace(piece.chunk, columns=columns)
+
+
+@dataclass(frozen=True)
+class _KnownMarks:
+    mark: str | None
+    first_line: int
+    doubts_point: bool
+
+    def decimal(self) -> str | None:
+        return self.mark
+
+
+def detached(piece: Piece) -> Piece:
+    """The piece with no tie to its file, so that it can be stored or sent."""
+    if (marks := piece.marks) is None:
+        return piece
+    # Finding the mark may take a search of the file. The copies keep the shapes from being stored too.
+    shapes = (shape for c in piece.chunk.columns.values() if isinstance(c, Cells) for shape in replace(c).by_shape)
+    needed = any(("." in shape or "," in shape) and meaning(shape) == "number" for shape in shapes)
+    return replace(piece, marks=_KnownMarks(marks.decimal() if needed else None, marks.first_line, marks.doubts_point))
