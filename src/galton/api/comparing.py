@@ -1,0 +1,191 @@
+"""The exact solver and the three gradient recipes on one table."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+import weakref
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from galton.api.evaluating import evaluate_blocks
+from galton.api.fit import Fit
+from galton.api.fitting import fit_training
+from galton.api.loading import load_training
+from galton.api.options import Options
+from galton.api.training import Training
+from galton.errors import ConvergenceError, OptionError, SeparationError
+from galton.present.formats import Row, Sheet, renderer
+from galton.present.summary import formula_text
+from galton.present.text import number, printable
+from galton.solvers.recipes import SGD, GradientDescent
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+MOST_SHOWN = 30
+SETTINGS = (
+    "Textbook runs start from ones, on the raw columns: batch takes 500 steps of 0.001; plain SGD makes one pass in "
+    "order at 0.01; improved SGD makes two shuffled passes at 4 / (1 + epoch + i) + 0.0001. Automatic runs scale the "
+    "columns and choose their steps. The loss is half the deviance."
+)
+
+
+def recipes(seed: int) -> dict[tuple[str, str], GradientDescent | None]:
+    return {
+        ("exact", ""): None,
+        ("batch", "textbook"): GradientDescent(0.001, 500, 1),
+        ("plain SGD", "textbook"): SGD(0.01, 1, 1, "constant", shuffle=False),
+        ("improved SGD", "textbook"): SGD(None, 2, 1, "textbook", seed=seed),
+        ("batch", "automatic"): GradientDescent(),
+        ("plain SGD", "automatic"): SGD(schedule="constant", seed=seed),
+        ("improved SGD", "automatic"): SGD(seed=seed),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    solver: str
+    settings: str
+    fit: Fit | None
+    seconds: float
+    failure: str = ""
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, (self.solver, self.settings)))
+
+    @property
+    def losses(self) -> np.ndarray:
+        assert self.fit is not None
+        estimate = self.fit.fitted("A comparison").estimate
+        return np.array([loss for loss, _ in estimate.trace] or [estimate.loss])
+
+
+def compare(formula: str | None, data: object, **options: Any) -> Comparison:
+    """Fit with the exact solver, batch descent, plain SGD and improved SGD, at textbook and at automatic settings.
+
+    The options are those of `fit` that describe the model and the file, and `seed`. Print the result, or `plot()` it.
+    """
+    for name in options.keys() & {"solver", "alpha", "firth", "separation", "cov", "cluster"}:
+        raise OptionError(f"compare runs each solver on the plain likelihood, so it takes no {name}.")
+    parsed = Options.parse(options | {"cov": "none"})
+    with ExitStack() as resources, np.errstate(all="ignore"):
+        training = load_training(formula, data, parsed, resources)
+        if training.likelihood.family.name == "multinomial":
+            raise OptionError("The gradient solvers are for families with one linear predictor, not a multinomial.")
+        for warm_up in (SGD(1e-9, 1), SGD(epochs=1)):  # so that no run's time includes compiling
+            with suppress(ConvergenceError):
+                fit_training(training, replace(parsed, solver=warm_up))
+        attempts = [
+            _attempt(*name, training, replace(parsed, solver=how)) for name, how in recipes(parsed.seed).items()
+        ]
+        comparison = Comparison(attempts)
+        weakref.finalize(training, resources.pop_all().close)
+        return comparison
+
+
+def _attempt(solver: str, settings: str, training: Training, options: Options) -> Attempt:
+    started = time.perf_counter()
+    try:
+        return Attempt(solver, settings, fit_training(training, options), time.perf_counter() - started)
+    except SeparationError:
+        failure = "the data is separable, so no optimum exists."
+    except ConvergenceError as error:
+        failure = str(error).partition(" Try ")[0]
+    return Attempt(solver, settings, None, math.nan, failure[0].lower() + failure[1:])
+
+
+class Comparison:
+    """`fits` holds each run that finished, by name, and `failures` says why any other did not."""
+
+    def __init__(self, attempts: list[Attempt]) -> None:
+        self._attempts = attempts
+        self.fits = {attempt.name: attempt.fit for attempt in attempts if attempt.fit}
+        self.failures = {attempt.name: attempt.failure for attempt in attempts if attempt.failure}
+        if not self.fits:
+            raise ConvergenceError(f"No solver could fit this model: {attempts[0].failure}")
+        self._first = next(iter(self.fits.values()))
+        self._score = "accuracy" if self._first.classes else "rmse"
+
+    @cached_property
+    def runs(self) -> list[dict[str, Any]]:
+        """For each run: `solver`, `settings`, `loss`, `accuracy` or `rmse`, `passes`, `seconds`, and so on."""
+        return [self._describe(attempt) for attempt in self._attempts]
+
+    def _describe(self, attempt: Attempt) -> dict[str, Any]:
+        run = {"solver": attempt.solver, "settings": attempt.settings}
+        if (fit := attempt.fit) is None:
+            nothing = dict.fromkeys(("loss", self._score, "passes", "seconds"))
+            return run | nothing | {"converged": False, "coef": {}, "failure": attempt.failure}
+        with fit.fitted("A comparison").unchanged() as estimate:
+            score = evaluate_blocks(fit.model, estimate.likelihood.source)[self._score]
+        figures = {"loss": fit.deviance / 2, self._score: score, "passes": max(len(attempt.losses) - 1, 1)}
+        return run | figures | {"seconds": attempt.seconds, "converged": fit.converged, "coef": dict(fit.coef)}
+
+    def table(self) -> pl.DataFrame:
+        """A row for each run, with a column `coef:name` for each coefficient."""
+        import polars as pl
+
+        return pl.DataFrame(
+            {key: value for key, value in run.items() if key not in ("coef", "failure")}
+            | {f"coef:{name}": run["coef"].get(name) for name in self._first.coef}
+            for run in self.runs
+        )
+
+    def __repr__(self) -> str:
+        runs, names, text = self.runs, list(self._first.coef), renderer("text")
+        header = ["", "loss", self._score.replace("rmse", "RMSE"), "passes", "seconds", "converged"]
+        figures = [Row([attempt.name, *self._cells(run)]) for attempt, run in zip(self._attempts, runs, strict=True)]
+        coefs = [Row([name, *(number(run["coef"].get(name, math.nan)) for run in runs)]) for name in names[:MOST_SHOWN]]
+        notes = [f"{name}: {why}" for name, why in self.failures.items()]
+        notes += [f"The first {MOST_SHOWN} of {len(names):,} coefficients are shown."] * (len(names) > MOST_SHOWN)
+        wide = text(
+            Sheet(
+                ["", *(run["solver"] for run in runs)],
+                [Row(["", *(run["settings"] for run in runs)]), *coefs],
+                notes=[*notes, SETTINGS],
+            )
+        ).split("\n")
+        wide[1:3] = wide[2:0:-1]  # the heading takes two lines
+        title = printable(f"{formula_text(self._first.model)} ({self._first.family}, {self._first.n_obs:,} rows)")
+        return "\n\n".join([title, text(Sheet(header, figures)).rstrip(), "\n".join(wide).rstrip()])
+
+    def _cells(self, run: dict[str, Any]) -> list[str]:
+        if run["loss"] is None:
+            return ["", "", "", "", "failed"]
+        effort = [f"{run['passes']:,}", f"{run['seconds']:.3f}", "yes" if run["converged"] else "no"]
+        return [number(run["loss"], 7), number(run[self._score], 4), *effort]
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """The convergence curves, beside each solver's boundary, line or coefficients."""
+        from galton.api.pictures import Gallery, compose
+        from galton.present import style
+        from galton.present.plots import convergence
+
+        colours = dict(zip(("exact", "batch", "plain SGD", "improved SGD"), (style.INK, *style.PALETTE), strict=False))
+        runs = [
+            convergence.Run(one.name, one.fit.model, one.losses, colours[one.solver], one.settings == "textbook")
+            for one in self._attempts
+            if one.fit
+        ]
+        gallery, second = Gallery(self._first), partial(convergence.estimates, runs)
+        if gallery.natural == "boundary":
+            second = partial(convergence.boundaries, runs, gallery.sample)
+        elif gallery.natural == "curve" and len(gallery.sample.predictors) == 1:
+            second = partial(convergence.lines, runs, gallery.sample)
+        optimum = self.fits["exact"].deviance / 2 if "exact" in self.fits else None
+        figure = compose([partial(convergence.race, runs, optimum), second], (5.0, 4.6))
+        with style.styled():
+            ordered = sorted(runs, key=lambda run: (run.colour == style.INK, run.name))
+            handles, names = [run.handle for run in ordered], [run.name for run in ordered]
+            style.legend(figure, handles, names, loc="outside lower center", ncols=4)
+        if path is not None:
+            style.save_figure(figure, path)
+        return figure

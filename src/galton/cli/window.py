@@ -1,0 +1,103 @@
+"""The window of `galton open`: a file's summary beside its plot."""
+
+import io
+import os
+import tkinter as tk
+from collections.abc import Callable
+from tkinter import filedialog, messagebox, ttk
+
+import galton
+from galton.cli.output import require_separate, tell
+
+TABLES = [("Tables", ".csv .tsv .txt .dat .xlsx .xls .ods .parquet .gz .zip"), ("All files", "*")]
+
+
+def show(root: tk.Tk, path: str | None) -> None:
+    root.withdraw()
+    if not (path := path or _choose(root)):
+        root.destroy()
+        tell("note", "No file was chosen.")
+        return
+    window = Window(root)
+    root.deiconify()
+    window.open(path)
+    root.mainloop()
+
+
+def _choose(root: tk.Tk) -> str:
+    return filedialog.askopenfilename(parent=root, title="Choose a table to fit", filetypes=TABLES)
+
+
+class Window:
+    def __init__(self, root: tk.Tk) -> None:
+        self.root, self.path, self.image = root, "", tk.PhotoImage(master=root)
+        self.fit: galton.Fit | None = None
+        bar = ttk.Frame(root, padding=8)
+        bar.pack(fill="x")
+        ttk.Button(bar, text="Open…", command=lambda: self.open(_choose(root))).pack(side="left")
+        ttk.Label(bar, text="Formula").pack(side="left", padx=(16, 6))
+        self.formula = ttk.Entry(bar, font="TkFixedFont")
+        self.formula.pack(side="left", fill="x", expand=True)
+        self.formula.bind("<Return>", lambda _: self.refit())
+        ttk.Button(bar, text="Fit", command=self.refit).pack(side="left", padx=(6, 16))
+        ttk.Button(bar, text="Save plot…", command=self._saver(".png", lambda fit, to: fit.plot(path=to))).pack(
+            side="left"
+        )
+        ttk.Button(bar, text="Save report…", command=self._saver(".html", galton.Fit.report)).pack(side="left", padx=6)
+        self.picture = tk.Label(root, image=self.image, background="white", anchor="n")
+        self.picture.pack(side="right", fill="y")
+        self.text = tk.Text(root, width=100, height=28, font="TkFixedFont", padx=12, pady=12, relief="flat")
+        self.text.configure(background="white", foreground="black", highlightthickness=0)
+        scroll = ttk.Scrollbar(root, command=self.text.yview)
+        scroll.pack(side="right", fill="y")
+        self.text.configure(yscrollcommand=scroll.set)
+        self.text.pack(fill="both", expand=True)
+        root.bind("<Escape>", lambda _: root.destroy())
+
+    def open(self, path: str) -> None:
+        if path:
+            self.path = path
+            self.root.title(f"galton: {os.path.basename(path)}")
+            self.formula.delete(0, "end")
+            self.refit()
+
+    def refit(self) -> None:
+        """A mistake is shown in the window, where another formula or file can mend it."""
+        self.fit = None
+        self._display("Fitting…")
+        try:
+            fit = galton.fit(self.formula.get().strip() or None, self.path)
+            figure = fit.plot()
+        except galton.GaltonError as error:
+            tell("error", str(error))
+            self._display(str(error), wrap=True)
+            return
+        self.fit = fit
+        self.formula.delete(0, "end")
+        self.formula.insert(0, str(fit.model.predictors.encoding.formula))
+        room = (0.4 * self.root.winfo_screenwidth(), 0.8 * self.root.winfo_screenheight())
+        figure.savefig(png := io.BytesIO(), format="png", dpi=min(110, *(room / figure.get_size_inches())))
+        print(fit, flush=True)
+        self._display(fit.summary(), png.getvalue())
+
+    def _display(self, text: str, png: bytes = b"", wrap: bool = False) -> None:
+        self.text.configure(state="normal", wrap="word" if wrap else "none")
+        self.text.replace("1.0", "end", text)
+        self.text.configure(state="disabled")
+        self.image = tk.PhotoImage(master=self.root, data=png) if png else tk.PhotoImage(master=self.root)
+        self.picture.configure(image=self.image)
+        self.root.update_idletasks()
+
+    def _saver(self, suffix: str, write: Callable[[galton.Fit, str], object]) -> Callable[[], None]:
+        def save() -> None:
+            if self.fit is None:
+                return
+            name = os.path.splitext(os.path.basename(self.path))[0] + suffix
+            if target := filedialog.asksaveasfilename(parent=self.root, initialfile=name, defaultextension=suffix):
+                try:
+                    require_separate([self.path], [target])
+                    write(self.fit, target)
+                except galton.GaltonError as error:
+                    messagebox.showerror("galton", str(error), parent=self.root)
+
+        return save

@@ -1,0 +1,149 @@
+"""The training rows as plots need them: all of a small table, and an even sample of a large one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from galton.formula.encoding import Encoding
+from galton.formula.levels import Levels, as_labels, in_order
+from galton.formula.syntax import Name, column_names
+from galton.linalg.block import Block
+from galton.model.model import Model
+from galton.model.prediction import intervals, means, predict_design
+from galton.sources.source import Source
+from galton.tables import Chunk, Labels, Level, Numbers
+from galton.tables.combining import concatenate
+
+MOST_ROWS, MOST_CELLS = 200_000, 4_000_000
+MOST_NUMERIC_LEVELS = 30
+
+
+def spread_rows(n_rows: int, share: float) -> np.ndarray:
+    """About this share of a block's rows, the same on every run, and blind to any period in them."""
+    if share >= 1:
+        return np.arange(n_rows)
+    return np.flatnonzero(np.random.default_rng(n_rows).random(n_rows) < share)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One input column. With `levels`, its values are their positions."""
+
+    name: str
+    values: np.ndarray
+    levels: tuple[Level, ...] = ()
+    holds_labels: bool = False  # whether the model reads the levels as labels, or as numbers
+    is_date: bool = False
+
+    @cached_property
+    def typical(self) -> float:
+        """The commonest level, or the median; either way a value that occurs."""
+        if self.levels:
+            return float(np.bincount(self.values.astype(int)).argmax())
+        return float(np.quantile(self.values, 0.5, method="lower"))
+
+    def grid(self, size: int = 200, margin: float = 0.0) -> np.ndarray:
+        if self.levels:
+            return np.arange(len(self.levels), dtype=float)
+        extra = margin * np.ptp(self.values)
+        return np.linspace(self.values.min() - extra, self.values.max() + extra, size)
+
+    def column(self, values: np.ndarray) -> Numbers | Labels:
+        if self.holds_labels:
+            return Labels(values.astype(np.int32), self.levels)
+        return Numbers(np.array(self.levels, float)[values.astype(int)] if self.levels else values)
+
+
+def _variable(encoding: Encoding, name: str, column: Numbers | Labels) -> Variable:
+    factors = [node for node, shape in encoding.shapes.items() if isinstance(shape, Levels)]
+    if isinstance(column, Numbers):
+        values = column.values.astype(float)
+        discrete = encoding.inputs[name] == "boolean" or any(name in column_names(node) for node in factors)
+        if not discrete or len(np.unique(values)) > MOST_NUMERIC_LEVELS:
+            return Variable(name, values, is_date=encoding.inputs[name] == "date")
+    labels = as_labels(column if isinstance(column, Labels) else values)
+    present = [labels.levels[code] for code in np.unique(labels.codes)]
+    own = encoding.shapes.get(Name(name))
+    levels = tuple(sorted(present, key=own.code) if isinstance(own, Levels) else in_order(present))
+    codes = Levels(levels).codes(labels).astype(float)
+    shown = tuple(map(bool, levels)) if encoding.inputs[name] == "boolean" else levels
+    return Variable(name, codes, shown, isinstance(column, Labels))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    model: Model
+    variables: dict[str, Variable]
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray | None
+
+    @staticmethod
+    def of(model: Model, pairs: Source[tuple[Chunk, Block]]) -> Sample:
+        encoding = model.predictors.encoding
+        share = min(MOST_ROWS, MOST_CELLS // max(len(encoding.inputs), 1)) / model.statistics.n_obs
+        chunks, *vectors = zip(*pairs.gather(partial(_pick, tuple(encoding.inputs), share)), strict=True)
+        y, weights, offset = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
+        assert y is not None
+        columns = concatenate(list(chunks), "").columns
+        variables = {name: _variable(encoding, name, column) for name, column in columns.items()}
+        return Sample(model, variables, y, np.ones(len(y)) if weights is None else weights, offset)
+
+    @cached_property
+    def predictors(self) -> list[Variable]:
+        """The columns that the terms read, but for constant ones."""
+        formula = self.model.predictors.encoding.formula
+        names = dict.fromkeys(name for variable in formula.variables for name in column_names(variable))
+        return [self.variables[name] for name in names if np.ptp(self.variables[name].values) > 0]
+
+    @cached_property
+    def held_offset(self) -> float:
+        """Zero where the response can be put on that footing, as a rate is."""
+        plain = self.offset is None or self.model.family.link.name == "identity" or self._is_rate
+        return 0.0 if plain or self.offset is None else float(np.median(self.offset))
+
+    @property
+    def _is_rate(self) -> bool:
+        return self.model.family.link.name == "log" and not self.model.response.classes
+
+    def response(self) -> tuple[np.ndarray, str]:
+        """What the curves are to be compared with, and its name."""
+        name = self.model.response.name
+        if self.offset is not None and self._is_rate:
+            return self.y / np.exp(self.offset), f"{name} per unit of exposure"
+        if self.offset is not None and self.model.family.link.name == "identity":
+            return self.y - self.offset, f"{name} less the offset"
+        return self.y, name
+
+    def under(self, model: Model) -> Sample:
+        """The same rows, for another fit of the same formula."""
+        return replace(self, model=model)
+
+    def predict(self, given: dict[str, np.ndarray], level: float | None = None) -> np.ndarray:
+        """The mean at these values, other columns being typical; with a `level`, its limits too along the last axis."""
+        model, n_rows = self.model, len(next(iter(given.values())))
+        columns = {
+            name: variable.column(given[name] if name in given else np.full(n_rows, variable.typical))
+            for name, variable in self.variables.items()
+        }
+        rows = model.predictors.encoding.rows(Chunk(columns, n_rows))
+        rows.exclude_unseen(refuse=False)
+        design = rows.design()
+        outcome = means(model, "response") if level is None else intervals(model, level, "confidence")
+        offset = np.full(len(design), self.held_offset) if self.held_offset else None
+        values = predict_design(model, outcome, design, offset)[0]
+        whole = np.full((n_rows, *values.shape[1:]), np.nan)
+        whole[rows.complete] = values
+        return whole
+
+
+def _pick(names: tuple[str, ...], share: float, pair: tuple[Chunk, Block]) -> tuple:
+    chunk, block = pair
+    picked = spread_rows(len(block), share)
+    places = picked if block.kept is None else np.flatnonzero(block.kept)[picked]
+    columns = {name: chunk.columns[name][places] for name in names}
+    vectors = (None if vector is None else vector[picked] for vector in (block.y, block.weights, block.offset))
+    return Chunk(columns, len(picked)), *vectors
