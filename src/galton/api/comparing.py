@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import textwrap
 import time
 import weakref
 from contextlib import ExitStack, suppress
@@ -20,9 +21,8 @@ from galton.api.loading import load_training
 from galton.api.options import Options
 from galton.api.training import Training
 from galton.errors import ConvergenceError, OptionError, SeparationError
-from galton.present.formats import Row, Sheet, renderer
 from galton.present.summary import formula_text
-from galton.present.text import number, printable
+from galton.present.text import aligned, number, printable
 from galton.solvers.recipes import SGD, GradientDescent
 
 if TYPE_CHECKING:
@@ -140,27 +140,26 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        runs, names, text = self.runs, list(self._first.coef), renderer("text")
-        header = ["", "loss", self._score.replace("rmse", "RMSE"), "passes", "seconds", "converged"]
-        figures = [Row([attempt.name, *self._cells(run)]) for attempt, run in zip(self._attempts, runs, strict=True)]
-        coefs = [Row([name, *(number(run["coef"].get(name, math.nan)) for run in runs)]) for name in names[:MOST_SHOWN]]
-        notes = [f"{name}: {why}" for name, why in self.failures.items()]
-        notes += [f"The first {MOST_SHOWN} of {len(names):,} coefficients are shown."] * (len(names) > MOST_SHOWN)
-        wide = text(
-            Sheet(
-                ["", *(run["solver"] for run in runs)],
-                [Row(["", *(run["settings"] for run in runs)]), *coefs],
-                notes=[*notes, SETTINGS],
-            )
-        ).split("\n")
-        wide[1:3] = wide[2:0:-1]  # the heading takes two lines
-        title = printable(f"{formula_text(self._first.model)} ({self._first.family}, {self._first.n_obs:,} rows)")
-        return "\n\n".join([title, text(Sheet(header, figures)).rstrip(), "\n".join(wide).rstrip()])
+        runs, names = self.runs, list(self._first.coef)
+        figures = [["", "loss", self._score.replace("rmse", "RMSE"), "passes", "time (ms)", "converged"]]
+        figures += [[attempt.name, *self._cells(run)] for attempt, run in zip(self._attempts, runs, strict=True)]
+        coefs = [["", *(run[part] for run in runs)] for part in ("solver", "settings")]
+        coefs += [[name, *(_coefficient(run["coef"].get(name)) for run in runs)] for name in names[:MOST_SHOWN]]
+        solvers, rule, settings, *rows = aligned(coefs)
+        rows += [f"… {len(names) - MOST_SHOWN:,} more"] * (len(names) > MOST_SHOWN)
+        paragraphs = [
+            [printable(f"{formula_text(self._first.model)} ({self._first.family}, {self._first.n_obs:,} rows)")],
+            aligned(figures),
+            [solvers, settings, rule, *rows],
+            [printable(f"{name}: {why}") for name, why in self.failures.items()],
+            textwrap.wrap(SETTINGS, 100),
+        ]
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
     def _cells(self, run: dict[str, Any]) -> list[str]:
         if run["loss"] is None:
             return ["", "", "", "", "failed"]
-        effort = [f"{run['passes']:,}", f"{run['seconds']:.3f}", "yes" if run["converged"] else "no"]
+        effort = [f"{run['passes']:,}", f"{1000 * run['seconds']:,.1f}", "yes" if run["converged"] else "no"]
         return [number(run["loss"], 7), number(run[self._score], 4), *effort]
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
@@ -189,3 +188,7 @@ class Comparison:
         if path is not None:
             style.save_figure(figure, path)
         return figure
+
+
+def _coefficient(value: float | None) -> str:
+    return "" if value is None else number(value) or "aliased"

@@ -14,6 +14,7 @@ import numpy as np
 
 from galton.api import predicting
 from galton.api.arrays import labels_of, real_array, vector
+from galton.api.libsvm import is_libsvm, libsvm_rows
 from galton.api.options import read_options
 from galton.api.placing import read_once
 from galton.errors import DataError, OptionError, note
@@ -103,6 +104,8 @@ def evaluate(
         raise OptionError(f"threshold must lie between 0 and 1; got {threshold!r}.")
     if unseen not in ("error", "nan"):
         raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
+    if y is None and is_libsvm(data):
+        data, y = libsvm_rows(model, data)
     if y is None:
         if offset is not None or not isinstance(weights, str | None) or isinstance(data, np.ndarray):
             raise OptionError("With arrays, give the response too: evaluate(X, y). A table holds it as a column.")

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,10 +63,14 @@ def plot(fit: Fit, kind: str | None = None, **options: Any) -> Figure:
     kind, path, size = _kind(kind, KINDS), options.pop("path", None), options.pop("size", None)
     if path is not None:
         image_format(path)
+    if size is not None and not (np.shape(size) == (2,) and all(isinstance(x, Real) and 1 <= float(x) <= 50 for x in size)):
+        raise OptionError(f"size is a panel's width and height in inches, such as (6, 4); got {size!r}.")
     if kind in ("cv", "path"):
         if fit.cv is None:
             raise DataError(f'The {kind} plot is for a fit with alpha="cv". For a path alone, see galton.path.')
-        return _saved(fit.cv.plot(kind), path)
+        figure = fit.cv.plot(kind)
+        figure.set_size_inches(size or figure.get_size_inches())
+        return _saved(figure, path)
     gallery = Gallery(fit, **options)
     kind = gallery.natural if kind == "fit" else kind
     size = size or ((6.6, coefficients.height(fit.model)) if kind == "coefficients" else None)
@@ -85,8 +90,6 @@ def report(fit: Fit, path: Path, **options: Any) -> None:
 
 
 def compose(panels: Sequence[Panel], size: Size | None = None) -> Figure:
-    if size is not None and not (np.shape(size) == (2,) and all(isinstance(x, int | float) and x > 0 for x in size)):
-        raise OptionError(f"size is a panel's width and height in inches, such as (6, 4); got {size!r}.")
     with styled():
         figure, cells = new_figure(len(panels), 2 if len(panels) in (2, 4) else 3, size)
         for panel, axes in zip(panels, cells, strict=True):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from galton.api.fit import Fit
 
-PANEL, OVERVIEW = (4.7, 3.5), (5.2, 3.9)
+PANEL, OVERVIEW = (4.6, 3.4), (4.9, 3.8)
 MOST_TABLE_ROWS, MOST_TERMS = 200, 60
 MOST_WORK = 3e10  # in multiplications, for any one table or plot
 MOST_SCORED_ROWS = 5_000_000  # an exact AUC holds every prediction
@@ -199,7 +199,7 @@ def _convergence(gallery: Gallery) -> Section | None:
 def _cross_validation(gallery: Gallery) -> Section | None:
     if gallery.fit.cv is None:
         return None
-    return Section("Choosing the penalty", figures=[gallery.fit.plot("cv"), gallery.fit.plot("path")])
+    return Section("Choosing the penalty", figures=[gallery.fit.plot(kind, size=OVERVIEW) for kind in ("cv", "path")])
 
 
 def _inflation(gallery: Gallery) -> Section | None:

@@ -25,7 +25,7 @@ def show(root: tk.Tk, path: str | None) -> None:
 
 
 def _choose(root: tk.Tk) -> str:
-    return filedialog.askopenfilename(parent=root, title="Choose a table to fit", filetypes=TABLES)
+    return filedialog.askopenfilename(parent=root, title="Choose a table to fit", filetypes=TABLES) or ""
 
 
 class Window:

@@ -16,6 +16,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -44,7 +45,7 @@ _SETTINGS: Any = {
     "axes.spines.top": False, "axes.spines.right": False, "axes.axisbelow": True, "axes.facecolor": "white",
     "axes.grid": True, "grid.color": FAINT, "grid.linewidth": 0.7,
     "axes.formatter.useoffset": False, "axes.formatter.limits": (-5, 7),
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "xtick.color": "#aab2bb", "ytick.color": "#aab2bb", "xtick.labelcolor": MUTED, "ytick.labelcolor": MUTED,
     "xtick.labelsize": 9, "ytick.labelsize": 9, "lines.linewidth": 1.9, "lines.solid_capstyle": "round",
     "legend.fontsize": 9, "legend.edgecolor": "none", "legend.framealpha": 0.85,
@@ -72,7 +73,7 @@ class Picture(Figure):
                     text.set_fontfamily(families)
             super().draw(renderer)
 
-    def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, fname: Any, **options: Any) -> None:
         as_text = str(options.get("format") or fname).lower().endswith("svg")  # left to the viewer's fonts
         if not as_text and _cjk_texts(self) and cjk_font() is None:
             note(

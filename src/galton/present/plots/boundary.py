@@ -22,7 +22,7 @@ def boundary(sample: Sample, axes: Axes) -> None:
     x, y, probability = surface(sample)
     if probability.ndim == 2:
         axes.contourf(x, y, probability, np.linspace(0, 1, 12), cmap=SIDES, zorder=0)
-        crossed = draw_contour(axes, x, y, probability - 0.5, colors=INK)
+        crossed = draw_contour(axes, x, y, probability - 0.5, colors=INK, linewidths=1.7)
         remark = "The line is p = 0.5." if crossed else "The probability never crosses 0.5 here."
     else:
         for at in range(probability.shape[2]):
@@ -54,7 +54,7 @@ def draw_contour(axes: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, *
     """Where the values are zero. Returns whether they are anywhere."""
     crossed = bool((values < 0).any() and (values > 0).any())
     if crossed:
-        axes.contour(x, y, values, [0.0], **{"linewidths": 1.7, "zorder": 4} | look)
+        axes.contour(x, y, values, [0.0], zorder=4, **look)
     return crossed
 
 

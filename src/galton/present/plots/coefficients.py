@@ -55,8 +55,11 @@ def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: flo
         title = f"against {plain(classes[0], 16)}" if n_runs < len(classes) else None
         key(axes, classes[-n_runs:], ["o"], title=title, loc="upper left", bbox_to_anchor=(1.16, 1), borderpad=0)
     remark = "No standard errors." if model.covariance is None else f"With {100 * level:g}% intervals."
-    if len(columns) < n_columns:
-        remark += f" The {len(columns)} {'largest' if model.covariance is None else 'clearest'} of {n_columns:,}."
+    if model.provenance.alpha and len(columns) < min(n_columns, max(MOST_MARKS // n_runs, 6)):
+        remark += f" The other {n_columns - len(columns):,} are zero."
+    elif len(columns) < n_columns:
+        chosen = "largest" if model.covariance is None else "with the smallest p"
+        remark += f" Of {n_columns:,}, the {len(columns)} {chosen}."
     heading(axes, f"{'Ratios' if ratios else 'Coefficients'} for {model.response.name}", remark)
 
 
@@ -65,7 +68,7 @@ def _written(value: float) -> str:
 
 
 def label_rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), [plain(name, 30) for name in names], color=INK)
+    axes.set_yticks(range(len(names)), [plain(name, 36) for name in names], color=INK)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -17,7 +17,7 @@ from galton.present.plots.coefficients import label_rows, shown_columns
 from galton.present.plots.curves import draw_rows, label_mean
 from galton.present.plots.marks import heading, key, label_axis
 from galton.present.plots.sample import Sample
-from galton.present.style import INK, PALETTE, colour, log_scale
+from galton.present.style import INK, MUTED, PALETTE, colour, log_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ def boundaries(runs: Sequence[Run], sample: Sample, axes: Axes) -> None:
         (x, y, probability), look = surface(sample.under(run.model)), run.look
         draw_contour(axes, x, y, probability - 0.5, colors=look["color"], linestyles=look["ls"], linewidths=look["lw"])
     axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
-    heading(axes, "Boundaries", "Where each solver puts p = 0.5.")
+    heading(axes, "Boundaries", "Where p = 0.5. Runs that converged coincide.")
 
 
 def lines(runs: Sequence[Run], sample: Sample, axes: Axes) -> None:
@@ -97,7 +97,7 @@ def lines(runs: Sequence[Run], sample: Sample, axes: Axes) -> None:
             axes.set_ylim(axes.get_ylim())  # a run that went astray mustn't flatten the rest
     label_axis(axes.xaxis, along)
     label_mean(axes, sample)
-    heading(axes, "Fitted lines", "Each solver's mean, over the rows.")
+    heading(axes, "Fitted lines", "Runs that converged coincide.")
 
 
 def estimates(runs: Sequence[Run], axes: Axes) -> None:
@@ -108,5 +108,6 @@ def estimates(runs: Sequence[Run], axes: Axes) -> None:
         face = "white" if run.dashed else run.colour
         axes.plot(run.model.estimates[columns], places, "o", ms=4.5, color=run.colour, mfc=face)
     label_rows(axes, [model.names[column] for column in columns])
+    axes.axvline(0, color=MUTED, lw=0.9, zorder=1)
     axes.set_xlabel("Coefficient")
-    heading(axes, "Coefficients", "Hollow for the textbook's settings.")
+    heading(axes, "Coefficients", "Hollow marks are the textbook's settings." * any(run.dashed for run in runs))

@@ -76,7 +76,7 @@ def _draw_means(axes: Axes, sample: Sample, along: Variable, by: Variable | None
             places, small = grid + _dodge(at, len(series)), len(grid) > 30
             axes.plot(places, mean, "o", color=colour(at), ms=3 if small else 7, mec="white", mew=0.8 * (not small))
             if limits:
-                axes.vlines(places, *limits, colour(at), lw=0.8 if small else 2)
+                axes.vlines(places, *limits, color=colour(at), lw=0.8 if small else 2)
         else:
             axes.plot(grid, mean, color=colour(at), zorder=4, path_effects=HALO)
             if limits:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import dates
@@ -18,6 +19,8 @@ from galton.present.style import MUTED, colour, legend, plain
 
 Panel = Callable[[Axes], None]
 MOST_POINTS = 4_000
+GUIDE: dict[str, Any] = {"color": MUTED, "lw": 0.9, "ls": (0, (4, 3)), "zorder": 1}
+SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 SLATE = "#5f6c7b"
 HALO = [withStroke(linewidth=3.6, foreground="white", alpha=0.7)]  # lifts a line off the points
 DENSITY = LinearSegmentedColormap.from_list("density", ["#d5dae0", "#6b7886"])
@@ -25,12 +28,12 @@ DENSITY = LinearSegmentedColormap.from_list("density", ["#d5dae0", "#6b7886"])
 
 def heading(axes: Axes, title: str, remark: str = "") -> None:
     """A title, over a quieter line on how to read the plot."""
-    width = axes.get_position().width * axes.get_figure(root=True).get_figwidth()  # type: ignore[union-attr]
+    width = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
     lines = textwrap.wrap(remark, int(16.5 * width))
     axes.set_title(plain(title, int(13 * width)), pad=9 + 11 * len(lines))
     if lines:
-        place = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
-        axes.annotate("\n".join(lines), (0, 1), (0, 6), color=MUTED, fontsize=8.5, **place)  # type: ignore[arg-type]
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
+        axes.annotate("\n".join(lines), (0, 1), (0, 6), color=MUTED, fontsize=8.5, **place)
 
 
 def points(
@@ -43,7 +46,8 @@ def points(
     amount = np.bincount(places, weights)
     size = np.clip(900 / np.sqrt(len(distinct) + 400) - 8, 6, 34) * np.clip(amount / np.median(amount), 0.25, 6)
     alpha = float(np.clip(6 / len(distinct) ** 0.45, 0.3, 0.8))
-    many = len(distinct) > 600  # which would swell an SVG
+    size = size if np.ptp(size) else size[0]
+    many = len(distinct) > (200 if size.ndim else 1000)  # which would swell an SVG
     axes.scatter(distinct.real, distinct.imag, size, color, marker=marker, alpha=alpha, linewidths=0, rasterized=many)
 
 
@@ -66,8 +70,8 @@ def label_axis(axis: Axis, variable: Variable) -> None:
     elif levels := variable.levels:
         shown = range(0, len(levels), -(-len(levels) // 20))
         labels = [plain(levels[at], 18) for at in shown]
-        slanted = len(labels) * max(map(len, labels)) > 40
-        axis.set_ticks(shown, labels, **{"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
+        crowded = len(labels) * max(map(len, labels)) > 40
+        axis.set_ticks(shown, labels, **SLANTED if crowded else {})
         axis.grid(False)
         axis.axes.set_xlim(-0.6, len(levels) - 0.4)
 
@@ -75,11 +79,13 @@ def label_axis(axis: Axis, variable: Variable) -> None:
 def key(axes: Axes, labels: Sequence[object], markers: Sequence[str] = (), **options: object) -> None:
     """A legend for the palette's colours, as lines or as markers."""
     handles = [
-        Line2D([], [], color=colour(at), **{"marker": markers[at % len(markers)], "ls": ""} if markers else {})
+        Line2D(
+            [], [], color=colour(at), marker=markers[at % len(markers)] if markers else "", ls="" if markers else "-"
+        )
         for at in range(len(labels))
     ]
     legend(axes, handles, labels, handlelength=1.2, alignment="left", ncols=1 + len(labels) // 9, **options)
 
 
 def sampled(n_shown: int, n_rows: int) -> str:
-    return f"Drawn from {n_shown:,} of {n_rows:,} rows." if n_shown < n_rows else ""
+    return f"A sample of {n_shown:,} rows in {n_rows:,}." if n_shown < n_rows else ""

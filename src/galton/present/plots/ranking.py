@@ -12,12 +12,10 @@ from galton.inference.scores import Ranking, outcomes, rankings
 from galton.inference.tails import critical_value
 from galton.linalg.block import Block
 from galton.model.model import Model
-from galton.present.plots.marks import heading, key
+from galton.present.plots.marks import GUIDE, heading, key
 from galton.present.plots.sample import MOST_ROWS
-from galton.present.style import MUTED, colour, plain
+from galton.present.style import colour, plain
 from galton.sources.source import Source
-
-GUIDE = {"color": MUTED, "lw": 0.9, "ls": (0, (4, 3)), "zorder": 1}
 
 
 def rank_rows(model: Model, blocks: Source[Block]) -> list[Ranking]:
@@ -45,7 +43,7 @@ def roc(model: Model, ranked: Sequence[Ranking], axes: Axes) -> None:
         axes.plot(x, y, color=colour(at))
         if len(ranked) == 1:
             axes.fill_between(x, y, color=colour(at), alpha=0.08, lw=0)
-    axes.plot([0, 1], [0, 1], **GUIDE)  # type: ignore[arg-type]
+    axes.plot([0, 1], [0, 1], **GUIDE)
     axes.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if len(ranked) > 1:
         labels = zip(model.response.classes, ranked, strict=True)
@@ -60,7 +58,7 @@ def calibration(model: Model, ranked: Sequence[Ranking], axes: Axes, as_residual
         predicted, observed, weight = ranking.calibration(n_groups if len(ranking.probability) > 2 else 10)
         base = as_residuals * predicted
         axes.plot(predicted, observed - base, "o", color=colour(at), ms=7, mec="white")
-        axes.vlines(predicted, *(np.array(_wilson(observed, weight)) - base), colour(at), lw=1.3, alpha=0.5)
+        axes.vlines(predicted, *(np.array(_wilson(observed, weight)) - base), color=colour(at), lw=1.3, alpha=0.5)
     axes.axline((0, 0), slope=0 if as_residuals else 1, **GUIDE)
     axes.set(xlabel="Predicted probability", ylabel="Observed less predicted" if as_residuals else "Observed share")
     _classes(axes, model, ranked)
@@ -80,7 +78,7 @@ def lift(model: Model, ranked: Sequence[Ranking], axes: Axes) -> None:
         events, others = ranking.from_the_top()
         found = np.interp(depth, (events + others) / (events[-1] + others[-1]), events / events[-1])
         axes.plot(depth, found / depth, color=colour(at))
-    axes.axhline(1, **GUIDE)  # type: ignore[arg-type]
+    axes.axhline(1, **GUIDE)
     axes.set(xlabel="Share of rows, likeliest first", ylabel="Lift", xlim=(0, 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     _classes(axes, model, ranked)

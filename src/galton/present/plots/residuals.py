@@ -13,8 +13,7 @@ from galton.inference.sandwich import bread, leverages
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
-from galton.present.plots.marks import HALO, cloud, heading, points, sampled
-from galton.present.plots.ranking import GUIDE
+from galton.present.plots.marks import GUIDE, HALO, cloud, heading, points, sampled
 from galton.present.plots.sample import MOST_ROWS, spread_rows
 from galton.present.style import BLUE, ORANGE
 from galton.solvers.estimate import Estimate
@@ -74,7 +73,7 @@ def _measure(model: Model, estimate: Estimate, inverse: Covariance | None, block
 
 def against_fitted(rows: Residuals, axes: Axes) -> None:
     cloud(axes, rows.eta, rows.pearson)
-    axes.axhline(0, **GUIDE)  # type: ignore[arg-type]
+    axes.axhline(0, **GUIDE)
     _trend(axes, rows.eta[rows.in_sample], rows.pearson[rows.in_sample])
     _name_largest(axes, rows, rows.eta, rows.pearson, np.abs(rows.pearson))
     axes.set(xlabel=rows.fitted_label, ylabel="Residual" if rows.model.is_least_squares else "Pearson residual")
@@ -111,7 +110,7 @@ def scale(rows: Residuals, axes: Axes) -> None:
 
 def leverage(rows: Residuals, axes: Axes) -> None:
     cloud(axes, rows.leverage, rows.standard_pearson)
-    axes.axhline(0, **GUIDE)  # type: ignore[arg-type]
+    axes.axhline(0, **GUIDE)
     _name_largest(axes, rows, rows.leverage, rows.standard_pearson, rows.cook)
     axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim(), xlabel="Leverage", ylabel="Standardized residual")
     axes.locator_params(axis="x", nbins=5)
