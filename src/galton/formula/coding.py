@@ -12,11 +12,14 @@ import numpy as np
 
 from galton.errors import FormulaError
 from galton.formula.levels import Levels
+from galton.formula.parser import shortened
 from galton.formula.syntax import Node, label
 from galton.formula.terms import Formula, Term
 from galton.linalg.design import Layout
 
 MAX_COEFFICIENTS = 5_000_000
+MAX_BASIS_COLUMNS = 10_000  # of splines, polynomials and their products, which every row holds in full
+MAX_NAME_CHARACTERS = 500_000_000
 ABSORB_ABOVE = 1_000
 
 Shape = Levels | int  # a factor's levels, or the number of columns in a basis: 0 for a plain number
@@ -87,28 +90,53 @@ class CodedTerm:
 def code_terms(formula: Formula, shapes: Mapping[Node, Shape]) -> tuple[CodedTerm, ...]:
     """R's rule: a factor drops its reference level if the rest of its term lies within an earlier term."""
     earlier: dict[Node, list[frozenset[Node]]] = defaultdict(list)
+    covered: set[frozenset[Node]] = {frozenset()}
     needs_constant = not formula.intercept
-    coded, size = [], 0
+    coded = []
     for term in formula.terms:
         whole, all_levels = frozenset(term), []
         for variable in term:
-            shape, rest = shapes[variable], whole - {variable}
-            if not isinstance(shape, Levels):
+            if not isinstance(shape := shapes[variable], Levels):
                 all_levels.append(False)
                 continue
-            covered = not rest or any(rest <= other for other in min((earlier[v] for v in rest), key=len))
-            all_levels.append(needs_constant or not covered or len(shape) == 1)
+            rest = whole - {variable}
+            if rest not in covered:
+                candidates = min((earlier[v] for v in rest), key=len)
+                covered.update(rest for other in candidates if rest <= other)
+            all_levels.append(needs_constant or rest not in covered or len(shape) == 1)
             needs_constant = False
         for variable in term:
             earlier[variable].append(whole)
+        covered.add(whole)
         coded.append(CodedTerm(term, tuple(shapes[variable] for variable in term), tuple(all_levels)))
-        size += coded[-1].n_cells * coded[-1].n_products
-        if size > MAX_COEFFICIENTS:
+    _require_limits(coded)
+    return tuple(coded)
+
+
+def _require_limits(terms: list[CodedTerm]) -> None:
+    n_stored = n_basis_columns = n_characters = 0
+    for term in terms:
+        n_products = term.n_products
+        size = term.n_cells * n_products
+        n_stored += size
+        n_basis_columns += n_products if n_products > 1 else 0
+        n_characters += size * sum(len(label(variable)) for variable in term.variables)
+        if n_stored > MAX_COEFFICIENTS:
             raise FormulaError(
-                f"With {coded[-1].name} the model passes the limit of {MAX_COEFFICIENTS:,} coefficients. "
+                f"With {shortened(term.name)} the model passes the limit of {MAX_COEFFICIENTS:,} coefficients. "
                 "Cross fewer factors, or merge their rare levels."
             )
-    return tuple(coded)
+        if n_characters > MAX_NAME_CHARACTERS:
+            raise FormulaError("The coefficients' names pass the limit on length. Compute long terms as columns.")
+        require_few_basis_columns(n_basis_columns)
+
+
+def require_few_basis_columns(count: int) -> None:
+    if count > MAX_BASIS_COLUMNS:
+        raise FormulaError(
+            f"Splines, polynomials and their products pass the limit of {MAX_BASIS_COLUMNS:,} columns. "
+            "Lower their df or degree, or cross fewer of them."
+        )
 
 
 def arrange(terms: tuple[CodedTerm, ...], intercept: bool, absorb: bool) -> tuple[Layout, dict[int, int]]:

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress, repeat
 
 import numpy as np
 
 from galton.errors import DataError, FormulaError
-from galton.formula.coding import Shape
-from galton.formula.encoding import Encoding, InputKind, complete_rows, require_finite
-from galton.formula.functions import FACTORS, evaluate, evaluate_numbers, first_argument, function_name, roles, settings
+from galton.formula.coding import Shape, require_few_basis_columns
+from galton.formula.encoding import Encoding, InputKind, complete_rows, count, require_finite
+from galton.formula.functions import (
+    FACTORS,
+    evaluate,
+    evaluate_numbers,
+    factor_settings,
+    first_argument,
+    function_name,
+    roles,
+    settings,
+)
 from galton.formula.levels import Levels, as_labels, in_order, plain_level
 from galton.formula.syntax import Call, Name, Node, column_names, label, walk
 from galton.formula.terms import Formula
@@ -28,7 +39,7 @@ class Survey:
     n_complete: int
     missing: dict[str, int]  # by column
     response: tuple[Level, ...]  # its levels in order; for numbers, the smallest, the largest and one between
-    response_kind: str  # "numbers", "boolean", "labels", "categorical" or "counts"
+    response_kind: str  # "numbers", "boolean", "labels", "categorical", "ordered" (by C(y, ref=)) or "counts"
     clusters: tuple[Levels, ...]
     float32: frozenset[str]
 
@@ -54,10 +65,7 @@ def counts_of(response: Node) -> tuple[Node, ...]:
 
 def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[Encoding, Survey]:
     """`classes` says that a numeric response holds labels."""
-    transforms: dict[str, Transform] = {}
-    for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
-        if isinstance(call, Call) and function_name(call) in LEARNERS and str(call) not in transforms:
-            transforms[str(call)] = _learn(call, chunks, dict(transforms))
+    transforms = _transforms(formula, chunks)
     seen = chunks.reduce(lambda chunk: _Seen(formula, chunk, transforms, classes), _Seen.merge)
     if not seen.n_complete:
         raise _nothing_to_fit(seen)
@@ -69,14 +77,24 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
         _refuse_identifier(name, shapes.get(Name(name)), seen.n_complete)
     used = (name for node in (*formula.variables, *formula.offsets) for name in column_names(node))
     response = formula.response
-    values = seen.levels(response) if response in seen.labels else _extremes(seen.response)
-    if isinstance(response, Call) and function_name(response) in FACTORS:
-        values = list(_factor(response, values).values)
+    values = _factor(response, seen.levels(response)).values if response in seen.labels else seen.response
     clusters = tuple(Levels(tuple(seen.levels(node))) for node in formula.clusters)
     survey = Survey(
-        seen.n_rows, seen.n_complete, seen.missing, tuple(values), seen.response_kind, clusters, seen.float32
+        seen.n_rows, seen.n_complete, dict(seen.missing), tuple(values), seen.response_kind, clusters, seen.float32
     )
     return Encoding(formula, {name: seen.kinds[name] for name in used}, transforms, shapes), survey
+
+
+def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]:
+    transforms: dict[str, Transform] = {}
+    n_basis_columns = 0
+    for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
+        if isinstance(call, Call) and function_name(call) in LEARNERS and str(call) not in transforms:
+            inner = {text: transforms[text] for text in map(str, walk(call)) if text in transforms}
+            transforms[str(call)] = learnt = _learn(call, chunks, inner)
+            n_basis_columns += getattr(learnt, "width", 0)
+            require_few_basis_columns(n_basis_columns)
+    return transforms
 
 
 def _learn(call: Call, chunks: Source[Chunk], earlier: Mapping[str, Transform]) -> Transform:
@@ -105,8 +123,8 @@ class _Seen:
     def __init__(self, formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform], classes: bool) -> None:
         columns, head = chunk.columns, next(chunk.split(1))
         complete = complete_rows(chunk, columns)
-        self.missing = {} if complete.all() else {n: np.count_nonzero(c.missing) for n, c in columns.items()}
-        self.kinds = {name: _kind(column) for name, column in columns.items()}
+        self.missing = Counter({} if complete.all() else {n: count(c.missing) for n, c in columns.items()})
+        self.kinds = {n: _kind(c) for n, c in columns.items() if isinstance(c, Numbers) or c.levels}
         self.float32 = frozenset(n for n, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 4)
         examples = {node: _variable(node, head, transforms) for node in formula.variables}
         self.widths = {n: v.shape[1] if v.ndim > 1 else 0 for n, v in examples.items() if not isinstance(v, Labels)}
@@ -117,9 +135,9 @@ class _Seen:
             labels[formula.response] = as_labels(response)
         for node, column in labels.items():
             if not isinstance(node, Name) and (lost := complete & column.missing).any():
-                self.missing[label(node)], complete = np.count_nonzero(lost), complete & ~lost
-        self.n_rows, self.n_complete = chunk.n_rows, int(np.count_nonzero(complete))
-        self.labels = {node: [_used(column, complete)] for node, column in labels.items()}
+                self.missing[label(node)], complete = count(lost), complete & ~lost
+        self.n_rows, self.n_complete = chunk.n_rows, count(complete)
+        self.labels = {node: _Used(column, complete) for node, column in labels.items()}
         self.response_kind = _response_kind(formula.response, response, columns)
         self.response: list[float] = []
         if response is not None and not isinstance(response, Labels):
@@ -129,41 +147,51 @@ class _Seen:
     def merge(self, other: _Seen) -> _Seen:
         if not self.n_rows or not other.n_rows:
             return self if self.n_rows else other
-        if mixed := [name for name, kind in self.kinds.items() if (kind == "text") != (other.kinds[name] == "text")]:
-            raise DataError(f"{mixed[0]} holds numbers in one part of the data and text in another. Give it one type.")
+        for name, kind in other.kinds.items():
+            if (kind == "text") != (self.kinds.setdefault(name, kind) == "text"):
+                raise DataError(f"{name} holds numbers in one part of the data and text in another. Give it one type.")
         self.n_rows, self.n_complete = self.n_rows + other.n_rows, self.n_complete + other.n_complete
-        self.missing = {
-            name: self.missing.get(name, 0) + other.missing.get(name, 0) for name in self.missing | other.missing
-        }
+        self.missing.update(other.missing)
+        self.float32 |= other.float32
         self.response = _extremes(self.response + other.response)
-        for node, sightings in self.labels.items():
-            for labels, used in other.labels[node]:
-                if labels.levels is sightings[-1][0].levels:
-                    sightings[-1][1][used] = True
-                else:
-                    sightings[:] = [_joined([*sightings, (labels, used)])]
+        if other.response_kind == "categorical":
+            self.response_kind = other.response_kind
+        for node, used in self.labels.items():
+            used.merge(other.labels[node])
         return self
 
     def levels(self, node: Node) -> list[Level]:
-        labels, used = self.labels[node][0]
-        levels = [plain_level(labels.levels[code]) for code in np.flatnonzero(used).tolist()]
-        return levels if labels.declared else in_order(levels)
+        return self.labels[node].in_order()
 
 
-def _used(labels: Labels, complete: np.ndarray) -> tuple[Labels, np.ndarray]:
-    used = np.zeros(len(labels.levels), bool)
-    used[labels.codes if complete.all() else labels.codes[complete]] = True
-    return Labels(np.empty(0, int), labels.levels, labels.declared), used
+class _Used:
+    """Which levels occur. Chunks of one table share their levels; those of other files and partitions are `others`."""
 
+    def __init__(self, labels: Labels, complete: np.ndarray) -> None:
+        self.levels, self.declared = labels.levels, labels.declared
+        self.marks = np.zeros(len(labels.levels), bool)
+        self.marks[labels.codes if complete.all() else labels.codes[complete]] = True
+        self.others: dict[Level, bool] = {}
 
-def _joined(sightings: list[tuple[Labels, np.ndarray]]) -> tuple[Labels, np.ndarray]:
-    used: dict[Level, bool] = {}
-    for labels, marks in sightings:
-        used.update(
-            (level, used.get(level, False) or mark) for level, mark in zip(labels.levels, marks.tolist(), strict=True)
-        )
-    declared = all(labels.declared for labels, _ in sightings)
-    return Labels(np.empty(0, int), tuple(used), declared), np.fromiter(used.values(), bool, len(used))
+    def merge(self, other: _Used) -> None:
+        if other.levels is self.levels:
+            self.marks |= other.marks
+        else:
+            if other.declared:  # an unused level still holds its place in the order
+                self._note(zip(other.levels, repeat(False)))
+            self.others.update(zip(compress(other.levels, other.marks.tolist()), repeat(True)))
+        self._note(other.others.items())
+        self.declared |= other.declared
+
+    def _note(self, marked: Iterable[tuple[Level, bool]]) -> None:
+        for level, mark in marked:
+            self.others[level] = mark or self.others.get(level, False)
+
+    def in_order(self) -> list[Level]:
+        used = dict(zip(self.levels, self.marks.tolist(), strict=True))
+        used.update((level, True) for level, mark in self.others.items() if mark)
+        levels = [plain_level(level) for level, mark in used.items() if mark]
+        return levels if self.declared else in_order(levels)
 
 
 def few_values(values: np.ndarray) -> list[float]:
@@ -172,7 +200,7 @@ def few_values(values: np.ndarray) -> list[float]:
         return []
     low, high = float(values.min()), float(values.max())
     between = (values > low) & (values < high)
-    return sorted({low, high, *values[between.argmax(keepdims=True)].tolist()})
+    return sorted({low, high, float(values[between.argmax()])})
 
 
 def _extremes(values: list[float]) -> list[float]:
@@ -191,7 +219,7 @@ def _variable(
 
 def _kind(column: Column) -> InputKind:
     if isinstance(column, Labels):
-        return "text" if not column.levels or isinstance(column.levels[0], str) else "label"
+        return "text" if isinstance(column.levels[0], str) else "label"
     return "number" if column.kind in ("float", "integer") else column.kind
 
 
@@ -199,7 +227,9 @@ def _response_kind(node: Node, value: np.ndarray | Labels | None, columns: Mappi
     if value is None:
         return "counts"
     if isinstance(value, Labels):
-        return "categorical" if value.declared or (isinstance(node, Call) and bool(node.keywords)) else "labels"
+        if isinstance(node, Call) and function_name(node) in FACTORS and node.keywords:
+            return "ordered"
+        return "categorical" if value.declared else "labels"
     return "boolean" if isinstance(node, Name) and _kind(columns[node.name]) == "boolean" else "numbers"
 
 
@@ -207,20 +237,15 @@ def _factor(node: Node, levels: list[Level]) -> Levels:
     """Apply C(x, ref=..., levels=...)."""
     if not isinstance(node, Call) or function_name(node) not in FACTORS:
         return Levels(tuple(levels))
-    positional, keywords = settings(node)
-    listed, found = keywords.get("levels", []), Levels(tuple(levels))
-    if positional or set(keywords) - {"ref", "levels"} or not isinstance(listed, list):
-        raise FormulaError(f"In {node}, {node.function}() takes a column, then ref='a' or levels=c('a', 'b').")
-    if not all(isinstance(level, str | int | float) for level in (*listed, keywords.get("ref", ""))):
-        raise FormulaError(f"In {node}, a level must be a number or quoted text.")
+    (ref, listed), found = factor_settings(node), Levels(tuple(levels))
     order = [found.code(level) for level in listed]
     if listed and (unlisted := set(range(len(levels))) - set(order)):
         raise DataError(f"{node} doesn't list the level {levels[min(unlisted)]!r}, which the data holds.")
-    if "ref" in keywords:
-        order.insert(0, found.code(keywords["ref"]))
+    if ref is not None:
+        order.insert(0, found.code(ref))
         if order[0] < 0:
             shown = ", ".join(map(repr, levels[:10]))
-            raise DataError(f"In {node}, {keywords['ref']!r} is not a level of the complete rows. They hold {shown}.")
+            raise DataError(f"In {node}, {ref!r} is not a level of the complete rows. They hold {shown}.")
     return Levels(tuple(levels[code] for code in dict.fromkeys([*order, *range(len(levels))]) if code >= 0))
 
 

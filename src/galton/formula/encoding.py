@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Literal
 
@@ -13,7 +14,7 @@ import numpy as np
 from galton.errors import DataError
 from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
 from galton.formula.functions import evaluate, evaluate_numbers
-from galton.formula.levels import UNSEEN, Levels, as_labels
+from galton.formula.levels import MISSING, UNSEEN, Levels, as_labels
 from galton.formula.syntax import Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
@@ -55,7 +56,7 @@ class Encoding:
     def names(self) -> list[str]:
         names = ["Intercept"] * self.intercept + [name for term in self.terms for name in term.names()]
         if len(set(names)) < len(names):
-            twice = next(name for index, name in enumerate(names) if name in names[:index])
+            twice = Counter(names).most_common(1)[0][0]
             raise DataError(f"Two coefficients would both be called {twice!r}. Rename that column.")
         return names
 
@@ -67,32 +68,33 @@ class Encoding:
 
     def part(self, variables: Iterable[Node]) -> tuple[Encoding, np.ndarray]:
         """Just the terms that hold any of these variables, coded as they are here, and their coefficients."""
-        terms = tuple(term for term in self.terms if not set(variables).isdisjoint(term.variables))
+        wanted = set(variables)
+        terms = tuple(term for term in self.terms if not wanted.isdisjoint(term.variables))
         formula = Formula(self.formula.response, tuple(term.variables for term in terms), intercept=False)
-        part = Encoding(
-            formula, {}, self.transforms, {variable: self.shapes[variable] for variable in formula.variables}
-        )
+        shapes = {variable: self.shapes[variable] for variable in formula.variables}
+        part = Encoding(formula, {}, self.transforms, shapes)
         vars(part)["terms"] = terms
         return part, np.concatenate([np.array(self.spans[term.name], np.intp) for term in terms])
 
     def rows(self, chunk: Chunk, usable: np.ndarray | None = None) -> Rows:
         """Evaluate the variables. Of the rows marked `usable` (all by default), keep the complete ones."""
         complete = present = complete_rows(chunk, self.inputs, usable)
-        values = {}
+        values, numbers = {}, []
         with np.errstate(all="ignore"):
             for variable, shape in self.shapes.items():
                 value = evaluate(variable, chunk, self.transforms)
                 if isinstance(shape, Levels):
                     value = shape.codes(as_labels(value))
                     if not isinstance(variable, Name):  # cut() has no level for a value outside its breaks
-                        complete = complete & (value != -1)
+                        complete = complete & (value != MISSING)
+                else:
+                    numbers.append((variable, value))
                 values[variable] = value
             offsets = [evaluate_numbers(offset, chunk, self.transforms) for offset in self.formula.offsets]
-        for node, value in (*values.items(), *zip(self.formula.offsets, offsets, strict=True)):
-            if not isinstance(self.shapes.get(node), Levels) or value.dtype.kind == "f":
-                require_finite(value, complete, node, chunk)
-        n_outside = 0 if complete is present else np.count_nonzero(present & ~complete)
-        return Rows(self, chunk, values, reduce(np.add, offsets, 0.0) if offsets else None, complete, n_outside)
+        for node, value in (*numbers, *zip(self.formula.offsets, offsets, strict=True)):
+            require_finite(value, complete, node, chunk)
+        n_outside = 0 if complete is present else count(present & ~complete)
+        return Rows(self, chunk, values, sum(offsets, np.zeros(1)) if offsets else None, complete, n_outside)
 
 
 @dataclass(eq=False)
@@ -142,10 +144,9 @@ class Rows:
         layout, starts = self.encoding._storage
         n_rows, n_front = np.count_nonzero(self.complete), layout.ones + layout.n_dense
         values = {variable: self.kept(self.values[variable]) for variable in self.encoding.shapes}
-        front = (
-            np.zeros((n_rows, layout.n_stored), order="F") if expand else np.empty((n_rows, layout.n_dense), order="F")
-        )
-        columns, multipliers = [], []
+        front = (np.zeros if expand else np.empty)((n_rows, layout.n_stored if expand else layout.n_dense), order="F")
+        columns: list[np.ndarray] = []
+        multipliers: list[np.ndarray | None] = []
         for index, start in starts.items():
             term = self.encoding.terms[index]
             products = _products([values[variable] for variable in term.numbers])
@@ -200,11 +201,14 @@ def _expanded(
     stored: np.ndarray, layout: Layout, columns: list[np.ndarray], multipliers: list[np.ndarray | None]
 ) -> Design:
     stored[:, : layout.ones] = 1.0
+    rows, n_front = np.arange(len(stored)), layout.ones + layout.n_dense
     for column, multiplier in zip(columns, multipliers, strict=True):
-        stored[np.arange(len(stored)), column + (layout.ones + layout.n_dense)] = (
-            1.0 if multiplier is None else multiplier
-        )
+        stored[rows, column + n_front] = 1.0 if multiplier is None else multiplier
     return Design.of(stored if layout.take is None else stored.T[layout.take].T)
+
+
+def count(marks: np.ndarray) -> int:
+    return int(np.count_nonzero(marks))
 
 
 def complete_rows(chunk: Chunk, names: Iterable[str], usable: np.ndarray | None = None) -> np.ndarray:
@@ -223,7 +227,7 @@ def require_finite(value: np.ndarray, complete: np.ndarray, node: Node, chunk: C
     row = int(bad.argmax())
     inputs = ((name, chunk.columns[name]) for name in column_names(node))
     given = " and ".join(f"{name} is {column.values[row]:g}" for name, column in inputs if isinstance(column, Numbers))
-    others = f" ({np.count_nonzero(bad) - 1:,} more rows nearby are like it)" if np.count_nonzero(bad) > 1 else ""
+    others = f" ({count(bad) - 1:,} more rows nearby are like it)" if count(bad) > 1 else ""
     if isinstance(node, Name):
         raise DataError(f"{given} in {chunk.locate(row)}{others}. Correct the value, or mark it as missing.")
     raise DataError(

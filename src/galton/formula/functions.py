@@ -11,9 +11,9 @@ import numpy as np
 
 from galton.errors import DataError, FormulaError
 from galton.formula.levels import MISSING, Levels, as_labels
-from galton.formula.syntax import Call, Chain, Constant, Name, Node, Unary, children, column_names, label
+from galton.formula.syntax import PRECEDENCE, Call, Chain, Constant, Name, Node, Unary, children, column_names, label
 from galton.formula.transforms import LEARNERS, MAX_BINS, Transform
-from galton.tables.columns import Chunk, Labels, Numbers, Role
+from galton.tables.columns import Chunk, Labels, Level, Numbers, Role
 
 Value = Any  # an array with a row for each of the chunk's, Labels, or a constant: a number, text or a list
 LISTS, FACTORS = ("[", "c"), ("C", "factor", "as.factor")
@@ -33,6 +33,8 @@ def _log(x: np.ndarray, base: float | None = None) -> np.ndarray:
 
 
 def _round(x: np.ndarray, digits: float = 0) -> np.ndarray:
+    if np.ndim(digits) or abs(digits) > 300:
+        raise ValueError("digits must be a constant")
     return np.round(x, int(digits))
 
 
@@ -97,9 +99,9 @@ def evaluate_numbers(node: Node, chunk: Chunk, transforms: Mapping[str, Transfor
     return np.broadcast_to(_Evaluator(chunk, transforms).numbers(node), chunk.n_rows)
 
 
-def constant(node: Node, call: Call) -> Value:
+def constant(node: Node, within: Node) -> Value:
     if names := column_names(node):
-        raise FormulaError(f"In {call}, {node} must be a constant. If it is text, quote it: '{names[0]}'.")
+        raise FormulaError(f"In {within}, {node} must be a constant. If it is text, quote it: '{names[0]}'.")
     with np.errstate(all="ignore"):
         return _plain(evaluate(node, Chunk({}, 0), {}))
 
@@ -112,6 +114,15 @@ def settings(call: Call) -> tuple[list[Value], dict[str, Value]]:
     """The constants after a call's first argument. R's Boundary.knots is boundary_knots."""
     keywords = {key.lower().replace(".", "_"): constant(value, call) for key, value in call.keywords}
     return [constant(argument, call) for argument in call.arguments[1:]], keywords
+
+
+def factor_settings(call: Call) -> tuple[Level | None, list[Level]]:
+    """The `ref` and `levels` of C()."""
+    positional, keywords = settings(call)
+    ref, listed = keywords.pop("ref", None), keywords.pop("levels", [])
+    if positional or keywords or isinstance(ref, list) or not isinstance(listed, list):
+        raise FormulaError(f"In {call}, {call.function}() takes a column, then ref='a' or levels=c('a', 'b').")
+    return ref, listed
 
 
 def first_argument(call: Call) -> Node:
@@ -158,13 +169,14 @@ class _Evaluator:
         return _numeric(self.value(node), node)
 
     def chain(self, node: Chain) -> Value:
-        if node.precedence == 4 and len(node.rest) > 1:
+        if node.precedence == PRECEDENCE["=="] and len(node.rest) > 1:
             raise FormulaError(f"Comparisons don't chain in {node}. Join two with &, as in (a < x) & (x < b).")
         left = self.value(node.first)
         for operator, operand in node.rest:
             right = self.value(operand)
             if operator == "%in%":
-                left = _among(left, right if isinstance(right, list) else [right], node)
+                members = constant(operand, node)
+                left = _among(left, members if isinstance(members, list) else [members], node)
             elif operator in ("==", "!=") and (isinstance(left, Labels) or isinstance(right, Labels)):
                 left = _same_labels(left, right, node) if operator == "==" else 1 - _same_labels(left, right, node)
             elif operator in OPERATORS:
@@ -181,11 +193,12 @@ class _Evaluator:
         if name in LEARNERS and str(call) in self.transforms:
             return self.transforms[str(call)](self.numbers(first_argument(call)))
         if name in LISTS and not call.keywords:
-            return [constant(item, call) for item in call.arguments]
+            return _listed(call)
         if name == "seq":
             by_name = {key: constant(value, call) for key, value in call.keywords}
             return _called(call, _sequence, [constant(item, call) for item in call.arguments], by_name)
         if name in FACTORS:
+            factor_settings(call)
             return as_labels(self.column(first_argument(call)))
         if name in ("I", "lower") and len(call.arguments) == 1 and not call.keywords:
             return self.value(call.arguments[0]) if name == "I" else _lowered(as_labels(self.column(call.arguments[0])))
@@ -216,6 +229,17 @@ def _called(call: Call, function: Callable[..., Value], arguments: list[Value], 
         raise FormulaError(f"{call} doesn't have the arguments that {call.function}() takes.") from None
 
 
+def _listed(call: Call) -> list[Value]:
+    """As in R, c(0, seq(1, 3)) is one flat list."""
+    items: list[Value] = []
+    for argument in call.arguments:
+        item = constant(argument, call)
+        items += item if isinstance(item, list) else [item]
+        if len(items) > MAX_BINS:
+            raise FormulaError(f"A list in a formula holds at most {MAX_BINS:,} values.")
+    return items
+
+
 def _sequence(start: float, to: float, by: float = 1) -> list[float]:
     count = int((to - start) / by + 1e-10) + 1
     if not 0 < count <= MAX_BINS:
@@ -224,8 +248,6 @@ def _sequence(start: float, to: float, by: float = 1) -> list[float]:
 
 
 def _among(value: Value, members: list[Value], node: Node) -> np.ndarray:
-    if not all(isinstance(member, str | int | float | np.floating) for member in members):
-        raise FormulaError(f"In {node}, compare with constants, such as c('a', 'b').")
     if not isinstance(value, Labels):
         return _truth(lambda x: np.isin(x, [_numeric(member, node) for member in members]))(_numeric(value, node))
     codes = Levels(tuple(members)).codes(value)
@@ -235,8 +257,9 @@ def _among(value: Value, members: list[Value], node: Node) -> np.ndarray:
 def _same_labels(left: Value, right: Value, node: Node) -> np.ndarray:
     if not isinstance(left, Labels):
         left, right = right, left
-    if not isinstance(right, Labels):
-        return _among(left, [right], node)
+    if not isinstance(right, Labels) and np.ndim(right) == 0:
+        return _among(left, [_plain(right)], node)
+    right = as_labels(right if isinstance(right, Labels) else _numeric(right, node))
     return np.where(left.missing | right.missing, np.nan, Levels(left.levels).codes(right) == left.codes)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from galton.tables.columns import Labels, Level
 
 MISSING, UNSEEN = -1, -2
-_YES_OR_NO = ("yes", "no", "true", "false")
+ANSWERS = {"yes": True, "no": False, "true": True, "false": False}  # in any letter case
 
 
 def plain_level(level: Level) -> Level:
@@ -52,14 +52,18 @@ class Levels:
 
     @cached_property
     def _retyped(self) -> dict[str, int]:
-        return {_spelling(level): code for code, level in enumerate(self.values)}
+        """A spelling that two levels share, as Yes and yes do in C(), finds neither."""
+        codes: dict[str, int] = {}
+        for code, level in enumerate(self.values):
+            codes[_spelling(level)] = UNSEEN if _spelling(level) in codes else code
+        return codes
 
     def code(self, level: Level) -> int:
         """Also finds a level that has changed type on its way through a file: 6 as "6", True as "TRUE"."""
         code = self._exact.get(level)
         if code is None and isinstance(level, str):
             with suppress(ValueError):
-                code = self._exact.get(int(level) if level.isdigit() else float(level))
+                code = self._exact.get(int(level) if level.removeprefix("-").isdigit() else float(level))
         return self._retyped.get(_spelling(level), UNSEEN) if code is None else code
 
     def codes(self, labels: Labels) -> np.ndarray:
@@ -74,4 +78,6 @@ class Levels:
 
 def _spelling(level: Level) -> str:
     text = str(plain_level(level))
-    return text.lower() if text.lower() in _YES_OR_NO else text
+    if text.endswith(".0") and text[:-2].removeprefix("-").isdigit():
+        return text[:-2]
+    return text.lower() if text.lower() in ANSWERS else text

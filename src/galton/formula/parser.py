@@ -17,10 +17,11 @@ from galton.formula.syntax import (
     Name,
     Node,
     Unary,
+    children,
 )
 
 MAX_LENGTH = 500_000
-MAX_NESTING = 60
+MAX_NESTING = 50
 
 _TOKEN = re.compile(
     rf"""(?P<space>\s+)
@@ -40,8 +41,8 @@ def parse_formula(text: str) -> tuple[Node, Node]:
     """The two sides of `response ~ terms`."""
     parser = _Parser(text)
     if not any(token[:2] == ("sign", "~") for token in parser.tokens) or parser.sign() == "~":
-        raise FormulaError(f"A formula is response ~ predictors, such as 'y ~ x + z'; got {_shortened(text)!r}.")
-    response = parser.expression()
+        raise FormulaError(f"A formula is response ~ predictors, such as 'y ~ x + z'; got {shortened(text)!r}.")
+    response = _shallow(parser.expression())
     parser.expect("~")
     return response, parser.whole()
 
@@ -50,9 +51,22 @@ def parse_expression(text: str) -> Node:
     return _Parser(text).whole()
 
 
-def _shortened(text: str, around: int = 0) -> str:
+def shortened(text: str, around: int = 0) -> str:
     first = max(0, around - 40)
     return ("…" if first else "") + text[first : first + 80] + ("…" if len(text) > first + 80 else "")
+
+
+def _shallow(node: Node) -> Node:
+    """Whatever recurses over a tree relies on this limit."""
+    layer = [node]
+    for _ in range(MAX_NESTING + 1):
+        if not (layer := [child for part in layer for child in children(part)]):
+            return node
+    raise _too_deep()
+
+
+def _too_deep() -> FormulaError:
+    return FormulaError(f"The formula is nested more than {MAX_NESTING} deep. Compute part of it as a column.")
 
 
 class _Parser:
@@ -74,9 +88,9 @@ class _Parser:
 
     def fail(self, wanted: str) -> NoReturn:
         kind, word, position = self.tokens[self.at]
-        found = "the end" if kind == "end" else f"{_shortened(word)!r} at character {position + 1}"
+        found = "the end" if kind == "end" else f"{shortened(word)!r} at character {position + 1}"
         hint = "" if kind == "end" else " Put a column name with spaces or signs in backticks: `unit price`."
-        raise FormulaError(f"Expected {wanted} but found {found} in {_shortened(self.text, position)!r}.{hint}")
+        raise FormulaError(f"Expected {wanted} but found {found} in {shortened(self.text, position)!r}.{hint}")
 
     def expect(self, sign: str) -> None:
         if self.sign() != sign:
@@ -87,11 +101,12 @@ class _Parser:
         node = self.expression()
         if self.tokens[self.at][0] != "end":
             self.fail("an operator such as +")
-        return node
+        return _shallow(node)
 
     def expression(self, weakest: int = 0) -> Node:
-        outer = self.depth
-        self.deepen()
+        self.depth += 1
+        if self.depth > 2 * MAX_NESTING + 1:  # a level of the tree may be printed as an operator and brackets
+            raise _too_deep()
         node = self.operand()
         while (level := PRECEDENCE.get(self.sign(), -1)) >= weakest:
             rest = []
@@ -99,13 +114,8 @@ class _Parser:
                 operator = self.advance()
                 rest.append((operator, self.expression(level if operator == "**" else level + 1)))
             node = Chain(node, tuple(rest))
-        self.depth = outer
+        self.depth -= 1
         return node
-
-    def deepen(self) -> None:
-        self.depth += 1
-        if self.depth > MAX_NESTING:
-            raise FormulaError(f"The formula is nested more than {MAX_NESTING} deep.")
 
     def operand(self) -> Node:
         kind, word, _ = self.tokens[self.at]
@@ -135,16 +145,19 @@ class _Parser:
         return Unary(word, self.expression(UNARY_PRECEDENCE[word]))
 
     def call(self, function: str, closing: str) -> Call:
-        arguments, keywords = [], []
+        arguments: list[Node] = []
+        keywords: dict[str, Node] = {}
         while self.sign() != closing:
             if self.tokens[self.at][0] == "name" and self.sign(1) == "=":
                 key = self.advance()
+                if key in keywords:
+                    raise FormulaError(f"{shortened(function)}() is given {shortened(key)}= twice.")
                 self.at += 1
-                keywords.append((key, self.expression()))
+                keywords[key] = self.expression()
             else:
                 arguments.append(self.expression())
             if self.sign() != ",":
                 break
             self.at += 1
         self.expect(closing)
-        return Call(function, tuple(arguments), tuple(keywords))
+        return Call(function, tuple(arguments), tuple(keywords.items()))

@@ -15,6 +15,10 @@ class Spline:
     natural: bool
     intercept: bool
 
+    @property
+    def width(self) -> int:
+        return len(self.knots) + self.degree - 2 + self.intercept - 2 * self.natural
+
     @cached_property
     def breaks(self) -> np.ndarray:
         """Piece i covers breaks[i - 1] <= x < breaks[i]; the first and last go on for ever."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 PRECEDENCE = {
     "|": 1, "&": 2, "==": 4, "!=": 4, "<": 4, "<=": 4, ">": 4, ">=": 4,
@@ -44,15 +45,35 @@ class Constant:
         return "Inf" if self.value == math.inf else repr(self.value)
 
 
-@dataclass(frozen=True)
-class Call:
+class _Compound:
+    """Known by its text, which is made once, so that a large expression is as cheap a key as a name."""
+
+    def _printed(self) -> str:
+        raise NotImplementedError
+
+    @cached_property
+    def _text(self) -> str:
+        return self._printed()
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Compound) and self._text == other._text
+
+
+@dataclass(frozen=True, eq=False)
+class Call(_Compound):
     """A function call. The function "[" is a list in square brackets."""
 
     function: str
     arguments: tuple[Node, ...]
     keywords: tuple[tuple[str, Node], ...] = ()
 
-    def __str__(self) -> str:
+    def _printed(self) -> str:
         inside = ", ".join([*map(str, self.arguments), *(f"{key}={value}" for key, value in self.keywords)])
         return f"[{inside}]" if self.function == "[" else f"{self.function}({inside})"
 
@@ -61,17 +82,17 @@ class Call:
         return self.function.removeprefix("np.").removeprefix("numpy.")
 
 
-@dataclass(frozen=True)
-class Unary:
+@dataclass(frozen=True, eq=False)
+class Unary(_Compound):
     operator: str
     operand: Node
 
-    def __str__(self) -> str:
+    def _printed(self) -> str:
         return self.operator + _bracketed(self.operand, UNARY_PRECEDENCE[self.operator])
 
 
-@dataclass(frozen=True)
-class Chain:
+@dataclass(frozen=True, eq=False)
+class Chain(_Compound):
     """Operators of one precedence, applied from the left. Flat, so that a long sum is not a deep tree."""
 
     first: Node
@@ -81,7 +102,7 @@ class Chain:
     def precedence(self) -> int:
         return PRECEDENCE[self.rest[0][0]]
 
-    def __str__(self) -> str:
+    def _printed(self) -> str:
         tighter = self.precedence + 1
         rest = (f" {operator} {_bracketed(operand, tighter)}" for operator, operand in self.rest)
         return _bracketed(self.first, tighter) + "".join(rest)
@@ -113,11 +134,13 @@ def children(node: Node) -> tuple[Node, ...]:
     return ()
 
 
-def walk(node: Node) -> Iterator[Node]:
+def walk(node: Node) -> list[Node]:
     """Every node, innermost first."""
-    for child in children(node):
-        yield from walk(child)
-    yield node
+    found, waiting = [], [node]
+    while waiting:
+        found.append(waiting.pop())
+        waiting += children(found[-1])
+    return found[::-1]
 
 
 def column_names(node: Node) -> list[str]:

@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
+from typing import TypeGuard
 
 from galton.errors import FormulaError
-from galton.formula.parser import parse_expression, parse_formula
-from galton.formula.syntax import Call, Chain, Constant, Dot, Name, Node, Unary, column_names, label, replace_names
+from galton.formula.parser import parse_expression, parse_formula, shortened
+from galton.formula.syntax import (
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    Unary,
+    column_names,
+    label,
+    replace_names,
+    walk,
+)
 
 MAX_TERMS = 50_000
-MAX_PRODUCTS = 500_000
+MAX_STEPS = 1_000_000  # of expansion, in which terms may also repeat or cancel
 
 Term = tuple[Node, ...]
 Terms = dict[frozenset[Node], Term]  # a:b and b:a are one term, spelled as it was first written
@@ -53,26 +68,36 @@ def build_formula(
     weight_node, offset_node = (None if option is None else names.option(option) for option in (weights, offset))
     cluster_nodes = tuple(map(names.option, clusters))
     employed = {name for node in (weight_node, offset_node, *cluster_nodes) if node for name in column_names(node)}
+    left: Node
+    right: Node
     if text is None:
         free = [name for name in columns if name not in employed] or columns
         left, right = Name(free[-1]), Dot()
     else:
         left, right = (replace_names(side, names.find) for side in parse_formula(text))
     if not column_names(left):
-        raise FormulaError(f"The response, {left}, names no column.")
-    offsets = (*_offsets(right), *([offset_node] if offset_node else []))
+        raise FormulaError(f"The response, {shortened(str(left))}, names no column.")
+    written = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
+    offsets = (*written, offset_node) if offset_node else written
     employed.update(name for node in (left, *offsets) for name in column_names(node))
     algebra = _Algebra([name for name in columns if name not in employed])
-    terms = sorted((term for term in algebra.expand(right).values() if not any(map(_is_offset, term))), key=len)
+    terms = sorted(algebra.expand(right).values(), key=len)
     if (left,) in terms:
         raise FormulaError(f"{label(left)} is the response, so it can't be a predictor too.")
     swept = frozenset(algebra.others).difference(column_names(right)) if algebra.used_dot else frozenset()
     return Formula(left, tuple(terms), algebra.intercept, offsets, weight_node, cluster_nodes, swept)
 
 
-def match_column(name: str, columns: Iterable[str]) -> list[str]:
+class Spellings:
     """The columns that a name could mean, when none is spelled exactly so."""
-    return [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self.folded: dict[str, list[str]] = defaultdict(list)
+        for column in columns:
+            self.folded[column.strip().casefold()].append(column)
+
+    def __getitem__(self, name: str) -> list[str]:
+        return self.folded.get(name.strip().casefold(), [])
 
 
 def unknown_column(name: str, columns: Sequence[str]) -> str:
@@ -86,12 +111,16 @@ class _Names:
     def __init__(self, columns: Sequence[str]) -> None:
         self.columns, self.exact = columns, set(columns)
 
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.columns)
+
     def find(self, name: Name) -> Node:
         if name.name in self.exact:
             return name
-        if name.name == "pi":
+        matches = self.spellings[name.name]
+        if not matches and name.name == "pi":
             return Constant(math.pi)
-        matches = match_column(name.name, self.columns)
         if len(matches) > 1:
             raise FormulaError(f"{name} could mean {' or '.join(map(repr, matches))}. Spell it as the data does.")
         if not matches:
@@ -100,30 +129,25 @@ class _Names:
 
     def option(self, text: str) -> Node:
         """An option names a column as it is, without backticks, or is an expression."""
-        if text in self.exact or match_column(text, self.columns):
+        if text in self.exact or self.spellings[text]:
             return self.find(Name(text))
         return replace_names(parse_expression(text), self.find)
 
 
-def _is_offset(node: Node) -> bool:
+def _is_offset(node: Node) -> TypeGuard[Call]:
     return isinstance(node, Call) and node.function == "offset"
 
 
-def _offsets(node: Node) -> list[Node]:
-    if isinstance(node, Call) and _is_offset(node):
-        if len(node.arguments) != 1 or node.keywords:
-            raise FormulaError(f"offset() takes one expression, such as offset(log(years)); got {node}.")
-        return [node.arguments[0]]
-    if isinstance(node, Chain) and node.rest[0][0] in ("+", "-"):
-        added = [node.first, *(operand for operator, operand in node.rest if operator == "+")]
-        return list(dict.fromkeys(offset for part in added for offset in _offsets(part)))
-    return []
+def _offset_of(call: Call) -> Node:
+    if len(call.arguments) != 1 or call.keywords:
+        raise FormulaError(f"offset() takes one expression, such as offset(log(years)); got {shortened(str(call))}.")
+    return call.arguments[0]
 
 
 class _Algebra:
     def __init__(self, others: list[str]) -> None:
         self.others, self.used_dot = others, False
-        self.intercept, self.products = True, 0
+        self.intercept, self.steps = True, 0
 
     def expand(self, node: Node, adding: bool = True, in_product: bool = False) -> Terms:
         match node:
@@ -132,12 +156,13 @@ class _Algebra:
                 return {}
             case Dot():
                 self.used_dot = True
-                self._spend(len(self.others))
-                return self._limited(_keyed((Name(name),) for name in self.others))
-            case Call() if _is_offset(node) and (in_product or not adding):
-                raise FormulaError(f"{node} can only be added. Put any sign or factor inside its brackets.")
+                return self._keyed((Name(name),) for name in self.others)
+            case Call(function="offset"):
+                if in_product or not adding:
+                    raise FormulaError("offset() can only be added. Put any sign or factor inside its brackets.")
+                return {}
             case Name() | Call() if column_names(node):
-                return _keyed([(node,)])
+                return self._keyed([(node,)])
             case Unary(operator="+"):
                 return self.expand(node.operand, adding, in_product)
             case Unary(operator="-") if not in_product:
@@ -150,7 +175,7 @@ class _Algebra:
             case Chain() if node.rest[0][0] == "|":
                 raise FormulaError("galton has no | terms. For a fixed effect, add the factor: y ~ x + C(group).")
         raise FormulaError(
-            f"{node} is not a term. For arithmetic or a comparison, use I(), as in I(x / 2) or I(x > 0)."
+            f"{shortened(str(node))} is not a term. Arithmetic and comparisons go inside I(): I(x / 2), I(x > 0)."
         )
 
     def _sum(self, node: Chain, adding: bool, in_product: bool) -> Terms:
@@ -161,7 +186,8 @@ class _Algebra:
                     terms.setdefault(key, term)
                 else:
                     terms.pop(key, None)
-            self._limited(terms)
+            if len(terms) > MAX_TERMS:
+                raise _too_many_terms()
         return terms
 
     def _product(self, node: Chain) -> Terms:
@@ -175,56 +201,50 @@ class _Algebra:
                 case ":":
                     left = self._cross(left, right)
                 case "*":
-                    left = _union(left, right, self._cross(left, right))
+                    left = self._union(left, right, self._cross(left, right))
                 case "/":
-                    left = _union(left, self._cross(_merged(left), right))
+                    left = self._union(left, self._cross(_merged(left), right))
                 case "%in%":
                     left = self._cross(left, _merged(right))
                 case _:
                     raise FormulaError(f"{operator} is arithmetic. Use it inside I().")
-        return self._limited(left)
+        return left
 
     def _power(self, base: Terms, written: Node, order: Node) -> Terms:
-        if len(base) == 1 and not isinstance(written, Dot):
+        if len(base) == 1 and Dot() not in walk(written):
             raise FormulaError(
                 f"Outside I(), ^ crosses terms, as in (a + b)^2. For a power, write I({written}^{order})."
             )
         if not isinstance(order, Constant) or not isinstance(order.value, int) or order.value < 1:
             raise FormulaError(f"Terms can be crossed only to a whole order, as in (a + b + c)^2; got {order}.")
-        terms = base
+        terms = newest = base
         for _ in range(min(order.value, len(base)) - 1):
-            terms = _union(terms, self._cross(terms, base))
+            newest = {key: term for key, term in self._cross(newest, base).items() if key not in terms}
+            terms = self._union(terms, newest)
         return terms
 
     def _cross(self, left: Terms, right: Terms) -> Terms:
-        self._spend(len(left) * len(right) * (1 + max(map(len, left), default=0) // 4))
-        return self._limited(_keyed(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values()))
+        return self._keyed(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
 
-    def _spend(self, products: int) -> None:
-        self.products += products
-        if self.products > MAX_PRODUCTS:
-            raise _too_many_terms()
+    def _union(self, *parts: Terms) -> Terms:
+        return self._keyed(term for part in parts for term in part.values())
 
-    def _limited(self, terms: Terms) -> Terms:
-        if len(terms) > MAX_TERMS:
-            raise _too_many_terms()
-        return terms
+    def _keyed(self, terms: Iterable[Term]) -> Terms:
+        """Every term is made here, one at a time, so that a limit is met before the memory is spent."""
+        keyed: Terms = {}
+        for term in terms:
+            keyed.setdefault(frozenset(term), term)
+            self.steps += len(term)
+            if len(keyed) > MAX_TERMS or self.steps > MAX_STEPS:
+                raise _too_many_terms()
+        return keyed
 
 
 def _too_many_terms() -> FormulaError:
     return FormulaError(f"The formula expands to too many terms; the limit is {MAX_TERMS:,}. Cross fewer variables.")
 
 
-def _keyed(terms: Iterable[Term]) -> Terms:
-    keyed: Terms = {}
-    for term in terms:
-        keyed.setdefault(frozenset(term), term)
-    return keyed
-
-
-def _union(*parts: Terms) -> Terms:
-    return _keyed(term for part in parts for term in part.values())
-
-
 def _merged(terms: Terms) -> Terms:
-    return _keyed([tuple(dict.fromkeys(variable for term in terms.values() for variable in term))] if terms else [])
+    """All the variables as one term."""
+    variables = tuple(dict.fromkeys(chain.from_iterable(terms.values())))
+    return {frozenset(variables): variables} if variables else {}

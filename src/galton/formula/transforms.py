@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,15 @@ class Polynomial:
     shifts: tuple[float, ...]
     lags: tuple[float, ...]
     scales: tuple[float, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.shifts)
+
+    def roots(self, degree: int) -> np.ndarray:
+        """Of p[degree]: the eigenvalues of the recurrence's Jacobi matrix."""
+        beside = np.sqrt(np.abs(self.lags[1:degree])) * np.sqrt(np.abs(self.scales[: degree - 1]))
+        return np.linalg.eigvalsh(np.diag(self.shifts[:degree]) + np.diag(beside, -1))
 
     def sequence(self, x: np.ndarray) -> list[np.ndarray]:
         values = [np.zeros(len(x)), np.full(len(x), self.first)]
@@ -81,21 +92,36 @@ def _numbers(value: Any, name: str, most: int) -> list[float]:
     return sorted(map(float, listed))
 
 
-def _varying(values: Values) -> tuple[int, float, float]:
+def _present(values: Values) -> tuple[int, float, float]:
     count, low, high = extent(values)
-    if not low < high:
-        raise DataError("its argument doesn't vary" if count else "its argument is missing in every row")
+    if not count:
+        raise DataError("its argument is missing in every row")
+    if max(-low, high) > 1e150:
+        raise DataError("its argument is too large to square. Change its units")
     return count, low, high
 
 
+def _varying(values: Values) -> tuple[int, float, float]:
+    count, low, high = _present(values)
+    if high - low < 1e-150:
+        raise DataError("its argument doesn't vary")
+    return count, low, high
+
+
+def _number(value: Any, name: str) -> float:
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise FormulaError(f"{name} must be TRUE, FALSE or a number")
+    return float(value)
+
+
 def learn_scale(values: Values, center: Any = True, scale: Any = True) -> Affine:
-    count, low, _ = _varying(values)
+    count, low, _ = _varying(values) if scale is True else _present(values)
     if center is True:
         center = low + values.reduce(lambda x: (x - low).sum()) / count
-    center = _numbers(center, "center", 1)[0]
+    center = _number(center, "center")
     if scale is True:
         scale = np.sqrt(values.reduce(lambda x: np.square(x - center).sum()) / (count - 1))
-    return Affine(center, _numbers(scale, "scale", 1)[0] or 1.0)
+    return Affine(center, _number(scale, "scale") or 1.0)
 
 
 def learn_center(values: Values) -> Affine:
@@ -166,7 +192,7 @@ def _knots(values: Values, df: Any, smallest_df: int, knots: Any, boundary: Any)
     clear = interior[(interior > low) & (interior < high)]
     if not len(clear):
         raise DataError("so many values are tied that every knot falls on the boundary. Give knots=")
-    # As R does, move a knot that falls on the boundary an eighth of the way to the next.
+    # As R does since 4.3, move a knot that falls on the boundary an eighth of the way to the next.
     interior[interior == low], interior[interior == high] = low + (clear[0] - low) / 8, high - (high - clear[-1]) / 8
     return (low, *interior.tolist(), high)
 
@@ -190,7 +216,7 @@ def learn_cut(values: Values, breaks: Any, labels: Any = None, include_lowest: A
 def _interval_names(edges: Sequence[float], digits: int, right: bool, include_lowest: bool) -> list[str]:
     while len(set(shown := [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in edges])) < len(edges):
         digits += 1
-    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in zip(shown, shown[1:], strict=False)]  # noqa: RUF007
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(shown)]
     if include_lowest:
         closed = 0 if right else -1
         names[closed] = f"[{names[closed][1:-1]}]"

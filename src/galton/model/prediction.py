@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from galton.errors import DataError, OptionError, note
+from galton.families.links import PROBABILITY_LINKS
 from galton.families.multinomial import Multinomial
-from galton.formula.encoding import Encoding, InputKind
+from galton.formula.encoding import Encoding, InputKind, count
 from galton.formula.syntax import Name, column_names
-from galton.formula.terms import match_column
+from galton.formula.terms import Spellings
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
@@ -25,6 +26,9 @@ ROLES: dict[InputKind, Role] = {
     "text": "text",
     "label": "label",
 }
+
+PIECE_CELLS = 4_000_000  # a wide model predicts few rows at a time
+LAST_DAY = 2_932_896  # 9999-12-31; a larger number, such as 20240105, is not a count of days
 
 Outcome = Callable[[Design, np.ndarray], np.ndarray]  # from complete rows and their linear predictor
 
@@ -45,14 +49,15 @@ class Gaps:
         return self
 
     def report(self) -> None:
-        for count, message in (
-            (self.unseen, "got NaN for holding a level that the model never saw."),
-            (self.undetermined, "got NaN: the training data never determined them (an empty cell, a level that was left out, or values that break an alias)."),
-            (self.outside_bins, "got NaN for lying outside the breaks of cut()."),
-            (self.outside_range, "got a mean outside the family's range, which this link allows beyond the training data."),
-        ):  # fmt: skip
-            if count:
-                note(f"{count:,} {'row' if count == 1 else 'rows'} {message}")
+        undetermined = "an empty cell, a level that was left out, or values that break an alias"
+        for n_rows, message in (
+            (self.unseen, "NaN for holding a level that the model never saw"),
+            (self.undetermined, f"NaN because the training data never determined the value ({undetermined})"),
+            (self.outside_bins, "NaN for lying outside the breaks of cut()"),
+            (self.outside_range, "a mean outside the family's range, which the link allows beyond the training data"),
+        ):
+            if n_rows:
+                note(f"{n_rows:,} {'row' if n_rows == 1 else 'rows'} got {message}.")
 
 
 def open_for(
@@ -68,8 +73,8 @@ def open_for(
         names = next((names for names in (trained, predictors) if len(names) == len(table.names)), None)
         if names is None:
             raise DataError(
-                f"{table.name or 'The data'} has no header and {len(table.names)} columns, but the model was trained on "
-                f"{len(predictors)} besides its response. Without a header, columns are matched by position."
+                f"{table.name or 'The data'} has no header and {len(table.names)} columns, but the model was "
+                f"trained on {len(predictors)} besides its response. Without a header, columns are matched by position."
             )
         table = table.renamed(names)
     return _with_columns(table, encoding, roles), roles
@@ -77,8 +82,10 @@ def open_for(
 
 def _with_columns(table: Table, encoding: Encoding, roles: dict[str, Role]) -> Table:
     present, renames = set(table.names), {}
-    for name in (name for name in roles if name not in present):
-        if len(matches := match_column(name, present.difference(roles))) != 1:
+    absent = [name for name in roles if name not in present]
+    spellings = Spellings(present.difference(roles) if absent else ())
+    for name in absent:
+        if len(matches := spellings[name]) != 1 or matches[0] in renames:
             in_offset = any(name in column_names(offset) for offset in encoding.formula.offsets)
             raise DataError(
                 f"{table.name or 'The data'} has no column {name!r}, which the model needs"
@@ -91,14 +98,37 @@ def _with_columns(table: Table, encoding: Encoding, roles: dict[str, Role]) -> T
 def predict_chunk(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> tuple[np.ndarray, Gaps]:
     """Call this under np.errstate."""
     encoding = model.predictors.encoding
+    _check_dates(encoding, chunk)
+    n_rows = max(PIECE_CELLS // max(sum(term.n_products for term in encoding.terms), 1), 256)
+    if chunk.n_rows <= n_rows:
+        return _predict_rows(model, outcome, unseen, chunk)
+    pieces, gaps = [], Gaps()
+    for piece in chunk.split(n_rows):
+        values, more = _predict_rows(model, outcome, unseen, piece)
+        pieces.append(values)
+        gaps += more
+    return np.concatenate(pieces), gaps
+
+
+def _check_dates(encoding: Encoding, chunk: Chunk) -> None:
     for name, kind in encoding.inputs.items():
-        if kind != "date" and isinstance(column := chunk.columns[name], Numbers) and column.kind == "date":
+        if not isinstance(column := chunk.columns[name], Numbers) or column.kind != "date":
+            continue
+        if kind != "date":
             raise DataError(f"{name} holds dates here, but the model knows it as a plain number.")
+        for row in np.flatnonzero(np.abs(column.values) > LAST_DAY)[:1]:
+            raise DataError(
+                f"{name} is {column.values[row]:.15g} in {chunk.locate(row)}, but the model knows it as a date. "
+                "Give dates, or days since 1970."
+            )
+
+
+def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> tuple[np.ndarray, Gaps]:
+    encoding = model.predictors.encoding
     rows = encoding.rows(chunk)
-    n_unseen = np.count_nonzero(rows.exclude_unseen(refuse=unseen == "error"))
-    values, gaps = predict_design(
-        model, outcome, rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000), rows.offset
-    )
+    n_unseen = count(rows.exclude_unseen(refuse=unseen == "error"))
+    design = rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000)
+    values, gaps = predict_design(model, outcome, design, rows.offset)
     whole = values
     if len(values) < chunk.n_rows:
         whole = np.full((chunk.n_rows, *values.shape[1:]), np.nan)
@@ -115,10 +145,10 @@ def predict_design(
     gaps.not_finite = not np.isfinite(eta.sum())
     if model.aliases:
         undetermined = breaks_alias(design, model.aliases)
-        eta[undetermined], gaps.undetermined = np.nan, np.count_nonzero(undetermined)
-    if family.link.name not in ("logit", "probit", "cloglog", "cauchit") and family.name != "gaussian":
+        eta[undetermined], gaps.undetermined = np.nan, count(undetermined)
+    if family.link not in PROBABILITY_LINKS and family.name != "gaussian":
         mean, (low, high) = family.mean(eta), family.mean_range
-        gaps.outside_range = np.count_nonzero((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
+        gaps.outside_range = count((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
     return outcome(design, eta), gaps
 
 
@@ -141,10 +171,15 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
         )
     covariance, family = model.require_covariance("An interval"), model.family
     critical = critical_value(level, model.test_df)
+    covariance.of_rows(Design.of(np.empty((0, len(model.coef)))))  # refuses if only the variances were kept
+    if kind == "prediction" and isinstance(model.predictors, Encoding) and model.predictors.formula.weights:
+        note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
     def limits(design: Design, eta: np.ndarray) -> np.ndarray:
         if isinstance(family, Multinomial):
-            return _class_limits(model, design, eta, critical)
+            step = max(PIECE_CELLS // (family.n_classes * len(model.coef)), 1)
+            pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
+            return np.concatenate([_class_limits(model, design[rows], eta[rows], critical) for rows in pieces])
         mean, variance = family.mean(eta), covariance.of_rows(design)
         if kind == "prediction":
             margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)

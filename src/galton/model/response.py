@@ -13,7 +13,9 @@ from galton.families.family import Family
 from galton.formula.levels import Levels, as_labels, plain_level
 from galton.tables.columns import Labels, Level
 
-AFFIRMATIVE = frozenset({"yes", "y", "true", "t", "case", "positive", "pos", "是", "有", "阳性"})
+AFFIRMATIVE = frozenset({"yes", "true", "case", "positive", "是", "有", "阳性"})
+ABBREVIATED = (("n", "y"), ("f", "t"), ("neg", "pos"))  # affirmative only beside its own opposite
+LABELLED = ("labels", "categorical", "ordered")
 BINOMIAL = ("binomial", "quasibinomial")
 
 
@@ -39,7 +41,7 @@ class Response:
 
 def infer_family(name: str, kind: str, values: Sequence[Level]) -> str:
     """`kind` and `values` are as in `Survey`."""
-    if kind in ("labels", "categorical"):
+    if kind in LABELLED:
         return "multinomial" if len(values) > 2 else "binomial"
     if kind in ("counts", "boolean") or set(values) <= {0, 1} or set(values) == {-1, 1}:
         return "binomial"
@@ -58,47 +60,49 @@ def describe_response(name: str, kind: str, values: Sequence[Level], family: str
         if family not in BINOMIAL:
             raise DataError(f"cbind(successes, failures) is a binomial response; it doesn't suit the {family} family.")
         return Response(name, (0, 1))
-    labelled = kind in ("labels", "categorical")
     if family not in (*BINOMIAL, "multinomial"):
-        if labelled:
+        if kind in LABELLED:
             raise DataError(f"{name} holds labels ({_listed(values)}), but the {family} family needs numbers.")
         return Response(name)
-    proportions = not labelled and family != "multinomial" and all(0 <= float(value) <= 1 for value in values)
-    if len(values) == 1 and not (proportions and 0 < float(values[0]) < 1):
-        raise DataError(
-            f"{name} is {_listed(values)} in every complete row, so there is nothing to tell apart. "
-            "A classifier needs rows of each class."
-        )
-    classes = [bool(value) if kind == "boolean" else plain_level(value) for value in values]
-    if family == "multinomial":
-        return Response(name, tuple(classes), recoded=True)
-    if proportions and set(values) != {0, 1}:
+    if kind not in LABELLED and family != "multinomial" and _are_proportions(values):
         if event is not None and Levels((1,)).code(event) < 0:
             raise OptionError(f"{name} holds proportions, so event has no meaning. Model I(1 - {name}) instead.")
         return Response(name, (0, 1))
+    classes = tuple(bool(value) if kind == "boolean" else plain_level(value) for value in values)
+    if len(classes) == 1:
+        raise DataError(
+            f"{name} is {_listed(classes)} in every complete row, so there is nothing to tell apart. "
+            "A classifier needs rows of each class."
+        )
+    return Response(name, classes, recoded=True) if family == "multinomial" else _binary(name, kind, classes, event)
+
+
+def _are_proportions(values: Sequence[Level]) -> bool:
+    return all(0 <= float(value) <= 1 for value in values) and not set(values) <= {0, 1}
+
+
+def _binary(name: str, kind: str, classes: tuple[Level, ...], event: Level | None) -> Response:
     if len(classes) > 2:
         raise DataError(
-            f"{name} holds {'more than two values' if labelled else 'values such as'} ({_listed(values)}), but a "
-            f"{family} response has two classes, or is a proportion from 0 to 1. Correct the odd values, or use "
-            'cbind(successes, failures) or family="multinomial".'
+            f"{name} holds values such as {_listed(classes)}, but a binomial response has two classes, or is a "
+            'proportion from 0 to 1. Correct the odd values, or use cbind(successes, failures) or family="multinomial".'
         )
-    chosen = _default_event(classes, kind) if event is None else Levels(tuple(classes)).code(event)
+    chosen = _default_event(classes, kind) if event is None else Levels(classes).code(event)
     if chosen < 0:
         raise DataError(f"The event {event!r} is not a value of {name}, which holds {_listed(classes)}.")
-    return Response(
-        name,
-        (classes[1 - chosen], classes[chosen]),
-        recoded=labelled or (classes[1 - chosen], classes[chosen]) != (0, 1),
-    )
+    ordered = (classes[1 - chosen], classes[chosen])
+    return Response(name, ordered, recoded=kind in LABELLED or ordered != (0, 1))
 
 
-def _default_event(classes: list[Level], kind: str) -> int:
-    if not all(isinstance(label, str) for label in classes):
-        return 1 if kind == "categorical" else int(float(classes[1]) > float(classes[0]))
+def _default_event(classes: tuple[Level, ...], kind: str) -> int:
+    if kind == "ordered":
+        return 1
+    if not any(isinstance(label, str) for label in classes):
+        return int(float(classes[1]) > float(classes[0]))
     first, second = (str(label).casefold() for label in classes)
     if (first in AFFIRMATIVE) != (second in AFFIRMATIVE):
         return int(second in AFFIRMATIVE)
-    return 1 if kind == "categorical" else int(second >= first)
+    return int(second >= first or (kind == "categorical" and (second, first) not in ABBREVIATED))
 
 
 def _listed(values: Sequence[Level]) -> str:

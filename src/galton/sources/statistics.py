@@ -1,10 +1,15 @@
 """Exact statistics of one column, by passes, so that they are the same wherever the column lives."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from galton.sources.source import Source
 
 SKETCH_POINTS = 1025
+
+Bracket = tuple[int, np.ndarray, np.ndarray]  # how many values lie below it, and those inside with their counts
 
 
 def extent(values: Source[np.ndarray]) -> tuple[int, float, float]:
@@ -18,24 +23,16 @@ def extent(values: Source[np.ndarray]) -> tuple[int, float, float]:
 def quantiles(values: Source[np.ndarray], probabilities: np.ndarray) -> np.ndarray:
     """R's default quantiles. A sketch brackets each one, and a second pass looks only inside the brackets."""
     sketches = [sketch for sketch in values.gather(_sketch) if sketch[1]]
+    wanted = probabilities * (sum(count for _, count in sketches) - 1)
+    wanted = np.where(np.abs(wanted - wanted.round()) < 1e-15 * wanted, wanted.round(), wanted)  # keeps ties exact
     points = np.concatenate([points for points, _ in sketches])
     spans = np.concatenate([np.full(len(points), count / len(points)) for points, count in sketches])
     order = np.argsort(points)
     points, ranks = points[order], np.cumsum(spans[order])
     doubt = 2 * sum(count / len(points) for points, count in sketches) + 2
-    wanted = probabilities * (sum(count for _, count in sketches) - 1)
     lows, highs = (points[np.searchsorted(ranks, wanted + side).clip(0, len(points) - 1)] for side in (-doubt, doubt))
-
-    def look(x: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        inside = (
-            np.unique(x[(x >= low) & (x <= high)], return_counts=True) for low, high in zip(lows, highs, strict=True)
-        )
-        return [(np.count_nonzero(x < low), *found) for low, found in zip(lows, inside, strict=True)]
-
-    brackets = zip(*values.gather(look), strict=True)
-    return np.array(
-        [_interpolate(rank, *zip(*found, strict=True)) for rank, found in zip(wanted, brackets, strict=True)]
-    )
+    brackets = zip(*values.gather(partial(_inside, lows, highs)), strict=True)
+    return np.array([_interpolate(rank, found) for rank, found in zip(wanted, brackets, strict=True)])
 
 
 def _sketch(x: np.ndarray) -> tuple[np.ndarray, int]:
@@ -43,9 +40,15 @@ def _sketch(x: np.ndarray) -> tuple[np.ndarray, int]:
     return ordered[np.linspace(0, len(x) - 1, min(len(x), SKETCH_POINTS)).round().astype(int)], len(x)
 
 
-def _interpolate(
-    rank: float, below: tuple[int, ...], values: tuple[np.ndarray, ...], counts: tuple[np.ndarray, ...]
-) -> float:
+def _inside(lows: np.ndarray, highs: np.ndarray, x: np.ndarray) -> list[Bracket]:
+    distinct, counts = np.unique(x, return_counts=True)
+    below = np.concatenate([[0], np.cumsum(counts)])
+    spans = zip(np.searchsorted(distinct, lows), np.searchsorted(distinct, highs, side="right"), strict=True)
+    return [(int(below[first]), distinct[first:end].copy(), counts[first:end].copy()) for first, end in spans]
+
+
+def _interpolate(rank: float, parts: Sequence[Bracket]) -> float:
+    below, values, counts = zip(*parts, strict=True)
     inside = np.concatenate(values)
     order = np.argsort(inside)
     ends = sum(below) + np.cumsum(np.concatenate(counts)[order])
