@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from galton.api.fit import Fit
+from galton.api.options import unknown_option
 from galton.errors import OptionError
 from galton.inference.tails import critical_value
 from galton.present.formats import Sheet, renderer
@@ -32,16 +32,11 @@ def side_by_side(*fits: Fit | Sequence[Fit] | Mapping[str, Fit], format: str = "
     """
     render, known = renderer(format), list(signature(sheet).parameters)[1:]
     for name in options.keys() - known:
-        close = get_close_matches(name, known, 1)
-        raise OptionError(f"There is no option {name!r}. " + (f"Did you mean {close[0]}?" if close else _are(known)))
+        raise unknown_option(name, ["format", *known])
     given: Any = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple | Mapping) else fits
     if isinstance(given, Mapping):
         given, options = given.values(), {"names": list(given)} | options
     return render(sheet(list(given), **options))
-
-
-def _are(known: list[str]) -> str:
-    return f"The options are format, {', '.join(known)}."
 
 
 def sheet(

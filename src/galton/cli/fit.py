@@ -1,17 +1,28 @@
 """galton fit"""
 
+from __future__ import annotations
+
 import argparse
-from typing import Any
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import fit_fields, print_json, require_separate, tell
+from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
+from galton.cli.output import require_separate, tell
+from galton.errors import OptionError
+
+if TYPE_CHECKING:
+    from galton import Fit
 
 EXAMPLES = """
     galton fit heights.csv "height ~ father + mother + sex"
     galton fit o-rings.csv "damaged ~ temperature" --plot fit.png --save model.json
     galton fit policies.csv "claims ~ region + ns(age, 4)" --family poisson --offset "log(years)"
     galton fit trial.xlsx "cured ~ dose * sex" --ratios --profile --anova --report report.html
+    galton fit trial.xlsx "cured ~ dose * sex" --against "cured ~ dose" --margins --format markdown
     galton fit points.txt --solver gd --step 0.001 --epochs 500 --start 1
 """
 
@@ -29,27 +40,65 @@ def register(commands: Any) -> None:
         help="a plot by name, such as effects, diagnostics, roc, calibration, lift or trace",
     )
     add("--report", metavar="OUT.html", help="write one self-contained page")
-    add("--json", action="store_true", help="print one JSON object in place of the summary")
-    add("--full", action="store_true", help="list every coefficient, however many")
+    add("--residuals", metavar="OUT.csv", help="write residuals, leverage and Cook's distance for each input row")
+    add = add_tables(parser)
+    add("--profile", action="store_true", help="profile-likelihood intervals")
+    add("--anova", action="store_true", help="a type II test of each term")
+    add("--anova-test", choices=("LR", "F", "wald"), help="for --anova and --against; by default chosen from the fit")
+    add("--against", action="append", metavar="FORMULA", help="compare with a nested model. Repeatable")
+    add("--margins", action="store_true", help="average marginal effects")
     for add_flags in (flags.add_model, flags.add_inference, flags.add_penalty, flags.add_solver, flags.add_reading):
         add_flags(parser)
 
 
 def run(parsed: argparse.Namespace) -> None:
     from galton.present.summary import summarise
+    from galton.tables import write_table
 
-    require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report])
+    require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals])
+    if parsed.against and _is_stream(parsed.file):
+        raise OptionError("--against reads the data again for each formula, so it needs a file and not a pipe.")
+    results, level = Results(parsed), table_options(parsed)["level"]
     options = flags.given(parsed, flags.MODEL, flags.INFERENCE, flags.PENALTY, flags.READING)
-    fit = galton.fit(parsed.formula, parsed.file, solver=flags.chosen_solver(parsed), **options)
+
+    def fit_formula(formula: str | None) -> Fit:
+        return galton.fit(formula, parsed.file, solver=flags.chosen_solver(parsed), **options)
+
+    fit = fit_formula(parsed.formula)
     for guess in fit.model.provenance.reading_notes:
         tell("note", guess)
     if parsed.save:
-        fit.save(parsed.save)
-    if parsed.json:
-        print_json(fit_fields(fit))
-    else:
-        print(summarise(fit.model, parsed.full, reading_notes=False))
+        with results.attempt("--save"):
+            fit.save(parsed.save)
+    summary = str(summarise(fit.model, parsed.full, reading_notes=False))
+    results.describe(fit, summary, _analyses(fit, fit_formula, level, parsed))
+    if parsed.residuals:
+        with results.attempt("--residuals"):
+            write_table([row_diagnostics(fit)], parsed.residuals)
     if parsed.plot:
-        fit.plot(parsed.plot_kind, path=parsed.plot)
+        with results.attempt("--plot"):
+            fit.plot(parsed.plot_kind, path=parsed.plot)
     if parsed.report:
-        fit.report(parsed.report)
+        with results.attempt("--report"):
+            fit.report(parsed.report, profile=parsed.profile)
+    results.finish()
+
+
+def _is_stream(path: str) -> bool:
+    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+
+
+def _analyses(fit: Fit, fit_formula: Callable[[str], Fit], level: float, parsed: argparse.Namespace) -> list[Analysis]:
+    from galton.api.analyses import default_test
+
+    test, df_resid = parsed.anova_test, fit.model.test_df
+    term_test = test or default_test(fit.model)
+    statistic = "chi-squared" if term_test == "LR" or df_resid == math.inf else "F"
+    kind = {"LR": "likelihood ratio, ", "wald": "Wald, ", "F": ""}[term_test]
+    nested = "chi-squared" if test == "LR" or df_resid == math.inf else "F"
+    analyses: list[Analysis] = [
+        ("anova", f"Type II tests ({kind}{statistic})", lambda: fit.anova(test=test)),
+        ("against", f"Nested models ({nested})", lambda: fit.anova(*map(fit_formula, parsed.against), test=test)),
+        ("margins", f"Average marginal effects ({100 * level:g}% intervals)", lambda: fit.margins(level)),
+    ]
+    return [analysis for analysis in analyses if getattr(parsed, analysis[0])] + model_analyses(fit, parsed)

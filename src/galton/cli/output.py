@@ -57,6 +57,7 @@ def require_separate(inputs: list[str], outputs: list[str | None]) -> None:
 
 
 def _identity(path: str) -> object:
-    return (
-        (status.st_dev, status.st_ino) if os.path.exists(path) and (status := os.stat(path)) else os.path.realpath(path)
-    )
+    if not os.path.exists(path):
+        return os.path.realpath(path)
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

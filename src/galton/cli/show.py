@@ -1,27 +1,48 @@
 """galton show"""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import fit_fields, print_json
+from galton.cli.analyses import Results, add_tables, model_analyses, table_options, wants_table
+from galton.cli.output import print_json
+from galton.errors import OptionError
 
 EXAMPLES = """
     galton show model.json
+    galton show model.json --ratios --test "sex[T.male] = 0"
+    galton show crude.json adjusted.json --ratios --format latex
+    galton show model.json --sql postgres
 """
 
 
 def register(commands: Any) -> None:
-    parser = flags.add_command(commands, "show", run, "print a saved model", EXAMPLES)
-    parser.add_argument("model", metavar="MODEL", help="a file written by galton fit --save")
-    parser.add_argument("--json", action="store_true", help="print one JSON object in place of the summary")
-    parser.add_argument("--full", action="store_true", help="list every coefficient, however many")
+    parser = flags.add_command(commands, "show", run, "print a saved model, or several side by side", EXAMPLES)
+    parser.usage = "galton show MODEL [MODEL ...] [options]"
+    add = parser.add_argument
+    add("models", metavar="MODEL", nargs="+", help="a file written by galton fit --save")
+    add("--sql", metavar="DIALECT", nargs="?", const="duckdb", help="print the model as SQL (duckdb)")
+    add_tables(parser)
 
 
 def run(parsed: argparse.Namespace) -> None:
-    fit = galton.load(parsed.model)
-    if parsed.json:
-        print_json(fit_fields(fit))
+    results, options = Results(parsed), table_options(parsed)
+    first, *others = fits = [galton.load(path) for path in parsed.models]
+    if parsed.sql is not None:
+        if others or parsed.json or parsed.test or parsed.vif or wants_table(parsed):
+            raise OptionError("--sql prints one model, and nothing else.")
+        print(first.to_sql(parsed.sql))
+    elif not others:
+        results.describe(first, first.summary(parsed.full), model_analyses(first, parsed))
+    elif parsed.json:
+        models = [results.fields(fit, model_analyses(fit, parsed)) for fit in fits]
+        print_json({"models": [{"file": path} | fields for path, fields in zip(parsed.models, models, strict=True)]})
     else:
-        print(fit.summary(parsed.full))
+        stems = [Path(path).stem for path in parsed.models]
+        names = stems if len(set(stems)) == len(stems) else parsed.models
+        print(galton.side_by_side(fits, format=parsed.format or "text", names=names, **options))
+        for name, fit in zip(names, fits, strict=True):
+            results.print_analyses(model_analyses(fit, parsed), f" for {name}")
+    results.finish()

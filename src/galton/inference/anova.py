@@ -1,13 +1,12 @@
 """Type II tests: each term after all the others, leaving out the terms that contain it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from galton.formula.encoding import Predictors
 from galton.inference.tails import joint_test
-from galton.linalg.covariance import Covariance
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import maximise
 
@@ -16,13 +15,13 @@ Cost = Callable[[tuple[int, ...]], tuple[float, int]]
 
 
 def type_two(predictors: Predictors, cost: Cost, df_resid: float) -> dict[str, list]:
+    """Chi-squared tests if `df_resid` is infinite, and else F tests."""
     cost, spans, rows = cache(cost), predictors.spans, []
     variables = {term.name: set(term.variables) for term in predictors.encoding.terms}
     interactions = {name: held for name, held in variables.items() if len(held) > 1}
     for name, span in spans.items():
-        relatives = [
-            column for other, held in interactions.items() if variables[name] < held for column in spans[other]
-        ]
+        containing = (other for other, held in interactions.items() if variables[name] < held)
+        relatives = [column for other in containing for column in spans[other]]
         (before, lost_before), (after, lost) = cost(tuple(sorted(relatives))), cost(tuple(sorted([*relatives, *span])))
         rows.append((name, lost - lost_before, *joint_test(max(after - before, 0.0), lost - lost_before, df_resid)))
     return {key: [row[at] for row in rows] for at, key in enumerate(("term", "df", "statistic", "p_value"))}
@@ -51,27 +50,3 @@ def constraining(estimate: Estimate, rise: Callable[[list[int]], float]) -> Cost
         return rise(coefficients) if coefficients else 0.0, len(coefficients)
 
     return cost
-
-
-def wald(
-    coef: np.ndarray, covariance: Covariance, combinations: np.ndarray, targets: np.ndarray | float = 0.0
-) -> float:
-    """NaN if the covariance doesn't determine them all, as with fewer clusters than combinations."""
-    variance = covariance.of_combinations(combinations)
-    with np.errstate(all="ignore"):
-        se = np.sqrt(variance.diagonal())
-        correlation, distance = variance / np.outer(se, se), (combinations @ coef - targets) / se
-    if not np.isfinite(correlation).all() or np.linalg.eigvalsh(correlation)[0] < 1e-13:
-        return np.nan
-    return float(distance @ np.linalg.solve(correlation, distance))
-
-
-def wald_for_zeros(coef: np.ndarray, covariance: Covariance, coefficients: list[int]) -> float:
-    picks = np.zeros((len(coefficients), len(coef)))
-    picks[range(len(coefficients)), coefficients] = 1.0
-    return wald(coef, covariance, picks)
-
-
-def spans_without(spans: Mapping[str, range], aliased: set[int]) -> dict[str, list[int]]:
-    kept = {name: [column for column in span if column not in aliased] for name, span in spans.items()}
-    return {name: columns for name, columns in kept.items() if columns}

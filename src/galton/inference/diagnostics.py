@@ -6,8 +6,10 @@ import numpy as np
 
 from galton.errors import DataError, OptionError
 from galton.families.multinomial import Multinomial
-from galton.inference.sandwich import bread, leverages
+from galton.inference.sandwich import PINNED, bread, leverages
+from galton.inference.wald import MOST_JOINTLY, picks, root_of
 from galton.linalg.block import Block
+from galton.linalg.covariance import Covariance
 from galton.solvers.estimate import Estimate
 
 RESIDUALS = ("response", "pearson", "deviance", "standardized")
@@ -38,11 +40,8 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
     if name not in RESIDUALS:
         raise OptionError(f"kind must be one of {', '.join(RESIDUALS)}; got {kind!r}.")
     if name == "standardized":
-        room = 1 - leverage(estimate)
         with np.errstate(all="ignore"):
-            return residuals(estimate, "deviance", dispersion) / np.sqrt(
-                dispersion * np.where(room > 1e-10, room, np.nan)
-            )
+            return residuals(estimate, "deviance", dispersion) / np.sqrt(dispersion * _room(leverage(estimate)))
 
     def values(block: Block, eta: np.ndarray) -> np.ndarray:
         if name == "pearson":
@@ -63,30 +62,36 @@ def leverage(estimate: Estimate) -> np.ndarray:
     return by_row(estimate, lambda block, _: np.minimum(leverages(estimate, inverse, block), 1.0))
 
 
+def _room(hat: np.ndarray) -> np.ndarray:
+    """1 - leverage; NaN for a row that the model must fit exactly, whose residual says nothing."""
+    return np.where(1 - hat > PINNED, 1 - hat, np.nan)
+
+
 def influence(estimate: Estimate, dispersion: float) -> dict[str, np.ndarray]:
     hat, pearson = leverage(estimate), residuals(estimate, "pearson", dispersion)
     with np.errstate(all="ignore"):
-        cook = (
-            np.square(pearson / np.where(hat < 1 - 1e-10, 1 - hat, np.nan))
-            * hat
-            / (dispersion * estimate.likelihood.width)
-        )
+        cook = np.square(pearson / _room(hat)) * hat / (dispersion * estimate.likelihood.width)
     return {"leverage": hat, "cooks_distance": cook}
 
 
-def variance_inflation(covariance: np.ndarray, spans: Mapping[str, list[int]]) -> dict[str, list]:
+def variance_inflation(covariance: Covariance, spans: Mapping[str, list[int]]) -> dict[str, list]:
     """Fox and Monette's generalised VIF for each term. `adjusted` compares terms of different sizes."""
-    columns = [column for span in spans.values() for column in span]
-    se = np.sqrt(covariance.diagonal())
-    correlation = covariance / np.outer(se, se)
-    inverse = np.zeros_like(correlation)
-    inverse[np.ix_(columns, columns)] = np.linalg.inv(correlation[np.ix_(columns, columns)])
-    blocks = [np.ix_(span, span) for span in spans.values()]
-    vif = [float(np.exp(np.linalg.slogdet(correlation[at])[1] + np.linalg.slogdet(inverse[at])[1])) for at in blocks]
     df = [len(span) for span in spans.values()]
-    return {
-        "term": list(spans),
-        "df": df,
-        "vif": vif,
-        "adjusted": [v ** (0.5 / d) for v, d in zip(vif, df, strict=True)],
-    }
+    if sum(df) > MOST_JOINTLY:
+        raise DataError(f"Variance inflation is limited to {MOST_JOINTLY:,} coefficients; this model has {sum(df):,}.")
+    root = root_of(covariance, picks([column for span in spans.values() for column in span], len(covariance.root)))
+    if not ((lengths := np.linalg.norm(root, axis=1)) > 0).all():
+        raise DataError("Variance inflation can't be read from standard errors of zero. Fit the model again.")
+    upper = _upper(root.T / lengths)  # upper' upper is the estimates' correlation
+    inverse, ends = np.linalg.inv(upper), np.cumsum(df)
+    terms = [slice(end - size, end) for end, size in zip(ends, df, strict=True)]
+    logs = np.array([_log_volume(upper[:, term]) + _log_volume(inverse[term].T) for term in terms])
+    return {"term": list(spans), "df": df, "vif": np.exp(2 * logs).tolist(), "adjusted": np.exp(logs / df).tolist()}
+
+
+def _upper(columns: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
+def _log_volume(columns: np.ndarray) -> float:
+    return float(np.log(np.abs(_upper(columns).diagonal())).sum())

@@ -12,12 +12,20 @@ from galton.formula.syntax import Chain, Constant, Name, Node, Unary
 
 def parse_hypotheses(text: str | Sequence[str], names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """The matrix C and vector d of C b = d."""
-    whole = text if isinstance(text, str) else ", ".join(text)
-    rows = []
+    equations = [text] if isinstance(text, str) else text
+    if not isinstance(equations, Sequence) or not all(isinstance(equation, str) for equation in equations):
+        raise FormulaError("A hypothesis is text that names coefficients, such as 'a = b'.")
+    whole, rows = ", ".join(equations), list[np.ndarray]()
     for equation in _with_placeholders(whole, names).replace("==", "=").split(","):
-        sides = [_linear(parse_expression(side), len(names), whole) for side in equation.split("=")]
-        rows += [side - sides[-1] for side in sides[:-1]] or sides
-    matrix = np.array(rows)
+        try:
+            nodes = [parse_expression(side) for side in equation.split("=")]
+        except FormulaError:  # its message would quote the placeholders
+            raise _not_linear(whole) from None
+        with np.errstate(all="ignore"):
+            sides = [_linear(node, len(names), whole) for node in nodes]
+            rows += [side - sides[-1] for side in sides[:-1]] or sides
+    if not np.isfinite(matrix := np.array(rows)).all():
+        raise _not_linear(whole)
     if np.linalg.matrix_rank(matrix[:, :-1]) < len(rows):
         raise FormulaError(f"In {whole!r}, an equation names no coefficient, or follows from the others.")
     return matrix[:, :-1], -matrix[:, -1]
@@ -25,14 +33,29 @@ def parse_hypotheses(text: str | Sequence[str], names: Sequence[str]) -> tuple[n
 
 def _with_placeholders(text: str, names: Sequence[str]) -> str:
     """Coefficient names hold any characters, so they are found first, longest first, and become `0`, `1` and so on."""
-    present = {name: at for at, name in enumerate(names) if name in text}
-    options = "|".join(map(re.escape, sorted(present, key=len, reverse=True))) or "(?!)"
-    pattern = rf"`({options})`|(?<![\w.])({options})(?![\w.\[(])"
-    replaced = re.sub(pattern, lambda match: f"\0{present[match[1] or match[2]]}\0", text)
+    compact = _compact(text)
+    present = sorted((at for at, name in enumerate(names) if _compact(name) in compact), key=lambda at: -len(names[at]))
+    pattern = "|".join(f"({_spellings(names[at])})" for at in present) or "(?!)"
+    replaced = re.sub(pattern, lambda match: f"\0{present[(match.lastindex or 0) - 1]}\0", text.replace("\0", ""))
     if unknown := re.search(r"(?<![\d.])[^\W\d][^\s=,+*/-]*|`.*", re.sub(r"\0\d+\0", " ", replaced)):
         listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
         raise FormulaError(f"{unknown[0]} is not a coefficient. They are {listed}.")
     return replaced.replace("\0", "`")
+
+
+def _compact(text: str) -> str:
+    return text.replace(" ", "").replace("**", "^").replace('"', "'")
+
+
+def _spellings(name: str) -> str:
+    """A pattern for the name, such that I(x^2) finds I(x ** 2). A name that reads as a number needs backticks."""
+    exact = re.escape(name)
+    if re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", name):
+        return f"`{exact}`"
+    head, bracket, level = exact.partition(r"\[")  # levels are matched exactly
+    if "(" in head:
+        head = head.replace(r"\ ", " ?").replace(r"\*\*", r"(?:\*\*|\^)").replace("'", "['\"]")
+    return rf"`{exact}`|(?<![\w.]){head}{bracket}{level}(?![\w.\[(])"
 
 
 def _linear(node: Node, width: int, text: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from galton.errors import ConvergenceError
+from galton.inference.wald import picks
 from galton.objectives.firth import Firth
 from galton.objectives.objective import Objective
 from galton.solvers.estimate import Estimate
@@ -10,6 +11,8 @@ from galton.solvers.newton import Result, newton
 
 
 class Profile:
+    """The likelihood, or Firth's penalised one. A negative binomial's theta stays as it was estimated."""
+
     def __init__(self, estimate: Estimate, firth: bool) -> None:
         assert estimate.information is not None
         self.likelihood, self.inverse = estimate.likelihood, estimate.information.solve
@@ -25,14 +28,10 @@ class Profile:
     def _rows(self, columns: list[int]) -> np.ndarray:
         """The combinations of working coefficients that are these coefficients of the design."""
         basis, family = self.likelihood.basis, self.likelihood.family
-        picks = np.zeros((basis.layout.width * family.n_predictors, len(columns)))
-        picks[columns, range(len(columns))] = 1.0
-        return basis.pull_back(picks).T
+        return basis.pull_back(picks(columns, basis.layout.width * family.n_predictors).T).T
 
     def deviance_without(self, columns: list[int]) -> float:
         """How much the deviance rises when these coefficients are zero."""
-        if not columns:
-            return 0.0
         held = self._rows(columns)
         across = self.inverse(held.T)
         result = self._minimise(self.coef - across @ np.linalg.solve(held @ across, held @ self.coef), held)
@@ -57,11 +56,8 @@ class Profile:
             coef, reached = result.coef, np.copysign(np.sqrt(2 * max(result.loss - self.loss, 0.0)), root)
             distance = float(held[0] @ (coef - self.coef))
             slope = float(result.point.gradient @ along) / reached
-            move = (
-                float(np.clip((root - reached) / slope, -0.8 * abs(distance), 0.8 * abs(distance)))
-                if slope > 0
-                else distance
-            )
+            bound = 0.8 * abs(distance)
+            move = float(np.clip((root - reached) / slope, -bound, bound)) if slope > 0 else distance
             if abs(root - reached) < 1e-4 * abs(root):  # Newton's next step leaves the square of this
                 return float(held[0] @ coef) + move
         return np.nan

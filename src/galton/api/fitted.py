@@ -1,0 +1,97 @@
+"""A model beside its training rows, which must still be the rows that it was fitted on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.api.training import Training
+from galton.errors import DataError
+from galton.formula.encoding import Encoding
+from galton.inference.sandwich import bread, clustered, heteroskedastic
+from galton.linalg.block import Block
+from galton.linalg.covariance import Covariance
+from galton.model.model import Model
+from galton.solvers.edge import rows_on_edge
+from galton.solvers.estimate import Estimate
+from galton.solvers.exact import expected_information
+from galton.sources.source import Source
+from galton.sources.threads import single_threaded_blas
+
+
+def is_robust(model: Model) -> bool:
+    return model.provenance.cov not in ("classical", "none")
+
+
+def require_optimum(model: Model, purpose: str) -> None:
+    if model.provenance.alpha:
+        raise DataError(f"{purpose} doesn't hold for a penalised fit. Fit without alpha.")
+    if not model.statistics.converged:
+        raise DataError(f"{purpose} holds only at the optimum, which this fit didn't reach. Use the default solver.")
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    training: Training
+    estimate: Estimate
+
+    @contextmanager
+    def unchanged(self, columns: bool = False) -> Iterator[Estimate]:
+        """Large arrays and frames aren't copied, so make sure that they still give the fit's loss before using them.
+
+        `columns` checks the table's own columns, and not only the blocks that were made from them.
+        """
+        source = self.estimate.likelihood.source
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            if columns:
+                self._require_same_loss(self.training.pairs.map(lambda pair: pair[1]))
+            elif not (source.in_memory and isinstance(self.model.predictors, Encoding)):  # those blocks are copies
+                self._require_same_loss(source)
+            yield self.estimate
+
+    def _require_same_loss(self, source: Source[Block]) -> None:
+        likelihood, fitted = self.estimate.likelihood, self.estimate.loss
+        basis, family, coef = likelihood.basis, likelihood.family, likelihood.shaped(self.estimate.working)
+
+        def loss_of(block: Block) -> float:
+            eta = block.with_design(basis.working(block.design)).predictor(coef)
+            return block.total(family.terms(block.y, eta, None)[0])
+
+        saturated, size = likelihood.totals.saturated, likelihood.units[1]
+        # A sum of squares rounds with its residuals, which may be far smaller than the response.
+        rounding = 1e-13 * np.sqrt(fitted * size) + 1e-24 * size if family.name == "gaussian" else 1e-14 * size
+        if not abs(source.reduce(loss_of) - saturated - fitted) <= 1e-10 * fitted + 1e-14 * abs(saturated) + rounding:
+            raise DataError("The data has changed since this model was fitted. Fit it again, or fit on a copy.")
+
+    def informed(self, purpose: str) -> Estimate:
+        """With the expected information, even if cov="none" skipped it."""
+        require_optimum(self.model, purpose)
+        estimate = self.estimate
+        if estimate.information is None:
+            if estimate.likelihood.family.edges and rows_on_edge(estimate.likelihood, estimate.working):
+                raise DataError(f"{purpose} doesn't hold for a fit on the edge of its link's domain. Try another link.")
+            estimate.information = expected_information(estimate.likelihood, estimate.working)
+        return estimate
+
+    def classical_covariance(self, purpose: str) -> Covariance:
+        """For a dispersion of one, whichever covariance the fit chose."""
+        if self.estimate.information is None:
+            with self.unchanged():
+                self.informed(purpose)
+        return self.estimate.likelihood.basis.covariance(bread(self.estimate))
+
+    def variances(self, combinations: np.ndarray) -> np.ndarray:
+        """Of each row's combination of coefficients. Robust ones that span a very large factor take a pass."""
+        covariance, estimate = self.model.require_covariance("A standard error"), self.estimate
+        if covariance.inexact is None or not combinations[:, covariance.inexact].any():
+            return covariance.of_combinations(combinations).diagonal()
+        assert estimate.information is not None
+        along = estimate.information.solve(estimate.likelihood.basis.pull_back(combinations.T))
+        lengths = np.linalg.norm(combinations @ covariance.root, axis=1) + 1e-300  # so that units don't matter
+        if self.model.provenance.cov == "cluster":
+            return clustered(estimate, self.training.cluster_names, along / lengths)[0].variances() * lengths**2
+        return heteroskedastic(estimate, self.model.provenance.cov, along / lengths).variances() * lengths**2

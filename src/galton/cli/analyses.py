@@ -1,0 +1,132 @@
+"""The analyses that can follow a summary. One that fails is reported, and takes nothing else with it."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from galton.cli.output import fit_fields, print_json
+from galton.errors import DataError, GaltonError, OptionError, note
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from galton import Fit
+
+Analysis = tuple[str, str, Callable[[], "pl.DataFrame"]]  # its flag and key in the JSON, its title, and how to get it
+
+
+def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    """The flags that need no training rows. Returns a way to add more beside them."""
+    add = parser.add_argument_group("tables and tests").add_argument
+    add("--json", action="store_true", help="print everything as one JSON object")
+    add("--full", action="store_true", help="list every coefficient in the summary, however many")
+    add("--format", choices=("text", "markdown", "html", "latex"), help="a table for a paper, in place of the summary")
+    add("--ratios", action="store_true", help="odds or rate ratios, with reference levels")
+    add("--level", type=float, metavar="P", help="of the intervals (0.95)")
+    add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b". Repeatable')
+    add("--vif", action="store_true", help="variance inflation factors")
+    parser.set_defaults(profile=False)
+    return add
+
+
+def table_options(parsed: argparse.Namespace) -> dict[str, Any]:
+    from galton.inference.tails import critical_value
+
+    if parsed.json and parsed.format:
+        raise OptionError("Choose one of --json and --format.")
+    critical_value(level := 0.95 if parsed.level is None else parsed.level)
+    return {"exponentiate": parsed.ratios, "level": level, "method": "profile" if parsed.profile else "wald"}
+
+
+def wants_table(parsed: argparse.Namespace) -> bool:
+    return bool(parsed.ratios or parsed.profile or parsed.format or parsed.level)
+
+
+def model_analyses(fit: Fit, parsed: argparse.Namespace) -> list[Analysis]:
+    def tests() -> pl.DataFrame:
+        import polars as pl
+
+        return pl.concat(map(fit.test, parsed.test))
+
+    analyses: list[Analysis] = [("test", "Wald tests", tests), ("vif", "Variance inflation", fit.vif)]
+    return [analysis for analysis in analyses if getattr(parsed, analysis[0])]
+
+
+class Results:
+    """Prints each result as it comes, or keeps them all for the JSON."""
+
+    def __init__(self, parsed: argparse.Namespace) -> None:
+        self.parsed, self.errors = parsed, list[str]()
+
+    @contextmanager
+    def attempt(self, flag: str) -> Iterator[None]:
+        try:
+            yield
+        except GaltonError as error:
+            self.errors.append(f"{flag}: {error}")
+
+    def describe(self, fit: Fit, summary: str, analyses: Sequence[Analysis]) -> None:
+        parsed = self.parsed
+        if parsed.json:
+            print_json(self.fields(fit, analyses))
+            return
+        if not parsed.format:
+            print(summary, flush=True)
+        if wants_table(parsed):
+            table = summary if parsed.format else None
+            with self.attempt("the table"):
+                table = "\n" * (not parsed.format) + fit.publish(parsed.format or "text", **table_options(parsed))
+            if table:
+                print(table)
+        self.print_analyses(analyses)
+
+    def print_analyses(self, analyses: Sequence[Analysis], suffix: str = "") -> None:
+        from galton.present.formats import renderer
+        from galton.present.results import results_sheet
+
+        for flag, title, compute in analyses:
+            with self.attempt(f"--{flag}{suffix}"):
+                print("\n" + renderer(self.parsed.format or "text")(results_sheet(title + suffix, compute())))
+
+    def fields(self, fit: Fit, analyses: Sequence[Analysis]) -> dict[str, Any]:
+        fields, earlier = fit_fields(fit), len(self.errors)
+        if wants_table(self.parsed):
+            with self.attempt("the table"):
+                fields["table"] = _coefficients(fit, **table_options(self.parsed)).to_dicts()
+        for flag, _, compute in analyses:
+            with self.attempt(f"--{flag}"):
+                fields[flag] = compute().to_dicts()
+        return fields | ({"errors": errors} if (errors := self.errors[earlier:]) else {})
+
+    def finish(self) -> None:
+        if self.errors:
+            raise DataError("\n".join(self.errors))
+
+
+def _coefficients(fit: Fit, exponentiate: bool, level: float, method: str) -> pl.DataFrame:
+    import polars as pl
+
+    table = fit.table(exponentiate, level)
+    if method == "wald":
+        return table
+    return table.with_columns(fit.conf_int(level, method).drop("term").select(pl.all().exp() if exponentiate else "*"))
+
+
+def row_diagnostics(fit: Fit) -> pl.DataFrame:
+    """One row for each of the input's, counted from 1. A multinomial has residuals for each class."""
+    import polars as pl
+
+    columns: dict[str, Any] = {}
+    for kind in ("response", "pearson", "deviance"):
+        values = fit.residuals(kind)
+        names = [kind] if values.ndim == 1 else [f"{kind}:{label}" for label in fit.classes]
+        columns |= dict(zip(names, values.reshape(len(values), -1).T, strict=True))
+    frame = pl.DataFrame(columns).with_row_index("row", 1)
+    try:
+        return frame.with_columns(standardized=fit.residuals("standardized")).hstack(fit.influence())
+    except DataError as error:
+        note(f"The residuals are written without leverage. {error}")
+        return frame

@@ -1,0 +1,51 @@
+"""Wald statistics for linear combinations of coefficients."""
+
+import numpy as np
+
+from galton.linalg.covariance import Covariance
+
+MOST_JOINTLY = 3_000
+
+
+def wald(
+    coef: np.ndarray, covariance: Covariance, combinations: np.ndarray, targets: np.ndarray | float = 0.0
+) -> float:
+    """NaN if the covariance doesn't determine them all, as with fewer clusters than combinations.
+
+    It works on the covariance's root, since the estimates of t and t² may be too correlated to square.
+    """
+    root = root_of(covariance, combinations)
+    lengths = np.linalg.norm(root, axis=1)
+    if root.shape[1] < len(root) or not (lengths > 0).all():
+        return np.nan
+    left, sizes, right = np.linalg.svd(root / lengths[:, None], full_matrices=False)
+    if sizes[-1] < 1e-13:
+        return np.nan
+    distance = left.T @ ((combinations @ coef - targets) / lengths) / sizes
+    if covariance.signs is None:
+        return float(distance @ distance)
+    signed = (right * covariance.signs) @ right.T
+    return float(distance @ np.linalg.solve(signed, distance)) if np.linalg.eigvalsh(signed)[0] > 1e-12 else np.nan
+
+
+def root_of(covariance: Covariance, combinations: np.ndarray) -> np.ndarray:
+    """R such that the combinations' covariance is R diag(signs) R'. Their covariances must be among those kept."""
+    root = combinations @ covariance.root
+    if covariance.extra is None:
+        return root
+    used = combinations.any(axis=0) & (covariance.extra != 0)
+    return np.hstack([root, combinations[:, used] * np.sqrt(covariance.extra[used])])
+
+
+def wald_for_zeros(coef: np.ndarray, covariance: Covariance, coefficients: list[int]) -> float:
+    inexact = covariance.inexact is not None and covariance.inexact[coefficients].any()
+    if inexact or len(coefficients) > MOST_JOINTLY:
+        return np.nan
+    return wald(coef, covariance, picks(coefficients, len(coef)))
+
+
+def picks(coefficients: list[int], width: int) -> np.ndarray:
+    """The combinations that are these coefficients."""
+    rows = np.zeros((len(coefficients), width))
+    rows[range(len(coefficients)), coefficients] = 1.0
+    return rows
