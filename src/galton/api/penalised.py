@@ -1,0 +1,157 @@
+"""Penalised fits and paths, from training data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from galton.api.cross_validation import cross_validate
+from galton.api.fit import Fit
+from galton.api.fitting import assemble
+from galton.api.folds import Folds, seeded_folds
+from galton.api.options import Options
+from galton.api.penalty_path import Grid, PenaltyPath
+from galton.api.training import Training
+from galton.errors import OptionError, SeparationError
+from galton.families.multinomial import Multinomial
+from galton.formula.encoding import Predictors
+from galton.present.progress import progress
+from galton.present.text import listed
+from galton.solvers.estimate import Estimate, traced
+from galton.solvers.penalised.elastic_net import ElasticNet, Shape
+from galton.solvers.separation import Separated
+
+# On large data, the KKT conditions hold to these shares of a row's typical score.
+FIT_TOLERANCE = 1e-8
+PATH_TOLERANCE = 1e-5
+
+
+def fit_penalised(training: Training, options: Options, grid: Grid | None = None, folds: Folds | None = None) -> Fit:
+    net, path = _net(training, options), None
+    if isinstance(options.alpha, str):
+        path = _trace(training, net, options, grid or Grid(), folds)
+    alpha = float(options.alpha) if path is None else path.alpha_min if options.alpha == "cv" else path.alpha_1se
+    (solution,) = net.solve([alpha], FIT_TOLERANCE)
+    likelihood, coef = net.likelihood.with_family(solution.family), solution.coef
+    estimate = Estimate(likelihood, coef, solution.loss, None, [traced(solution.loss, coef)])
+    estimate.remarks = _remarks(training, net, path, alpha)
+    redundant = np.count_nonzero(net.free) if isinstance(solution.family, Multinomial) else 0
+    rank = min(max(np.count_nonzero(coef) - redundant, 0), likelihood.totals.n_rows)
+    model = assemble(training, estimate, options, _method(options, alpha, path), rank=int(rank), alpha=alpha)
+    fit = Fit(model, training, estimate)
+    fit.cv = path
+    return fit
+
+
+def trace_path(training: Training, options: Options, grid: Grid) -> PenaltyPath:
+    return _trace(training, _net(training, options), options, grid, None)
+
+
+def _net(training: Training, options: Options) -> ElasticNet:
+    likelihood, factors = training.likelihood, penalty_factors(training.predictors, options.penalty_factor)
+    if isinstance(likelihood.family, Multinomial):
+        likelihood = likelihood.with_family(replace(likelihood.family, symmetric=True))
+    if not len(factors):
+        raise OptionError("The model has no terms, so there is nothing to penalise.")
+    try:
+        return ElasticNet(likelihood, Shape(float(options.l1_ratio), bool(options.standardize), factors))
+    except Separated:
+        free = [name for name, span in training.predictors.spans.items() if not factors[span.start : span.stop].all()]
+        raise SeparationError(
+            f"Unpenalised terms predict {training.response.name} perfectly in some rows, so no best fit exists. "
+            + (f"Give a penalty_factor above 0 to {listed(free)}." if free else "Leave 0 out of alphas.")
+        ) from None
+
+
+def _trace(training: Training, net: ElasticNet, options: Options, grid: Grid, folds: Folds | None) -> PenaltyPath:
+    alphas = (
+        net.grid(grid.n_alphas, grid.alpha_min_ratio) if grid.alphas is None else np.array(grid.alphas, float, ndmin=1)
+    )
+    distinct, order = np.unique(-alphas, return_inverse=True)
+    falling, family = (-distinct).tolist(), net.likelihood.family
+    if folds is None and isinstance(options.alpha, str):
+        folds = seeded_folds(net.likelihood, options.folds, options.seed, options.fold_group is not None)
+    n_fits = len(falling) * (1 + (len(folds.splits) if folds else 0))
+    coef, deviance, thetas = np.empty((len(falling), net.likelihood.width)), np.empty(len(falling)), []
+    with progress("Cross-validating" if folds else "Following the path", n_fits, "fits") as advance:
+        for at, solution in enumerate(net.solve(falling, PATH_TOLERANCE)):
+            coef[at], deviance[at] = solution.coef, 2 * solution.loss
+            thetas.append(getattr(solution.family, "theta", np.nan))
+            advance()
+        scores = cross_validate(net, training.response, falling, folds, advance) if folds else None
+    return PenaltyPath(
+        training.predictors,
+        training.response.classes if isinstance(family, Multinomial) else (),
+        family.name,
+        net.shape.l1_ratio,
+        alphas,
+        coef if (np.diff(alphas) < 0).all() else coef[order],
+        deviance[order],
+        np.tile(net.moments.deviations, family.n_predictors),
+        np.array(thetas)[order] if family.name == "negative_binomial" else None,
+        len(folds.splits) if folds else 0,
+        None if scores is None else scores[0][order],
+        None if scores is None else scores[1][order],
+        training.provenance.reading_notes + training.provenance.notes,
+    )
+
+
+def penalty_factors(predictors: Predictors, given: Mapping[str, float] | Sequence[float] | None) -> np.ndarray:
+    """One for each column. They are used as given, and not rescaled."""
+    first = int(predictors.intercept)
+    width = getattr(predictors, "n_columns", None)
+    factors = np.ones(len(predictors.names) if width is None else width + first)
+    if isinstance(given, Mapping):
+        for name, value in given.items():
+            factors[_columns_named(predictors, str(name))] = _numbers(value, ())
+    elif given is not None:
+        factors[first:] = _numbers(given, (len(factors) - first,))
+    factors[:first] = 0.0
+    return factors
+
+
+def _numbers(given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        values = np.array(given, float)
+    except (TypeError, ValueError):
+        values = np.full(shape, np.nan)
+    if values.shape != shape or not ((values >= 0) & (values < np.inf)).all():
+        each = f", or lists {shape[0]:,} of them, one for each coefficient but the intercept" if shape else ""
+        raise OptionError(f"penalty_factor maps terms to finite numbers, 0 or more{each}; got {given!r:.80}.")
+    return values
+
+
+def _columns_named(predictors: Predictors, name: str) -> Sequence[int]:
+    if name in predictors.spans:
+        return predictors.spans[name]
+    first = int(predictors.intercept)
+    known = {column: range(at, at + 1) for at, column in enumerate(predictors.names[first:], first)} | {
+        **predictors.spans
+    }
+    for spelling, columns in known.items():
+        if spelling.replace(" ", "").strip("`") == name.replace(" ", "").replace("^", "**").strip("`"):
+            return columns
+    close = get_close_matches(name, list(known)[-5000:], 1)
+    hint = f"Did you mean {close[0]}?" if close else f"The terms are {listed(list(predictors.spans))}."
+    raise OptionError(f"penalty_factor names {name!r}, which is not a term that can be penalised. {hint}")
+
+
+def _method(options: Options, alpha: float, path: PenaltyPath | None) -> str:
+    kind = {0: "ridge", 1: "lasso"}.get(options.l1_ratio) or f"elastic net (l1_ratio {options.l1_ratio:g})"  # type: ignore[call-overload]
+    text = f"{kind} with alpha {alpha:.4g}, on {'standardised' if options.standardize else 'raw'} columns"
+    rule = "the best" if options.alpha == "cv" else "the largest within one standard error of the best"
+    return text if path is None else f"{text}; alpha is {rule} in {path.folds}-fold cross-validation"
+
+
+def _remarks(training: Training, net: ElasticNet, path: PenaltyPath | None, alpha: float) -> tuple[str, ...]:
+    remarks = []
+    if net.aliased:
+        names = listed([training.predictors.names[column] for column in net.aliased])
+        remarks.append(f"Held at zero, as a combination of other unpenalised columns: {names}.")
+    if path is not None and len(path.alphas) > 1 and alpha == path.alphas.min():
+        remarks.append("The smallest alpha that was tried did best, so the penalty may not help here.")
+    return tuple(remarks)

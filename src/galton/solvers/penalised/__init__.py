@@ -1,0 +1,1 @@
+"""Ridge, lasso and elastic net, by proximal Newton along a path of penalties."""

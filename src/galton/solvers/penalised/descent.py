@@ -1,0 +1,147 @@
+"""Proximal Newton. An old curvature steers for as long as that is cheaper than a new one; exact gradients decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.objectives.objective import Point
+from galton.objectives.penalty import Penalty
+from galton.objectives.standardised import Standardised
+from galton.solvers.penalised.active_set import ActiveSet
+from galton.solvers.penalised.conjugate import conjugate_step
+
+WIDEST_GRAM = 1_200
+WIDEST_LASSO_GRAM = 3_000  # without a Gram matrix, finding the zeros takes many passes
+CALL_COST = 2e7  # costs are in floating-point operations; this is the Python around one pass
+MOST_ROUNDS = 400
+MEMORY = 4
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How nearly the KKT conditions must hold, in the problem's own units."""
+
+    share: float
+    unit: float  # the size of a row's score under the null model
+    rounding: float  # changes in the loss below this mean nothing
+
+    def at(self, point: Point) -> float:
+        """At the optimum the gradient balances the penalty, so a slight penalty calls for a closer look."""
+        balanced = 1e3 * np.abs(point.gradient).max(initial=0.0)
+        return max(self.share * min(self.unit, balanced), 1e-15 * self.unit)
+
+
+class Descent:
+    """One penalty's way to its optimum. It proposes coefficients, and is told what was found there."""
+
+    def __init__(self, penalty: Penalty, point: Point, anchor: Point, tolerance: Tolerance) -> None:
+        self.penalty, self.tolerance, self.point = penalty, tolerance, point
+        self.anchor = anchor  # coefficients and gradient near the optimum, estimated from points that were seen
+        self.history: list[Point] = []
+        self.active_set: ActiveSet | None = None
+        self.retreat: np.ndarray | None = None
+        self.value, self.violation = point.loss + penalty.value(point.coef), penalty.violation(point)
+        self.least, self.stalls, self.failures = self.violation, 0, 0
+
+    @property
+    def done(self) -> bool:
+        limit = self.tolerance.at(self.point)
+        # Rounding in the predictor, as for a response far from zero, puts a floor under the gradient.
+        return self.violation <= (limit if self.stalls < 6 else max(limit, 1e-6 * self.tolerance.unit))
+
+    def receive(self, trial: Point) -> bool:
+        value, violation = trial.loss + self.penalty.value(trial.coef), self.penalty.violation(trial)
+        better = value <= self.value + self.tolerance.rounding and np.isfinite(violation)
+        progress = better and (violation < 0.9 * self.least or value < self.value - self.tolerance.rounding)
+        self.stalls = 0 if progress else self.stalls + 1
+        if better:
+            self.history = [*self.history[1 - MEMORY :], trial]
+            self.point, self.value, self.violation = trial, value, violation
+            self.least, self.failures = min(self.least, violation), 0
+            self.anchor, self.retreat = trial, None
+        else:
+            shortened = self.point.coef + (0.5 if self.failures < 4 else 0.1) * (trial.coef - self.point.coef)
+            self.retreat = shortened if self.anchor is self.point else None
+            self.anchor, self.history, self.failures = self.point, [], self.failures + 1
+        return bool(better)
+
+    def accelerate(self) -> None:
+        """Anchor at the best mixture of recent points, which makes up for much of a stale curvature."""
+        point, earlier = self.point, self.history[:-1]
+        if not earlier:
+            return
+        steps = np.array([other.coef for other in earlier]) - point.coef
+        changes = np.array([other.gradient for other in earlier]) - point.gradient
+        bends = steps @ (changes + self.penalty.l2 * steps).T
+        if not (bends.diagonal() > 0).all():
+            return
+        sizes = np.sqrt(bends.diagonal())
+        right = -(steps @ self.penalty.slope(point)) / sizes
+        shares = np.linalg.lstsq(bends / sizes / sizes[:, None], right, rcond=1e-6)[0] / sizes
+        if np.abs(shares).max() < 10:
+            self.anchor = Point(point.coef + shares @ steps, np.nan, point.gradient + shares @ changes)
+
+
+class Newton:
+    """Solves one problem under penalty after penalty."""
+
+    def __init__(self, problem: Standardised, lasso: bool) -> None:
+        self.problem, likelihood = problem, problem.likelihood
+        (dense, sparse), n_rows, runs = problem.entries, likelihood.totals.n_rows, likelihood.family.n_predictors
+        pass_cost = n_rows * runs * (8 * dense + 60 * sparse + 300)
+        gram_cost = n_rows * runs * (runs + 1) / 2 * (dense**2 + 30 * sparse * (dense + sparse)) + problem.width**3 / 2
+        self.price = 1 + gram_cost / (pass_cost + CALL_COST)  # of a new curvature, in passes
+        self.matrix_free = problem.width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
+        self.together = pass_cost > 2 * CALL_COST and not self.matrix_free  # whether penalties should share passes
+        self.constant = likelihood.family.name == "gaussian" and likelihood.family.canonical
+        self.gram: np.ndarray | None = None
+        self.latest: ActiveSet | None = None
+        self.wasted = 0.0  # passes that a new curvature might have saved
+
+    def solve(self, descents: Sequence[Descent]) -> list[Point]:
+        for turn in range(MOST_ROUNDS):
+            pending = [descent for descent in descents if not descent.done]
+            if not pending:
+                return [descent.point for descent in descents]
+            if any(descent.stalls > 60 for descent in pending):
+                break
+            proposals = [self._step(pending[0])] if self.matrix_free else self._steps(pending, turn)
+            for descent, trial in zip(pending, self.problem.at(proposals), strict=False):
+                self.wasted += (turn > 0) * (1 if turn < 12 else turn) if descent.receive(trial) else self.price / 2
+        family = self.problem.likelihood.family
+        raise ConvergenceError(
+            f"The penalised fit found no optimum for the {family.name} family with the {family.link.name} link. "
+            "Its means may run to the end of what the link can give. Try a larger alpha, or another link."
+        )
+
+    def _steps(self, pending: list[Descent], turn: int) -> list[np.ndarray]:
+        if self.gram is None or (self.wasted >= self.price and not self.constant):
+            self.gram, self.wasted = self.problem.curvature(pending[len(pending) // 2].point.coef), 0.0
+            if len(pending) == 1 and turn:
+                pending[0].history = pending[0].history[-1:]
+        proposals: list[np.ndarray] = []
+        for descent in pending:
+            if descent.retreat is not None:
+                proposals.append(descent.retreat)
+                continue
+            if descent.active_set is None or descent.active_set.gram is not self.gram:
+                descent.active_set = ActiveSet(self.gram, descent.penalty, self.latest)
+            descent.accelerate()
+            start = proposals[-1] if proposals and not turn else descent.point.coef
+            limit = descent.tolerance.at(descent.point) / 2
+            proposals.append(descent.active_set.minimise(descent.anchor, start, limit))
+            self.latest = descent.active_set
+        return proposals
+
+    def _step(self, descent: Descent) -> np.ndarray:
+        point, anchor, tolerance = descent.point, descent.anchor, descent.tolerance
+        if descent.retreat is not None:
+            return descent.retreat
+        if anchor is not point:
+            return np.where((anchor.coef * point.coef > 0) | (descent.penalty.l1 == 0), anchor.coef, 0.0)
+        share = min(0.3, np.sqrt(descent.violation / tolerance.unit))
+        return conjugate_step(self.problem, descent.penalty, point, share, tolerance.at(point) / 2)

@@ -1,0 +1,169 @@
+"""A penalised problem: where its path begins, and the optimum at each strength."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from galton.errors import ConvergenceError, GaltonError
+from galton.families.distributions import NegativeBinomial
+from galton.families.family import Family
+from galton.families.multinomial import Multinomial
+from galton.objectives.likelihood import Likelihood
+from galton.objectives.moments import Moments
+from galton.objectives.objective import Point
+from galton.objectives.penalty import Penalty
+from galton.objectives.standardised import Standardised
+from galton.solvers.exact import maximise
+from galton.solvers.penalised.descent import Tolerance
+from galton.solvers.penalised.screening import Follower
+from galton.solvers.penalised.theta import settle_theta
+from galton.solvers.start import null_start, valid_start
+
+SMALL_CELLS = 1_000_000  # up to here, every digit is cheap
+SMALLEST_L1_RATIO = 1e-3  # a ridge has no strength that gives zeros, so its grid begins where this one's would
+RUNG = 0.5  # the most that a lasso's strength falls between two solves
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """All of a penalty but its strength."""
+
+    l1_ratio: float
+    standardize: bool
+    factors: np.ndarray  # for each column; 0 for the intercept
+
+    def sizes(self, problem: Standardised, moments: Moments) -> np.ndarray:
+        """What is penalised, for a unit of each standardised coefficient."""
+        return (moments.deviations if self.standardize else 1.0) / problem.scales
+
+    def penalty(self, problem: Standardised, moments: Moments) -> Penalty:
+        """Of strength 1. Any penalty holds an idle column at zero, since its gradient is zero."""
+        sizes, idle, runs = self.sizes(problem, moments), problem.scales == np.inf, problem.width // len(self.factors)
+        l1, l2 = (np.tile(np.where(idle, 1.0, self.factors * sizes**power), runs) for power in (1, 2))
+        return Penalty(self.l1_ratio * l1, (1 - self.l1_ratio) * l2)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    alpha: float
+    coef: np.ndarray  # for the design's own columns
+    loss: float  # half the deviance
+    family: Family  # with its theta
+
+
+class ElasticNet:
+    """Raises Separated if the unpenalised columns leave no optimum, unless `lenient`."""
+
+    def __init__(self, likelihood: Likelihood, shape: Shape, lenient: bool = False) -> None:
+        self.likelihood, self.shape, self.lenient = likelihood, shape, lenient
+        self.moments = moments = Moments.of(likelihood)
+        self.problem = problem = Standardised.of(likelihood, moments)
+        self.free = (shape.factors * shape.sizes(problem, moments) == 0) & (problem.scales < np.inf)
+        start, self.aliased = _fit_free(likelihood, self.free, lenient)
+        problem.scales[self.aliased] = np.inf
+        self.penalty = shape.penalty(problem, moments)
+        self.null = self._valid(problem.at([problem.working(start)])[0])
+        self.unit = problem.score_size(self.null.coef)
+
+    def _valid(self, point: Point) -> Point:
+        """Without an intercept, zeros may lie outside the link's domain."""
+        if np.isfinite(point.loss + point.gradient.sum()):
+            return point
+        self.likelihood.require_manageable()
+        sound = self.likelihood.conditioned()
+        return self.problem.at([self.problem.working(sound.basis.to_original(valid_start(sound)))])[0]
+
+    @cached_property
+    def largest_alpha(self) -> float:
+        """The weakest penalty that leaves every penalised coefficient at zero."""
+        null, l1 = self.null, replace(self.shape, l1_ratio=1.0).penalty(self.problem, self.moments).l1
+        if isinstance(self.likelihood.family, NegativeBinomial) and self.free.any():
+            places = self.problem.places(np.flatnonzero(self.free))
+            part, coef = self.problem.only(np.flatnonzero(self.free)), null.coef.copy()
+            point, family = settle_theta(part, self.penalty[places], self._tolerance(1e-9), coef[places])
+            coef[places] = point.coef
+            null = self.problem.with_family(family).at([coef])[0]
+        pull = (np.abs(null.gradient[l1 > 0]) / l1[l1 > 0]).max(initial=0.0)
+        return float(pull * (1 + 1e-9) / max(self.shape.l1_ratio, SMALLEST_L1_RATIO)) or 1.0
+
+    def grid(self, n_alphas: int, ratio: float | None = None) -> np.ndarray:
+        """Evenly spaced in the logarithm. It stops early with more columns than rows, where the fit becomes perfect."""
+        if ratio is None:
+            ratio = 1e-4 if self.likelihood.totals.n_rows > len(self.free) else 1e-2
+            ratio *= 1e-3 if self.shape.l1_ratio < SMALLEST_L1_RATIO else 1.0
+        return self.largest_alpha * np.geomspace(1.0, ratio, n_alphas)
+
+    def _tolerance(self, share: float) -> Tolerance:
+        likelihood = self.likelihood
+        rounding = 1e-13 * (abs(self.null.loss) + likelihood.units[1] / likelihood.totals.weight)
+        return Tolerance(share, self.unit, rounding)
+
+    def solve(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
+        """From strong to weak. `share` is the KKT tolerance on large data."""
+        if alphas[-1] == 0:
+            yield from self.solve(alphas[:-1], share) if len(alphas) > 1 else ()
+            unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors), self.lenient)
+            yield replace(next(unpenalised.solve([1.0], share)), alpha=0.0)
+            return
+        small = self.likelihood.totals.n_rows * sum(self.problem.entries) <= SMALL_CELLS
+        tolerance, top = self._tolerance(share * 1e-4 if small else share), self.largest_alpha
+        rungs = _ladder(top, alphas) if self.shape.l1_ratio and len(self.free) > 64 else list(alphas)
+        wanted = set(alphas)
+        for alpha, (point, family) in zip(rungs, self._follow(top, rungs, tolerance), strict=True):
+            if alpha in wanted:
+                loss = max(point.loss, 0.0) * self.likelihood.totals.weight
+                yield Solution(alpha, self._original(point.coef), loss, family)
+
+    def _follow(self, top: float, alphas: list[float], tolerance: Tolerance) -> Iterator[tuple[Point, Family]]:
+        family, point = self.likelihood.family, self.null
+        if not isinstance(family, NegativeBinomial):
+            points = Follower(self.problem, self.penalty, tolerance, [(top, point)]).follow(alphas)
+            yield from ((point, family) for point in points)
+            return
+        for alpha in alphas:
+            point, family = settle_theta(self.problem.with_family(family), self.penalty * alpha, tolerance, point.coef)
+            yield point, family
+
+    def _original(self, coef: np.ndarray) -> np.ndarray:
+        original = self.problem.original(coef)
+        if isinstance(self.likelihood.family, Multinomial):  # only differences between classes are determined
+            runs = self.problem.runs(original)
+            runs[:, self.free] -= runs[:, self.free].mean(axis=0)
+        if not np.isfinite(original).all():
+            raise ConvergenceError("The penalised fit has coefficients too large to hold. Rescale the predictors.")
+        return original
+
+
+def _ladder(top: float, alphas: Sequence[float]) -> list[float]:
+    """With more strengths wherever the gap is wide, since a lasso started far away admits too many columns."""
+    rungs = []
+    for alpha in alphas:
+        count = min(int(np.log(alpha / top) / np.log(RUNG)), 12)
+        rungs += [*(top * RUNG**step for step in range(1, count)), alpha]
+        top = min(top, alpha)
+    return rungs
+
+
+def _fit_free(likelihood: Likelihood, free: np.ndarray, lenient: bool) -> tuple[np.ndarray, list[int]]:
+    """The fit of the unpenalised columns alone, and those of them that are aliased. If it exists, so does the path."""
+    family, columns = likelihood.family, np.flatnonzero(free)
+    start = null_start(likelihood).reshape(family.n_predictors, -1)
+    exact = not likelihood.totals.has_offset or (family.canonical and family.name in ("gaussian", "poisson"))
+    if not len(columns) or (likelihood.intercept and len(columns) == 1 and exact):
+        return start, []
+    part = likelihood.only(columns)
+    if isinstance(family, Multinomial):
+        part = part.with_family(replace(family, symmetric=False))
+    try:
+        estimate = maximise(part, information=False)
+    except GaltonError:
+        if lenient:
+            return start, []
+        raise
+    start[:] = 0.0
+    start[-part.family.n_predictors :, columns] = estimate.coef.reshape(-1, len(columns))
+    return start, [int(columns[alias.column]) for alias in estimate.likelihood.basis.aliases]

@@ -1,0 +1,81 @@
+"""Proximal stochastic gradient descent, for rows that arrive in batches and are seen once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.families.family import Family
+from galton.families.links import IDENTITY
+from galton.linalg.block import Block
+from galton.objectives.likelihood import Likelihood
+from galton.objectives.moments import Moments
+from galton.objectives.penalty import Penalty
+from galton.objectives.standardised import Standardised
+from galton.solvers.penalised.elastic_net import Shape
+from galton.solvers.start import null_start
+from galton.sources.local import in_memory
+
+HANDFUL = 32  # the fewest rows in a step
+PATIENCE = 40  # steps before the rate has fallen by much
+
+
+@dataclass(eq=False)
+class Learner:
+    """Columns are scaled by their moments so far, and steps by the curvature so far, so there is no rate to tune."""
+
+    family: Family
+    intercept: bool
+    random: np.random.Generator
+    coef: np.ndarray | None = None  # for the design's own columns
+    weight: float = 0.0
+    means: np.ndarray | float = 0.0
+    variances: np.ndarray | float = 0.0
+    steps: float = 0.0
+    curvature: float = 0.0
+
+    def resume(self, coef: np.ndarray, n_rows: int) -> None:
+        self.coef, self.steps = coef, n_rows / HANDFUL
+
+    def learn(self, block: Block, shape: Shape, alpha: float) -> np.ndarray:
+        """One shuffled pass over these rows."""
+        likelihood = Likelihood.of(in_memory([block]), self.family, block.design.layout, self.intercept)
+        moments = self._absorb(likelihood)
+        problem = Standardised.of(likelihood, moments)
+        if self.coef is None:
+            self.coef = np.nan_to_num(null_start(likelihood), posinf=0.0, neginf=0.0)
+        coef, penalty = problem.working(self.coef), shape.penalty(problem, moments) * alpha
+        reach = np.inf if self.family.link is IDENTITY else 0.5 * likelihood.units[0]
+        n_steps = min(-(-len(block) // max(HANDFUL, problem.width // 100)), 256)
+        for rows in np.array_split(self.random.permutation(len(block)), n_steps):
+            part = replace(problem, likelihood=likelihood.over(in_memory([block[rows]])))
+            share = part.likelihood.totals.weight * len(block) / len(rows) / likelihood.totals.weight
+            coef = self._step(part, penalty, coef, share * min(len(rows) / HANDFUL, 1.0), reach)
+            self.steps += min(len(rows) / HANDFUL, 1.0)
+        self.coef = problem.original(coef)
+        return self.coef
+
+    def _absorb(self, likelihood: Likelihood) -> Moments:
+        new, self.weight = Moments.of(likelihood), self.weight + likelihood.totals.weight
+        share, gap = likelihood.totals.weight / self.weight, new.means - self.means
+        self.variances = (1 - share) * (self.variances + share * gap * gap) + share * np.square(new.deviations)
+        means = self.means = self.means + share * gap
+        deviations = np.sqrt(self.variances)
+        return Moments(means, deviations * (deviations > 1e-14 * np.abs(means)), np.zeros_like(means), means)
+
+    def _step(self, part: Standardised, penalty: Penalty, coef: np.ndarray, share: float, reach: float) -> np.ndarray:
+        (point,) = part.at([coef])
+        if not np.isfinite(point.loss + (size := point.gradient @ point.gradient)):
+            raise ConvergenceError(
+                f"SGD left the domain of the {self.family.link.name} link. Use the log link (logit for a probability)."
+            )
+        bend = point.gradient @ part.curvature_product(coef)[0](point.gradient) / size if size else 0.0
+        self.curvature += (bend - self.curvature) / (min(self.steps + 1, PATIENCE) if self.curvature else 1)
+        if not self.curvature > 0:
+            return coef
+        rate = share * (1 + self.steps / PATIENCE) ** -0.75 / self.curvature
+        rate = min(rate, 1 / max(bend, 1e-300), reach / np.sqrt(max(size, 1e-300)))  # never overshoot on these rows
+        moved = coef - rate * point.gradient
+        return np.sign(moved) * np.maximum(np.abs(moved) - rate * penalty.l1, 0.0) / (1 + rate * penalty.l2)
