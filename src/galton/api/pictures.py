@@ -63,7 +63,9 @@ def plot(fit: Fit, kind: str | None = None, **options: Any) -> Figure:
     kind, path, size = _kind(kind, KINDS), options.pop("path", None), options.pop("size", None)
     if path is not None:
         image_format(path)
-    if size is not None and not (np.shape(size) == (2,) and all(isinstance(x, Real) and 1 <= float(x) <= 50 for x in size)):
+    if size is not None and not (
+        np.shape(size) == (2,) and all(isinstance(x, Real) and 1 <= float(x) <= 50 for x in size)
+    ):
         raise OptionError(f"size is a panel's width and height in inches, such as (6, 4); got {size!r}.")
     if kind in ("cv", "path"):
         if fit.cv is None:

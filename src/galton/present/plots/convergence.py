@@ -54,7 +54,10 @@ def paths(names: Sequence[str], coefs: np.ndarray, axes: Axes) -> None:
     key(axes, [names[column] for column in shown], fontsize=8)
     _epoch_axis(axes, len(coefs))
     axes.set_ylabel("Coefficient")
-    heading(axes, "Coefficients by epoch", f"The {len(shown)} largest of {len(names):,}." * (len(shown) < len(names)))
+    remark = (
+        f"The {len(shown)} largest of {len(names):,}." if len(shown) < len(names) else "They level off at the optimum."
+    )
+    heading(axes, "Coefficients by epoch", remark)
 
 
 def _epoch_axis(axes: Axes, n_points: int) -> None:

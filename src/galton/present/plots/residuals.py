@@ -77,7 +77,7 @@ def against_fitted(rows: Residuals, axes: Axes) -> None:
     _trend(axes, rows.eta[rows.in_sample], rows.pearson[rows.in_sample])
     _name_largest(axes, rows, rows.eta, rows.pearson, np.abs(rows.pearson))
     axes.set(xlabel=rows.fitted_label, ylabel="Residual" if rows.model.is_least_squares else "Pearson residual")
-    heading(axes, "Residuals against fitted", f"A bend suggests a missing term. {rows.remark}")
+    heading(axes, "Residuals against fitted", f"The trend is flat if no term is missing. {rows.remark}")
 
 
 def quantiles(rows: Residuals, axes: Axes) -> None:
@@ -95,7 +95,7 @@ def quantiles(rows: Residuals, axes: Axes) -> None:
     kind = "residual" if rows.model.is_least_squares else "deviance residual"
     axes.set(xlabel="Normal quantile", ylabel=f"Standardized {kind}")
     discrete = rows.model.family.fixed_dispersion or rows.model.response.classes
-    reading = "Small counts stray even from a right model." if discrete else "Normal errors follow the line."
+    reading = "Small counts stray even from a right model." if discrete else "Normal errors would follow the line."
     heading(axes, "Normal Q-Q", f"{reading} {rows.remark}")
 
 
@@ -105,7 +105,7 @@ def scale(rows: Residuals, axes: Axes) -> None:
     _trend(axes, rows.eta[rows.in_sample], size[rows.in_sample])
     axes.set(xlabel=rows.fitted_label, ylabel="√|standardized residual|")
     axes.set_ylim(bottom=0)
-    heading(axes, "Scale against fitted", f"A slope suggests the wrong variance. {rows.remark}")
+    heading(axes, "Scale against fitted", f"The trend is flat if the variance is right. {rows.remark}")
 
 
 def leverage(rows: Residuals, axes: Axes) -> None:
