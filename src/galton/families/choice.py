@@ -36,7 +36,8 @@ def make_family(
         family = replace(family, theta=theta)
     if isinstance(family, Multinomial):
         family = replace(family, n_classes=n_classes)
-    if link is None or (link := find_link(link)) is family.link:
+    link = family.link if link is None else find_link(link)
+    if link is family.link:
         return family
     if isinstance(family, Multinomial):
         raise DataError("The multinomial family has only the logit link.")

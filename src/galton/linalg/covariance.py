@@ -52,7 +52,7 @@ class Covariance:
 
     def of_combinations(self, combinations: np.ndarray) -> np.ndarray:
         """C V C', for one combination in each row of C."""
-        self._require_exact(combinations.any(axis=0))
+        self._require_exact(np.asarray(combinations.any(axis=0)))
         rooted = combinations @ self.root
         matrix = (rooted if self.signs is None else rooted * self.signs) @ rooted.T
         return matrix if self.extra is None else matrix + (combinations * self.extra) @ combinations.T

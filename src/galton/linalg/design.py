@@ -45,6 +45,11 @@ class Layout:
         return self.stored >= self.n_stored - self.n_absorbed
 
     @cached_property
+    def n_free(self) -> int:
+        """Coefficients that are not absorbed."""
+        return self.width - int(self.absorbed.sum()) if self.n_absorbed else self.width
+
+    @cached_property
     def slots(self) -> np.ndarray:
         """Each stored column's place in a Gram matrix, absorbed columns last; -1 if it has no coefficient."""
         slots = np.full(self.n_stored, -1, np.int32)
@@ -120,7 +125,7 @@ class Design:
 
         layout, sparse = self.layout, self.sparse
         n_front = len(dense_gram)
-        n_free = layout.width - np.count_nonzero(layout.absorbed)
+        n_free = layout.n_free
         pairs, crossed = np.zeros((layout.width, n_free)), np.zeros((layout.width, 1 + layout.n_dense))
         diagonal = np.zeros(layout.width)
         scatter_gram(
@@ -144,7 +149,14 @@ class Design:
 
     def squares(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The diagonal of X' W X."""
-        return self.apply(np.square).transposed_times(np.ones(len(self)) if weights is None else weights)
+        weights = np.ones(len(self)) if weights is None else weights
+        parts = [
+            np.full(int(self.layout.ones), weights.sum()),
+            np.einsum("i,ij,ij->j", weights, self.dense, self.dense),
+        ]
+        if self.sparse is not None:
+            parts.append(with_values(self.sparse, np.square(self.sparse.data)).T @ weights)
+        return np.concatenate(parts)[self.layout.stored]
 
     def magnitudes(self) -> np.ndarray:
         """The largest absolute value in each column."""

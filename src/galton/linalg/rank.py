@@ -40,7 +40,8 @@ def find_basis(
     for _ in range(MAX_ROUNDS):
         filled = gram.diagonal() > 0
         empty = [
-            _alias(basis, at, _own_column(basis, at), lengths, noise, total_weight) for at in np.flatnonzero(~filled)
+            _alias(basis, at, _own_column(basis, at), lengths, noise, total_weight)
+            for at in np.flatnonzero(~filled).tolist()
         ]
         basis, gram = _without(basis, filled, empty), gram.select(filled)
         if not len(basis.mixed) and well_conditioned(gram, limit):

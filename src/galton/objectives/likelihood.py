@@ -52,8 +52,8 @@ class Totals:
                 block.offset is not None,
             )
 
-        *sums, offsets = blocks.reduce(summarise)
-        return Totals(*sums, bool(offsets))
+        n_rows, weight, response, absolute, saturated, offsets = blocks.reduce(summarise)
+        return Totals(n_rows, weight, response, absolute, saturated, bool(offsets))
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +183,7 @@ class Likelihood:
             )
 
         gram = gram or gram_of(self.basis)
-        if weights and not (gram.diagonal() > 0).all():
+        if weights and not ((gram.diagonal() > 1e-280) & (gram.diagonal() < 1e280)).all():
             return self
         self._require_representable(gram.diagonal())
         basis, _ = find_basis(gram_of, self.basis, gram, 0.0 if weights else self.precision, self.totals.weight, limit)
@@ -197,7 +197,7 @@ class Likelihood:
             raise DataError("A predictor or weight is too large or too small to square (beyond 1e±140). Rescale it.")
 
     def require_manageable(self) -> None:
-        absorbed = int(np.count_nonzero(self.basis.layout.absorbed)) if self.basis.layout.n_absorbed else 0
+        absorbed = self.basis.layout.width - self.basis.layout.n_free
         free = self.width - absorbed
         if free > MAX_CURVATURE_WIDTH or free * absorbed > MAX_BORDER_CELLS:
             limit = min(MAX_CURVATURE_WIDTH, MAX_BORDER_CELLS // max(absorbed, 1))

@@ -1,5 +1,6 @@
 """What a solver sees of a problem."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +17,10 @@ class Point:
     gradient: np.ndarray
     curvature: Gram | None = None
 
+    @property
+    def is_valid(self) -> bool:
+        return math.isfinite(self.loss + self.gradient.sum())
+
 
 class Objective(Protocol):
     def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point: ...
@@ -29,8 +34,9 @@ class Scale:
     information: float  # twice the loss if every mean were off by its own size
     n_rows: int
 
-    def size(self, step: np.ndarray) -> float:
-        return float(np.abs(step * self.reach).max(initial=0.0))
+    def size(self, step: np.ndarray, coef: np.ndarray | float = 0.0) -> float:
+        """Given `coef`, a column with a far outlier, whose mean is long since saturated, counts relative to itself."""
+        return float((np.abs(step) / (1 / self.reach + 1e-3 * np.abs(coef))).max(initial=0.0))
 
     def rounding(self, loss: float) -> float:
         """Changes in the loss below this mean nothing."""
