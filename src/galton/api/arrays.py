@@ -31,6 +31,9 @@ def is_sparse(X: object) -> bool:
 def as_matrix(X: Any) -> Any:
     """A two-dimensional array of real numbers in its own dtype, or a CSR matrix."""
     matrix = X.tocsr() if is_sparse(X) else real_array(X, "X")
+    if is_sparse(matrix) and matrix.ndim == 2 and not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf":
         raise DataError(
             f"X must be rows x columns of real numbers; it has shape {matrix.shape} and dtype {matrix.dtype}."
@@ -40,7 +43,9 @@ def as_matrix(X: Any) -> Any:
 
 def real_array(values: Any, name: str) -> np.ndarray:
     try:
-        array = values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        array = (
+            np.ma.filled(values.astype(float), np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        )
         if array.dtype.kind in "cmM":
             raise ValueError(f"its dtype is {array.dtype}")
         return array if array.dtype.kind in "biuf" else array.astype(float)
@@ -123,7 +128,7 @@ def array_training(
         for name, v in (("weights", options.weights), ("offset", options.offset))
     )
     clusters = _clusters(options.cluster, n_rows)
-    complete = _complete({"y": values, "weights": repeats, "offset": offset, "cbind": trials}, clusters)
+    complete = _complete({"y": values, "weights": repeats, "offset": offset, "cbind": trials}, clusters, n_rows)
     if check and not (small and np.isfinite(matrix.sum(dtype=float))):
         found = Local(slices, options.n_threads).gather(
             lambda rows: complete_rows_of(design_of(matrix, layout, rows), predictors, rows.start)
@@ -230,8 +235,10 @@ def _clusters(given: Any, n_rows: int) -> np.ndarray | None:
     return np.column_stack([column.codes for column in columns if isinstance(column, Labels)])
 
 
-def _complete(vectors: dict[str, np.ndarray | Labels | None], clusters: np.ndarray | None) -> np.ndarray:
-    missing = np.zeros(len(vectors["y"]), bool) if clusters is None else (clusters < 0).any(axis=1)  # type: ignore[arg-type]
+def _complete(vectors: dict[str, np.ndarray | Labels | None], clusters: np.ndarray | None, n_rows: int) -> np.ndarray:
+    missing = np.zeros(n_rows, bool)
+    if clusters is not None:
+        missing |= (clusters < 0).any(axis=1)
     for name, values in vectors.items():
         if isinstance(values, Labels):
             missing |= values.missing

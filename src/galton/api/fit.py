@@ -110,7 +110,7 @@ class Fit:
         return str(summarise(self.model, full))
 
     def table(self, exponentiate: bool = False, level: float = 0.95) -> pl.DataFrame:
-        """The coefficients, with tests and Wald limits. `exponentiate` turns estimates and limits into odds or rate ratios."""
+        """The coefficients, with tests and Wald limits. `exponentiate` makes estimates and limits ratios."""
         return _frame(analyses.coefficient_table(self.model, exponentiate, level))
 
     def publish(self, format: str = "text", **options: Any) -> str:
@@ -184,7 +184,7 @@ class Fit:
         if not all(isinstance(other, Fit) for other in others):
             raise OptionError("anova() takes other fits to compare with. Name a test as test='F'.")
         if others:
-            return _frame(analyses.nested_tests([fit.fitted("anova()") for fit in (self, *others)]))
+            return _frame(analyses.nested_tests([fit.fitted("anova()") for fit in (self, *others)], test))
         return _frame(analyses.term_tests(self.fitted("anova()"), test))
 
     def test(self, hypothesis: str | Sequence[str]) -> pl.DataFrame:
@@ -196,7 +196,7 @@ class Fit:
         return _frame(analyses.marginal_effects(self.fitted("margins()"), level))
 
     def residuals(self, kind: str = "deviance") -> np.ndarray:
-        """ "response", "pearson", "deviance" or "standardized", one for each input row; NaN for rows left out."""
+        """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones."""
         fitted = self.fitted("residuals()")
         with fitted.unchanged() as estimate:
             needs_leverage = str(kind).lower().startswith("stand")
@@ -212,7 +212,7 @@ class Fit:
 
     def vif(self) -> pl.DataFrame:
         """The (generalised) variance inflation factor of each term."""
-        return _frame(analyses.inflation(self.model))
+        return _frame(analyses.inflation(self.model, self._fitted))
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """A matplotlib figure: the natural picture of this fit, or the one named."""

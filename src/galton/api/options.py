@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from galton.errors import OptionError
 from galton.families.choice import FAMILIES
 from galton.families.links import Link
@@ -84,7 +86,7 @@ class Options:
             _require(
                 name,
                 value,
-                value is None or (isinstance(value, Integral) and value >= least),
+                value is None or (isinstance(value, Integral) and int(value) >= least),
                 f"a whole number, {least} or more",
             )
         for name in ("firth", "standardize"):
@@ -95,7 +97,7 @@ class Options:
             isinstance(self.solver, GradientDescent | None),
             "galton.GradientDescent() or galton.SGD()",
         )
-        self.event = self.event.item() if hasattr(self.event, "item") else self.event
+        self.event = self.event.item() if isinstance(self.event, np.generic) else self.event
         _require("event", self.event, isinstance(self.event, Level | None), "one of the response's values")
 
     def _check_combinations(self) -> None:

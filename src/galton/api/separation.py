@@ -40,7 +40,7 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
     def separated(block: Block) -> np.ndarray:
         return np.logical_or.reduce([separation.separated(block) for separation in separations])
 
-    n_rows = training.likelihood.source.reduce(lambda block: np.count_nonzero(separated(block).any(axis=1)))
+    n_rows = training.likelihood.source.reduce(lambda block: int(separated(block).any(axis=1).sum()))
     encoding = training.predictors
     terms = (
         [term for term in encoding.terms if term.factors and not term.numbers] if isinstance(encoding, Encoding) else []
@@ -73,7 +73,7 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
         explained = np.logical_or.reduce(
             [marks.any(axis=0)[codes] for marks, codes in zip(pure, cells(pair), strict=True)]
         )
-        return np.count_nonzero(separated(pair[1]).any(axis=1) & ~explained)
+        return int((separated(pair[1]).any(axis=1) & ~explained).sum())
 
     levels = [text for found in zip(terms, tallies, pure, strict=True) for text in _describe_cells(training, *found)]
     return Findings(
@@ -101,7 +101,7 @@ def _separating_terms(training: Training, separations: list[Separation]) -> list
     used = np.zeros(likelihood.basis.layout.width, bool)
     for separation in separations:
         for direction in separation.directions:
-            used |= separation.basis.to_original(direction).reshape(-1, len(used)).any(axis=0)
+            used |= separation.basis.to_original(direction.coef).reshape(-1, len(used)).any(axis=0)
     names = [name for name, span in spans.items() if used[span.start : span.stop].any()]
     if (
         len(names) < 2
@@ -124,42 +124,39 @@ def _separating_terms(training: Training, separations: list[Separation]) -> list
     return [" with ".join(names)] if len(names) <= 8 else names
 
 
-def explain(training: Training, separated: Separated, tried_dropping: bool = False) -> SeparationError:
-    likelihood, name = separated.likelihood, training.response.name
-    whole = (
-        find_separation(likelihood)
-        if likelihood.width <= MOST_WIDTH_TO_SEARCH and likelihood.totals.n_rows <= 100_000
-        else None
-    )
-    findings = examine(training, [whole or separated.separation])
-    family, complete = likelihood.family.name, findings.n_rows == likelihood.totals.n_rows
-    extent = "every row" if complete else f"{findings.n_rows:,} of {likelihood.totals.n_rows:,} rows"
+WHY = (
+    "A boundary can be drawn with none of these rows on its wrong side. As the coefficients grow it gets\n"
+    "sharper and the likelihood rises, so no best fit exists: a finite answer would only show where a\n"
+    "solver stopped."
+)
+
+
+def explain(training: Training, separated: Separated) -> SeparationError:
+    likelihood, n_rows = separated.likelihood, separated.likelihood.totals.n_rows
+    thorough = likelihood.width <= MOST_WIDTH_TO_SEARCH and n_rows <= 100_000
+    findings = examine(training, [(thorough and find_separation(likelihood)) or separated.separation])
+    family, complete = likelihood.family.name, findings.n_rows == n_rows
+    extent = "every row (complete" if complete else f"{findings.n_rows:,} of {n_rows:,} rows (quasi-complete"
     what = "rules out a class of" if family == "multinomial" else "perfectly predicts"
-    lines = [f"The model {what} {name} in {extent} ({'complete' if complete else 'quasi-complete'} separation)."]
+    lines = [f"The model {what} {training.response.name} in {extent} separation)."]
     lines += [f"Levels responsible: {listed(findings.levels)}."] * bool(findings.levels)
     lines += [f"Terms responsible: {listed(findings.terms)}."] * bool(findings.terms)
-    lines.append(
-        "A boundary can be drawn with none of these rows on its wrong side. Each time the coefficients grow, it gets "
-        "sharper and the likelihood rises, so no best fit exists: any finite answer would only show where a solver stopped."
-    )
-    ways = {
-        "firth=True (--firth) gives finite, bias-reduced estimates with standard errors": family
-        in ("binomial", "poisson"),
-        "a penalty, such as alpha=0.01 with l1_ratio=0 (--alpha 0.01 --l1-ratio 0), is best for prediction": True,
-        'separation="drop" (--separation drop) leaves those rows out and fits the rest': not complete
-        and not tried_dropping
-        and family != "multinomial",
-        "merging rare levels, or leaving out a term that gives the answer away, removes the cause": True,
-        "solver=galton.GradientDescent() (--solver gd) finds one separating boundary to look at": complete
-        and family == "binomial",
-    }
-    if complete or family == "multinomial":
-        lines.append(
-            f'separation="drop" can\'t help here: {"it would leave no rows" if complete else "these rows still tell the other classes apart"}.'
-        )
-    return SeparationError(
-        "\n".join([*lines, "Ways forward:", *(f"  - {way}" for way, applies in ways.items() if applies)])
-    )
+    return SeparationError("\n".join([*lines, WHY, "Ways forward:", *_ways_forward(family, complete)]))
+
+
+def _ways_forward(family: str, complete: bool) -> Iterator[str]:
+    if family in ("binomial", "poisson"):
+        yield "  - firth=True (--firth) gives finite, bias-reduced estimates with standard errors."
+    yield "  - A penalty, such as alpha=0.01, l1_ratio=0 (--alpha 0.01 --l1-ratio 0), suits prediction."
+    yield "  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause."
+    if complete and family == "binomial":
+        yield "  - solver=galton.GradientDescent() (--solver gd) finds one separating boundary to look at."
+    if complete:
+        yield 'separation="drop", which leaves out perfectly predicted rows, would leave none here.'
+    elif family == "multinomial":
+        yield 'separation="drop" doesn\'t apply, since these rows still tell the other classes apart.'
+    else:
+        yield '  - separation="drop" (--separation drop) leaves those rows out, and fits the rest exactly.'
 
 
 def drop_separated(training: Training, solve: Callable[[Likelihood], Estimate]) -> tuple[Training, Estimate]:
@@ -171,9 +168,7 @@ def drop_separated(training: Training, solve: Callable[[Likelihood], Estimate]) 
             separations.append(found)
             remaining = remaining.keeping(lambda block, found=found: ~found.rows(block))  # type: ignore[misc]
             if not remaining.likelihood.totals.n_rows or isinstance(training.likelihood.family, Multinomial):
-                raise explain(
-                    training, Separated(training.likelihood.conditioned(), separations[0]), tried_dropping=True
-                )
+                raise explain(training, Separated(training.likelihood.conditioned(), separations[0]))
         try:
             estimate = solve(remaining.likelihood)
             break

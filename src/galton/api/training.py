@@ -112,7 +112,8 @@ def table_training(
         raise OptionError("A multinomial model takes no offset.")
     if family.name == "multinomial" and len(response.classes) >= max(0.8 * survey.n_complete, 4):
         raise DataError(
-            f"The response, {response.name}, has {len(response.classes):,} different values, so it looks like a name or an ID."
+            f"The response, {response.name}, has {len(response.classes):,} different values, "
+            "so it looks like a name or an ID."
         )
     encoding = replace(encoding, absorb=family.name != "multinomial" and not options.penalised)
     layout = encoding.layout

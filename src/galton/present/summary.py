@@ -163,7 +163,8 @@ def _r_squared(model: Model) -> str:
     if math.isnan(model.r_squared) or statistics.df_resid <= 0 or model.provenance.alpha:
         return _when(model.r_squared, "{}", 4)
     adjusted = 1 - (1 - model.r_squared) * (statistics.n_obs - intercept) / statistics.df_resid
-    return f"{model.r_squared:.4f} (adjusted {adjusted:.4f}{'' if intercept else '; about zero, as there is no intercept'})"
+    uncentred = "" if intercept else "; uncentred, as there is no intercept"
+    return f"{model.r_squared:.4f} (adjusted {adjusted:.4f}{uncentred})"
 
 
 def _f_test(model: Model) -> str:
@@ -173,5 +174,5 @@ def _f_test(model: Model) -> str:
         return ""
     gain = max(statistics.null_deviance - statistics.deviance, 0.0)
     statistic, tail = joint_test(gain / statistics.dispersion, df, statistics.df_resid)
-    shown = p_value(tail)
-    return f"{number(statistic)} on {df:,} and {statistics.df_resid:,} degrees of freedom, p {'< ' + shown[1:] if shown[0] == '<' else '= ' + shown}"
+    shown = f"p = {p_value(tail)}".replace("= <", "< ")
+    return f"{number(statistic)} on {df:,} and {statistics.df_resid:,} degrees of freedom, {shown}"

@@ -15,7 +15,7 @@ def textbook_epochs(likelihood: Likelihood, point: Point, step: float) -> Iterat
 
 
 def automatic_epochs(likelihood: Likelihood, point: Point) -> Iterator[Point]:
-    """Steepest descent on scaled columns. Barzilai and Borwein's rule proposes each step, halved until the loss falls."""
+    """Steepest descent on scaled columns. Each step is Barzilai and Borwein's, halved until the loss falls."""
     scaling, scale = Scaling.of(likelihood, centre_sparse=True), likelihood.scale
     length = likelihood.units[0] ** 2 / scale.information
     while True:
@@ -28,6 +28,6 @@ def automatic_epochs(likelihood: Likelihood, point: Point) -> Iterator[Point]:
             if not length * scale.size(direction) > 1e-16:
                 return
         change = trial.gradient - point.gradient
-        bend, change_size = length * float(direction @ change), -float(change @ scaling.direction(change))
+        bend, change_size = length * float(direction @ change), scaling.steepness(change)
         length = min(bend / change_size, 1e6 * length) if bend > 0 and np.isfinite(change_size) else 2 * length
         yield (point := trial)

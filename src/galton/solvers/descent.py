@@ -106,17 +106,17 @@ def _epochs(likelihood: Likelihood, point: Point, recipe: GradientDescent) -> It
 
 def _run(likelihood: Likelihood, goal: Goal, recipe: GradientDescent) -> tuple[Point, Trace]:
     point = likelihood.at(np.full(likelihood.width, float(recipe.start)))
-    if not math.isfinite(point.loss + point.gradient.sum()):
-        if recipe.start:
-            raise ConvergenceError(
-                f"With every coefficient at {recipe.start:g}, some means are not valid. Leave start out."
-            )
+    if not point.is_valid and not recipe.start:
         point = likelihood.at(valid_start(likelihood))  # zero is outside the domain of a link such as the inverse
+    if not point.is_valid:
+        raise ConvergenceError(
+            f"With every coefficient at {recipe.start:g}, some means are not valid. Leave start out."
+        )
     trace, n_rows = [traced(point.loss, point.coef)], likelihood.totals.n_rows
     most = recipe.epochs or min(MOST_EPOCHS, max(100, int(MOST_ROW_VISITS / n_rows)))
     for point in _epochs(likelihood, point, recipe) if likelihood.width else ():  # noqa: B020
         trace.append(traced(point.loss, point.coef))
-        if not math.isfinite(point.loss + point.gradient.sum()):
+        if not point.is_valid:
             raise _divergence(likelihood, recipe, len(trace) - 1)
         if len(trace) > most or (recipe.epochs is None and _finished(likelihood, goal, recipe, point, trace)):
             break
@@ -130,7 +130,7 @@ def _run(likelihood: Likelihood, goal: Goal, recipe: GradientDescent) -> tuple[P
 def _converged(likelihood: Likelihood, goal: Goal, point: Point) -> bool:
     step, gap = goal.remaining(point)
     scale = likelihood.scale
-    return scale.size(step) <= TOLERANCE and gap <= 1e-9 * point.loss + scale.rounding(point.loss)
+    return scale.size(step, point.coef) <= TOLERANCE and gap <= 1e-9 * point.loss + scale.rounding(point.loss)
 
 
 def _finished(likelihood: Likelihood, goal: Goal, recipe: GradientDescent, point: Point, trace: Trace) -> bool:
@@ -172,11 +172,11 @@ def _shortfall(likelihood: Likelihood, goal: Goal, point: Point, epochs: int) ->
             "standard errors, leave solver out and use firth=True."
         )
     gap = max(goal.remaining(point)[1], 0.0)
-    share = f" ({100 * gap / (point.loss - gap):.2g}%)" if 0 < gap < 10 * (point.loss - gap) else ""
+    share = f" ({float(f'{100 * gap / (point.loss - gap):.2g}'):g}%)" if 0 < gap < 10 * (point.loss - gap) else ""
     about = "about " if math.isnan(goal.loss) else ""
     return (
         f"After {epochs:,} epoch{'s' * (epochs != 1)} the run is short of the optimum: its deviance is {about}"
-        f"{2 * gap:.4g}{share} above the minimum. Standard errors hold only at the optimum; leave solver out to get it."
+        f"{2 * gap:.4g}{share} above the minimum. The default solver finds the optimum exactly."
     )
 
 
@@ -190,6 +190,6 @@ def _divergence(likelihood: Likelihood, recipe: GradientDescent, epochs: int) ->
     step = recipe.fixed_step or math.inf
     suggested = 10 ** math.floor(math.log10(min(1 / (curvature * squares), step / 2)))
     return ConvergenceError(
-        f"The run diverged by epoch {epochs:,}: a step of {step:g} is too long for these columns. Try step={suggested:g} "
-        f"(--step {suggested:g}), or leave the step out to have the columns scaled and the steps chosen."
+        f"The run diverged by epoch {epochs:,}: a step of {step:g} is too long for these columns. Try "
+        f"step={suggested:g} (--step {suggested:g}), or leave the step out to have it chosen on scaled columns."
     )

@@ -39,8 +39,6 @@ def rows_on_edge(likelihood: Likelihood, coef: np.ndarray) -> int:
 
     def count(block: Block) -> int:
         eta = block.predictor(coef)
-        return sum(
-            np.count_nonzero((block.y == end) & (np.abs(eta - family.link.at(end)) < near)) for end in family.edges
-        )
+        return sum(int((np.abs(eta[block.y == end] - family.link.at(end)) < near).sum()) for end in family.edges)
 
     return likelihood.blocks.reduce(count) if family.edges else 0

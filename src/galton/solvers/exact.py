@@ -13,7 +13,7 @@ from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky
 from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
 from galton.objectives.likelihood import Likelihood
-from galton.objectives.objective import Point
+from galton.objectives.objective import Point, Scale
 from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
@@ -22,7 +22,6 @@ from galton.solvers.separation import Separated, find_separation
 from galton.solvers.start import Guess, fit_sample, null_start, valid_start
 
 FIRST_STEPS = 30  # after these, look for a reason before trying harder
-TRUSTED_GROWTH = 1e5  # beyond it, rounding could pass for convergence
 
 
 def tolerance_for(likelihood: Likelihood) -> float:
@@ -37,10 +36,15 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
     if isinstance(family, Gaussian) and family.canonical:
         return least_squares(likelihood)
     likelihood, result, has_maximum = _first_attempt(likelihood, information, start)
-    # A step that changes no mean much proves that the maximum exists: under separation some row always moves by about 1.
-    trusted = result.converged and (has_maximum or (result.cholesky and result.cholesky.growth < TRUSTED_GROWTH))
-    if not trusted and not has_maximum and (separation := find_separation(likelihood, result.step)):
-        raise Separated(likelihood, separation)
+    if (
+        not has_maximum
+        and not _proves_maximum(result, likelihood.scale)
+        and (separation := find_separation(likelihood, result.step))
+    ):
+        if separation.doubtful:
+            result = newton(likelihood, result.point.coef, likelihood.scale, tolerance_for(likelihood))
+        if not _proves_maximum(result, likelihood.scale):
+            raise Separated(likelihood, separation)
     if family.edges and (not result.converged or rows_on_edge(likelihood, result.coef)):
         result = _towards_edge(likelihood, result)
         if on_edge := rows_on_edge(likelihood, result.point.coef):
@@ -60,6 +64,17 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
     return Estimate(likelihood, result.coef, max(result.loss, 0.0), cholesky if information else None, result.trace)
 
 
+def _proves_maximum(result: Result, scale: Scale) -> bool:
+    """Under separation every Newton step moves some row's predictor by about 1, so a tiny step rules it out.
+
+    That is, unless those rows' residuals have sunk below the rounding error of the gradient.
+    """
+    if result.cholesky is None:
+        return False
+    rounding = 1e-16 * result.cholesky.growth**2 * np.sqrt(scale.information / result.cholesky.gram.diagonal())
+    return scale.size(rounding, result.point.coef) < 1e-5
+
+
 def expected_information(likelihood: Likelihood, coef: np.ndarray) -> Cholesky:
     gram = likelihood.at(coef, "expected").curvature
     if gram is None or (cholesky := gram.cholesky()) is None:
@@ -75,8 +90,10 @@ def _first_attempt(
     if not _sound(guess, first):
         likelihood = likelihood.conditioned()
         guess, first = _begin(likelihood, start)
-    if not np.isfinite(first.loss) or (guess is None and start is None and not _starts_at_null_model(likelihood)):
+    if not first.is_valid or (guess is None and start is None and not _starts_at_null_model(likelihood)):
         guess, first = None, likelihood.at(valid_start(likelihood), "observed")
+    if not first.is_valid:
+        raise ConvergenceError("The likelihood overflows at the start. Rescale the response, weights or offset.")
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
     guide = guess.solve if guess else None
@@ -124,7 +141,7 @@ def _persevere(likelihood: Likelihood, result: Result) -> tuple[Likelihood, Resu
         trace = [(loss, coef) for (loss, _), coef in zip(result.trace[:-1], earlier, strict=False)]
         result = newton(likelihood, start, likelihood.scale, tolerance_for(likelihood), 100)
         result.trace[:0] = trace
-        if result.cholesky and result.cholesky.growth < TRUSTED_GROWTH:
+        if result.cholesky and result.cholesky.growth < 100 * GROWTH_LIMIT:
             return likelihood, result
     raise _no_convergence(likelihood.family)
 

@@ -1,5 +1,7 @@
 """Least squares: one pass, refined when digits are cheap or in doubt."""
 
+from functools import partial
+
 import numpy as np
 
 from galton.errors import ConvergenceError
@@ -44,8 +46,7 @@ def _refine(likelihood: Likelihood, cholesky: Cholesky, coef: np.ndarray) -> tup
     splits, basis = likelihood.source.map(lambda block: (block, precise.Split(block.design))).cache(), likelihood.basis
     for _ in range(4):
         squares, score = splits.reduce(
-            lambda pair, coef=coef: _precise_score(*pair, coef),  # type: ignore[misc]
-            lambda a, b: (a[0] + b[0], precise.add(a[1], b[1])),
+            partial(_precise_score, coef), lambda a, b: (a[0] + b[0], precise.add(a[1], b[1]))
         )
         working_score = basis.pull_back(score[0] + score[1])
         step = cholesky.solve(working_score)
@@ -55,7 +56,8 @@ def _refine(likelihood: Likelihood, cholesky: Cholesky, coef: np.ndarray) -> tup
     return coef, max(squares - gain, 0.0) / 2
 
 
-def _precise_score(block: Block, split: precise.Split, coef: np.ndarray) -> tuple[float, precise.Pair]:
+def _precise_score(coef: np.ndarray, pair: tuple[Block, precise.Split]) -> tuple[float, precise.Pair]:
+    block, split = pair
     head, tail = split.times(coef)
     target = (block.y, np.zeros(1)) if block.offset is None else precise.two_sum(block.y, -block.offset)
     residual = precise.two_sum(*precise.add(target, (-head, -tail)))

@@ -53,7 +53,7 @@ def newton(
     trace, step, cholesky = [traced(point.loss, point.coef)], np.zeros_like(point.coef), None
     metric = _Metric(guide, held) if guide else None
     last_size, last_decrement, stalls = math.inf, math.inf, 0
-    for _ in range(max_steps if math.isfinite(point.loss) else 0):
+    for _ in range(max_steps if point.is_valid else 0):
         cholesky = None
         if point.curvature is not None:
             cholesky, usable = _factorise(objective, point)
@@ -61,7 +61,7 @@ def newton(
         if metric is None:
             break
         step = -metric.solve(point.gradient)
-        size, decrement = scale.size(step), -float(point.gradient @ step)
+        size, decrement = scale.size(step, point.coef), -float(point.gradient @ step)
         settled = decrement * scale.n_rows <= (1e3 * tolerance) ** 2 * abs(point.loss) + 1e-22 * scale.information
         stalls = stalls + 1 if cholesky and decrement >= 0.9 * last_decrement and size < 1e-4 else 0
         small = (size <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
@@ -98,7 +98,7 @@ def _line_search(
     slope, allowance, length = float(point.gradient @ step), scale.rounding(point.loss), 1.0
     for attempt in range(40):
         trial = objective.at(point.coef + length * step, None if attempt else curvature)
-        if trial.loss <= point.loss + 1e-4 * length * slope + allowance and math.isfinite(trial.gradient.sum()):
+        if trial.loss <= point.loss + 1e-4 * length * slope + allowance and trial.is_valid:
             return objective.at(trial.coef, curvature) if curvature and trial.curvature is None else trial
         length *= 0.5 if attempt < 4 else 0.1
         if length * scale.size(step) < 1e-15:

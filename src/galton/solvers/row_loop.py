@@ -52,22 +52,13 @@ def visit_rows(
     state: np.ndarray,
     family: tuple[int, float, float],
     corrected: bool,
-    shrink: bool,
 ) -> None:
     """`state` has a column for the intercept and for each stored column; `stochastic.py` names its rows.
 
     `corrected` replaces each row's gradient at the anchor by the mean gradient there, which removes most of the noise.
     """
     dense, starts, columns, values, y, weights, offset = block
-    coef, centres, gains, anchor, drift, decay, total = (
-        state[0],
-        state[1],
-        state[2],
-        state[3],
-        state[4],
-        state[5],
-        state[6],
-    )
+    coef, centres, gains, anchor, drift, total = state[0], state[1], state[2], state[3], state[4], state[5]
     link, power, theta = family
     width, pending = dense.shape[1], 0.0
     for at in range(len(rows)):
@@ -95,10 +86,8 @@ def visit_rows(
         for entry in range(first, last):
             coef[width + 1 + columns[entry]] += move * gains[width + 1 + columns[entry]] * values[entry]
         pending += rates[at]
-        if (corrected or shrink) and (
-            (at + 1) % max(min(TICK, len(y) // 500), len(coef) // 256, 1) == 0 or at + 1 == len(rows)
-        ):
+        if corrected and ((at + 1) % max(min(TICK, len(y) // 500), len(coef) // 256, 1) == 0 or at + 1 == len(rows)):
             for column in range(len(coef)):
-                coef[column] = (coef[column] + pending * drift[column]) / (1 + pending * decay[column])
+                coef[column] += pending * drift[column]
                 total[column] += pending * coef[column]
             pending = 0.0

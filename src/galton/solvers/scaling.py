@@ -42,6 +42,9 @@ class Scaling:
     def to_raw(self, centred: np.ndarray) -> np.ndarray:
         return np.concatenate([centred[:1] - self.centres @ centred, centred[1:]])
 
+    def steepness(self, gradient: np.ndarray) -> float:
+        return -float(gradient @ self.direction(gradient))
+
     def direction(self, gradient: np.ndarray) -> np.ndarray:
         """Steepest descent in the scaled columns, as a change in the raw coefficients."""
         return self.to_raw(-self.centred_gradient(gradient) / self.variances)

@@ -23,14 +23,26 @@ from galton.objectives.likelihood import Likelihood
 
 TIE = 1e-10  # margins within this share of their own terms count as zero
 CLEAR = 1e-8
+RESOLUTION = 1e-8  # of the linear programme, as a share of the largest margin
 MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    coef: np.ndarray
+    slack: float = 0.0  # movements below this were taken for ties
 
 
 @dataclass(frozen=True, eq=False)
 class Separation:
     family: Family
     basis: Basis
-    directions: tuple[np.ndarray, ...] = ()  # each separates some of what the earlier ones leave tied
+    directions: tuple[Direction, ...] = ()  # each separates some of what the earlier ones leave tied
+
+    @property
+    def doubtful(self) -> bool:
+        """Some rows are tied only to within rounding, so the classes may just overlap."""
+        return self.directions[0].slack > 0
 
     def separated(self, block: Block) -> np.ndarray:
         """Rows x rivals, for a block in the design's own columns. Only a multinomial has more than one rival."""
@@ -41,9 +53,9 @@ class Separation:
         return found
 
     def rows(self, block: Block) -> np.ndarray:
-        return self.separated(block).any(axis=1)
+        return np.logical_or.reduce(self.separated(block), axis=1)
 
-    def extended(self, direction: np.ndarray) -> Separation:
+    def extended(self, direction: Direction) -> Separation:
         return Separation(self.family, self.basis, (*self.directions, direction))
 
 
@@ -65,8 +77,8 @@ def find_separation(likelihood: Likelihood, hint: np.ndarray | None = None) -> S
         gained, violated = likelihood.source.reduce(partial(_verify, found, direction, 1))
         if gained and not violated:
             return found.extended(direction)
-    while (direction := _programme(likelihood, found)) is not None:
-        found = found.extended(direction)
+    while (another := _programme(likelihood, found)) is not None:
+        found = found.extended(another)
     return found if found.directions else None
 
 
@@ -82,7 +94,7 @@ def one_sided_columns(likelihood: Likelihood) -> Separation | None:
 
     agreeing, nonzero = likelihood.blocks.reduce(tally)
     direction = np.where(np.abs(agreeing) == nonzero, np.sign(agreeing), 0.0)
-    return Separation(family, likelihood.basis, (direction,)) if direction.any() else None
+    return Separation(family, likelihood.basis, (Direction(direction),)) if direction.any() else None
 
 
 def _signs(family: Family, y: np.ndarray) -> np.ndarray:
@@ -90,9 +102,9 @@ def _signs(family: Family, y: np.ndarray) -> np.ndarray:
     return sum((sign * (y == end) for end, sign in family.escapes), np.zeros(len(y)))
 
 
-def _margins(family: Family, y: np.ndarray, design: Design, direction: np.ndarray) -> np.ndarray:
+def _margins(family: Family, y: np.ndarray, design: Design, direction: Direction) -> np.ndarray:
     """Movement towards the outcome, as a share of the terms that make it up."""
-    shaped = direction.reshape(family.n_predictors, -1).T
+    shaped = direction.coef.reshape(family.n_predictors, -1).T
     moves, sizes = design.times(shaped), design.apply(np.abs).times(np.abs(shaped))
     if isinstance(family, Multinomial):
         moves, sizes, own = np.pad(moves, ((0, 0), (1, 0))), np.pad(sizes, ((0, 0), (1, 0))), y.astype(np.intp)[:, None]
@@ -100,21 +112,21 @@ def _margins(family: Family, y: np.ndarray, design: Design, direction: np.ndarra
     else:
         signs = _signs(family, y)[:, None]
         moves = np.where(signs == 0, -np.abs(moves), signs * moves)
-    return moves / np.maximum(sizes, 1e-300)
+    return moves * (np.abs(moves) > direction.slack) / np.maximum(sizes, 1e-300)
 
 
-def _tidy(direction: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _tidy(direction: np.ndarray, reach: np.ndarray) -> Direction:
     sizes = np.abs(direction) * reach
-    return np.where(sizes > 1e-9 * sizes.max(), direction, 0.0)
+    return Direction(np.where(sizes > 1e-9 * sizes.max(), direction, 0.0))
 
 
-def _verify(found: Separation, direction: np.ndarray, most: int, block: Block) -> tuple[int, list[Csr]]:
+def _verify(found: Separation, direction: Direction, most: int, block: Block) -> tuple[int, list[Csr]]:
     """How many more outcomes the direction separates, and some of the constraints that it breaks."""
     design = found.basis.working(block.design)
     margins = np.where(found.separated(block), 0.0, _margins(found.family, block.y, design, direction))
     rows, rivals = np.nonzero(margins < -TIE)
     if not len(rows):
-        return np.count_nonzero(margins > CLEAR), []
+        return int((margins > CLEAR).sum()), []
     worst = np.argsort(margins[rows, rivals])
     picked = np.unique(np.concatenate([worst[:most], worst[:: len(worst) // most + 1]]))
     return 0, [_constraints(found.family, block.y[rows[picked]], design[rows[picked]], rivals[picked])]
@@ -144,7 +156,7 @@ def _total_margin(found: Separation, block: Block) -> np.ndarray:
     return found.basis.working(block.design).transposed_times(pulls.astype(float)).T.ravel()
 
 
-def _programme(likelihood: Likelihood, found: Separation) -> np.ndarray | None:
+def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
     """Maximise the summed margins in a box, adding constraints only as they are broken."""
     from scipy import sparse
     from scipy.optimize import linprog
@@ -155,15 +167,17 @@ def _programme(likelihood: Likelihood, found: Separation) -> np.ndarray | None:
         8, min(2 * likelihood.width + 50, 2000) * min(likelihood.totals.n_rows, 32_768) // likelihood.totals.n_rows
     )
     rows: Any = sparse.csr_array((0, likelihood.width))
-    options, previous = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}, None
+    options, previous = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}, np.empty(0)
     for _ in range(MAX_ROUNDS if gain.any() else 0):
         best = linprog(-gain / np.abs(gain).max(), -rows, np.zeros(rows.shape[0]), bounds=(-1, 1), options=options).x
-        if best is None or np.abs(best).max() < 1e-6 or np.array_equal(best, previous):
+        if best is None or np.abs(best).max() < 1e-6:
             return None
-        direction, previous = _tidy(best / reach, reach), best
+        direction, stuck, previous = _tidy(best / reach, reach), np.array_equal(best, previous), best
+        if stuck:  # what it still breaks is finer than it can see
+            direction = Direction(direction.coef, RESOLUTION * float(np.abs(best).sum()) * likelihood.units[0])
         gained, broken = likelihood.source.reduce(partial(_verify, found, direction, most))
-        if not broken:
-            return direction if gained else None
+        if stuck or not broken:
+            return direction if gained and not broken else None
         more = sparse.vstack(broken, format="csr") @ sparse.diags_array(1 / reach)
         rows = sparse.vstack(
             [rows, sparse.diags_array(1 / np.maximum(abs(more).sum(axis=1), 1e-300)) @ more], format="csr"

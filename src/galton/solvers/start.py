@@ -32,7 +32,12 @@ def null_intercepts(likelihood: Likelihood) -> np.ndarray:
     if family.link is LOG:
         exposure = likelihood.source.reduce(_log_exposure, np.logaddexp)
         return np.array([level + np.log(totals.weight) - exposure])
-    return np.array([level - likelihood.source.reduce(lambda block: block.total(block.offset)) / totals.weight])
+    return np.array([level - likelihood.source.reduce(_total_offset) / totals.weight])
+
+
+def _total_offset(block: Block) -> float:
+    assert block.offset is not None
+    return block.total(block.offset)
 
 
 def _log_exposure(block: Block) -> float:
@@ -117,13 +122,22 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     if result.cholesky is None:
         return None
     share = sample.totals.weight / likelihood.totals.weight
-    return Guess(result.coef, result.loss, result.cholesky, share, *_verdicts(ridged, result, scale.reach))
+    return Guess(
+        result.coef,
+        result.loss,
+        result.cholesky,
+        share,
+        *_verdicts(ridged, result, scale.reach, likelihood.family.n_predictors),
+    )
 
 
-def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray) -> tuple[bool, bool]:
+def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray, n_predictors: int) -> tuple[bool, bool]:
     plain = ridged.without_ridge(result.point)
     assert plain.curvature is not None
     if not (plain.curvature.diagonal() > 1e-6 * ridged.precision).all() or not well_conditioned(plain.curvature):
         return False, False
     cholesky = plain.curvature.cholesky()
-    return True, cholesky is not None and bool(np.abs(cholesky.solve(plain.gradient)) @ reach < 0.25)
+    assert cholesky is not None
+    # The next step's largest possible change in any predictor. Under separation, some log odds would change by about 1.
+    moves = (np.abs(cholesky.solve(plain.gradient)) * reach).reshape(n_predictors, -1).sum(axis=1)
+    return True, bool(moves.max() < 0.25)

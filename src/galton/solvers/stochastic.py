@@ -27,25 +27,21 @@ class Walker:
 
     def __init__(self, layout: Layout, family: Family) -> None:
         self.family, self.places = family, layout.stored + (not layout.ones)
-        self.state = np.zeros((7, 1 + layout.n_dense + layout.n_sparse))
-        self.coef, self.centres, self.gains, self.anchor, self.drift, self.decay, self.total = self.state
+        self.state = np.zeros((6, 1 + layout.n_dense + layout.n_sparse))
+        self.coef, self.centres, self.gains, self.anchor, self.drift, self.total = self.state
         self.gains[self.places] = 1.0  # a stored column without a coefficient never moves
         power = BINOMIAL_POWER if isinstance(family, Binomial) else getattr(family, "power", None)
         theta = getattr(family, "theta", None)
         link = LINK_CODES.index(family.link.name) if family.link.built_in else -1
         self.code = (link, float(power or isinstance(family, Poisson) or theta is not None), float(theta or np.inf))
 
-    def visit(
-        self, block: Block, rows: np.ndarray, rates: np.ndarray, corrected: bool = False, shrink: bool = False
-    ) -> None:
+    def visit(self, block: Block, rows: np.ndarray, rates: np.ndarray, corrected: bool = False) -> None:
         if self.code[0] < 0:
             return self._visit_with_own_link(block, rows, rates, corrected)
         sparse, nothing, no_index = block.design.sparse, np.empty(0), np.empty(0, np.int32)
         coded = (no_index, no_index, nothing) if sparse is None else (sparse.indptr, sparse.indices, sparse.data)
         extras = (nothing if part is None else part for part in (block.weights, block.offset))
-        return visit_rows(
-            rows, rates, (block.design.dense, *coded, block.y, *extras), self.state, self.code, corrected, shrink
-        )
+        return visit_rows(rows, rates, (block.design.dense, *coded, block.y, *extras), self.state, self.code, corrected)
 
     def _visit_with_own_link(self, block: Block, rows: np.ndarray, rates: np.ndarray, corrected: bool) -> None:
         """A user's Python functions can't be compiled."""
@@ -141,7 +137,8 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
     patience = 100 * likelihood.width if recipe.schedule == "decay" else np.inf
     slowing = 1 / np.sqrt(1 + np.arange(0, n_rows + HAND, HAND) / patience)
     while rate > 1e-12 * safe_rate:
-        walker.coef[places] = walker.anchor[places] = scaling.to_centred(point.coef)
+        walker.anchor[places] = scaling.to_centred(point.coef)
+        walker.coef[:] = walker.anchor
         walker.drift[places] = -scaling.centred_gradient(point.gradient) * gains / n_rows
         done, averaged = 0, 0.0
         for block, rows in deal(likelihood.blocks, random):
@@ -156,7 +153,10 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
             done, averaged = done + len(rows), averaged + rates.sum()
         ending = walker.total / averaged if n_rows > 1000 * likelihood.width else walker.coef
         trial = likelihood.at(scaling.to_raw(ending[places]))
-        if trial.loss <= point.loss + scale.rounding(point.loss):
+        fall, rounding = point.loss - trial.loss, scale.rounding(point.loss)
+        if fall > rounding or (
+            fall >= -rounding and scaling.steepness(trial.gradient) < scaling.steepness(point.gradient)
+        ):
             point, rate = trial, min(1.1 * rate, 1e6 * safe_rate)
         else:
             rate /= 2

@@ -1,4 +1,4 @@
-"""The negative binomial's theta, by maximum likelihood. It is nearly orthogonal to the coefficients, so they alternate."""
+"""The negative binomial's theta, by maximum likelihood. Its steps alternate with the coefficients'."""
 
 from dataclasses import replace
 from functools import partial

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
@@ -46,7 +47,8 @@ class Local(Source[T]):
             with np.errstate(all="ignore"):
                 return self.store(part)
 
-        return Local(list(self._each(stored)), self.threads, self.store)
+        with single_threaded_blas() if len(self.parts) > 1 else nullcontext():
+            return Local(list(self._each(stored)), self.threads, self.store)
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(self.parts)

@@ -18,6 +18,8 @@ def add(left: Any, right: Any) -> Any:
     """The usual merge: sum two summaries, field by field if they are tuples. It may reuse `left`."""
     if isinstance(left, tuple):
         return tuple(map(add, left, right))
+    if isinstance(left, np.ndarray) and (left.dtype != right.dtype or not left.flags.writeable):
+        return left + right  # np.bincount gives integers for an empty block
     return None if left is None else operator.iadd(left, right)
 
 

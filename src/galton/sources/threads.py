@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ def ordered_map(function: Callable[[T], U], items: Iterable[T], threads: int) ->
     waiting: deque[Future[U]] = deque()
     try:
         for item in items:
-            waiting.append(_pool(threads).submit(function, item))
+            waiting.append(_pool(threads).submit(single_threaded_blas()(function), item))
             if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
         while waiting:
@@ -46,34 +46,53 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLimit:
-    """The limit is process-wide, so overlapping fits share it and the last one out restores it."""
+class _SharedLimit:
+    """Most BLAS limits are process-wide, so overlapping fits share one, and the last one out restores it.
+
+    threadpoolctl heeds only the thread that set such a limit, so a thread of its own both sets and restores it.
+    """
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.limiter: Any = None
+        self.reset()
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def reset(self) -> None:
+        self.lock, self.users, self.held = threading.Lock(), 0, ExitStack()
+        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="galton-blas")
+
+    def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.limiter = _blas().limit(limits=1)
+                blas = _blas()
+                self.keeper.submit(lambda: self.held.enter_context(blas.limit(limits=1))).result()
             self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.keeper.submit(self.held.close).result()
+
+
+_shared_limit = _SharedLimit()
+_limited = threading.local()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    if getattr(_limited, "already", False):
+        yield
+        return
+    with _shared_limit, _blas().limit(limits=1):  # the second is for a BLAS whose limit is by thread
+        _limited.already = True
         try:
             yield
         finally:
-            with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.limiter.restore_original_limits()
-
-
-single_threaded_blas = _BlasLimit()
+            _limited.already = False
 
 
 def _forget_threads() -> None:
     _pool.cache_clear()
-    single_threaded_blas.lock = threading.Lock()
+    _shared_limit.reset()
 
 
 if hasattr(os, "register_at_fork"):
