@@ -15,6 +15,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
@@ -44,7 +45,7 @@ _SETTINGS: Any = {
     "axes.titlesize": 10.5, "axes.titleweight": "bold", "axes.titlelocation": "left", "axes.titlepad": 9,
     "axes.spines.top": False, "axes.spines.right": False, "axes.axisbelow": True, "axes.facecolor": "white",
     "axes.grid": True, "grid.color": FAINT, "grid.linewidth": 0.7,
-    "axes.formatter.useoffset": False, "axes.formatter.limits": (-5, 7),
+    "axes.formatter.useoffset": False, "axes.formatter.limits": (-6, 9),
     "axes.prop_cycle": cycler(color=PALETTE),
     "xtick.color": "#aab2bb", "ytick.color": "#aab2bb", "xtick.labelcolor": MUTED, "ytick.labelcolor": MUTED,
     "xtick.labelsize": 9, "ytick.labelsize": 9, "lines.linewidth": 1.9, "lines.solid_capstyle": "round",
@@ -119,7 +120,9 @@ def plain(text: object, most: int = 48) -> str:
 
 
 def colour(index: int) -> str:
-    return PALETTE[index % len(PALETTE)]
+    """Beyond the palette, twenty more before any repeats."""
+    index %= len(PALETTE) + 20
+    return PALETTE[index] if index < len(PALETTE) else to_hex(matplotlib.colormaps["tab20b"]((7 * index + 1) % 20))
 
 
 def legend(owner: Axes | Figure, handles: Sequence[Any], labels: Sequence[object], **options: Any) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from galton.model.model import Model
 from galton.present.plots.marks import heading, key
 from galton.present.publication import ratio_name
 from galton.present.style import INK, MUTED, colour, log_scale, plain
-from galton.present.text import number
+from galton.present.text import display_width, number
 
 MOST_MARKS = 30
 
@@ -45,7 +46,7 @@ def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: flo
                 1.02, place, _written(value), color=MUTED, size=8.5, va="center", transform=axes.get_yaxis_transform()
             )
     axes.axvline(float(ratios), color=MUTED, lw=0.9, zorder=1)
-    label_rows(axes, [model.predictors.names[column] for column in columns])
+    indent = label_rows(axes, [model.predictors.names[column] for column in columns])
     axes.set_xlabel("Coefficient")
     if ratios:
         log_scale(axes)
@@ -53,23 +54,36 @@ def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: flo
     if model.family.name == "multinomial":
         classes = model.response.classes
         title = f"against {plain(classes[0], 16)}" if n_runs < len(classes) else None
-        key(axes, classes[-n_runs:], ["o"], title=title, loc="upper left", bbox_to_anchor=(1.16, 1), borderpad=0)
+        past_values = axes.transAxes + ScaledTranslation(0.6, 0, axes.figure.dpi_scale_trans)
+        key(
+            axes,
+            classes[-n_runs:],
+            ["o"],
+            title=title,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            bbox_transform=past_values,
+        )
     remark = "No standard errors." if model.covariance is None else f"With {100 * level:g}% intervals."
     if model.provenance.alpha and len(columns) < min(n_columns, max(MOST_MARKS // n_runs, 6)):
         remark += f" The other {n_columns - len(columns):,} are zero."
     elif len(columns) < n_columns:
         chosen = "largest" if model.covariance is None else "with the smallest p"
         remark += f" Of {n_columns:,}, the {len(columns)} {chosen}."
-    heading(axes, f"{'Ratios' if ratios else 'Coefficients'} for {model.response.name}", remark)
+    heading(axes, f"{'Ratios' if ratios else 'Coefficients'} for {model.response.name}", remark, indent)
 
 
 def _written(value: float) -> str:
     return number(value, 3).replace("-", "−")
 
 
-def label_rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), [plain(name, 36) for name in names], color=INK)
+def label_rows(axes: Axes, names: list[str]) -> float:
+    """Returns roughly how many inches wider than numbers the labels are."""
+    labels = [plain(name, 36) for name in names]
+    axes.set_yticks(range(len(names)), labels, color=INK)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.locator_params(axis="x", nbins=6)
+    indent = 0.065 * max(max(map(display_width, labels), default=0) - 8, 0)
+    axes.locator_params(axis="x", nbins=6 if indent < 0.5 else 4)
+    return indent

@@ -50,7 +50,7 @@ def _partner(sample: Sample, along: Variable) -> Variable | None:
 def label_mean(axes: Axes, sample: Sample) -> None:
     response = sample.model.response
     if not response.classes:
-        axes.set_ylabel(plain(sample.response()[1]))
+        axes.set_ylabel(plain(sample.response()[1], 36))
     elif sample.model.family.name == "multinomial" or response.name.startswith("cbind("):
         axes.set_ylabel("Probability")
     else:

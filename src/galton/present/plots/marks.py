@@ -26,9 +26,12 @@ HALO = [withStroke(linewidth=3.6, foreground="white", alpha=0.7)]  # lifts a lin
 DENSITY = LinearSegmentedColormap.from_list("density", ["#d5dae0", "#6b7886"])
 
 
-def heading(axes: Axes, title: str, remark: str = "") -> None:
-    """A title, over a quieter line on how to read the plot."""
+def heading(axes: Axes, title: str, remark: str = "", indent: float = 0.0) -> None:
+    """A title, over a quieter line on how to read the plot. `indent` is the inches that long tick labels will take."""
+    if axes.get_yscale() == "linear" and not 1e-5 < np.abs(axes.get_ylim()).max() < 1e9:
+        axes.yaxis.set_major_formatter("{x:.6g}")  # a shared power of ten would sit where the remark does
     width = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+    width = max(width - indent, 1.5)
     lines = textwrap.wrap(remark, int(16.5 * width))
     axes.set_title(plain(title, int(13 * width)), pad=9 + 11 * len(lines))
     if lines:
@@ -63,7 +66,7 @@ def cloud(axes: Axes, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None =
 
 
 def label_axis(axis: Axis, variable: Variable) -> None:
-    axis.set_label_text(plain(variable.name))
+    axis.set_label_text(plain(variable.name, 40))
     if variable.is_date:
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         axis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
