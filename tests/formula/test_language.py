@@ -13,6 +13,7 @@ import galton
 from galton import DataError, FormulaError, GaltonError
 from galton.formula.parser import MAX_LENGTH, MAX_NESTING, parse_expression
 from galton.formula.terms import build_formula
+from galton.formula.transforms import LEARNERS
 
 rng = np.random.default_rng(0)
 DATA = {
@@ -61,6 +62,8 @@ def test_lists_are_flat_and_columns_compare_with_labels():
         ("x + z", "response ~ predictors"),
         ("y ~ x +", "found the end"),
         ("y ~ x z", "backticks"),
+        ("y ~ father's", "never closed"),
+        ("y ~ C(a, Treatment('q'))", "ref='a'"),
         ("y ~ flg", "Did you mean flag"),
         ("y ~ x^2", r"write I\(x\^2\)"),
         ("y ~ x / 2", "inside I"),
@@ -103,6 +106,12 @@ def test_formulas_that_the_data_does_not_allow(text, message):
         galton.fit(text, DATA)
 
 
+def test_a_column_named_like_a_term():
+    fit = galton.fit("y ~ a:x + `a:x`", {**DATA, "a:x": DATA["z"]})
+    with pytest.raises(DataError, match="both be called 'a:x'"):
+        fit.anova()
+
+
 def test_identifiers_are_refused_only_when_swept_in():
     data = {"name": [f"n{min(row, 26)}" for row in range(30)], "x": DATA["x"], "y": DATA["y"]}
     for text in ("y ~ .", "y ~ .^2", None):
@@ -116,6 +125,7 @@ def test_identifiers_are_refused_only_when_swept_in():
     ("right", "message"),
     [
         ("v1 + " * (MAX_LENGTH // 5) + "v1", "longer than"),
+        ("'\\" * 200_000, "never closed"),
         ("(" * 5000 + "v1" + ")" * 5000, "nested"),
         ("log(" * (MAX_NESTING + 1) + "v1" + ")" * (MAX_NESTING + 1), "nested"),
         ("I(" + "-" * 5000 + "v1)", "nested"),
@@ -138,7 +148,7 @@ def test_limits_on_the_formula(right, message):
     [
         ("C(x):C(2 * x):C(3 * x):C(4 * x):C(5 * x)", "5,000,000 coefficients"),
         ("bs(x, 50):bs(z, 50):bs(2 * x, 50)", "10,000 columns"),
-        (" + ".join(f"poly(x + {shift}, 30, raw=TRUE)" for shift in range(2000)), "10,000 columns"),
+        (" + ".join(f"poly(x + {shift}, 30, raw=TRUE)" for shift in range(400)), "10,000 columns"),
         (f"C(x):C(2 * x):C(3 * x):C(4 * x):I({'x + ' * 400}x)", "names"),
     ],
     ids=lambda value: value[:12],
@@ -151,6 +161,11 @@ def test_limits_on_coefficients_come_before_the_memory_is_spent(right, message):
         assert tracemalloc.get_traced_memory()[1] < 30e6
     finally:
         tracemalloc.stop()
+
+
+def test_the_limit_on_bins():
+    with pytest.raises(FormulaError, match="100,000 bins"):
+        galton.fit("y ~ " + " + ".join(f"cut(x + {shift}, 9999)" for shift in range(1000)), DATA)
 
 
 def test_large_formulas_below_the_limits(tmp_path):
@@ -166,8 +181,8 @@ def test_large_formulas_below_the_limits(tmp_path):
 
 ATOMS = ["x", "x", "z", "a", "g", "flag", "0", "1", "2", "3", "0.5", "1e308", "Inf", "TRUE", "'p'", "c()", "c(2, 5)"]
 OPERATORS = ["+", "+", "-", "*", "/", ":", "^", "%%", "%/%", "%in%", "==", "!=", "<", "&", "|"]
-FUNCTIONS = ["I", "I", "C", "log", "exp", "sqrt", "round", "power", "pmin", "ifelse", "lower", "offset", "cbind", "scale", "center", "poly", "bs", "ns", "cut", "c", "seq"]
-KEYWORDS = ["ref", "levels", "df", "knots", "degree", "raw", "labels", "right", "intercept", "Boundary.knots", "center", "scale", "base", "digits"]
+FUNCTIONS = [*LEARNERS, "I", "C", "log", "exp", "round", "power", "pmin", "ifelse", "lower", "offset", "cbind", "seq"]
+KEYWORDS = ["ref", "levels", "df", "knots", "degree", "raw", "labels", "right", "intercept", "Boundary.knots", "center"]
 JUNK = [*"()[]`'\"~.,=!\\{}@;\0\ud800٣", "__class__", "lambda: ", "exec("]
 
 

@@ -58,7 +58,7 @@ def test_predictions_and_intervals(case):
     [
         "x + a", "0 + a + b", "a * b", "b + a + a:b", "x * a", "a + a:x", "0 + a:b", "a / b", "(a + b + x)**2",
         "C(g) * b", "I(x**2) + I(x*z) + I(-x/2+1e3) + I((x+1)*z)", "np.log(x) + log(z)", "scale(x) + center(z)",
-        "poly(x,3)", "bs(x,df=5)", "a * poly(x, degree=2)", "a * b * C(g)",
+        "poly(x,3)", "bs(x,df=5)", "a * poly(x, degree=2)", "a * b * C(g)", "C(x > 5) + I((x*z)/2) + I((x-z)-(x+z))",
     ],
 )  # fmt: skip
 def test_names_and_columns_are_formulaics(right):

@@ -82,7 +82,8 @@ def test_a_level_seen_only_in_incomplete_rows_is_unseen():
 @pytest.mark.parametrize(
     ("trained", "given"),
     [
-        ([4, 6], [6.0, 4.0]), ([4, 6], ["6", "4"]), ([4.0, 6.0], [6, 4]), (["4", "6"], [6, 4]), (["4", "6"], [6.0, 4.0]),
+        ([4, 6], [6.0, 4.0]), ([4, 6], ["6", "4"]), ([4.0, 6.0], [6, 4]), (["4", "6"], [6, 4]),
+        (["4", "6"], [6.0, 4.0]), (["4.0", "6.0"], [6, 4]),
         ([4, 6], ["6.0", "4.0"]), ([0.1, 2.5], ["2.5", "0.1"]), (["007", "7"], ["7", "007"]), ([7, 8], ["008", "007"]),
         ([False, True], ["TRUE", "FALSE"]), (["FALSE", "TRUE"], [True, False]), ([False, True], [1, 0]),
         (["no", "yes"], ["YES", "No"]), ([2**60, 2**60 + 1], [2**60 + 1, 2**60]),
@@ -162,6 +163,15 @@ def test_an_empty_cell_wherever_it_is(empty):
         assert_allclose(fit.predict(cells), cells.y.where(cells.index != empty))
 
 
+@pytest.mark.parametrize("pure", ["a", "c"])
+def test_a_separated_level_is_not_predicted_as_the_reference(tmp_path, pure):
+    data = {"g": list("abbbbadddd"), "y": [1, 0, 1, 1, 1, 1, 0, 0, 1, 1]}
+    data["g"] = [pure if level == "a" else level for level in data["g"]]
+    galton.fit("y ~ g", data, separation="drop").save(tmp_path / "model.json")
+    with pytest.warns(GaltonNote, match="1 row got NaN"):
+        assert_allclose(galton.load(tmp_path / "model.json").predict({"g": [pure, "b", "d"]}), [NAN, 0.75, 0.5])
+
+
 def test_values_outside_the_breaks_of_cut():
     fit = galton.fit("y ~ cut(x, c(0, 3, 6))", TRAIN)
     assert fit.n_dropped == 1
@@ -169,6 +179,7 @@ def test_values_outside_the_breaks_of_cut():
         assert_allclose(fit.predict({"x": [0, 3, 6, 6.1]}), [NAN, 35 / 3, 30, NAN])
 
 
+@pytest.mark.filterwarnings("ignore::galton.GaltonNote")
 def test_files_without_a_header_are_matched_by_position(tmp_path):
     def written(text):
         (tmp_path / "rows.txt").write_text(text)
@@ -177,7 +188,8 @@ def test_files_without_a_header_are_matched_by_position(tmp_path):
     bare = galton.fit(None, written("1 0 3\n2 1 15\n4 0 9\n0 1 11\n"))
     named = galton.fit("y ~ v + u", {"y": [3, 15, 9, 11], "u": [1, 2, 4, 0], "v": [0, 1, 0, 1]})
     assert_allclose(bare.predict(written("3 1 99\n")), [17])
-    assert_allclose(named.predict(written("99 3 1\n")), [17])
+    with pytest.warns(GaltonNote, match="by position with y, u, v"):
+        assert_allclose(named.predict(written("99 3 1\n")), [17])
     assert_allclose(bare.predict(np.array([[3, 1]])), [17])
     for fit in (bare, named):
         assert_allclose(fit.predict(written("3 1\n5 0\n")), [17, 11])

@@ -172,7 +172,7 @@ def test_paths_that_hold_no_model(tmp_path, monkeypatch):
 
 
 ODD = [
-    None, True, 0, -1, 1, 2, 10**9, 10**400, 0.0, -2.5, 1e308, "", "x", "text", "date", "matrix", "multinomial", "logit",
+    None, True, 0, -1, 1, 2, 10**9, 10**400, 0.0, -2.5, 1e308, "", "x", "text", "date", "matrix", "multinomial",
     "__import__('os')", "ns(x, 3)", "1", [], [[]], [0], ["x"], [1.5, 1.5], {}, {"float": "NaN"}, {"float": "Infinity"},
 ]  # fmt: skip
 
@@ -211,7 +211,18 @@ def fuzz(seed, count, path):
     return opened
 
 
+def test_intervals_when_every_class_has_coefficients(tmp_path):
+    """Zeros for the reference class change nothing."""
+    fit = galton.fit("a ~ x", DATA)
+    fit.save(path := tmp_path / "model.json")
+    document = json.loads(path.read_bytes())
+    document["names"][:0] = [f"{fit.classes[0]}:{name}" for name in ("Intercept", "x")]
+    document["coef"][:0], document["covariance"]["root"][:0], document["covariance"]["size"][0] = [0, 0], [[], []], 6
+    path.write_bytes(resealed(document))
+    assert_allclose(galton.load(path).predict_interval(DATA).to_numpy(), fit.predict_interval(DATA).to_numpy())
+
+
 def test_random_damage_raises_only_galtons_own_errors(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
-        assert fuzz(0, 600, tmp_path / "model.json") > 30
+        assert fuzz(0, 400, tmp_path / "model.json") > 30

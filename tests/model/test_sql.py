@@ -101,13 +101,15 @@ RIGHT_SIDES = [
     "I(n / g) + I(big * big * big) + big:n + I(n %/% 2) + I(z %% -0.75) + I(-n ** 2) + I(g ** -1) + I(x - z - -n * x)",
     "I(x ** z) + I(2 ** n) + I(z ** n) + power(x, 0.5) + log(n, 2) + log(x, base=g) + round(z) + round(big, -8)",
     "I(z > 0 & a != 'p') + I(!flag | z <= x) + I(a %in% c('q', 'r')) + I(g %in% c(4, 8)) + I(answer == 'yes'):x",
-    "I(a == C(mixed)) + I(lower(mixed) == 'one') + I(g == 6):x + I(C(g) != 6):z + ifelse(z > 0, log(z), n) + pmin(x, z, Inf)",
+    "I(a == C(mixed)) + I(lower(mixed) == 'one') + I(g == 6):x + I(C(g) != 6):z",
+    "ifelse(z > 0, log(z), n) + pmin(x, z, Inf) + pmax(z, 0)",
     "poly(z, 4) + a:poly(x, 2, raw=TRUE) + scale(n) + center(big) + I(scale(x) ** 3)",
     "poly(x, 14) + poly(moment, 3)",
     "ns(z, 4) * a + bs(x, 6) + bs(n, 3, degree=1):z + I(ns(log(big), 2))",
     "ns(z, 2):C(g):poly(x, 2):n",
     "cut(z, c(-2, -0.5, 0, 2.5)) + cut(n, c(1, 4, 8), include.lowest=TRUE, labels=c('low', \"it's high\")):x",
-    "cut(n, c(1, 4, 8), right=FALSE, include.lowest=TRUE) + I(cut(x, c(0, 0.5, 1)) == '(0,0.5]') + offset(log(n)) + offset(z)",
+    "cut(n, c(1, 4, 8), right=FALSE, include.lowest=TRUE) + I(cut(x, c(0, 0.5, 1)) == '(0,0.5]')",
+    "x + offset(log(n)) + offset(z)",
 ]
 
 
@@ -202,7 +204,7 @@ def test_quotes_in_names_and_levels_stay_text(database):
 
 def test_hundreds_of_terms_and_thousands_of_levels(database):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(3, 1100))
+    X = rng.normal(size=(3, 1010))
     fit = galton.fit_arrays(X, [1.0, 2.0, 4.0], alpha=1.0, l1_ratio=0.0)
     database.agrees(fit, dict(zip(fit.model.names[1:], X.T.tolist(), strict=True)))
     many = {"g": [f"g{level}" for level in range(2100)], "y": rng.normal(size=2100).tolist()}

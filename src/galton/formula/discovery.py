@@ -26,7 +26,7 @@ from galton.formula.functions import (
 from galton.formula.levels import Levels, as_labels, in_order, plain_level
 from galton.formula.syntax import Call, Name, Node, column_names, label, walk
 from galton.formula.terms import Formula
-from galton.formula.transforms import LEARNERS, Transform
+from galton.formula.transforms import LEARNERS, MAX_ALL_BINS, Bins, Transform
 from galton.sources.source import Source
 from galton.tables.columns import Chunk, Column, Labels, Level, Numbers, Role
 
@@ -87,13 +87,16 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
 
 def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]:
     transforms: dict[str, Transform] = {}
-    n_basis_columns = 0
+    n_basis_columns = n_bins = 0
     for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
         if isinstance(call, Call) and function_name(call) in LEARNERS and str(call) not in transforms:
             inner = {text: transforms[text] for text in map(str, walk(call)) if text in transforms}
             transforms[str(call)] = learnt = _learn(call, chunks, inner)
             n_basis_columns += getattr(learnt, "width", 0)
             require_few_basis_columns(n_basis_columns)
+            n_bins += len(learnt.labels) if isinstance(learnt, Bins) else 0
+            if n_bins > MAX_ALL_BINS:
+                raise FormulaError(f"With {call} the formula passes the limit of {MAX_ALL_BINS:,} bins. Use fewer.")
     return transforms
 
 

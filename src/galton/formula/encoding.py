@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise, starmap
 from typing import Literal
 
 import numpy as np
@@ -55,16 +55,14 @@ class Encoding:
     @cached_property
     def names(self) -> list[str]:
         names = ["Intercept"] * self.intercept + [name for term in self.terms for name in term.names()]
-        if len(set(names)) < len(names):
-            twice = Counter(names).most_common(1)[0][0]
-            raise DataError(f"Two coefficients would both be called {twice!r}. Rename that column.")
-        return names
+        return _distinct(names, "coefficients")
 
     @cached_property
     def spans(self) -> dict[str, range]:
         """Each term's coefficients."""
         ends = list(accumulate((term.width for term in self.terms), initial=int(self.intercept)))
-        return {term.name: range(ends[index], ends[index + 1]) for index, term in enumerate(self.terms)}
+        names = _distinct([term.name for term in self.terms], "terms")
+        return dict(zip(names, starmap(range, pairwise(ends)), strict=True))
 
     def part(self, variables: Iterable[Node]) -> tuple[Encoding, np.ndarray]:
         """Just the terms that hold any of these variables, coded as they are here, and their coefficients."""
@@ -95,6 +93,12 @@ class Encoding:
             require_finite(value, complete, node, chunk)
         n_outside = 0 if complete is present else count(present & ~complete)
         return Rows(self, chunk, values, sum(offsets, np.zeros(1)) if offsets else None, complete, n_outside)
+
+
+def _distinct(names: list[str], what: str) -> list[str]:
+    if len(set(names)) < len(names):
+        raise DataError(f"Two {what} would both be called {Counter(names).most_common(1)[0][0]!r}. Rename that column.")
+    return names
 
 
 @dataclass(eq=False)

@@ -80,6 +80,14 @@ OTHER_SPELLINGS = {
     "ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh",
     "pmin": "minimum", "pmax": "maximum", "where": "ifelse", "tolower": "lower",
 }  # fmt: skip
+_REFERENCE = "Choose a reference level with C(g, ref='a')."
+INSTEAD = {  # for functions of R and patsy that are written otherwise here
+    "relevel": _REFERENCE,
+    "Treatment": _REFERENCE,
+    "Q": "Put an awkward name in backticks: `unit price`.",
+    "s": "For a smooth curve, use a spline: ns(x, 4).",
+    "as.numeric": "A column of numbers, dates or booleans is used as a number as it stands.",
+}
 
 
 def function_name(call: Call) -> str:
@@ -199,7 +207,8 @@ class _Evaluator:
             return _called(call, _sequence, [constant(item, call) for item in call.arguments], by_name)
         if name in FACTORS:
             factor_settings(call)
-            return as_labels(self.column(first_argument(call)))
+            labels = as_labels(self.column(first_argument(call)))
+            return Labels(labels.codes, tuple(map(bool, labels.levels))) if _is_test(call.arguments[0]) else labels
         if name in ("I", "lower") and len(call.arguments) == 1 and not call.keywords:
             return self.value(call.arguments[0]) if name == "I" else _lowered(as_labels(self.column(call.arguments[0])))
         raise _misused(call)
@@ -209,6 +218,12 @@ class _Evaluator:
         if isinstance(value, Labels) or (isinstance(value, np.ndarray) and value.ndim == 1):
             return value
         raise FormulaError(f"{node} is not a single column.")
+
+
+def _is_test(node: Node) -> bool:
+    if isinstance(node, Chain):
+        return node.precedence <= PRECEDENCE["=="] or node.rest[-1][0] == "%in%"
+    return isinstance(node, Unary) and node.operator == "!"
 
 
 def _numeric(value: Value, node: Node) -> np.ndarray:
@@ -280,5 +295,5 @@ def _misused(call: Call) -> FormulaError:
     if name in (*known, "["):
         return FormulaError(f"{call} doesn't have the arguments that {name}() takes.")
     close = get_close_matches(name[:50], known, 1)
-    hint = f" Did you mean {close[0]}()?" if close else " A formula doesn't run Python: compute the column first."
-    return FormulaError(f"There is no function {call.function}() in formulas.{hint}")
+    hint = f"Did you mean {close[0]}()?" if close else "A formula doesn't run Python: compute the column first."
+    return FormulaError(f"There is no function {call.function[:50]}() in formulas. {INSTEAD.get(name, hint)}")

@@ -29,6 +29,7 @@ _TOKEN = re.compile(
       | (?P<name>{IDENTIFIER})
       | (?P<quoted>`(?:[^`]|``)*`)
       | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
+      | (?P<unclosed>[`'"].*)
       | (?P<sign>\*\*|[=!<>]=|%in%|%%|%/%|.)""",
     re.VERBOSE | re.DOTALL,
 )
@@ -75,6 +76,11 @@ class _Parser:
             raise FormulaError(f"The formula is longer than {MAX_LENGTH:,} characters. Use '.' for all other columns.")
         found = ((match.lastgroup or "", match[0], match.start()) for match in _TOKEN.finditer(text))
         self.tokens = [(kind, _SPELLINGS.get(word, word), at) for kind, word, at in found if kind != "space"]
+        if self.tokens and self.tokens[-1][0] == "unclosed":
+            raise FormulaError(
+                f"The quote in {shortened(self.tokens[-1][1])} is never closed. "
+                "Put a column name with quotes in backticks: `father's height`."
+            )
         self.tokens += [("end", "", len(text))] * 2
         self.text, self.at, self.depth = text, 0, 0
 
@@ -109,7 +115,9 @@ class _Parser:
             raise _too_deep()
         node = self.operand()
         while (level := PRECEDENCE.get(self.sign(), -1)) >= weakest:
-            rest = []
+            rest: list[tuple[str, Node]] = []
+            if isinstance(node, Chain) and node.precedence == level and self.sign() in ("+", "-", "*", "/"):
+                node, rest = node.first, list(node.rest)  # (a * b) / c is named a * b / c
             while PRECEDENCE.get(self.sign()) == level:
                 operator = self.advance()
                 rest.append((operator, self.expression(level if operator == "**" else level + 1)))

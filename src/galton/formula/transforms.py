@@ -20,6 +20,7 @@ from galton.tables.columns import Labels
 MAX_DEGREE = 30
 MAX_KNOTS = 300
 MAX_BINS = 10_000
+MAX_ALL_BINS = 100_000  # in one formula
 
 Values = Source[np.ndarray]  # the argument's values, without the missing ones
 

@@ -11,6 +11,7 @@ from galton.errors import DataError, OptionError, note
 from galton.families.links import PROBABILITY_LINKS
 from galton.families.multinomial import Multinomial
 from galton.formula.encoding import Encoding, InputKind, count
+from galton.formula.parser import shortened
 from galton.formula.syntax import Name, column_names
 from galton.formula.terms import Spellings
 from galton.inference.tails import critical_value
@@ -77,6 +78,8 @@ def open_for(
                 f"trained on {len(predictors)} besides its response. Without a header, columns are matched by position."
             )
         table = table.renamed(names)
+        matched = f"Found no header, so the columns are matched by position with {shortened(', '.join(names))}."
+        table.notes[:] = [matched if guess.startswith("Found no header") else guess for guess in table.notes]
     return _with_columns(table, encoding, roles), roles
 
 
@@ -152,9 +155,13 @@ def predict_design(
     return outcome(design, eta), gaps
 
 
-def means(model: Model, scale: str) -> Outcome:
+def require_scale(scale: str) -> None:
     if scale not in ("response", "link"):
         raise OptionError(f'scale must be "response" or "link"; got {scale!r}.')
+
+
+def means(model: Model, scale: str) -> Outcome:
+    require_scale(scale)
     if scale == "response":
         return lambda _, eta: model.family.mean(eta)
     reference = len(model.response.classes) - model.family.n_predictors if isinstance(model.family, Multinomial) else 0
@@ -197,7 +204,7 @@ def _class_limits(model: Model, design: Design, eta: np.ndarray, critical: float
     assert model.covariance is not None
     mean, n_predictors = model.family.mean(eta), model.family.n_predictors
     rooted = np.stack([design.times(run) for run in np.split(model.covariance.root, n_predictors)], axis=1)
-    rooted = np.pad(rooted, ((0, 0), (1, 0), (0, 0)))
+    rooted = np.pad(rooted, ((0, 0), (mean.shape[1] - n_predictors, 0), (0, 0)))
     slopes = (rooted - np.einsum("nk,nkq->nq", mean, rooted)[:, None]) / (1 - mean)[:, :, None]
     signs = 1.0 if model.covariance.signs is None else model.covariance.signs
     spread = critical * np.sqrt((slopes * slopes * signs).sum(axis=2))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from galton.errors import DataError, OptionError
+from galton.errors import DataError
 from galton.families.links import Link
 from galton.families.multinomial import Multinomial
 from galton.formula.coding import CodedTerm
@@ -16,6 +16,7 @@ from galton.formula.levels import Levels
 from galton.formula.syntax import Name, Node
 from galton.linalg.basis import Alias
 from galton.model.model import Model
+from galton.model.prediction import require_scale
 from galton.model.sql_dialects import Dialect, finite, joined, number, total
 from galton.model.sql_expressions import Expressions, limited
 
@@ -34,8 +35,7 @@ _TAIL_BELOW = (
 
 def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> str:
     """The mean, or the linear predictor. A multinomial gives `expression AS class` for each class, to follow SELECT."""
-    if scale not in ("response", "link"):
-        raise OptionError(f'scale must be "response" or "link"; got {scale!r}.')
+    require_scale(scale)
     with np.errstate(all="ignore"):
         writer = _Writer(model.predictors.encoding, Dialect(dialect))
         checked = writer.checks(model.aliases)
