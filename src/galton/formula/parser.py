@@ -117,7 +117,7 @@ class _Parser:
         while (level := PRECEDENCE.get(self.sign(), -1)) >= weakest:
             rest: list[tuple[str, Node]] = []
             if isinstance(node, Chain) and node.precedence == level and self.sign() in ("+", "-", "*", "/"):
-                node, rest = node.first, list(node.rest)  # (a * b) / c is named a * b / c
+                rest, node = list(node.rest), node.first  # (a * b) / c is named a * b / c
             while PRECEDENCE.get(self.sign()) == level:
                 operator = self.advance()
                 rest.append((operator, self.expression(level if operator == "**" else level + 1)))
