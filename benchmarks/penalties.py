@@ -34,7 +34,9 @@ y <- numbers("y"); alphas <- numbers("alphas")
 X <- if (file.exists("starts")) {
   sparseMatrix(i = numbers("rows"), p = numbers("starts"), x = numbers("X"), index1 = FALSE)
 } else matrix(numbers("X"), length(y))
-run <- function(fitter, ...) fitter(X, y, family = given[2], alpha = as.numeric(given[3]), lambda = alphas, standardize = FALSE, ...)
+run <- function(fitter, ...) {
+  fitter(X, y, family = given[2], alpha = as.numeric(given[3]), lambda = alphas, standardize = FALSE, ...)
+}
 invisible(glmnet(X[1:200, 1:5], rnorm(200)))
 seconds <- system.time(
   fit <- if (file.exists("folds")) run(cv.glmnet, foldid = numbers("folds"))$glmnet.fit else run(glmnet)
@@ -48,7 +50,8 @@ y, alphas = np.fromfile("y"), np.fromfile("alphas")
 X = np.fromfile("X").reshape(-1, len(y)).T
 def run():
     start = time.perf_counter()
-    state = adelie.grpnet(X, getattr(adelie.glm, sys.argv[2])(y), lmda_path=alphas, early_exit=False, progress_bar=False)
+    glm = getattr(adelie.glm, sys.argv[2])(y)
+    state = adelie.grpnet(X, glm, lmda_path=alphas, early_exit=False, progress_bar=False)
     return time.perf_counter() - start, state
 run()
 seconds, state = run()
@@ -74,7 +77,7 @@ def objective(X, y, family: str, l1_ratio: float, alpha: float, coef: np.ndarray
 
 
 def excess(X, y, family: str, l1_ratio: float, alphas: np.ndarray) -> Callable[[np.ndarray], float]:
-    """The reference is galton's single fit, whose tolerance is a hundredth of a path's."""
+    """The reference is galton's single fit, whose tolerance is a thousandth of a path's."""
     value, judged = partial(objective, X, y, family, l1_ratio), range(0, len(alphas), 11)
     options = {"family": family, "l1_ratio": l1_ratio, "standardize": False}
     best = {

@@ -45,6 +45,10 @@ _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 class _GLM(BaseEstimator):
     """Subclasses name the family (`_model`) and, unless they cross-validate it, the strength (`_alpha`)."""
 
+    coef_: np.ndarray
+    intercept_: Any
+    _learner: Learner | None
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -56,7 +60,7 @@ class _GLM(BaseEstimator):
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> tuple[Any, np.ndarray, Any]:
         X, y = validate_data(self, X, y, reset=reset, y_numeric=not is_classifier(self), **_INPUT)
         if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, X, np.float64, ensure_non_negative=True)
+            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         return X, y, sample_weight
 
     def _names(self) -> list[str] | None:
@@ -118,7 +122,8 @@ class _GLM(BaseEstimator):
         factors = penalty_factors(Matrix(X.shape[1], bool(self.fit_intercept), self._names()), self.penalty_factor)
         with np.errstate(all="ignore"):
             coef = learner.learn(block, Shape(options.l1_ratio, options.standardize, factors), float(options.alpha))
-        vars(self).pop("fit_", None)  # its inference no longer describes these coefficients
+        if hasattr(self, "fit_"):
+            del self.fit_  # its inference no longer describes these coefficients
         return self._expose(learner.family, coef)
 
     def _new_learner(self) -> Learner:
@@ -153,7 +158,8 @@ class _Regressor(RegressorMixin, _GLM):
 
 class _Classifier(ClassifierMixin, _GLM):
     def _model(self) -> dict[str, Any]:
-        return {"family": "binomial" if len(self.classes_) == 2 else "multinomial"}
+        binary = {"family": "binomial", "event": str(self.classes_.tolist()[1])}
+        return binary if len(self.classes_) == 2 else {"family": "multinomial"}
 
     def _coded(self, y: np.ndarray, weights: Any, classes: Any) -> tuple[np.ndarray, Any]:
         """Each row's class by number, and its weight."""
@@ -164,9 +170,11 @@ class _Classifier(ClassifierMixin, _GLM):
         if not (known := np.isin(y, self.classes_)).all():
             raise DataError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {self.classes_}.")
         codes = np.searchsorted(self.classes_, y)
+        if classes is y and weights is not None and not (totals := np.bincount(codes, weights)).all():
+            raise DataError(f"The class {self.classes_.tolist()[totals.argmin()]!r} has no weight. Leave its rows out.")
         if self.class_weight == "balanced":
             totals = np.bincount(codes, weights)
-            shares = (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1.0))[codes]
+            shares = (totals.sum() / len(totals) / totals)[codes]
         elif self.class_weight is not None:
             shares = compute_sample_weight(self.class_weight, y)
         else:

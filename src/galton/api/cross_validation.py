@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +17,7 @@ from galton.linalg.block import Block
 from galton.model.response import Response
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.standardised import predictors
-from galton.solvers.penalised.elastic_net import ElasticNet, Solution
+from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape, Solution
 from galton.solvers.penalised.screening import BATCH
 
 FOLD_TOLERANCE = 1e-4  # far below the noise of the folds themselves
@@ -30,10 +32,12 @@ def cross_validate(
         rows = net.likelihood.over(folds.source.map(partial(_keep, train)).cache())
         _require_outcomes(rows, response)
         solutions = []
-        for solution in ElasticNet(rows, net.shape, lenient=True).solve(alphas, FOLD_TOLERANCE):
-            solutions.append(solution)
-            advance()
+        with suppress(FreeColumnsSeparate):  # an alpha of 0, which comes last, may have no fit on these rows
+            for solution in _fold_net(rows, net.shape).solve(alphas, FOLD_TOLERANCE):
+                solutions.append(solution)
+                advance()
         total, weight = folds.source.reduce(partial(_held_out, solutions, test))
+        total = np.append(total, [np.inf] * (len(alphas) - len(total)))
         if weight:
             totals.append(total)
             weights.append(weight)
@@ -43,6 +47,18 @@ def cross_validate(
         raise DataError("Every penalty predicts an impossible mean for some held-out row. Try the log link.")
     variance = np.average(np.square(by_fold - mean), axis=0, weights=weights)
     return mean, np.sqrt(variance / max(len(weights) - 1, 1))
+
+
+def _fold_net(rows: Likelihood, shape: Shape) -> ElasticNet:
+    """A rare unpenalised level may show one outcome alone in these rows. It is then penalised, for this fold."""
+    try:
+        return ElasticNet(rows, shape)
+    except FreeColumnsSeparate as separated:
+        factors = shape.factors.copy()
+        factors[separated.columns[separated.columns >= rows.intercept]] = 1.0
+        if np.array_equal(factors, shape.factors):
+            raise
+        return _fold_net(rows, replace(shape, factors=factors))
 
 
 def _keep(rows: Rows, block: Block) -> Block:

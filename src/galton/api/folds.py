@@ -66,7 +66,7 @@ def _by_group(likelihood: Likelihood, count: int, seed: int) -> Rows:
     """Groups are dealt from the largest down, back and forth, which evens out the folds."""
     n_codes = 1 + likelihood.source.reduce(lambda block: int(_groups(block).max(initial=-1)), max)
     sizes = likelihood.source.reduce(lambda block: np.bincount(_groups(block), minlength=n_codes))
-    _require_enough(np.count_nonzero(sizes), "groups in fold_group", count)
+    _require_enough(int(np.count_nonzero(sizes)), "groups in fold_group", count)
     order = np.lexsort((np.random.default_rng(seed).random(n_codes), -sizes))
     turn, folds = np.arange(n_codes) % (2 * count), np.empty(n_codes, np.intp)
     folds[order] = np.minimum(turn, 2 * count - 1 - turn)

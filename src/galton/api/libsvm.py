@@ -1,4 +1,4 @@
-"""LIBSVM (svmlight) files, through scikit-learn's loader. Feature k is called xk, whether or not the file counts from 0."""
+"""LIBSVM (svmlight) files, through scikit-learn's loader. Feature k is called xk."""
 
 from __future__ import annotations
 

@@ -22,8 +22,7 @@ from galton.formula.encoding import Predictors
 from galton.present.progress import progress
 from galton.present.text import listed
 from galton.solvers.estimate import Estimate, traced
-from galton.solvers.penalised.elastic_net import ElasticNet, Shape
-from galton.solvers.separation import Separated
+from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape
 
 # On large data, the KKT conditions hold to these shares of a row's typical score.
 FIT_TOLERANCE = 1e-8
@@ -37,11 +36,12 @@ def fit_penalised(training: Training, options: Options, grid: Grid | None = None
     alpha = float(options.alpha) if path is None else path.alpha_min if options.alpha == "cv" else path.alpha_1se
     (solution,) = net.solve([alpha], FIT_TOLERANCE)
     likelihood, coef = net.likelihood.with_family(solution.family), solution.coef
-    estimate = Estimate(likelihood, coef, solution.loss, None, [traced(solution.loss, coef)])
+    loss = likelihood.at(coef).loss if net.problem.shift.any() else solution.loss  # as later passes will round it
+    estimate = Estimate(likelihood, coef, loss, None, [traced(loss, coef)])
     estimate.remarks = _remarks(training, net, path, alpha)
     redundant = np.count_nonzero(net.free) if isinstance(solution.family, Multinomial) else 0
-    rank = min(max(np.count_nonzero(coef) - redundant, 0), likelihood.totals.n_rows)
-    model = assemble(training, estimate, options, _method(options, alpha, path), rank=int(rank), alpha=alpha)
+    rank = min(max(int(np.count_nonzero(coef) - redundant), 0), likelihood.totals.n_rows)
+    model = assemble(training, estimate, options, _method(options, alpha, path), rank=rank, alpha=alpha)
     fit = Fit(model, training, estimate)
     fit.cv = path
     return fit
@@ -59,11 +59,11 @@ def _net(training: Training, options: Options) -> ElasticNet:
         raise OptionError("The model has no terms, so there is nothing to penalise.")
     try:
         return ElasticNet(likelihood, Shape(float(options.l1_ratio), bool(options.standardize), factors))
-    except Separated:
-        free = [name for name, span in training.predictors.spans.items() if not factors[span.start : span.stop].all()]
+    except FreeColumnsSeparate as separated:
+        free = [name for name, span in training.predictors.spans.items() if np.isin(span, separated.columns).any()]
         raise SeparationError(
             f"Unpenalised terms predict {training.response.name} perfectly in some rows, so no best fit exists. "
-            + (f"Give a penalty_factor above 0 to {listed(free)}." if free else "Leave 0 out of alphas.")
+            f"Give a penalty_factor above 0 to {listed(free)}."
         ) from None
 
 
@@ -141,7 +141,7 @@ def _columns_named(predictors: Predictors, name: str) -> Sequence[int]:
 
 
 def _method(options: Options, alpha: float, path: PenaltyPath | None) -> str:
-    kind = {0: "ridge", 1: "lasso"}.get(options.l1_ratio) or f"elastic net (l1_ratio {options.l1_ratio:g})"  # type: ignore[call-overload]
+    kind = {0.0: "ridge", 1.0: "lasso"}.get(options.l1_ratio) or f"elastic net (l1_ratio {options.l1_ratio:g})"
     text = f"{kind} with alpha {alpha:.4g}, on {'standardised' if options.standardize else 'raw'} columns"
     rule = "the best" if options.alpha == "cv" else "the largest within one standard error of the best"
     return text if path is None else f"{text}; alpha is {rule} in {path.folds}-fold cross-validation"

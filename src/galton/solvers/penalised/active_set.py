@@ -31,7 +31,8 @@ class ActiveSet:
             gradient = anchor.gradient + self.gram @ (coef - anchor.coef) + l2 * coef
             active = smooth | (coef != 0)
             excess = np.where(active, 0.0, np.abs(gradient) - l1)
-            entering = np.flatnonzero(excess > tolerance)
+            # Until the active coefficients have moved, many more seem to want in than do.
+            entering = np.flatnonzero(excess > (tolerance if turn else np.inf))
             if turn and not len(entering):
                 break
             if len(entering) > (most := 16 + np.count_nonzero(active) // 2):
@@ -75,9 +76,9 @@ class ActiveSet:
         missing = active.copy()
         missing[self.members] = False
         new, n_held = np.flatnonzero(missing), len(self.members) - np.count_nonzero(active[self.members])
-        if n_held <= (0 if self.singular else MOST_HELD) and (not len(new) or self._extend(new, DAMPING)):
-            if not (self.singular and n_held):
-                return
+        usable = n_held <= (0 if self.singular else MOST_HELD) and (not len(new) or self._extend(new, DAMPING))
+        if usable and not (self.singular and n_held):  # multipliers would be lost in a singular factor's rounding
+            return
         self.members, self.upper, self.singular = np.empty(0, np.intp), np.empty((0, 0)), False
         if not any(self._extend(np.flatnonzero(active), damping) for damping in (DAMPING, 1e-9, 1e-6, 1e-3)):
             raise ConvergenceError("The penalised fit met a curvature that is not finite. Rescale the response.")

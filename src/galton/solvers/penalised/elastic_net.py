@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from galton.errors import ConvergenceError, GaltonError
+from galton.errors import ConvergenceError, SeparationError
 from galton.families.distributions import NegativeBinomial
 from galton.families.family import Family
 from galton.families.multinomial import Multinomial
@@ -21,6 +21,7 @@ from galton.solvers.exact import maximise
 from galton.solvers.penalised.descent import Tolerance
 from galton.solvers.penalised.screening import Follower
 from galton.solvers.penalised.theta import settle_theta
+from galton.solvers.separation import Separated
 from galton.solvers.start import null_start, valid_start
 
 SMALL_CELLS = 1_000_000  # up to here, every digit is cheap
@@ -55,15 +56,21 @@ class Solution:
     family: Family  # with its theta
 
 
-class ElasticNet:
-    """Raises Separated if the unpenalised columns leave no optimum, unless `lenient`."""
+class FreeColumnsSeparate(SeparationError):
+    def __init__(self, columns: np.ndarray) -> None:
+        super().__init__("Without a penalty some outcomes are predicted perfectly. Leave 0 out of alphas.")
+        self.columns = columns
 
-    def __init__(self, likelihood: Likelihood, shape: Shape, lenient: bool = False) -> None:
-        self.likelihood, self.shape, self.lenient = likelihood, shape, lenient
+
+class ElasticNet:
+    """Raises FreeColumnsSeparate if the unpenalised columns leave no optimum."""
+
+    def __init__(self, likelihood: Likelihood, shape: Shape) -> None:
+        self.likelihood, self.shape = likelihood, shape
         self.moments = moments = Moments.of(likelihood)
         self.problem = problem = Standardised.of(likelihood, moments)
         self.free = (shape.factors * shape.sizes(problem, moments) == 0) & (problem.scales < np.inf)
-        start, self.aliased = _fit_free(likelihood, self.free, lenient)
+        start, self.aliased = _fit_free(likelihood, self.free)
         problem.scales[self.aliased] = np.inf
         self.penalty = shape.penalty(problem, moments)
         self.null = self._valid(problem.at([problem.working(start)])[0])
@@ -94,7 +101,10 @@ class ElasticNet:
         """Evenly spaced in the logarithm. It stops early with more columns than rows, where the fit becomes perfect."""
         if ratio is None:
             ratio = 1e-4 if self.likelihood.totals.n_rows > len(self.free) else 1e-2
-            ratio *= 1e-3 if self.shape.l1_ratio < SMALLEST_L1_RATIO else 1.0
+            if self.shape.l1_ratio < SMALLEST_L1_RATIO:  # it began far out, and raw columns of small spread come last
+                sizes = self.shape.sizes(self.problem, self.moments)[self.moments.deviations > 0]
+                sizes = sizes[sizes > 0]
+                ratio *= SMALLEST_L1_RATIO * (max(sizes.min() / sizes.max(), 1e-3) if len(sizes) else 1.0)
         return self.largest_alpha * np.geomspace(1.0, ratio, n_alphas)
 
     def _tolerance(self, share: float) -> Tolerance:
@@ -106,7 +116,7 @@ class ElasticNet:
         """From strong to weak. `share` is the KKT tolerance on large data."""
         if alphas[-1] == 0:
             yield from self.solve(alphas[:-1], share) if len(alphas) > 1 else ()
-            unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors), self.lenient)
+            unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors))
             yield replace(next(unpenalised.solve([1.0], share)), alpha=0.0)
             return
         small = self.likelihood.totals.n_rows * sum(self.problem.entries) <= SMALL_CELLS
@@ -148,7 +158,7 @@ def _ladder(top: float, alphas: Sequence[float]) -> list[float]:
     return rungs
 
 
-def _fit_free(likelihood: Likelihood, free: np.ndarray, lenient: bool) -> tuple[np.ndarray, list[int]]:
+def _fit_free(likelihood: Likelihood, free: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """The fit of the unpenalised columns alone, and those of them that are aliased. If it exists, so does the path."""
     family, columns = likelihood.family, np.flatnonzero(free)
     start = null_start(likelihood).reshape(family.n_predictors, -1)
@@ -160,10 +170,10 @@ def _fit_free(likelihood: Likelihood, free: np.ndarray, lenient: bool) -> tuple[
         part = part.with_family(replace(family, symmetric=False))
     try:
         estimate = maximise(part, information=False)
-    except GaltonError:
-        if lenient:
-            return start, []
-        raise
+    except Separated as separated:
+        separation = separated.separation
+        moves = np.array([separation.basis.to_original(direction.coef) for direction in separation.directions])
+        raise FreeColumnsSeparate(columns[moves.reshape(-1, len(columns)).any(axis=0)]) from None
     start[:] = 0.0
     start[-part.family.n_predictors :, columns] = estimate.coef.reshape(-1, len(columns))
     return start, [int(columns[alias.column]) for alias in estimate.likelihood.basis.aliases]

@@ -11,7 +11,8 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.descent import Descent, Newton, Tolerance
 
-BATCH = 8
+BATCH = 10
+SPARE = 0.8  # candidates for each column that is in use
 NARROW = 64  # columns that aren't worth screening
 Solved = tuple[float, Point]  # a strength of the penalty, and its optimum
 
@@ -93,8 +94,8 @@ class Follower:
         latest, point = self.trail[-1]
         pull = self._pull(point)
         ahead = np.maximum(pull, self._pull(self._extrapolated(alpha)))
-        n_used = np.count_nonzero(ahead == np.inf)
-        chosen = _largest(ahead, n_used + max(n_used, 100))
+        n_used = int(np.count_nonzero(ahead == np.inf))
+        chosen = _largest(ahead, n_used + max(int(SPARE * n_used), 100))
         return chosen[ahead[chosen] >= min(2 * alpha - latest, alpha, ahead.max())]
 
     def _enlarged(self, columns: np.ndarray, alphas: Sequence[float], points: list[Point]) -> np.ndarray:
