@@ -65,24 +65,6 @@ def test_only_summaries_travel(frame, on_workers, monkeypatch):
     assert len(pickle.dumps(fit.fitted("").training.likelihood.source)) < 100
 
 
-def test_a_killed_worker_changes_nothing(frame, on_workers, monkeypatch):
-    data = dd.from_pandas(frame, npartitions=6)
-    expected, passes, reduce = galton.fit("won ~ x + group", data), [], cluster.Cluster.reduce
-
-    def kill_then_reduce(self, *arguments):
-        passes.append(1)
-        if len(passes) == 5:
-            [holder, *_] = on_workers.who_has(futures_of(list(self.parts)))[self.parts[0].key]
-            os.kill(on_workers.run(os.getpid)[holder], signal.SIGKILL)
-        return reduce(self, *arguments)
-
-    monkeypatch.setattr(cluster.Cluster, "reduce", kill_then_reduce)
-    found = galton.fit("won ~ x + group", data)
-    assert len(passes) > 5
-    assert (dict(found.coef), dict(found.se)) == (dict(expected.coef), dict(expected.se))
-    on_workers.wait_for_workers(2)
-
-
 def test_errors_come_back_as_themselves(frame, pieces, on_workers):
     with pytest.raises(galton.SeparationError, match=r"group = a \(100 rows"):
         galton.fit("rare ~ x + group", partitioned(*pieces))
@@ -168,7 +150,7 @@ def test_a_scheduler_on_the_command_line(suffix, cli, client, folder, frame):
 
 
 def test_a_scheduler_that_cannot_be_used(folder, frame, monkeypatch):
-    with pytest.raises(galton.OptionError, match="for files and Dask collections"):
+    with pytest.raises(galton.OptionError, match="in files and Dask collections"):
         galton.fit("won ~ x", frame, scheduler="tcp://127.0.0.1:8786")
     with pytest.raises(galton.OptionError, match="Can't reach a Dask scheduler"):
         galton.fit("won ~ x", folder / "1.csv", scheduler="nonsense://127.0.0.1")
@@ -183,3 +165,21 @@ def test_a_closed_client(client, frame):
     assert len(fit.predict(frame)) == len(frame)
     with pytest.raises(galton.DataError, match="client is now closed"):
         fit.residuals()
+
+
+def test_a_killed_worker_changes_nothing(frame, on_workers, monkeypatch):
+    """Last, since the cluster may be left a worker short."""
+    data = dd.from_pandas(frame, npartitions=6)
+    expected, passes, reduce = galton.fit("won ~ x + group", data), [], cluster.Cluster.reduce
+
+    def kill_then_reduce(self, *arguments):
+        passes.append(1)
+        if len(passes) == 5:
+            [holder, *_] = on_workers.who_has(futures_of(list(self.parts)))[self.parts[0].key]
+            os.kill(on_workers.run(os.getpid)[holder], signal.SIGKILL)
+        return reduce(self, *arguments)
+
+    monkeypatch.setattr(cluster.Cluster, "reduce", kill_then_reduce)
+    found = galton.fit("won ~ x + group", data)
+    assert len(passes) > 5
+    assert (dict(found.coef), dict(found.se)) == (dict(expected.coef), dict(expected.se))

@@ -199,3 +199,11 @@ def test_container_limits(groups, files, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert list(container_limits(tmp_path)) == [4096]
+
+
+def test_predicting_a_libsvm_file(cli, tmp_path):
+    (path := tmp_path / "rows.svm").write_text("1.5 1:1\n2 1:2 2:1\n4 2:3\n3.5 1:1 2:1\n7 1:3 2:2\n")
+    assert cli("fit", path, "--save", tmp_path / "model.json").status == 0
+    assert cli("predict", tmp_path / "model.json", path, "-o", tmp_path / "out.csv").status == 0
+    X, out = np.array([[1, 1, 0], [1, 2, 1], [1, 0, 3], [1, 1, 1], [1, 3, 2]]), pl.read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose(out["prediction"], X @ np.linalg.lstsq(X, out["y"].to_numpy())[0])

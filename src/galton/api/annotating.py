@@ -1,17 +1,20 @@
 """A table's own columns with a model's predictions beside them, a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from galton.api.libsvm import is_libsvm, libsvm_rows
 from galton.api.placing import piece_bytes
+from galton.api.predicting import Predicted, predict
 from galton.errors import OptionError, note
 from galton.model.model import Model
-from galton.model.prediction import Gaps, class_codes, intervals, means, open_for, predict_chunk
+from galton.model.prediction import Gaps, Outcome, class_codes, intervals, means, open_for, predict_chunk
 from galton.present.progress import progress
 from galton.sources.budget import budget
-from galton.tables import Chunk, ReadOptions
+from galton.tables import ReadOptions
 
 
 def annotated(
@@ -29,24 +32,27 @@ def annotated(
     """`watched` shows progress, which would garble rows that go to the same terminal."""
     if interval and scale == "link":
         raise OptionError("Intervals are on the response scale, so they don't go with scale='link'.")
-    (table, roles), gaps = open_for(model, data, reading), Gaps()
     outcome = intervals(model, level, interval) if interval else means(model, scale)
+    gaps = Gaps()
 
-    def new_columns(chunk: Chunk) -> dict[str, pl.Series]:
+    def beside(written: pl.DataFrame, run: Callable[[Outcome], Predicted]) -> pl.DataFrame:
         nonlocal gaps
-        values, more = predict_chunk(model, outcome, unseen, chunk)
+        with np.errstate(all="ignore"):
+            values, more = run(outcome)
+            mean = run(means(model, "response"))[0] if scale == "link" else values[..., 0] if interval else values
+            columns = _columns(model, values, mean, bool(interval), threshold)
         gaps += more
-        mean = values[..., 0] if interval else values
-        if scale == "link":
-            mean = predict_chunk(model, means(model, "response"), unseen, chunk)[0]
-        return _columns(model, values, mean, bool(interval), threshold)
+        return written.with_columns(new.alias(_unused(name, written.columns)) for name, new in columns.items())
 
+    if is_libsvm(data):
+        X, y = libsvm_rows(model, data)
+        yield beside(pl.DataFrame({"y": y}), lambda outcome: (predict(model, outcome, X, unseen, None, {}), Gaps()))
+        return
+    table, roles = open_for(model, data, reading)
     try:
         with progress("Predicting", unit="rows") as advance:
             for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
-                with np.errstate(all="ignore"):
-                    columns = new_columns(chunk)
-                yield written.with_columns(new.alias(_unused(name, written.columns)) for name, new in columns.items())
+                yield beside(written, partial(predict_chunk, model, unseen=unseen, chunk=chunk))
                 if watched:
                     advance(chunk.n_rows)
     finally:

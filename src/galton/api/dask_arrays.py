@@ -79,7 +79,8 @@ def _cut(values: Any, name: str, sizes: tuple[int, ...]) -> list[Any]:
 
 
 def local_matrix(rows: Any) -> Any:
-    return as_matrix(rows.tocsr() if hasattr(rows, "tocsr") else rows)
+    """An array that came over the network may be misaligned, which keeps it from BLAS."""
+    return as_matrix(rows.tocsr() if hasattr(rows, "tocsr") else np.require(rows, requirements="A"))
 
 
 def dask_training(

@@ -8,6 +8,7 @@ import numpy as np
 
 from galton.api.arrays import array_training
 from galton.api.dask_arrays import dask_training
+from galton.api.libsvm import is_libsvm, libsvm_training
 from galton.api.options import Options
 from galton.api.placing import fits, on_cluster, on_disk, threaded
 from galton.api.training import Training, table_training
@@ -26,6 +27,9 @@ CURVATURE_COPIES = 6
 
 def load_training(text: str | None, data: object, options: Options, resources: ExitStack) -> Training:
     """`resources` is closed if the fit fails, and otherwise when the fit is no longer used."""
+    if is_libsvm(data):
+        _refuse_scheduler(options)
+        return libsvm_training(text, data, options)
     table = open_table(data, options.reading)
     try:
         formula = formula_for(text, table.names, options)
@@ -66,7 +70,7 @@ def _client(options: Options, resources: ExitStack) -> Any:
 
 def _refuse_scheduler(options: Options) -> None:
     if options.scheduler is not None:
-        raise OptionError("scheduler is for files and Dask collections. Leave it out, or make the data one of those.")
+        raise OptionError("scheduler is for tables in files and Dask collections. Leave it out for other data.")
 
 
 def _remark_on_curvature(training: Training, memory: int) -> None:

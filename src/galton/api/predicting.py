@@ -9,6 +9,7 @@ import numpy as np
 
 from galton.api.arrays import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
 from galton.api.dask_arrays import aligned, as_dask_matrix, local_matrix
+from galton.api.libsvm import is_libsvm, libsvm_rows
 from galton.api.options import read_options
 from galton.api.placing import read_once
 from galton.errors import DataError, OptionError, note
@@ -28,6 +29,8 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
         raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
     options = read_options({name: value for name, value in reading.items() if name != "memory"})
     predictors = model.predictors
+    if is_libsvm(data):
+        data = libsvm_rows(model, data)[0]
     if isinstance(predictors, Matrix) and _by_position(predictors, data):
         results = (_on_dask_matrix if is_dask(data) else _on_matrix)(model, predictors, outcome, data, offset)
     else:

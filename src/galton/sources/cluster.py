@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 from uuid import uuid4
@@ -156,20 +155,29 @@ def _merge(merge: bytes, *results: Any) -> Any:
         return error
 
 
-@dataclass(init=False)
 class _Kept:
     """A cached part. It tells Dask its true size, or the scheduler would move it about freely and never spill it."""
 
-    items: list[Any]
-    size: int
-
     def __init__(self, items: Iterable[Any]) -> None:
-        self.items, buffers = list(items), list[pickle.PickleBuffer]()
-        head = pickle.dumps(self.items, protocol=5, buffer_callback=buffers.append)
-        self.size = len(head) + sum(buffer.raw().nbytes for buffer in buffers)
+        self.items = list(items)
+        head, buffers = self._pickled()
+        self.size = len(head) + sum(map(len, buffers))
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.items)
 
     def __sizeof__(self) -> int:
         return self.size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _realigned, self._pickled()
+
+    def _pickled(self) -> tuple[bytes, list[np.ndarray]]:
+        buffers: list[pickle.PickleBuffer] = []
+        head = pickle.dumps(self.items, protocol=5, buffer_callback=buffers.append)
+        return head, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+
+
+def _realigned(head: bytes, buffers: list[np.ndarray]) -> _Kept:
+    """Dask may deliver an array at any address, and a misaligned one is ten times slower to multiply."""
+    return _Kept(pickle.loads(head, buffers=[data.copy() if data.ctypes.data % 8 else data for data in buffers]))

@@ -117,7 +117,10 @@ def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes
         from galton.tables.typed import open_typed_file
 
         format = "Parquet" if is_parquet else "Arrow" if start.startswith(b"A") else "Arrow stream"
-        return call_safely(open_typed_file, file, format)
+        typed = call_safely(open_typed_file, file, format)
+        if typed.orders is None:
+            notes.add("Sorted the levels of categorical columns. With pyarrow installed, their stored order is kept.")
+        return typed
     from galton.tables.delimited import open_delimited
 
     return open_delimited(file, options, known, notes)

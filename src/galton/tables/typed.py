@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
 
 from galton.errors import DataError
+from galton.tables.categories import Orders, in_declared_order, stored_orders
 from galton.tables.columns import Chunk, Origin, Role
 from galton.tables.files import File
 from galton.tables.forks import call_safely
@@ -29,6 +30,7 @@ class Typed:
     data: pl.DataFrame | pl.LazyFrame | File
     names: tuple[str, ...]
     format: Format | None = None
+    orders: Orders | None = field(default_factory=dict)  # None if the file has some that can't be read
     has_header: bool = True
     has_types: bool = True
 
@@ -39,7 +41,7 @@ class Typed:
     def __reduce__(self) -> tuple[type[Typed], tuple[Any, ...]]:
         # To pickle a frame, polars joins its chunks on threads, which a forked child lacks.
         data = pl.DataFrame([s.rechunk() for s in self.data]) if isinstance(self.data, pl.DataFrame) else self.data
-        return Typed, (data, self.names, self.format)
+        return Typed, (data, self.names, self.format, self.orders)
 
     def needs_polars(self) -> bool:
         return True
@@ -64,7 +66,9 @@ class Typed:
         start = 0
         with _explained(self.data, self.format):
             for frame in self._frames(self.names if written else list(roles) or self.names[:1], max_bytes):
-                chunk = Chunk(to_columns(frame, roles), frame.height, start, Origin(self.name))
+                columns = to_columns(frame, roles)
+                columns |= {n: in_declared_order(columns[n], o) for n, o in (self.orders or {}).items() if n in roles}
+                chunk = Chunk(columns, frame.height, start, Origin(self.name))
                 if isinstance(self.data, File):
                     self.data.check_unchanged()
                 yield Piece(chunk, frame if written else None)
@@ -90,8 +94,10 @@ class Typed:
 
 def open_typed_file(file: File, format: Format) -> Typed:
     with _explained(file, format):
-        names = _scan(file, format).collect_schema().names()
-    return Typed(file, tuple(name for name in names if name != _STORED_INDEX), format)
+        schema = _scan(file, format).collect_schema()
+        coded = [name for name, dtype in schema.items() if dtype == pl.Categorical and name != _STORED_INDEX]
+        orders = stored_orders(_content(file), format, coded) if coded else {}
+    return Typed(file, tuple(name for name in schema if name != _STORED_INDEX), format, orders)
 
 
 def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Typed:
@@ -109,11 +115,15 @@ def open_pyarrow(table: Any) -> Typed:
     return Typed(frame, tuple(name for name in table.schema.names if name != _STORED_INDEX))
 
 
+def _content(file: File) -> str | io.BytesIO:
+    return file.path if file.path and not file.gzipped else io.BytesIO(file.read())
+
+
 def _scan(data: pl.DataFrame | pl.LazyFrame | File, format: Format | None) -> pl.LazyFrame:
     if not isinstance(data, File):
         return data.lazy()
     data.check_unchanged()
-    content = data.path if data.path and not data.gzipped else io.BytesIO(data.read())
+    content = _content(data)
     if format == "Parquet":
         return pl.scan_parquet(content, glob=False, hive_partitioning=False)
     if format == "Arrow":
