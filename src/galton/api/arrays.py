@@ -76,7 +76,7 @@ def design_of(matrix: Any, layout: Layout, rows: slice) -> Design:
     """A view, unless the rows must be converted for BLAS."""
     if not layout.n_sparse:
         dense = matrix[rows]
-        usable = dense.dtype == np.float64 and 8 in dense.strides and min(dense.strides) > 0
+        usable = dense.dtype == np.float64 and dense.flags.aligned and 8 in dense.strides and min(dense.strides) > 0
         return Design(layout, dense if usable else dense.astype(float))
     starts = matrix.indptr[rows.start : rows.stop + 1]
     entries = slice(starts[0], starts[-1])

@@ -130,7 +130,7 @@ class Fit:
         """The mean for each row (rows x classes for a multinomial), or the linear predictor with scale="link".
 
         NaN where an input is missing or the training data never determined the value. A level that training never saw
-        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays. Other options are those of `read`.
+        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays. It also takes `memory` and the options of `read`.
         """
         return predicting.predict(self.model, means(self.model, scale), data, unseen, offset, reading)
 
@@ -230,11 +230,11 @@ class Fit:
         """Write the model as JSON, without training rows or code. `galton.load` opens it."""
         save_model(self.model, path)
 
-    def to_sql(self, dialect: str = "duckdb") -> str:
-        """One SQL expression for the mean."""
+    def to_sql(self, dialect: str = "duckdb", scale: str = "response") -> str:
+        """One SQL expression for the mean, or for the linear predictor with scale="link"."""
         from galton.model.sql import to_sql
 
-        return to_sql(self.model, dialect)
+        return to_sql(self.model, dialect, scale)
 
     def fitted(self, purpose: str) -> Fitted:
         """The model with its training rows."""

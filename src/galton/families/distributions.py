@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from galton.families.family import Curvature, Family, Terms, log_factorial, x_log_x
-from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT
+from galton.families.family import Curvature, Edge, Family, Terms, log_factorial, x_log_x
+from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, SQRT
 from galton.linalg.block import Block
 
 
@@ -23,6 +24,14 @@ class Gaussian(Family):
     @property
     def canonical(self) -> bool:
         return self.link is IDENTITY
+
+    @property
+    def convex(self) -> bool:
+        return self.canonical
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        return (Edge(0.0),) if self.link is SQRT else ()
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return np.ones_like(mean)
@@ -79,9 +88,10 @@ class Binomial(Family):
         log_mean, log_rest, log_slope = self.link.log_tails(eta)
         up, down = np.exp(log_slope - log_mean), np.exp(log_slope - log_rest)
         weight = up * down if curvature else None
-        if curvature == "observed":
+        if curvature in ("observed", "larger"):
             bend = self.link.bend_at(eta)
-            weight = y * up * (up - bend) + (1 - y) * down * (down + bend)
+            observed = y * up * (up - bend) + (1 - y) * down * (down + bend)
+            weight = np.maximum(observed, up * down) if curvature == "larger" else observed
         return -y * log_mean - (1 - y) * log_rest, y * up - (1 - y) * down, weight
 
     def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
@@ -155,8 +165,17 @@ class Tweedie(Family):
         return (self.power, self.link) in ((2, INVERSE), (3, INVERSE_SQUARED))
 
     @property
+    def convex(self) -> bool:
+        return self.canonical or (self.power <= 2 and self.link is LOG)
+
+    @property
     def attainable_ends(self) -> tuple[float, ...]:
         return (0.0,) if self.power < 2 else ()
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        """Above a power of 2, even an infinite mean costs a finite loss."""
+        return (Edge(0.0),) if self.power > 2 and self.link is INVERSE else super().edges
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean * np.sqrt(mean) if self.power == 1.5 else mean**self.power
@@ -201,9 +220,10 @@ class NegativeBinomial(Family):
     def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         if self.theta == np.inf:
             return mean * x_log_x(y / mean) - (y - mean)
-        shift = (y - mean) / (mean + self.theta)
-        log_ratio = np.log1p(shift) if shift.min(initial=0) > -0.999 else np.log((y + self.theta) / (mean + self.theta))
-        return mean * x_log_x(y / mean) - (y + self.theta) * log_ratio
+        # Written so that large counts don't cancel. The floors matter only where a factor is zero, or a fit is absurd.
+        theta, floor = self.theta, -1 + 1e-16
+        own = np.log1p(np.maximum(theta * (y - mean) / (mean * (y + theta)), floor))
+        return y * own + theta * np.log1p(np.maximum((mean - y) / (y + theta), floor))
 
     def likelihood_constant(self, block: Block) -> float:
         from scipy.special import betaln

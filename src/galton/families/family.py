@@ -14,9 +14,20 @@ from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.linalg.gram import Gram
 
-Curvature = Literal["observed", "expected"] | None
+Curvature = Literal["observed", "expected", "larger"] | None  # the last is the larger of the two, row by row
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # loss, score (minus its slope), curvature if asked for
 SMALLEST_MEAN = 1e-150
+
+
+@dataclass(frozen=True)
+class Edge:
+    """An end of the link's domain at which some rows' loss stays finite, so that a maximum can lie on it."""
+
+    eta: float
+    response: float | None = None  # of those rows; None for all
+
+    def reachable(self, y: np.ndarray) -> np.ndarray | bool:
+        return True if self.response is None else y == self.response
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +55,11 @@ class Family(ABC):
         return False
 
     @property
+    def convex(self) -> bool:
+        """False where a far-off mean costs too little, so that a poor start can strand the solver on a plateau."""
+        return True
+
+    @property
     def fixed_dispersion(self) -> bool:
         return self.name in ("binomial", "poisson", "negative_binomial", "multinomial")
 
@@ -63,9 +79,8 @@ class Family(ABC):
         return tuple((end, float(np.sign(eta))) for end, eta in ends if np.isinf(eta))
 
     @cached_property
-    def edges(self) -> tuple[float, ...]:
-        """Responses that are fitted perfectly at a finite predictor, so that a maximum can lie on that edge."""
-        return tuple(end for end in self.attainable_ends if np.isfinite(self.link.at(end)))
+    def edges(self) -> tuple[Edge, ...]:
+        return tuple(Edge(eta, end) for end in self.attainable_ends if np.isfinite(eta := self.link.at(end)))
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.inverse(eta)
@@ -84,8 +99,9 @@ class Family(ABC):
         ratio = slope / self.variance(mean)
         score = (y - mean) * ratio
         weight = ratio * slope if curvature else None
-        if curvature == "observed" and not self.canonical:
-            weight = weight - score * (self.link.bend_at(eta) - slope * self.variance_slope(mean))
+        if curvature in ("observed", "larger") and not self.canonical:
+            excess = -score * (self.link.bend_at(eta) - slope * self.variance_slope(mean))
+            weight = weight + (np.maximum(excess, 0) if curvature == "larger" else excess)
         return self.half_deviance(y, mean), score, weight
 
     def gram(self, block: Block, curvature: np.ndarray) -> Gram:

@@ -92,7 +92,8 @@ class Basis:
             original = np.zeros((self.layout.width, *run.shape[1:]))
             original[self.kept] = run
             original[self.kept[self.mixed]] = 0.0
-            runs.append(original + self.mix @ run[self.mixed])
+            used = np.flatnonzero(run[self.mixed]) if run.ndim == 1 else slice(None)
+            runs.append(original + self.mix[:, used] @ run[self.mixed[used]])
         return np.concatenate(runs)
 
     def to_working(self, original: np.ndarray) -> np.ndarray:

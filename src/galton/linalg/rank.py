@@ -64,8 +64,9 @@ class _Sweep:
         self.basis, self.border, self.noise, self.limit = basis, gram.border, noise, limit
         self.lengths = np.sqrt(gram.matrix.diagonal())
         self.free = np.flatnonzero(~gram.border.where) if gram.border else np.arange(len(self.lengths))
-        self.combinations = np.asfortranarray(np.diag(1 / self.lengths))
-        self.images = np.asfortranarray(gram.reduced() / self.lengths)
+        self.combinations = np.diag(1 / self.lengths).T  # both are worked on by column
+        self.images = (gram.reduced() / self.lengths[:, None]).T
+        self.accepted = np.zeros(len(self.lengths), bool)
         self.suspects: dict[int, np.ndarray] = {}
         self.aliased: dict[int, np.ndarray] = {}
         if len(self.free):
@@ -75,11 +76,12 @@ class _Sweep:
         if end - first == 1:
             return self._judge(first)
         middle = (first + end) // 2
-        done, rest = slice(first, middle), slice(middle, end)
         self._sweep(first, middle)
-        overlap = self.combinations[:middle, done].T @ self.images[:middle, rest]
-        self.combinations[:middle, rest] -= self.combinations[:middle, done] @ overlap
-        self.images[:, rest] -= self.images[:, done] @ overlap
+        done, rest = first + np.flatnonzero(self.accepted[first:middle]), slice(middle, end)
+        if len(done):
+            overlap = self.combinations[:middle, done].T @ self.images[:middle, rest]
+            self.combinations[:middle, rest] -= (overlap.T @ self.combinations[:middle, done].T).T
+            self.images[:, rest] -= (overlap.T @ self.images[:, done].T).T
         return self._sweep(middle, end)
 
     def _judge(self, at: int) -> None:
@@ -87,7 +89,7 @@ class _Sweep:
         residual_squared = max(combination @ image, 0.0)
         size_squared = np.square(combination * self.lengths).sum()
         suspect = size_squared > self.limit**2 * residual_squared
-        column, scale = int(self.free[at]), 0.0
+        column = int(self.free[at])
         if suspect or len(self.basis.mixed):
             working = self.border.extend(combination[:, None])[:, 0] if self.border else combination
             mix = self.basis.to_original(working * self.lengths[at])
@@ -97,9 +99,9 @@ class _Sweep:
             elif suspect:
                 self.suspects[column] = mix
         if not suspect and column not in self.aliased:
-            scale = 1 / np.sqrt(residual_squared)
-        combination *= scale  # a zeroed column takes no part in later projections
-        image *= scale
+            self.accepted[at] = True
+            combination /= np.sqrt(residual_squared)
+            image /= np.sqrt(residual_squared)
 
 
 def _nonzero(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +135,7 @@ def _alias(
 def _with_mixed(basis: Basis, replacements: dict[int, np.ndarray]) -> Basis:
     mixes = dict(zip(basis.mixed.tolist(), basis.mix.T, strict=True)) | replacements
     mixed = np.array(sorted(mixes), int)
-    mix = np.column_stack([mixes[at] for at in mixed]) if mixes else basis.mix
+    mix = np.array([mixes[at] for at in mixed]).T if mixes else basis.mix
     return Basis(basis.layout, basis.kept, mixed, mix, basis.aliases)
 
 

@@ -102,7 +102,7 @@ class Likelihood:
 
     def with_family(self, family: Family) -> Likelihood:
         other = replace(self, family=family)
-        vars(other)["blocks"] = self.blocks
+        vars(other).update(blocks=self.blocks, **{k: v for k, v in vars(self).items() if k == "magnitudes"})
         return other
 
     def over(self, source: Source[Block]) -> Likelihood:

@@ -181,7 +181,7 @@ def _shortfall(likelihood: Likelihood, goal: Goal, point: Point, epochs: int) ->
 
 
 def _divergence(likelihood: Likelihood, recipe: GradientDescent, epochs: int) -> ConvergenceError:
-    """One over the curvature's trace is below the longest stable step: for all rows together, or for the largest row."""
+    """One over the curvature's trace is a stable step: that of all rows together, or for SGD of the largest row."""
     curvature = likelihood.scale.information / likelihood.units[0] ** 2 / likelihood.totals.n_rows
     if isinstance(recipe, SGD):
         squares = np.square(likelihood.magnitudes).sum()

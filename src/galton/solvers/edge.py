@@ -1,14 +1,16 @@
 """A maximum on the edge of the link's domain, such as a fitted risk of exactly 1 under the log link.
 
-Nudging the responses that lie on the edge a little inwards adds exactly a logarithmic barrier to the loss. So the
-ordinary solver follows the central path as the nudge shrinks.
+A logarithmic barrier keeps every row inside, and the ordinary solver follows the central path as it fades.
 """
 
-from dataclasses import replace
-from functools import partial
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from galton.families.distributions import Gaussian
+from galton.families.family import Curvature, Family, Terms
 from galton.linalg.block import Block
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.newton import newton
@@ -16,29 +18,37 @@ from galton.solvers.newton import newton
 ON_EDGE = 1e-6
 
 
+@dataclass(frozen=True, eq=False)
+class _Barrier(Gaussian):
+    inner: Family
+    strength: float
+
+    def terms(self, y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Terms:
+        loss, score, weight = self.inner.terms(y, eta, curvature)
+        for edge in self.inner.edges:
+            room, strength = eta - edge.eta, self.strength * edge.reachable(y)
+            loss, score = loss - strength * np.log(np.abs(room)), score + strength / room
+            weight = None if weight is None else weight + strength / np.square(room)
+        return loss, score, weight
+
+
 def follow_barrier(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | None:
     """None if some step of the path doesn't converge."""
-    coef = start
-    for nudge in np.logspace(-2, -11, 10):
-        nudged = likelihood.over(
-            likelihood.source.map(partial(_nudged, likelihood.family.edges, likelihood.typical_mean, nudge))
-        )
-        result = newton(nudged, coef, likelihood.scale, min(nudge, 1e-4) ** 0.9, 200)
+    coef, family, scale = start, likelihood.family, likelihood.scale
+    for share in np.logspace(0, -11, 12):
+        barrier = _Barrier(family.name, family.link, family, share * scale.information / likelihood.totals.weight)
+        result = newton(likelihood.with_family(barrier), coef, scale, min(share, 1e-4) ** 0.9, 300)
         if not result.converged:
-            return coef if nudge < 1e-8 else None
+            return coef if share < 2e-6 else None  # by then the gap to the edge may be below rounding
         coef = result.point.coef
     return coef
 
 
-def _nudged(edges: tuple[float, ...], inside: float, nudge: float, block: Block) -> Block:
-    return replace(block, y=np.where(np.isin(block.y, edges), block.y + nudge * (inside - block.y), block.y))
-
-
 def rows_on_edge(likelihood: Likelihood, coef: np.ndarray) -> int:
-    family, near = likelihood.family, ON_EDGE * likelihood.units[0]
+    edges, near = likelihood.family.edges, ON_EDGE * likelihood.units[0]
 
     def count(block: Block) -> int:
         eta = block.predictor(coef)
-        return sum(int((np.abs(eta[block.y == end] - family.link.at(end)) < near).sum()) for end in family.edges)
+        return sum(int(((np.abs(eta - edge.eta) < near) & edge.reachable(block.y)).sum()) for edge in edges)
 
-    return likelihood.blocks.reduce(count) if family.edges else 0
+    return likelihood.blocks.reduce(count) if edges else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import Result, newton
 from galton.solvers.separation import Separated, find_separation
-from galton.solvers.start import Guess, fit_sample, null_start, valid_start
+from galton.solvers.start import Guess, data_start, fit_sample, null_start, valid_start
 
 FIRST_STEPS = 30  # after these, look for a reason before trying harder
 
@@ -92,6 +93,10 @@ def _first_attempt(
         guess, first = _begin(likelihood, start)
     if not first.is_valid or (guess is None and start is None and not _starts_at_null_model(likelihood)):
         guess, first = None, likelihood.at(valid_start(likelihood), "observed")
+    if start is None and not likelihood.family.convex and (other := data_start(likelihood)) is not None:
+        guess, first = (
+            (None, point) if (point := likelihood.at(other, "observed")).loss < first.loss else (guess, first)
+        )
     if not first.is_valid:
         raise ConvergenceError("The likelihood overflows at the start. Rescale the response, weights or offset.")
     has_maximum = guess is not None and guess.has_maximum
@@ -136,7 +141,8 @@ def _persevere(likelihood: Likelihood, result: Result) -> tuple[Likelihood, Resu
     for _ in range(4):
         coefs = [likelihood.basis.to_original(coef) for coef in (result.coef, *(c for _, c in result.trace if len(c)))]
         if likelihood.family.n_predictors == 1 and np.isfinite(result.point.loss):
-            likelihood = likelihood.conditioned(weights=partial(_working_weights, likelihood.family, coefs[0]))
+            with suppress(ConvergenceError):
+                likelihood = likelihood.conditioned(weights=partial(_working_weights, likelihood.family, coefs[0]))
         start, *earlier = map(likelihood.basis.to_working, coefs)
         trace = [(loss, coef) for (loss, _), coef in zip(result.trace[:-1], earlier, strict=False)]
         result = newton(likelihood, start, likelihood.scale, tolerance_for(likelihood), 100)
@@ -153,10 +159,10 @@ def _working_weights(family: Family, coef: np.ndarray, block: Block) -> np.ndarr
 
 
 def _edge_remark(family: Family, n_rows: int) -> str:
+    ends = " or ".join(f"{family.mean(np.array([edge.eta]))[0]:g}" for edge in family.edges)
     return (
         f"The maximum lies on the edge of the {family.link.name} link's domain: {n_rows:,} fitted "
-        f"{'mean is' if n_rows == 1 else 'means are'} exactly {' or '.join(f'{end:g}' for end in family.edges)}. "
-        "Wald standard errors don't hold there, so none are given."
+        f"{'mean is' if n_rows == 1 else 'means are'} {ends}. Wald standard errors don't hold there, so none are given."
     )
 
 

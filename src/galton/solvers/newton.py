@@ -84,11 +84,11 @@ def _factorise(objective: Objective, point: Point) -> tuple[Cholesky | None, Cho
     assert point.curvature is not None
     if cholesky := point.curvature.cholesky():
         return cholesky, cholesky
-    expected = objective.at(point.coef, "expected").curvature
-    assert expected is not None
-    if cholesky := expected.cholesky():
+    larger = objective.at(point.coef, "larger").curvature
+    assert larger is not None
+    if cholesky := larger.cholesky():
         return cholesky, cholesky
-    return None, expected.damped(1e-10 * expected.diagonal() + 1e-300).cholesky()
+    return None, larger.damped(1e-10 * larger.diagonal() + 1e-300).cholesky()
 
 
 def _line_search(
@@ -98,7 +98,10 @@ def _line_search(
     slope, allowance, length = float(point.gradient @ step), scale.rounding(point.loss), 1.0
     for attempt in range(40):
         trial = objective.at(point.coef + length * step, None if attempt else curvature)
-        if trial.loss <= point.loss + 1e-4 * length * slope + allowance and trial.is_valid:
+        rise = trial.loss - point.loss
+        # Where rounding hides the change in the loss, the slope still shows progress.
+        flatter = rise <= 1e-9 * abs(point.loss) and abs(trial.gradient @ step) <= -0.5 * slope
+        if trial.is_valid and (rise <= 1e-4 * length * slope + allowance or flatter):
             return objective.at(trial.coef, curvature) if curvature and trial.curvature is None else trial
         length *= 0.5 if attempt < 4 else 0.1
         if length * scale.size(step) < 1e-15:

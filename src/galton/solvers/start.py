@@ -12,7 +12,7 @@ from galton.families.family import Curvature, Terms
 from galton.families.links import IDENTITY, LOG
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block
-from galton.linalg.gram import Cholesky
+from galton.linalg.gram import Cholesky, Gram
 from galton.linalg.rank import well_conditioned
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Ridged
@@ -91,6 +91,23 @@ class _Aim(Gaussian):
         outside, away = eta - np.clip(eta, self.low, self.high), eta - self.typical
         weight = (outside != 0) + self.pull if curvature else None
         return (outside**2 + self.pull * away**2) / 2, -outside - self.pull * away, weight
+
+
+def data_start(likelihood: Likelihood) -> np.ndarray | None:
+    """R's start: one scoring step from means equal to the responses. It matters where the loss isn't convex."""
+    family = likelihood.family
+
+    def summarise(block: Block) -> tuple[np.ndarray, Gram]:
+        eta = family.link.link(block.y)
+        weights = block.weighted(np.square(family.link.derivative(eta)) / family.variance(block.y))
+        target = eta if block.offset is None else eta - block.offset
+        usable = np.isfinite(weights * target)
+        return block.design.transposed_times(np.where(usable, weights * target, 0)), block.design.gram(
+            np.where(usable, weights, 0)
+        )
+
+    moments, gram = likelihood.blocks.reduce(summarise)
+    return cholesky.solve(moments) if (cholesky := gram.cholesky()) else None
 
 
 @dataclass(frozen=True, eq=False)
