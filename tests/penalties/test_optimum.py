@@ -132,6 +132,14 @@ def test_theta_is_the_likeliest_for_the_fitted_means(simulate):
     assert galton.fit_arrays(X, 4 + (y > 2), family="negative_binomial", alpha=0.05).theta == np.inf
 
 
+def test_theta_settles_with_more_columns_than_rows(kkt, simulate):
+    for seed in range(4):
+        X, y = simulate("negative_binomial", 8, 12, seed)
+        path = galton.path_arrays(X, y, family="negative_binomial", n_alphas=12, alpha_min_ratio=0.1)
+        for coef, alpha, theta in zip(path.coef, path.alphas, path.theta, strict=True):
+            assert kkt(X, y, coef, alpha, "negative_binomial", "log", theta=theta) < 1e-7
+
+
 def test_a_slight_penalty_on_separable_data_is_still_exact():
     x, y, alpha = np.array([-2.0, -1, 1, 2]), np.array([0, 0, 1, 1]), 1e-10
     slope = optimize.brentq(lambda b: (1 / (1 + np.exp(b)) + 2 / (1 + np.exp(2 * b))) / 2 - alpha * b, 1, 50)

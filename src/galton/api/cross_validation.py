@@ -20,7 +20,7 @@ from galton.objectives.standardised import predictors
 from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape, Solution
 from galton.solvers.penalised.screening import BATCH
 
-FOLD_TOLERANCE = 1e-4  # far below the noise of the folds themselves
+FOLD_TOLERANCE = 3e-4  # far below the noise of the folds themselves
 
 
 def cross_validate(

@@ -19,6 +19,7 @@ WIDEST_LASSO_GRAM = 3_000  # without a Gram matrix, finding the zeros takes many
 CALL_COST = 2e7  # costs are in floating-point operations; this is the Python around one pass
 MOST_ROUNDS = 400
 MEMORY = 4
+FREE_TURNS = 1  # even a new curvature would need these, after the first
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Tolerance:
 
     def at(self, point: Point) -> float:
         """At the optimum the gradient balances the penalty, so a slight penalty calls for a closer look."""
-        balanced = 1e3 * np.abs(point.gradient).max(initial=0.0)
+        balanced = 100 * np.abs(point.gradient).max(initial=0.0)
         return max(self.share * min(self.unit, balanced), 1e-15 * self.unit)
 
 
@@ -111,7 +112,9 @@ class Newton:
                 break
             proposals = [self._step(pending[0])] if self.matrix_free else self._steps(pending, turn)
             for descent, trial in zip(pending, self.problem.at(proposals), strict=False):
-                self.wasted += (turn > 0) * (1 if turn < 12 else turn) if descent.receive(trial) else self.price / 2
+                self.wasted += (
+                    (turn > FREE_TURNS) * (1 if turn < 12 else turn) if descent.receive(trial) else self.price / 2
+                )
         family = self.problem.likelihood.family
         raise ConvergenceError(
             f"The penalised fit found no optimum for the {family.name} family with the {family.link.name} link. "

@@ -13,7 +13,7 @@ from galton.solvers.penalised.descent import Descent, Newton, Tolerance
 
 BATCH = 10
 SPARE = 0.8  # candidates for each column that is in use
-NARROW = 64  # columns that aren't worth screening
+NARROW, WIDE = 64, 600  # screening pays with more values in a row than the one, or more coefficients than the other
 Solved = tuple[float, Point]  # a strength of the penalty, and its optimum
 
 
@@ -81,7 +81,8 @@ class Follower:
 
     def _worth_copying(self, columns: np.ndarray) -> bool:
         n_columns = len(self.problem.scales)
-        return n_columns > NARROW and 0 < len(columns) <= n_columns / (3 if n_columns < 2000 else 1.5)
+        wide = sum(self.problem.entries) > NARROW or self.problem.width > WIDE
+        return wide and 0 < len(columns) <= n_columns / (3 if n_columns < 2000 else 1.5)
 
     def _pull(self, point: Point) -> np.ndarray:
         """The strength of penalty at which each column would leave zero, were the gradient to stay as it is."""
