@@ -97,19 +97,19 @@ def dask_logistic() -> Contest:
         return lazy
 
     plain, with_ones, response = placed(X), placed(np.column_stack([np.ones(rows), X])), placed(y)
+    # The caps stop each of the others long after Newton's method has finished.
+    unpenalised = {"regularizer": "l2", "lamduh": 0.0}
     solvers = {
-        "newton": {},
-        "lbfgs": {},
-        "admm": {"regularizer": "l2", "lamduh": 0.0},
-        "gradient_descent": {},
-        "proximal_grad": {"regularizer": "l2", "lamduh": 0.0},
+        "newton": algorithms.newton,
+        "newton, tol=0.01": partial(algorithms.newton, tol=0.01),
+        "lbfgs": partial(algorithms.lbfgs, max_iter=30),
+        "admm": partial(algorithms.admm, max_iter=5, **unpenalised),
+        "gradient_descent": partial(algorithms.gradient_descent, max_iter=30),
+        "proximal_grad": partial(algorithms.proximal_grad, max_iter=30, **unpenalised),
     }
     return Contest(
         lambda: np.asarray(galton.fit_arrays(plain, response).coef),
-        {
-            f"dask-glm {name}": partial(getattr(algorithms, name), with_ones, response, **how)
-            for name, how in solvers.items()
-        },
+        {f"dask-glm {name}": partial(solve, with_ones, response) for name, solve in solvers.items()},
         truth.standard_errors_off(X, y, "binomial"),
         tolerance=0.1,
         error_unit="standard errors",

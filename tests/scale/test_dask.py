@@ -40,7 +40,9 @@ def partitioned(*pieces):
 
 def test_every_model_is_the_same_on_workers(model, frame, pieces, same, on_workers):
     formula, options = model
-    same(galton.fit(formula, partitioned(*pieces), **options), galton.fit(formula, frame, **options))
+    # Cross-validation makes hundreds of passes. Its functions are pickled just the same without the workers.
+    with dask.config.set(scheduler="synchronous" if "folds" in options else on_workers):
+        same(galton.fit(formula, partitioned(*pieces), **options), galton.fit(formula, frame, **options))
 
 
 def test_without_a_client(frame, same):
@@ -50,6 +52,20 @@ def test_without_a_client(frame, same):
     np.testing.assert_allclose(found.residuals(), expected.residuals(), atol=1e-7)
     np.testing.assert_allclose(found.margins()["se"], expected.margins()["se"], rtol=1e-6)
     np.testing.assert_allclose(found.predict(data.rename(columns=str.upper)), expected.predict(frame), rtol=1e-7)
+
+
+def test_scores_and_gradient_solvers(frame, pieces, on_workers):
+    fit = galton.fit("won ~ x + group", frame)
+    assert str(fit.evaluate(partitioned(*pieces))) == str(fit.evaluate(frame))
+    descended = galton.fit("won ~ x + group", partitioned(*pieces), solver=galton.SGD(epochs=5))
+    assert descended.deviance == pytest.approx(fit.deviance, rel=1e-2)
+
+
+def test_a_cached_part_is_aligned_after_it_travels():
+    buffers = []
+    head = pickle.dumps(cluster._Kept([np.arange(9.0)]), 5, buffer_callback=buffers.append)
+    [array] = pickle.loads(head, buffers=[memoryview(b"x" + bytes(buffer))[1:] for buffer in buffers])
+    assert array.flags.aligned and array.tolist() == list(range(9))
 
 
 def test_only_summaries_travel(frame, on_workers, monkeypatch):

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import galton
-from galton.api import loading
+from galton.api import loading, placing
 from galton.sources import disk
 from galton.sources.budget import budget, container_limits
 
@@ -41,6 +41,13 @@ def test_every_input_streams(kind, frame, folder, same, cache_files):
     np.testing.assert_allclose(found.residuals(), expected.residuals(), atol=1e-7)
     np.testing.assert_allclose(found.margins()["se"], expected.margins()["se"], rtol=1e-6)
     np.testing.assert_allclose(found.predict(data, memory=SMALL), expected.predict(frame), rtol=1e-7)
+
+
+def test_scores_stream(frame, folder, monkeypatch):
+    fit = galton.fit("won ~ x + group", frame)
+    expected = fit.evaluate(frame)
+    monkeypatch.setattr(placing, "budget", lambda _: 1000)
+    assert str(fit.evaluate(folder / "*.csv")) == str(expected)
 
 
 def test_threads_change_no_digit(folder):
@@ -162,7 +169,7 @@ def test_arrays_in_use_stay_within_the_budget(tmp_path):
 
 def test_a_model_too_wide_for_the_budget_says_so_first(monkeypatch, frame):
     monkeypatch.setattr(loading, "CURVATURE_COPIES", 10**6)
-    with pytest.warns(galton.GaltonNote, match="With 31 coefficients the fit needs about"):
+    with pytest.warns(galton.GaltonNote, match="With 31 coefficients.*over the budget"):
         galton.fit("level ~ x + C(firm)", frame, memory=SMALL)
 
 

@@ -61,7 +61,8 @@ def _cut(values: Any, name: str, sizes: tuple[int, ...]) -> list[Any]:
 
     if isinstance(values, str):
         raise OptionError(f"With arrays, {name} is an array with a value for each row.")
-    array = _sized(values) if is_dask(values) else values if hasattr(values, "dtype") else np.asarray(values, object)
+    array: Any = values if hasattr(values, "shape") else np.asarray(values, object)
+    array = _sized(array) if is_dask(array) else array
     if array.shape not in ((sum(sizes),), (sum(sizes), 1)):
         raise DataError(
             f"{name} must have one value for each of the {sum(sizes):,} rows of X; it has shape {array.shape}."

@@ -1,10 +1,9 @@
 """From whatever holds a table to its training data."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
-
-import numpy as np
 
 from galton.api.arrays import array_training
 from galton.api.dask_arrays import dask_training
@@ -23,12 +22,14 @@ from galton.tables import Chunk, Table, open_table
 from galton.tables.partitioned import Partitioned
 
 CURVATURE_COPIES = 6
+WORTH_A_NOTE = 100_000_000  # bytes
 
 
 def load_training(text: str | None, data: object, options: Options, resources: ExitStack) -> Training:
     """`resources` is closed if the fit fails, and otherwise when the fit is no longer used."""
     if is_libsvm(data):
         _refuse_scheduler(options)
+        _remark_on_size("A LIBSVM file is read whole, and needs", os.path.getsize(str(data)), budget(options.memory))
         return libsvm_training(text, data, options)
     table = open_table(data, options.reading)
     try:
@@ -41,7 +42,7 @@ def load_training(text: str | None, data: object, options: Options, resources: E
         for guess in table.notes:  # a wrong guess may be the cause
             error.add_note(guess)
         raise
-    if whole is None and not options.penalised:
+    if whole is None and not (options.penalised or options.solver):
         _remark_on_curvature(training, budget(options.memory))
     return training
 
@@ -54,6 +55,8 @@ def _place(
     if isinstance(table.source, Partitioned) or (table.files and options.scheduler is not None):
         return on_cluster(table, roles, _client(options, resources)), None
     _refuse_scheduler(options)
+    piped = sum(len(file.data) for file in table.files)
+    _remark_on_size("Input from a pipe can be read only once, so it is held in", piped, memory)
     if not fits(table, roles, memory, formula):
         return on_disk(table, roles, memory, options.n_threads, resources), None
     whole = table.read(roles)
@@ -77,12 +80,13 @@ def _remark_on_curvature(training: Training, memory: int) -> None:
     """Rows can be streamed, but the matrix of curvature is held whole, a few copies at a time."""
     training.likelihood.require_manageable()
     width = training.likelihood.width
-    needed = CURVATURE_COPIES * 8 * width * (width - np.count_nonzero(training.likelihood.basis.layout.absorbed))
-    if needed > max(memory, 1e8):
-        note(
-            f"With {width:,} coefficients the fit needs about {needed / 1e6:,.0f} MB however the rows are read, "
-            f"which is over the budget of {memory / 1e6:,.0f} MB. Fewer terms or levels would need less."
-        )
+    needed = CURVATURE_COPIES * 8 * width * (width - int(training.likelihood.basis.layout.absorbed.sum()))
+    _remark_on_size(f"With {width:,} coefficients, however the rows are read, the fit needs", needed, memory)
+
+
+def _remark_on_size(subject: str, needed: int, memory: int) -> None:
+    if needed > max(memory, WORTH_A_NOTE):
+        note(f"{subject} about {needed / 1e6:,.0f} MB of memory, which is over the budget of {memory / 1e6:,.0f} MB.")
 
 
 def load_arrays(

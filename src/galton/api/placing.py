@@ -67,7 +67,7 @@ def on_disk(table: Table, roles: Roles, memory: int, threads: int, resources: Ex
         return _Watched(Local(parts, threads, disk.store), len(parts))
 
     def read(roles: Roles) -> Source[_Parsed]:
-        parts = []
+        parts: list[Iterable[_Parsed]] = []
         with progress("Reading", unit="rows") as advance:
             for piece in table.pieces(roles, size):
                 parts.append(disk.store([_Parsed(piece, (len(parts), 0), Notes())]))

@@ -117,7 +117,7 @@ def _task(key: tuple[Any, ...], function: Callable[..., Any], *arguments: Any) -
 
 def _shipped(function: object) -> Any:
     """Pickled once for the whole pass. A large one is a task of its own, and so goes to each worker only once."""
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
     from dask import delayed
 
     data = cloudpickle.dumps(function)

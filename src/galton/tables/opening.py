@@ -74,7 +74,7 @@ def _names(labels: Sequence[object], notes: Notes) -> tuple[str, ...]:
     return names
 
 
-def _patterns(data: object) -> list[str]:
+def _patterns(data: Any) -> list[str]:
     items = data if isinstance(data, list | tuple) else [data]
     return list(map(os.fsdecode, items)) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
