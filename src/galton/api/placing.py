@@ -37,7 +37,7 @@ _SMALLEST_PIECE, _LARGEST_PIECE = 1 << 16, 1 << 26
 def fits(table: Table, roles: Roles, memory: int, formula: Formula | None = None) -> bool:
     """Whether the columns can be held, and with them the design that a formula makes of them."""
     cells = 0.0 if formula is None else 3 + sum(math.prod(map(_width, term)) for term in formula.terms)
-    return table.estimated_bytes(roles) + 12 * cells * table.estimated_rows() <= memory
+    return table.estimated_bytes(roles) + 10 * cells * table.estimated_rows() <= memory
 
 
 def _width(variable: Node) -> float:

@@ -18,10 +18,13 @@ from galton.tables.files import File
 from galton.tables.forks import call_safely
 from galton.tables.series import to_columns
 from galton.tables.source import Piece
+from galton.tables.threads import map_ahead
 
 Format = Literal["Parquet", "Arrow", "Arrow stream"]
 
 _BYTES_PER_CELL = 24  # in polars, in NumPy, and while it is decoded
+_HELD_BYTES_PER_CELL = 12
+_SMALLEST_SLICE = 1 << 17  # rows, since each slice decodes a row group
 _STORED_INDEX = "__index_level_0__"
 
 
@@ -56,7 +59,7 @@ class Typed:
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         if isinstance(self.data, pl.DataFrame):
             return 0
-        return self._n_rows * max(len(columns), 1) * _BYTES_PER_CELL
+        return self._n_rows * max(len(columns), 1) * _HELD_BYTES_PER_CELL
 
     def _count(self) -> int:
         with _explained(self.data, self.format):
@@ -83,6 +86,12 @@ class Typed:
         query = _scan(self.data, self.format).select(pl.selectors.by_name(columns))
         if max_bytes is None:
             yield query.collect()
+            return
+        if self.format == "Parquet" and self._n_rows:
+            # Polars' own batches read ahead by a few row groups for each core, whatever the budget.
+            step = rows * max(_SMALLEST_SLICE // rows, 2)
+            for frame in map_ahead(lambda at: query.slice(at, step).collect(), range(0, self._n_rows, step), 1):
+                yield from frame.iter_slices(rows)
             return
         empty = True
         for frame in query.collect_batches(chunk_size=rows):
