@@ -105,11 +105,11 @@ class Design:
         return product if self.layout.take is None else product[self.layout.take]
 
     def _stored_transposed_times(self, rows: np.ndarray) -> np.ndarray:
-        parts = [self.dense.T @ rows]
+        parts = [(rows.T @ self.dense).T]
         if self.layout.ones:
             parts.insert(0, rows.sum(axis=0, keepdims=True))
         if self.sparse is not None:
-            parts.append(self.sparse.T @ rows)
+            parts.append(_transposed(self.sparse) @ rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def gram(self, weights: np.ndarray | None) -> Gram:
@@ -149,13 +149,13 @@ class Design:
 
     def squares(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The diagonal of X' W X."""
-        weights = np.ones(len(self)) if weights is None else weights
-        parts = [
-            np.full(int(self.layout.ones), weights.sum()),
-            np.einsum("i,ij,ij->j", weights, self.dense, self.dense),
-        ]
+        if weights is None:
+            weights, dense = np.ones(len(self)), np.einsum("ij,ij->j", self.dense, self.dense)
+        else:
+            dense = np.einsum("i,ij,ij->j", weights, self.dense, self.dense)
+        parts = [np.full(int(self.layout.ones), weights.sum()), dense]
         if self.sparse is not None:
-            parts.append(with_values(self.sparse, np.square(self.sparse.data)).T @ weights)
+            parts.append(_transposed(with_values(self.sparse, np.square(self.sparse.data))) @ weights)
         return np.concatenate(parts)[self.layout.stored]
 
     def magnitudes(self) -> np.ndarray:
@@ -211,11 +211,19 @@ class Design:
 
 
 def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> Csr:
-    """A CSR matrix that shares these arrays. SciPy's constructor would scan them, and copy a slice."""
-    from scipy.sparse import csr_array
+    return _sharing("csr_array", (len(starts) - 1, width), values, columns, starts.astype(columns.dtype, copy=False))
 
-    matrix = csr_array((len(starts) - 1, width))
-    matrix.data, matrix.indices, matrix.indptr = values, columns, starts.astype(columns.dtype, copy=False)
+
+def _transposed(matrix: Csr) -> Any:
+    return _sharing("csc_array", matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
+
+
+def _sharing(kind: str, shape: tuple[int, int], values: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> Any:
+    """A sparse matrix on these very arrays. SciPy's constructor would scan them, and copy a slice."""
+    from scipy import sparse
+
+    matrix = getattr(sparse, kind)(shape)
+    matrix.data, matrix.indices, matrix.indptr = values, indices, starts
     return matrix
 
 
