@@ -164,14 +164,15 @@ def small_fits(formulas: bool) -> Contest:
         "y ~ a + b + c + d + e",
         [pd.DataFrame(X, columns=list("abcde")).assign(y=y) for X, y in zip(Xs, ys, strict=True)],
     )
-    with_ones = [sm.add_constant(X) for X in Xs]
 
     def ours() -> list[np.ndarray]:
         fits = (galton.fit(formula, frame) for frame in frames) if formulas else map(galton.fit_arrays, Xs, ys)
         return list(map(with_errors, fits))
 
     def theirs() -> list[np.ndarray]:
-        models = (smf.logit(formula, frame) for frame in frames) if formulas else map(sm.Logit, ys, with_ones)
+        models = (
+            (smf.logit(formula, frame) for frame in frames) if formulas else map(sm.Logit, ys, map(sm.add_constant, Xs))
+        )
         return [(result.params, result.bse)[0] for result in (model.fit(disp=0) for model in models)]
 
     def error(answers: list[np.ndarray]) -> float:

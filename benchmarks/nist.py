@@ -36,10 +36,16 @@ def with_r(formula: str, path: Path) -> list[float]:
 
 def row(case: dict, folder: Path) -> list[float]:
     path, certified = folder / case["data"], case["expect"]
-    y, X = map(np.asarray, formulaic.model_matrix(case["formula"], pd.read_csv(path, float_precision="round_trip").astype(float)))
+    y, X = map(
+        np.asarray,
+        formulaic.model_matrix(case["formula"], pd.read_csv(path, float_precision="round_trip").astype(float)),
+    )
     intercept, fit = "Intercept" in certified["coef"], galton.fit(case["formula"], path, family="gaussian")
     answers = [with_r(case["formula"], path) if shutil.which("Rscript") else np.nan, sm.OLS(y, X).fit().params]
-    for estimator in (LinearRegression(fit_intercept=intercept), GeneralizedLinearRegressor(alpha=0, fit_intercept=intercept)):
+    for estimator in (
+        LinearRegression(fit_intercept=intercept),
+        GeneralizedLinearRegressor(alpha=0, fit_intercept=intercept),
+    ):
         try:
             estimator.fit(X[:, intercept:], y.ravel())
             answers.append([*[estimator.intercept_] * intercept, *estimator.coef_])
@@ -55,4 +61,8 @@ if __name__ == "__main__":
     print("| Problem | galton | galton's standard errors | R | statsmodels | scikit-learn | glum |\n|" + " --- |" * 7)
     for case in json.loads(listing.read_text()):
         if case.get("group") == "nist":
-            print(f"| {Path(case['data']).stem} | " + " | ".join(f"{value:.1f}" for value in row(case, listing.parent)) + " |")
+            print(
+                f"| {Path(case['data']).stem} | "
+                + " | ".join(f"{value:.1f}" for value in row(case, listing.parent))
+                + " |"
+            )

@@ -19,11 +19,11 @@ try:
 except ImportError as error:
     raise ImportError("galton.sklearn needs scikit-learn: pip install 'galton[sklearn]'.") from error
 
-from galton.api.arrays import design_of, layout_of, vector
 from galton.api.fit import Fit
 from galton.api.fitting import fit_arrays
 from galton.api.folds import given_folds
 from galton.api.loading import load_arrays
+from galton.api.matrices import design_of, layout_of, vector
 from galton.api.options import Options
 from galton.api.penalised import fit_penalised, penalty_factors
 from galton.api.penalty_path import Grid

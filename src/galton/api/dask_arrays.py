@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.arrays import _chunk, _names, as_matrix, complete_rows_of, design_of, real_array
+from galton.api.matrices import as_matrix, complete_rows_of, design_of, matrix_names, named_columns, real_array
 from galton.api.options import Options
 from galton.api.training import Training, block_rows, checked, choose_family
 from galton.errors import DataError, OptionError
@@ -90,7 +90,7 @@ def dask_training(
     """Everything but X is a small table with a formula of its own, so that it is checked and coded as any table is."""
     matrix, vectors = as_dask_matrix(X), _vectors(y, options)
     n_columns, clusters = matrix.shape[1], tuple(name for name in _CLUSTERS if name in vectors)
-    predictors = Matrix(n_columns, intercept, _names(X, names, n_columns, intercept), "offset" in vectors)
+    predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), "offset" in vectors)
     layout = Layout(intercept, 0, n_columns) if hasattr(matrix._meta, "tocsr") else Layout(intercept, n_columns)
     response = "y" if "y" in vectors else "cbind(successes, failures)"
     weights, offset = (name if name in vectors else None for name in ("weights", "offset"))
@@ -147,5 +147,5 @@ def _block(maker: BlockMaker, piece: tuple[Chunk, Design]) -> Block:
 def _named_columns(predictors: Matrix, chunk: Chunk, design: Design) -> Chunk:
     offset = chunk.columns.get("offset")
     matrix, rows = design.dense if design.sparse is None else design.sparse, slice(0, len(design))
-    named = _chunk(matrix, predictors, offset.values if isinstance(offset, Numbers) else None, rows)
+    named = named_columns(matrix, predictors, offset.values if isinstance(offset, Numbers) else None, rows)
     return replace(named, start=chunk.start)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from galton.api import predicting
-from galton.api.arrays import labels_of, real_array, vector
 from galton.api.libsvm import is_libsvm, libsvm_rows
+from galton.api.matrices import labels_of, real_array, vector
 from galton.api.options import read_options
 from galton.api.placing import read_once
 from galton.errors import DataError, OptionError, note

@@ -130,7 +130,8 @@ class Fit:
         """The mean for each row (rows x classes for a multinomial), or the linear predictor with scale="link".
 
         NaN where an input is missing or the training data never determined the value. A level that training never saw
-        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays. It also takes `memory` and the options of `read`.
+        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays.
+        It also takes `memory` and the options of `read`.
         """
         return predicting.predict(self.model, means(self.model, scale), data, unseen, offset, reading)
 

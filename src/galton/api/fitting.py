@@ -115,10 +115,10 @@ def assemble(
         dispersion = pearson / df_resid if df_resid > 0 else math.nan
     loglik = math.nan
     if not (alpha or options.firth or family.name == "tweedie"):
-        constant = likelihood.source.reduce(family.likelihood_constant)
+        constant = likelihood.constant()
         loglik = float(family.loglik(deviance, constant, totals.n_rows, totals.weight))
     n_parameters = rank + (not family.fixed_dispersion or family.name == "negative_binomial")
-    null = float(null_deviance(likelihood))
+    null = float(null_deviance(likelihood) if estimate.null_deviance is None else estimate.null_deviance)
     statistics = Statistics(
         totals.n_rows,
         training.n_dropped,

@@ -27,6 +27,8 @@ WORTH_A_NOTE = 100_000_000  # bytes
 
 def load_training(text: str | None, data: object, options: Options, resources: ExitStack) -> Training:
     """`resources` is closed if the fit fails, and otherwise when the fit is no longer used."""
+    if not isinstance(text, str | None):
+        raise FormulaError(f"The formula comes first, as text: fit('y ~ x', data). Got a {type(text).__name__}.")
     if is_libsvm(data):
         _refuse_scheduler(options)
         _remark_on_size("A LIBSVM file is read whole, and needs", os.path.getsize(str(data)), budget(options.memory))
@@ -98,7 +100,8 @@ def load_arrays(
     resources: ExitStack,
     check: bool = True,
 ) -> Training:
-    budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
+    if options.memory is not None:
+        budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
     if is_dask(X):
         return dask_training(X, y, bool(intercept), names, options, _client(options, resources))
     _refuse_scheduler(options)
@@ -106,24 +109,14 @@ def load_arrays(
 
 
 def formula_for(text: str | None, columns: Sequence[str], options: Options) -> Formula:
-    if not isinstance(text, str | None):
-        raise FormulaError(f"The formula comes first, as text: fit('y ~ x', data). Got a {type(text).__name__}.")
-    clusters = (
-        []
-        if options.cluster is None
-        else list(options.cluster)
-        if isinstance(options.cluster, list | tuple)
-        else [options.cluster]
-    )
-    for name, value in (
-        ("weights", options.weights),
-        ("offset", options.offset),
-        *(("cluster", item) for item in clusters),
-    ):
+    cluster = options.cluster
+    clusters = list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
+    given = [("weights", options.weights), ("offset", options.offset), *(("cluster", item) for item in clusters)]
+    for name, value in given:
         if not isinstance(value, str | None):
             raise OptionError(
                 f"With a formula, {name} names a column or an expression. Add the values to the data as a column."
             )
-    if options.cluster is not None and not 1 <= len(clusters) <= 2:
+    if cluster is not None and not 1 <= len(clusters) <= 2:
         raise OptionError("cluster takes one column, or two for two-way clustering.")
     return build_formula(text, columns, options.weights, options.offset, clusters)

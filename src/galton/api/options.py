@@ -49,6 +49,8 @@ class Options:
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> Options:
+        if not given:
+            return Options(cov="classical")
         for name in given.keys() - OPTION_NAMES - READING:
             raise unknown_option(name, [*OPTION_NAMES, *READING])
         reading = {name: given[name] for name in given.keys() & READING}

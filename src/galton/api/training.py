@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -58,13 +59,17 @@ def block_rows(layout: Layout) -> int:
     )
     free = min(layout.width - layout.n_absorbed, 10_000)
     return (
-        max(rows, layout.width * free // 8) if layout.n_sparse and layout.width - layout.n_absorbed <= 10_000 else rows
+        max(rows, layout.width * free // 5) if layout.n_sparse and layout.width - layout.n_absorbed <= 10_000 else rows
     )
 
 
 def part_rows(n_rows: int, n_columns: int) -> int:
-    """Small inputs stay on one thread; others make at least four parts."""
-    return max(n_rows, 1) if n_rows * (n_columns + 8) < BLOCK_CELLS else min(PART_ROWS, -(-n_rows // 4))
+    """Small inputs stay on one thread. Others make a multiple of four parts, which threads can share evenly."""
+    return (
+        max(n_rows, 1)
+        if n_rows * (n_columns + 8) < BLOCK_CELLS
+        else math.ceil(n_rows / (4 * math.ceil(n_rows / (4 * PART_ROWS))))
+    )
 
 
 def choose_family(name: str, kind: str, values: tuple[Level, ...], options: Options) -> tuple[Response, Family]:
@@ -88,11 +93,12 @@ def checked(likelihood: Likelihood, response: Response) -> Likelihood:
     if not likelihood.basis.layout.width and not totals.has_offset:
         raise DataError("The model has no terms and no intercept, so there is nothing to fit.")
     for end in family.attainable_ends:
-        if len(at := np.flatnonzero(totals.response == end * totals.weight)) and len(totals.response) > 1:
+        at = [index for index, total in enumerate(totals.response.tolist()) if total == end * totals.weight]
+        if at and len(totals.response) > 1:
             raise DataError(
                 f"{response.name} is {response.classes[at[0]]!r} only in rows of weight zero. Leave that class out."
             )
-        if len(at):
+        if at:
             value = response.classes[int(end)] if response.classes else 0
             raise DataError(
                 f"{response.name} is {value!r} in every row that counts, so no {family.name} model can be estimated."
@@ -119,6 +125,8 @@ def table_training(
     layout = encoding.layout
     rows = block_rows(layout)
     if whole is not None and rows > PART_ROWS and isinstance(chunks, Local):
+        n_parts = 1 << (whole.n_rows // rows or 1).bit_length() - 1  # a power of two, which threads can share evenly
+        rows = math.ceil(whole.n_rows / n_parts)
         chunks = in_memory(list(whole.split(rows)), chunks.threads)
     expand = (
         not layout.n_absorbed

@@ -11,6 +11,7 @@ import numpy as np
 from galton.families.family import Curvature, Edge, Family, Terms, log_factorial, x_log_x
 from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, SQRT
 from galton.linalg.block import Block
+from galton.linalg.gram import Gram
 
 
 def _normal_loglik(deviance: float, n: float) -> float:
@@ -46,7 +47,11 @@ class Gaussian(Family):
         if not self.canonical:
             return super().terms(y, eta, curvature)
         residual = y - eta
-        return 0.5 * residual * residual, residual, np.ones_like(y) if curvature else None
+        return 0.5 * residual * residual, residual, np.broadcast_to(1.0, len(y)) if curvature else None
+
+    def gram(self, block: Block, curvature: np.ndarray) -> Gram:
+        """The identity link's curvature is a broadcast 1, which needs no scaled copy of the rows."""
+        return block.design.gram(block.weights) if curvature.strides == (0,) else super().gram(block, curvature)
 
     def likelihood_constant(self, block: Block) -> float:
         return 0.0 if block.weights is None else float(np.log(block.weights).sum() / 2)
@@ -120,12 +125,15 @@ def _is_binary(y: np.ndarray) -> bool:
 
 
 def _logistic_terms(y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Terms:
-    """In terms of the less likely outcome, so that neither tail loses digits."""
-    odds = np.exp(-np.abs(eta))
-    likely = 1 / (1 + odds)
-    unlikely = odds * likely
-    miss = y - ~np.signbit(eta)
-    return np.log1p(odds) - miss * eta, miss + np.copysign(unlikely, eta), likely * unlikely if curvature else None
+    odds = np.exp(eta)
+    if np.maximum.reduce(odds, None, initial=0.0) > 1e5:
+        # 1 - mean would lose digits, so see each row from its less likely outcome.
+        side = np.copysign(1.0, -eta)
+        loss, score, weight = _logistic_terms(np.where(side < 0, 1 - y, y), side * eta, curvature)
+        return loss, side * score, weight
+    total = odds + 1
+    mean = odds / total
+    return np.log1p(odds) - y * eta, y - mean, mean / total if curvature else None
 
 
 class Poisson(Family):

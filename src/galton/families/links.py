@@ -121,7 +121,7 @@ LOGIT = Link(
     "logit",
     link=lambda mean: np.log(mean / (1 - mean)),
     inverse=_expit,
-    derivative=lambda eta: _expit(eta) * _expit(-eta),
+    derivative=lambda eta: np.square(0.5 / np.cosh(eta / 2)),
     bend=lambda eta: -np.tanh(eta / 2),
     log_tails=_logit_tails,
 )

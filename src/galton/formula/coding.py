@@ -153,4 +153,5 @@ def arrange(terms: tuple[CodedTerm, ...], intercept: bool, absorb: bool) -> tupl
         return Layout(intercept, n_dense), starts
     take = np.concatenate([np.arange(int(intercept)), *(starts[i] + term.stored() for i, term in enumerate(terms))])
     n_absorbed = 0 if absorbed is None else terms[absorbed].n_cells
-    return Layout(intercept, n_dense, end - n_dense - intercept, n_absorbed, take), starts
+    indicators = not any(terms[index].numbers for index in coded)
+    return Layout(intercept, n_dense, end - n_dense - intercept, n_absorbed, take, indicators), starts

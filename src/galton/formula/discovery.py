@@ -173,7 +173,10 @@ class _Used:
     def __init__(self, labels: Labels, complete: np.ndarray) -> None:
         self.levels, self.declared = labels.levels, labels.declared
         self.marks = np.zeros(len(labels.levels), bool)
-        self.marks[labels.codes if complete.all() else labels.codes[complete]] = True
+        codes = labels.codes if complete.all() else labels.codes[complete]
+        self.marks[codes[:8192]] = True
+        if not self.marks.all():
+            self.marks[codes[8192:]] = True
         self.others: dict[Level, bool] = {}
 
     def merge(self, other: _Used) -> None:

@@ -165,7 +165,7 @@ class Rows:
             return _expanded(front, layout, columns, multipliers)
         if not columns:
             return Design(layout, front)
-        return Design(layout, np.ascontiguousarray(front), _coded(columns, multipliers, layout.n_sparse))
+        return Design(layout, front, _coded(columns, multipliers, layout.n_sparse))
 
 
 def _products(numbers: list[np.ndarray]) -> Sequence[np.ndarray | None]:
@@ -198,7 +198,7 @@ def _coded(columns: list[np.ndarray], multipliers: list[np.ndarray | None], widt
     else:
         values = np.column_stack([np.ones(n_rows) if product is None else product for product in multipliers]).ravel()
     starts = np.arange(0, n_rows * per_row + 1, per_row, dtype=np.int32)
-    return csr(values, np.array(columns, np.int32).T.ravel(), starts, width)
+    return csr(values, np.stack(columns, axis=1, dtype=np.int32).ravel(), starts, width)
 
 
 def _expanded(

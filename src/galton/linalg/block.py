@@ -50,7 +50,7 @@ class Block:
         return values if self.weights is None else (values.T * self.weights).T
 
     def total(self, values: np.ndarray) -> float:
-        return float(values.sum() if self.weights is None else self.weights @ values)
+        return float(np.add.reduce(values, None) if self.weights is None else self.weights @ values)
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:
         eta = self.design.times(coef)

@@ -12,6 +12,7 @@ import numpy as np
 from galton.linalg.gram import Border, Gram
 
 Csr = Any  # scipy.sparse.csr_array, which small fits never import
+SMALL_PRODUCT = 1_000_000  # multiplications, up to which OpenBLAS has a kernel that doesn't repack its operands
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Layout:
     n_sparse: int = 0
     n_absorbed: int = 0
     take: np.ndarray | None = None  # None: every stored column, in order
+    indicators: bool = False  # whether every sparse value is known to be 1
 
     @cached_property
     def n_stored(self) -> int:
@@ -55,6 +57,10 @@ class Layout:
         slots = np.full(self.n_stored, -1, np.int32)
         slots[self.stored[np.argsort(self.absorbed, kind="stable")]] = np.arange(self.width)
         return slots
+
+    @property
+    def with_explicit_ones(self) -> Layout:
+        return Layout(False, 1 + self.n_dense, self.n_sparse, self.n_absorbed, self.take, self.indicators)
 
     def select(self, coefficients: np.ndarray) -> Layout:
         return replace(self, take=self.stored[coefficients])
@@ -89,8 +95,10 @@ class Design:
         if not layout.ones and self.sparse is None:
             return self.dense @ coef
         end = layout.ones + layout.n_dense
-        if self.sparse is None:
-            product = self.dense @ coef[layout.ones : end]
+        if self.sparse is None and not coef[1:].any():  # the null model needs no pass over memory
+            product = np.zeros((len(self), *coef.shape[1:]))
+        elif self.sparse is None:
+            product = self.dense @ coef[1:]
         else:
             product = self.sparse @ coef[end:]
             if layout.n_dense:
@@ -101,16 +109,13 @@ class Design:
 
     def transposed_times(self, rows: np.ndarray) -> np.ndarray:
         """X' r, for a vector or a matrix r."""
-        product = self._stored_transposed_times(rows)
-        return product if self.layout.take is None else product[self.layout.take]
-
-    def _stored_transposed_times(self, rows: np.ndarray) -> np.ndarray:
         parts = [(rows.T @ self.dense).T]
         if self.layout.ones:
             parts.insert(0, rows.sum(axis=0, keepdims=True))
         if self.sparse is not None:
             parts.append(_transposed(self.sparse) @ rows)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        product = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return product if self.layout.take is None else product[self.layout.take]
 
     def gram(self, weights: np.ndarray | None) -> Gram:
         """X' W X. Weights may be negative."""
@@ -124,17 +129,17 @@ class Design:
         from galton.linalg.scatter import scatter_gram
 
         layout, sparse = self.layout, self.sparse
-        n_front = len(dense_gram)
-        n_free = layout.n_free
-        pairs, crossed = np.zeros((layout.width, n_free)), np.zeros((layout.width, 1 + layout.n_dense))
-        diagonal = np.zeros(layout.width)
+        n_front, n_free = len(dense_gram), layout.n_free
+        pairs, crossed = np.zeros((layout.width + 1, n_free + 1)), np.zeros((2 + layout.n_dense, layout.width + 1))
         scatter_gram(
-            sparse.indptr, sparse.indices, sparse.data, layout.slots[n_front:],
-            np.ascontiguousarray(self.dense), np.ascontiguousarray(weights), pairs, crossed, diagonal,
+            sparse.indptr, sparse.indices, None if layout.indicators else sparse.data,
+            (layout.slots[n_front:] + 1).astype(np.uint32),
+            np.ascontiguousarray(self.dense.T), np.ascontiguousarray(weights), pairs, crossed,
         )  # fmt: skip
+        pairs, diagonal, crossed = pairs[1:, 1:], crossed[int(layout.indicators), 1:], crossed[2 - layout.ones :, 1:].T
         used = np.flatnonzero(layout.slots[:n_front] >= 0)
         places = layout.slots[used]
-        pairs[:, places] = crossed[:, used + (not layout.ones)]
+        pairs[:, places] = crossed[:, used]
         matrix = pairs[:n_free] + pairs[:n_free].T
         matrix[np.diag_indices(n_free)] += diagonal[:n_free]
         matrix[np.ix_(places, places)] = dense_gram[np.ix_(used, used)]
@@ -144,7 +149,9 @@ class Design:
 
     def apply(self, function: Callable[[np.ndarray], np.ndarray]) -> Design:
         """An elementwise function that keeps 0 and 1 as they are, such as abs or square."""
-        sparse = None if self.sparse is None else with_values(self.sparse, function(self.sparse.data))
+        sparse = self.sparse
+        if sparse is not None and not self.layout.indicators:
+            sparse = with_values(sparse, function(sparse.data))
         return Design(self.layout, function(self.dense), sparse)
 
     def squares(self, weights: np.ndarray | None = None) -> np.ndarray:
@@ -164,8 +171,8 @@ class Design:
         largest = np.abs(self.dense).max(axis=0, initial=0.0)
         if layout.ones or self.sparse is not None:
             coded = np.zeros(layout.n_sparse)
-            if self.sparse is not None and (self.sparse.data == 1).all():
-                coded[:] = 1.0  # indicators: the bound is as good, and free
+            if layout.indicators:
+                coded[:] = 1.0  # the bound is as good, and free
             elif self.sparse is not None:
                 np.maximum.at(coded, self.sparse.indices, np.abs(self.sparse.data))
             largest = np.concatenate([np.ones(int(layout.ones)), largest, coded])
@@ -176,10 +183,7 @@ class Design:
             return self
         dense = np.empty((len(self), 1 + self.layout.n_dense), order="F")
         dense[:, 0], dense[:, 1:] = 1.0, self.dense
-        layout = self.layout
-        return Design(
-            Layout(False, dense.shape[1], layout.n_sparse, layout.n_absorbed, layout.take), dense, self.sparse
-        )
+        return Design(self.layout.with_explicit_ones, dense, self.sparse)
 
     def to_array(self) -> np.ndarray:
         """The plain matrix, for a few rows."""
@@ -203,6 +207,7 @@ class Design:
     @staticmethod
     def stack(designs: Sequence[Design]) -> Design:
         dense = np.concatenate([design.dense for design in designs])
+        dense = dense if designs[0].sparse is None else np.asfortranarray(dense)
         if designs[0].sparse is None:
             return Design(designs[0].layout, dense)
         from scipy import sparse
@@ -232,17 +237,28 @@ def with_values(matrix: Csr, values: np.ndarray) -> Csr:
 
 
 def _dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
-    if weights is None:
-        inner = dense.T @ dense
-    elif dense.size < 20_000 or weights.min(initial=0.0) < 0:
-        inner = (dense.T * weights) @ dense
-    else:
-        scaled = dense * np.sqrt(weights)[:, None]
-        inner = scaled.T @ scaled  # NumPy sees the symmetry, and does half the work
     if not ones:
-        return inner
-    weights = np.ones(len(dense)) if weights is None else weights
-    matrix = np.empty((len(inner) + 1, len(inner) + 1))
-    matrix[0, 0], matrix[1:, 1:] = weights.sum(), inner
-    matrix[0, 1:] = matrix[1:, 0] = weights @ dense
+        return _inner_gram(dense, weights)
+    matrix = np.empty((dense.shape[1] + 1, dense.shape[1] + 1))
+    if weights is None:  # the product's arithmetic hides the wait for memory, and leaves the rows in cache
+        matrix[1:, 1:], weights = dense.T @ dense, np.ones(len(dense))
+        matrix[0, 1:] = matrix[1:, 0] = weights @ dense
+    else:
+        matrix[0, 1:] = matrix[1:, 0] = weights @ dense
+        matrix[1:, 1:] = _inner_gram(dense, weights)
+    matrix[0, 0] = weights.sum()
     return matrix
+
+
+def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        return dense.T @ dense
+    width = dense.shape[1]
+    if (rows := SMALL_PRODUCT // max(width * width, 1)) >= len(dense):
+        return (dense.T * weights) @ dense
+    if width <= 16:
+        return sum(_inner_gram(dense[at : at + rows], weights[at : at + rows]) for at in range(0, len(dense), rows))  # type: ignore[return-value]
+    if weights.min() < 0:
+        return (dense.T * weights) @ dense
+    scaled = dense * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled  # NumPy sees the symmetry, and does half the work

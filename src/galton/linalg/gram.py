@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -80,7 +81,7 @@ class Gram:
         if self.border is not None and not (self.border.diagonal > 0).all():
             return None
         upper, failed = dpotrf(self.reduced())
-        return None if failed or not np.isfinite(upper.trace()) else Cholesky(self, upper)
+        return None if failed or (len(upper) and not math.isfinite(upper[-1, -1])) else Cholesky(self, upper)
 
 
 @dataclass(eq=False)
@@ -105,7 +106,8 @@ class Cholesky:
     @cached_property
     def growth(self) -> float:
         """About the condition number of the design with its columns scaled to unit length."""
-        return float(np.sqrt((self.gram.matrix.diagonal() @ np.square(self._inverse_upper)).max(initial=1.0)))
+        squares = self.gram.matrix.diagonal().dot(np.square(self._inverse_upper))
+        return math.sqrt(np.maximum.reduce(squares, initial=1.0))
 
     @property
     def log_determinant(self) -> float:

@@ -92,9 +92,20 @@ class Likelihood:
     def width(self) -> int:
         return len(self.basis.kept) * self.family.n_predictors
 
+    @property
+    def keeps_intercept(self) -> bool:
+        """Only a large factor, which is taken first, can alias it."""
+        return self.intercept and bool(self.basis.kept[0] == 0)
+
     def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
         loss, score, gram = self.blocks.reduce(partial(_summarise, self.family, self.shaped(coef), curvature))
-        return Point(coef, loss - self.totals.saturated, -score.T.ravel(), gram)
+        return Point(coef, loss - self.totals.saturated, -score.ravel("F"), gram)
+
+    def constant(self) -> float:
+        """What the log-likelihood holds besides the deviance. Classes, each from one trial, have none."""
+        if self.family.name in ("binomial", "multinomial") and not self.totals.saturated:
+            return 0.0
+        return self.source.reduce(self.family.likelihood_constant)
 
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         """As `Design.times` wants them."""
@@ -122,9 +133,12 @@ class Likelihood:
     @cached_property
     def sample(self) -> Likelihood | None:
         """A tenth of the rows, if that is enough to steer by."""
-        if self.totals.n_rows < SAMPLE_STRIDE * max(1500, 25 * self.width):
+        if self.totals.n_rows < SAMPLE_STRIDE * max(1500, 50 * self.width):
             return None
-        sample = self.over(self.source.transform(partial(thin, stride=SAMPLE_STRIDE)).cache())
+        layout, n_rows = self.basis.layout, self.totals.n_rows // SAMPLE_STRIDE
+        rows_per_part = 25_000 if layout.n_sparse else 300_000 // (layout.n_dense + 8) // self.family.n_predictors + 1
+        source = self.source.in_at_most(max(n_rows // rows_per_part // 2 * 2, 1 + (n_rows > rows_per_part)))
+        sample = self.over(source.transform(partial(thin, stride=SAMPLE_STRIDE)).cache())
         low, high = self.family.mean_range
         means = sample.totals.response / max(sample.totals.weight, 1e-300)
         return sample if sample.totals.n_rows and ((means > low) & (means < high)).all() else None
@@ -134,23 +148,23 @@ class Likelihood:
         """A valid mean of the response's own size."""
         if isinstance(self.family, Multinomial):
             return 1 / self.family.n_classes
-        totals, link = self.totals, self.family.link
+        totals, family = self.totals, self.family
         mean = float(totals.response[0] / totals.weight)
-        usable = mean != 0 and np.isfinite(link.at(mean))
-        return (
-            mean
-            if usable
-            else next((m for m in (totals.absolute / totals.weight, 0.5) if m and np.isfinite(link.at(m))), 1.0)
-        )
+        if 0 < mean < family.mean_range[1] and family.link.built_in and family.name != "gaussian":
+            return mean
+        candidates = (mean, totals.absolute / totals.weight, 0.5)
+        return next((value for value in candidates if value and np.isfinite(family.link.at(value))), 1.0)
 
     @cached_property
     def units(self) -> tuple[float, float]:
         """The change in the predictor that changes a typical mean by its own size, and `Scale.information`."""
-        family, mean = self.family, np.array([self.typical_mean])
-        size = min(max(abs(mean[0]), self.totals.absolute / self.totals.weight), family.mean_range[1] - mean[0])
-        size = mean[0] if isinstance(family, Multinomial) else size or 1.0
-        slope = abs(family.link.derivative(family.link.link(mean))[0])
-        return size / slope, self.totals.weight * size * size / family.variance(mean)[0]
+        family, mean = self.family, self.typical_mean
+        size = min(max(abs(mean), self.totals.absolute / self.totals.weight), family.mean_range[1] - mean)
+        size = mean if isinstance(family, Multinomial) else size or 1.0
+        variance = family.variance(np.array([mean]))[0]
+        return size / abs(
+            family.link.derivative(family.link.link(np.array([mean])))[0]
+        ), self.totals.weight * size * size / variance
 
     @cached_property
     def magnitudes(self) -> np.ndarray:
@@ -162,12 +176,11 @@ class Likelihood:
     @cached_property
     def scale(self) -> Scale:
         unit, information = self.units
-        reach = self.magnitudes / unit
-        return Scale(
-            reach if len(reach) == self.width else np.tile(reach, self.family.n_predictors),
-            information,
-            self.totals.n_rows,
+        magnitudes = (
+            self.magnitudes if self.family.n_predictors == 1 else np.tile(self.magnitudes, self.family.n_predictors)
         )
+        levels = magnitudes == 1 if self.basis.layout.n_sparse else None
+        return Scale(magnitudes / unit, information, self.totals.n_rows, levels)
 
     def conditioned(
         self,
@@ -212,5 +225,8 @@ def _summarise(
     family: Family, coef: np.ndarray, curvature: Curvature, block: Block
 ) -> tuple[float, np.ndarray, Gram | None]:
     loss, score, weight = family.terms(block.y, block.predictor(coef), curvature)
-    gram = None if weight is None else family.gram(block, weight)
-    return block.total(loss), block.design.transposed_times(block.weighted(score)), gram
+    if weight is not None and weight.strides == (0,):  # least squares, whose Gram matrix brings the rows into cache
+        gram = family.gram(block, weight)
+        return block.total(loss), block.design.transposed_times(block.weighted(score)), gram
+    gradient = block.design.transposed_times(block.weighted(score))
+    return block.total(loss), gradient, None if weight is None else family.gram(block, weight)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg.blas import idamax
 
 from galton.families.family import Curvature
 from galton.linalg.gram import Gram
@@ -19,7 +20,7 @@ class Point:
 
     @property
     def is_valid(self) -> bool:
-        return math.isfinite(self.loss + self.gradient.sum())
+        return math.isfinite(self.loss + np.add.reduce(self.gradient))
 
 
 class Objective(Protocol):
@@ -33,10 +34,19 @@ class Scale:
     reach: np.ndarray  # how much a unit of each coefficient can change a mean, as a share of that mean
     information: float  # twice the loss if every mean were off by its own size
     n_rows: int
+    levels: np.ndarray | None = None  # which coefficients belong to a column of zeros and ones
+    sensitivity: np.ndarray | None = None  # if known, the relative change in each standard error per unit of step
 
-    def size(self, step: np.ndarray, coef: np.ndarray | float = 0.0) -> float:
+    def size(self, step: np.ndarray, coef: np.ndarray | None = None) -> float:
         """Given `coef`, a column with a far outlier, whose mean is long since saturated, counts relative to itself."""
-        return float((np.abs(step) / (1 / self.reach + 1e-3 * np.abs(coef))).max(initial=0.0))
+        moves = step * self.reach if coef is None else step / (1 / self.reach + 1e-3 * np.abs(coef))
+        return abs(moves.item(idamax(moves))) if len(moves) else 0.0
+
+    def effect(self, step: np.ndarray, size: float) -> float:
+        """On the standard errors. `size` bounds it, but over many rows most of a step's changes cancel."""
+        if self.sensitivity is None:
+            return size
+        return max(float(np.abs(self.sensitivity @ step).max()), size / 100)
 
     def rounding(self, loss: float) -> float:
         """Changes in the loss below this mean nothing."""

@@ -154,7 +154,7 @@ def _compact_layout(layout: Layout, stored: np.ndarray) -> tuple[Layout, np.ndar
     ordered, end = np.sort(stored), layout.ones + layout.n_dense
     dense, sparse = ordered[(ordered >= layout.ones) & (ordered < end)] - layout.ones, ordered[ordered >= end] - end
     take = None if np.array_equal(ordered, stored) else np.searchsorted(ordered, stored)
-    return Layout(layout.ones, len(dense), len(sparse), 0, take), dense, sparse
+    return Layout(layout.ones, len(dense), len(sparse), 0, take, layout.indicators), dense, sparse
 
 
 def _compact(layout: Layout, dense: np.ndarray, sparse: np.ndarray, block: Block) -> Block:

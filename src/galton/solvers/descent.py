@@ -80,8 +80,10 @@ def descend(likelihood: Likelihood, recipe: GradientDescent, information: bool) 
 def _goal(likelihood: Likelihood) -> Goal:
     likelihood.require_manageable()
     with_theta = likelihood.family.name == "negative_binomial"
-    if not with_theta and (guess := fit_sample(likelihood)) and guess.full_rank and guess.has_maximum:
-        return Goal(likelihood, guess.solve)
+    for rows in () if with_theta else filter(None, (likelihood.sample, likelihood)):  # the smallest sample that serves
+        if (guess := fit_sample(rows)) and guess.has_maximum:
+            share = guess.share * rows.totals.weight / likelihood.totals.weight
+            return Goal(likelihood, replace(guess, share=share).solve)
     try:
         exact = maximise_with_theta(likelihood) if with_theta else maximise(likelihood)
     except Separated as separated:

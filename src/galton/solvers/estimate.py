@@ -12,7 +12,7 @@ MAX_TRACED_WIDTH = 2_000
 
 
 def traced(loss: float, coef: np.ndarray) -> tuple[float, np.ndarray]:
-    return loss, coef.copy() if len(coef) <= MAX_TRACED_WIDTH else np.empty(0)
+    return loss, coef if len(coef) <= MAX_TRACED_WIDTH else np.empty(0)
 
 
 @dataclass(eq=False)
@@ -24,6 +24,7 @@ class Estimate:
     trace: Trace = field(default_factory=list)
     converged: bool = True
     remarks: tuple[str, ...] = ()
+    null_deviance: float | None = None  # if the solver came by it
     refined: np.ndarray | None = None  # the design's own coefficients, to more digits than `working` can give
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,22 +13,31 @@ from galton.families.distributions import Gaussian
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky
-from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
+from galton.linalg.rank import GROWTH_LIMIT
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Scale
 from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
-from galton.solvers.newton import Result, newton
+from galton.solvers.newton import MANY_ROWS, Result, newton
 from galton.solvers.separation import Separated, find_separation
-from galton.solvers.start import Guess, data_start, fit_sample, null_start, valid_start
+from galton.solvers.start import (
+    Guess,
+    data_start,
+    discriminant_start,
+    fit_sample,
+    level_start,
+    sensitivity,
+    valid_start,
+)
 
 FIRST_STEPS = 30  # after these, look for a reason before trying harder
 
 
 def tolerance_for(likelihood: Likelihood) -> float:
     """The last step is taken too, so coefficients get about twice these digits, and standard errors these."""
-    return 1e-9 if likelihood.totals.n_rows < 15_000 else 1e-6
+    n_rows = likelihood.totals.n_rows
+    return 1e-7 if n_rows < MANY_ROWS else 1e-6 if n_rows < 200_000 else 4e-6
 
 
 def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray | None = None) -> Estimate:
@@ -88,43 +98,45 @@ def _first_attempt(
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
     guess, first = _begin(likelihood, start)
-    if not _sound(guess, first):
-        likelihood = likelihood.conditioned()
+    cholesky = first.curvature and first.curvature.cholesky()
+    if first.curvature and not (cholesky and cholesky.growth <= GROWTH_LIMIT):
+        likelihood, cholesky = likelihood.conditioned(), None
         guess, first = _begin(likelihood, start)
-    if not first.is_valid or (guess is None and start is None and not _starts_at_null_model(likelihood)):
-        guess, first = None, likelihood.at(valid_start(likelihood), "observed")
-    if start is None and not likelihood.family.convex and (other := data_start(likelihood)) is not None:
-        guess, first = (
-            (None, point) if (point := likelihood.at(other, "observed")).loss < first.loss else (guess, first)
-        )
-    if not first.is_valid:
-        raise ConvergenceError("The likelihood overflows at the start. Rescale the response, weights or offset.")
+    if start is None or not first.is_valid:
+        better = _better_start(likelihood, first, guess is None, cholesky)
+        guess, first = guess if better is first else None, better
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
-    guide = guess.solve if guess else None
-    return (
-        likelihood,
-        newton(likelihood, first, likelihood.scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish),
-        has_maximum,
-    )
-
-
-def _starts_at_null_model(likelihood: Likelihood) -> bool:
-    return likelihood.intercept and 0 in likelihood.basis.kept[:1]
+    guide, scale = None, likelihood.scale
+    if guess is not None:
+        guide, scale = guess.solve, replace(scale, sensitivity=sensitivity(likelihood, guess) if finish else None)
+    result = newton(likelihood, first, scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish)
+    return likelihood, result, has_maximum
 
 
 def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | None, Point]:
+    """The point has a curvature, unless the sample has shown the design to be sound."""
     if start is not None:
         return None, likelihood.at(likelihood.basis.to_working(start), "observed")
     if guess := fit_sample(likelihood):
-        first = likelihood.at(guess.coef, None if guess.full_rank else "observed")
+        first = likelihood.at(guess.coef, None if guess.steers else "observed")
         if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.scale.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off
-    return None, likelihood.at(null_start(likelihood), "expected")
+    return None, likelihood.at(level_start(likelihood), "expected")
 
 
-def _sound(guess: Guess | None, first: Point) -> bool:
-    return well_conditioned(first.curvature) if first.curvature else guess is not None and guess.full_rank
+def _better_start(likelihood: Likelihood, first: Point, at_null: bool, cholesky: Cholesky | None) -> Point:
+    if not first.is_valid or (at_null and not likelihood.keeps_intercept):
+        first, at_null = likelihood.at(valid_start(likelihood), "observed"), False
+    if not likelihood.family.convex:
+        other = data_start(likelihood)
+    else:
+        other = discriminant_start(likelihood, first, cholesky) if at_null and cholesky else None
+    if other is not None and (point := likelihood.at(other, "observed")).loss < first.loss:
+        first = point
+    if not first.is_valid:
+        raise ConvergenceError("The likelihood overflows at the start. Rescale the response, weights or offset.")
+    return first
 
 
 def _towards_edge(likelihood: Likelihood, stalled: Result) -> Result:

@@ -14,7 +14,7 @@ from galton.solvers.start import fit_sample, valid_start
 def reduce_bias(likelihood: Likelihood) -> Estimate:
     likelihood.require_manageable()
     likelihood = likelihood.conditioned()
-    guess, tolerance = fit_sample(likelihood), tolerance_for(likelihood) / 10
+    guess, tolerance = fit_sample(likelihood), tolerance_for(likelihood) / 1000
     result = newton(
         Firth(likelihood), guess.coef if guess else valid_start(likelihood), likelihood.scale, tolerance, 3000
     )

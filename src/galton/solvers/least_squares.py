@@ -27,6 +27,7 @@ def least_squares(likelihood: Likelihood) -> Estimate:
     cholesky = point.curvature.cholesky() if point.curvature else None
     if cholesky is None or not np.isfinite(point.loss):
         raise ConvergenceError("The response is too large to square. Rescale it.")
+    at_null_model = not len(likelihood.basis.mixed) and likelihood.intercept == likelihood.keeps_intercept
     trace = [traced(point.loss, point.coef)]
     for attempt in range(3):
         step = -cholesky.solve(point.gradient)
@@ -34,7 +35,7 @@ def least_squares(likelihood: Likelihood) -> Estimate:
         if few or (loss >= 1e-4 * point.loss and (attempt or cholesky.growth < 100)):
             break
         point = likelihood.at(working)
-    estimate = Estimate(likelihood, working, loss, cholesky)
+    estimate = Estimate(likelihood, working, loss, cholesky, null_deviance=2 * trace[0][0] if at_null_model else None)
     if few:
         estimate.refined, estimate.loss = _refine(likelihood, cholesky, estimate.coef)
     estimate.trace = [*trace, traced(estimate.loss, working)]

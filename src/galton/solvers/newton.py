@@ -14,7 +14,9 @@ from galton.objectives.objective import Objective, Point, Scale
 from galton.solvers.estimate import Trace, traced
 
 Solve = Callable[[np.ndarray], np.ndarray]
-SLOW = 0.3  # a step that is not this much shorter than the last calls for a fresh curvature
+MANY_ROWS = 15_000
+LEAP = 2.5  # a longer step for a level is not to be trusted
+SLOW = 0.2  # a step that is not this much shorter than the last calls for a fresh curvature
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +54,7 @@ def newton(
     point = start if isinstance(start, Point) else objective.at(start, None if guide else "observed")
     trace, step, cholesky = [traced(point.loss, point.coef)], np.zeros_like(point.coef), None
     metric = _Metric(guide, held) if guide else None
+    eager = guide is None and scale.n_rows < MANY_ROWS  # on few rows a curvature costs little more than a gradient
     last_size, last_decrement, stalls = math.inf, math.inf, 0
     for _ in range(max_steps if point.is_valid else 0):
         cholesky = None
@@ -61,14 +64,17 @@ def newton(
         if metric is None:
             break
         step = -metric.solve(point.gradient)
-        size, decrement = scale.size(step, point.coef), -float(point.gradient @ step)
-        settled = decrement * scale.n_rows <= (1e3 * tolerance) ** 2 * abs(point.loss) + 1e-22 * scale.information
+        size, decrement = scale.size(step, point.coef if len(trace) > 8 else None), -float(point.gradient.dot(step))
+        settled = decrement * scale.n_rows <= (1e4 * tolerance) ** 2 * abs(point.loss) + 1e-22 * scale.information
         stalls = stalls + 1 if cholesky and decrement >= 0.9 * last_decrement and size < 1e-4 else 0
-        small = (size <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
+        effect = scale.effect(step, size)
+        small = (effect <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
         if small and (cholesky is not None or (point.curvature is None and not finish)):
             return Result(point, step, True, cholesky, trace)
         rate = size if cholesky else size / last_size if last_size < math.inf else 0.1
-        fresh = guide is None or small or rate > SLOW or (finish and size * rate <= tolerance)
+        fresh = eager or small or rate > SLOW or (finish and effect * rate <= tolerance / 2)
+        if cholesky and held is None and len(trace) < 8 and size > LEAP:
+            step, fresh = _tempered(point, step, cholesky, scale), True
         following = _line_search(objective, point, step, scale, "observed" if fresh else None)
         if following is None:
             break
@@ -91,17 +97,27 @@ def _factorise(objective: Objective, point: Point) -> tuple[Cholesky | None, Cho
     return None, larger.damped(1e-10 * larger.diagonal() + 1e-300).cholesky()
 
 
+def _tempered(point: Point, step: np.ndarray, cholesky: Cholesky, scale: Scale) -> np.ndarray:
+    """A rare level can overshoot without raising the total loss. Damping by its own gradient bounds its step by 2."""
+    if scale.levels is None or scale.size(step * scale.levels) <= LEAP:
+        return step
+    damped = cholesky.gram.damped(np.abs(point.gradient) * scale.reach * scale.levels / 2).cholesky()
+    return step if damped is None else -damped.solve(point.gradient)
+
+
 def _line_search(
     objective: Objective, point: Point, step: np.ndarray, scale: Scale, curvature: Curvature
 ) -> Point | None:
     """Shorten the step until it stays in the domain and lowers the loss."""
-    slope, allowance, length = float(point.gradient @ step), scale.rounding(point.loss), 1.0
+    slope, allowance, length = float(point.gradient.dot(step)), scale.rounding(point.loss), 1.0
     for attempt in range(40):
-        trial = objective.at(point.coef + length * step, None if attempt else curvature)
+        trial = objective.at(point.coef + (length * step if attempt else step), None if attempt else curvature)
         rise = trial.loss - point.loss
         # Where rounding hides the change in the loss, the slope still shows progress.
-        flatter = rise <= 1e-9 * abs(point.loss) and abs(trial.gradient @ step) <= -0.5 * slope
-        if trial.is_valid and (rise <= 1e-4 * length * slope + allowance or flatter):
+        if trial.is_valid and (
+            rise <= 1e-4 * length * slope + allowance
+            or (rise <= 1e-9 * abs(point.loss) and abs(trial.gradient @ step) <= -0.5 * slope)
+        ):
             return objective.at(trial.coef, curvature) if curvature and trial.curvature is None else trial
         length *= 0.5 if attempt < 4 else 0.1
         if length * scale.size(step) < 1e-15:
@@ -121,6 +137,8 @@ class _Metric:
             self.updates.append((step, change, product))
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
+        if not self.updates:
+            return self.inverse(gradient)
         shares = []
         for step, change, product in reversed(self.updates):
             shares.append(step @ gradient / product)

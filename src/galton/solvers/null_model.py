@@ -1,10 +1,11 @@
 """The deviance of the model with only an intercept, or with nothing, beside the offset."""
 
+import math
+
 import numpy as np
 
 from galton.errors import GaltonError
 from galton.families.distributions import Binomial, Gaussian, Poisson
-from galton.families.family import x_log_x
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block
 from galton.linalg.design import Design, Layout
@@ -16,8 +17,10 @@ from galton.solvers.start import null_intercepts
 def null_deviance(likelihood: Likelihood) -> float:
     family, totals = likelihood.family, likelihood.totals
     if likelihood.intercept and not totals.has_offset and isinstance(family, Binomial | Multinomial):
-        shares = totals.response / totals.weight
-        entropy = -x_log_x(shares if len(shares) > 1 else np.append(shares, 1 - shares)).sum()
+        shares = (totals.response / totals.weight).tolist()
+        entropy = -sum(
+            share * math.log(share) for share in (shares if shares[1:] else [*shares, 1 - shares[0]]) if share > 0
+        )
         return float(2 * (totals.weight * entropy - totals.saturated))
     closed_form = not totals.has_offset or (isinstance(family, Gaussian | Poisson) and family.canonical)
     if likelihood.intercept and not closed_form:

@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from galton.errors import ConvergenceError
-from galton.families.distributions import Gaussian
+from galton.families.distributions import Binomial, Gaussian
 from galton.families.family import Curvature, Terms
-from galton.families.links import IDENTITY, LOG
+from galton.families.links import IDENTITY, LOG, LOGIT
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky, Gram
 from galton.linalg.rank import well_conditioned
 from galton.objectives.likelihood import Likelihood
-from galton.objectives.objective import Ridged
-from galton.solvers.newton import Result, newton
+from galton.objectives.objective import Point, Ridged
+from galton.solvers.newton import MANY_ROWS, Result, newton
 
 SAMPLE_TOLERANCE = 0.02
+SAMPLE_NOISE = 3  # how much a hundredth of the rows typically overstates a sensitivity
 
 
 def null_intercepts(likelihood: Likelihood) -> np.ndarray:
@@ -49,16 +50,16 @@ def _log_exposure(block: Block) -> float:
 def null_start(likelihood: Likelihood) -> np.ndarray:
     """The null model's coefficients, or zeros if the basis has no intercept."""
     basis = likelihood.basis
-    coef = np.zeros((likelihood.family.n_predictors, basis.layout.width))
-    if likelihood.intercept and 0 in basis.kept[:1]:
-        coef[:, 0] = null_intercepts(likelihood)
-    return basis.to_working(coef.ravel())
+    coef = np.zeros(likelihood.family.n_predictors * basis.layout.width)
+    if likelihood.keeps_intercept:
+        coef[:: basis.layout.width] = null_intercepts(likelihood)
+    return basis.to_working(coef)
 
 
 def valid_start(likelihood: Likelihood) -> np.ndarray:
     """A point in the domain, even with an awkward link and an offset or no intercept. The basis must have full rank."""
     start, family = null_start(likelihood), likelihood.family
-    plain = likelihood.intercept and 0 in likelihood.basis.kept[:1] and not likelihood.totals.has_offset
+    plain = likelihood.keeps_intercept and not likelihood.totals.has_offset
     if plain or isinstance(family, Multinomial):
         return start
     typical = family.link.at(likelihood.typical_mean)
@@ -93,6 +94,36 @@ class _Aim(Gaussian):
         return (outside**2 + self.pull * away**2) / 2, -outside - self.pull * away, weight
 
 
+def level_start(likelihood: Likelihood) -> np.ndarray:
+    """The null model, with each level of a very large factor moved to its own mean. That saves costly curvatures."""
+    start, layout, link = null_start(likelihood), likelihood.basis.layout, likelihood.family.link
+    suits = layout.n_absorbed and layout.indicators and link in (LOG, LOGIT)
+    if not (suits and likelihood.keeps_intercept and likelihood.basis.is_plain):
+        return start
+
+    def summarise(block: Block) -> np.ndarray:
+        pair = block.weighted(np.column_stack([block.y, link.inverse(block.predictor(start))]))
+        return block.design.transposed_times(pair)
+
+    sums, mean = likelihood.blocks.reduce(summarise), likelihood.typical_mean
+    sums = np.vstack([sums[0] - sums[layout.absorbed].sum(axis=0), sums[layout.absorbed]])  # the reference level first
+    observed, expected = sums.T + mean * likelihood.totals.weight / likelihood.totals.n_rows  # and one typical row
+    moves = np.nan_to_num(link.link(mean * observed / expected) - link.at(mean), posinf=0.0, neginf=0.0)
+    start[0] += moves[0]
+    start[layout.absorbed] += moves[1:] - moves[0]
+    return start
+
+
+def discriminant_start(likelihood: Likelihood, null: Point, cholesky: Cholesky) -> np.ndarray | None:
+    """A logistic model's first Newton step, over 1 - R², is Fisher's discriminant. Starting there saves a step."""
+    family = likelihood.family
+    if not (isinstance(family, Binomial) and family.canonical and likelihood.totals.n_rows < MANY_ROWS):
+        return None
+    step = cholesky.solve(null.gradient)
+    r_squared = step.dot(null.gradient) / likelihood.totals.weight
+    return null.coef - step / (1 - min(r_squared, 0.4))
+
+
 def data_start(likelihood: Likelihood) -> np.ndarray | None:
     """R's start: one scoring step from means equal to the responses. It matters where the loss isn't convex."""
     family = likelihood.family
@@ -120,6 +151,11 @@ class Guess:
     share: float  # of the total weight
     full_rank: bool  # and well conditioned, so the whole design is too
     has_maximum: bool  # if the sample has one, so does the whole
+    coded: bool  # with one predictor: a sample has few rows of each level, and an exact curvature is cheap
+
+    @property
+    def steers(self) -> bool:
+        return self.full_rank and not self.coded
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return self.cholesky.solve(gradient) * self.share
@@ -130,22 +166,40 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     if (sample := likelihood.sample) is None:
         return None
     scale, start = replace(sample.scale, reach=likelihood.scale.reach), null_start(sample)
-    ridged = Ridged(sample, 0.2 * scale.information / scale.n_rows * np.square(scale.reach) + 1e-300, start)
-    guess = fit_sample(sample)
+    rows = 0.2 if scale.levels is None else np.where(scale.levels, 3.0, 0.2)  # the ridge, in rows' worth of evidence
+    ridged = Ridged(sample, rows * scale.information / scale.n_rows * np.square(scale.reach) + 1e-300, start)
+    guess, coded = fit_sample(sample), scale.levels is not None and likelihood.family.n_predictors == 1
     if guess is None:
-        result = newton(ridged, start, scale, SAMPLE_TOLERANCE, 15)
+        result = newton(ridged, start, scale, 0.1 if coded else min(SAMPLE_TOLERANCE, 0.3 / len(sample.basis.kept)), 15)
     else:
-        result = newton(ridged, guess.coef, scale, 2 * SAMPLE_TOLERANCE, 15, guess.solve if guess.full_rank else None)
+        result = newton(ridged, guess.coef, scale, 2 * SAMPLE_TOLERANCE, 15, guess.solve if guess.steers else None)
     if result.cholesky is None:
         return None
     share = sample.totals.weight / likelihood.totals.weight
-    return Guess(
-        result.coef,
-        result.loss,
-        result.cholesky,
-        share,
-        *_verdicts(ridged, result, scale.reach, likelihood.family.n_predictors),
-    )
+    full_rank, has_maximum = _verdicts(ridged, result, scale.reach, likelihood.family.n_predictors)
+    return Guess(result.coef, result.loss, result.cholesky, share, full_rank, has_maximum, coded)
+
+
+def sensitivity(likelihood: Likelihood, guess: Guess) -> np.ndarray | None:
+    """`Scale.sensitivity`, measured on a hundredth of the rows."""
+    few = likelihood.sample and likelihood.sample.sample
+    family = likelihood.family
+    if few is None or not guess.steers or family.n_predictors > 1:
+        return None
+    inverse, nudge = guess.cholesky.solve(np.eye(likelihood.width)), 1e-5 * likelihood.units[0]
+
+    def summarise(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        eta = block.predictor(guess.coef)
+        weight, nudged = (family.terms(block.y, at, "expected")[2] for at in (eta, eta + nudge))
+        assert weight is not None and nudged is not None
+        shares = block.weighted(
+            np.square(block.design.times(inverse))
+        )  # of each row in each variance, but for `weight`
+        return block.design.transposed_times(shares * ((nudged - weight) / nudge)[:, None]), weight @ shares
+
+    changes, variances = few.blocks.reduce(summarise)
+    found = (changes / variances / 2).T / SAMPLE_NOISE
+    return found if np.isfinite(found).all() else None
 
 
 def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray, n_predictors: int) -> tuple[bool, bool]:

@@ -19,6 +19,7 @@ from galton.solvers.scaling import Scaling
 from galton.sources.source import Source
 
 HAND = 256  # rows dealt from one block before moving to another
+MOST_HANDS = 1000  # with many blocks, larger hands mix them well enough
 WINDOW_CELLS = 8_000_000  # how much of a source that is not in memory is shuffled together
 
 
@@ -73,7 +74,7 @@ def deal(source: Source[Block], random: np.random.Generator | None) -> Iterator[
             )
             continue
         orders = [random.permutation(len(block)) for block in window]
-        n_rounds = max(map(len, window)) // HAND + 1
+        n_rounds = min(max(map(len, window)) // HAND, MOST_HANDS // len(window) + 4) + 1
         for turn in range(n_rounds):
             for at in random.permutation(len(window)).tolist():
                 size = len(window[at])
@@ -135,7 +136,6 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
     walker.centres[places], walker.gains[places] = scaling.centres, gains
     rate = safe_rate = 0.5 * n_rows * likelihood.units[0] ** 2 / scale.information / (gains @ scaling.variances)
     patience = 100 * likelihood.width if recipe.schedule == "decay" else np.inf
-    slowing = 1 / np.sqrt(1 + np.arange(0, n_rows + HAND, HAND) / patience)
     while rate > 1e-12 * safe_rate:
         walker.anchor[places] = scaling.to_centred(point.coef)
         walker.coef[:] = walker.anchor
@@ -144,11 +144,7 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
         for block, rows in deal(likelihood.blocks, random):
             if done < n_rows / 4:
                 walker.total[:], averaged = 0.0, 0.0
-            rates = (
-                np.full(len(rows), rate * slowing[done // HAND])
-                if len(rows) <= HAND
-                else rate * slowing[(done + np.arange(len(rows))) // HAND]
-            )
+            rates = rate / np.sqrt(1 + np.arange(done, done + len(rows)) / patience)
             walker.visit(block, rows, rates, corrected=True)
             done, averaged = done + len(rows), averaged + rates.sum()
         ending = walker.total / averaged if n_rows > 1000 * likelihood.width else walker.coef

@@ -36,6 +36,11 @@ class Local(Source[T]):
     def transform(self, function: Callable[[Iterable[T]], Iterable[U]]) -> Local[U]:
         return Local([_Transformed(function, part) for part in self.parts], self.threads, self.store)
 
+    def in_at_most(self, n_parts: int) -> Local[T]:
+        size = -(-len(self.parts) // n_parts)
+        groups = (self.parts[first : first + size] for first in range(0, len(self.parts), size))
+        return Local([_Transformed(chain.from_iterable, group) for group in groups], self.threads, self.store)
+
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
         if len(self.parts) == 1:
             return fold(self.parts[0], summarise, merge)

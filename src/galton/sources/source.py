@@ -46,6 +46,10 @@ class Source(ABC, Generic[T]):
     @abstractmethod
     def __iter__(self) -> Iterator[T]: ...
 
+    def in_at_most(self, n_parts: int) -> Source[T]:
+        """The same items in fewer parts, where that is free: for work that would leave the parts too small."""
+        return self
+
     def map(self, function: Callable[[T], U]) -> Source[U]:
         return self.transform(partial(map, function))
 
