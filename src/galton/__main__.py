@@ -1,3 +1,3 @@
-from galton.cli import main
+from galton.cli import run
 
-raise SystemExit(main())
+run()

@@ -203,3 +203,45 @@ def test_a_model_settles_tiny_files(text, known, wanted, read):
 def test_bad_options(options):
     with pytest.raises(DataError, match=next(iter(options))):
         ReadOptions(**options)
+
+
+PLAIN_ROWS = [f"{row % 7}.5,{row},w{'abc'[row % 3]},{row % 2}" for row in range(20_000)]
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        "1.5,2,wa,1",
+        "NaN,2,wa,1",
+        ",,,1",
+        "1.5,2,wa,",
+        "1.5,2.5,wa,1",
+        "1.5,2, wa ,1",
+        "1.5,2,NA,1",
+        "1.5,2,WA,1",
+        '1.5,2,"wa",1',
+        '1.5,2,"w\na",1',
+        "1.5,2,收入,1",
+        "1.5,2,wa",
+        "1.5,2,wa,1,9",
+        "",
+        "99.5,100,Total,7",
+    ],
+)
+@pytest.mark.parametrize("place", [15_000, 20_000])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_the_shortcut_for_plain_files_changes_nothing(tmp_path, monkeypatch, late, place, end):
+    path = tmp_path / "large.csv"
+    path.write_bytes(end.join(["x,n,g,y", *PLAIN_ROWS[:place], late, *PLAIN_ROWS[place:], ""]).encode())
+
+    def outcome():
+        table = open_table(path)
+        try:
+            frame = table.frame()
+        except DataError as error:
+            return str(error)
+        return frame.schema, frame.rows()[14_990:], table.notes
+
+    with_shortcut = outcome()
+    monkeypatch.setattr("galton.tables.plain.plain_frame", lambda _: None)
+    assert with_shortcut == outcome()

@@ -1,8 +1,10 @@
 """From whatever holds a table to its training data."""
 
 import os
+import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from galton.api.arrays import array_training
@@ -13,7 +15,9 @@ from galton.api.placing import fits, on_cluster, on_disk, threaded
 from galton.api.training import Training, table_training
 from galton.errors import FormulaError, GaltonError, OptionError, note
 from galton.formula.discovery import training_roles
+from galton.formula.syntax import column_names
 from galton.formula.terms import Formula, build_formula
+from galton.linalg.design import load_compiled_loop
 from galton.model.model import Provenance
 from galton.sources.budget import budget
 from galton.sources.cluster import connect, current_client, is_dask
@@ -61,8 +65,16 @@ def _place(
     _remark_on_size("Input from a pipe can be read only once, so it is held in", piped, memory)
     if not fits(table, roles, memory, formula):
         return on_disk(table, roles, memory, options.n_threads, resources), None
-    whole = table.read(roles)
+    with ThreadPoolExecutor(1) if _needs_numba_soon(table, formula) else nullcontext() as pool:
+        if pool:  # it loads in Python while polars parses outside it
+            pool.submit(load_compiled_loop)
+        whole = table.read(roles)
     return threaded(whole, options.n_threads), whole
+
+
+def _needs_numba_soon(table: Table, formula: Formula) -> bool:
+    predictors = (name for variable in formula.variables for name in column_names(variable))
+    return "numba" not in sys.modules and table.estimated_rows() > 1_000_000 and table.starts_with_words(predictors)
 
 
 def _client(options: Options, resources: ExitStack) -> Any:

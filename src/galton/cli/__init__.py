@@ -1,11 +1,13 @@
 """The command line. Each command has a module with `register` and `run`, and imports what it needs only in `run`."""
 
 import argparse
+import gc
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import galton
 from galton.cli import compare, evaluate, fit, open, path, predict, show
@@ -18,6 +20,14 @@ EXAMPLES = """examples:
   galton predict model.json new.csv -o predictions.csv
 
 Each command has its own --help."""
+
+
+def run() -> NoReturn:
+    """The program. Collecting garbage while large libraries load, and again at exit, would take a fifth of a second."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

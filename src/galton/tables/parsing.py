@@ -38,7 +38,7 @@ class _Parsed:
 
 
 def parse_pieces(file: Delimited, roles: Mapping[str, Role], max_bytes: int | None, written: bool) -> Iterator[Piece]:
-    parser = _Parser(file, roles, written)
+    parser = Parser(file, roles, written)
     if max_bytes is None:
         whole = parser.parse_whole()
         parsed = iter([whole]) if whole else map_ahead(parser.parse, file.body(_BLOCK_BYTES))
@@ -75,7 +75,7 @@ def _has_blanks(cells: pl.Series) -> bool:
 
 
 @dataclass(frozen=True)
-class _Parser:
+class Parser:
     file: Delimited
     roles: Mapping[str, Role]
     written: bool
@@ -98,18 +98,18 @@ class _Parser:
         if not path or file.dialect.is_spaces or file.early_decimal == ",":
             return None
         with ThreadPoolExecutor(1) as pool:
-            counting = pool.submit(self._count_rows, count_rows_roughly)
+            counting = pool.submit(self.count_rows, count_rows_roughly)
             frame = self._by_polars(path, self.numeric, skip_lines=file.first_line - 1)
             n_rows = counting.result()
         if frame is None or n_rows is None or frame.height < n_rows or not file.text.plain_path:
             return None
         frame = frame.head(n_rows)  # without the foot
-        if _has_blanks(frame.get_column(str(file.layout.width - 1))) and self._count_rows(count_rows) is None:
+        if _has_blanks(frame.get_column(str(file.layout.width - 1))) and self.count_rows(count_rows) is None:
             return None
         file.text.file.check_unchanged()
         return self._typed(frame, Origin(file.name, file.first_line))
 
-    def _count_rows(self, count: Callable[[Block, str, int], int | None]) -> int | None:
+    def count_rows(self, count: Callable[[Block, str, int], int | None]) -> int | None:
         total = 0
         for block in self.file.body(_CACHED_BYTES):
             if (rows := count(block, self.file.dialect.delimiter, self.file.layout.width)) is None:

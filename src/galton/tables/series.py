@@ -71,6 +71,10 @@ def _series(column: Column, from_text: bool) -> pl.Series:
     series = pl.Series(column.values, nan_to_null=True)
     if column.kind == "boolean":
         return series.cast(pl.Boolean)
-    present = column.values[~column.missing]
-    whole = len(present) > 0 and bool(np.all((present == np.trunc(present)) & (np.abs(present) <= 2**53)))
-    return series.cast(pl.Int64) if whole and (from_text or column.kind != "float") else series
+    return whole_as_integers(series) if from_text or column.kind != "float" else series
+
+
+def whole_as_integers(series: pl.Series) -> pl.Series:
+    whole = all((part == part.floor()).all() for part in (series.head(1000), series))
+    exact = whole and series.count() > 0 and all(abs(end) <= 2**53 for end in (series.min(), series.max()))  # type: ignore[arg-type, operator]
+    return series.cast(pl.Int64) if exact else series

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from galton.errors import DataError
 from galton.tables import forks
-from galton.tables.cells import Cells
+from galton.tables.cells import Cells, meanings
 from galton.tables.columns import Chunk, Numbers, Role
 from galton.tables.combining import Combined, Renamed, concatenate
+from galton.tables.delimited import Delimited
 from galton.tables.files import File
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.partitioned import Partitioned
@@ -76,6 +77,11 @@ class Table:
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None) -> Iterator[Piece]:
         """The rows parsed once and not yet converted, for a caller that keeps them and makes its own `Plan`."""
         return self._run(self._pieces, self._checked(roles), max_bytes)
+
+    def starts_with_words(self, columns: Iterable[str]) -> bool:
+        """Whether this is a text file in which one of these columns looks like a factor."""
+        source = self.source
+        return isinstance(source, Delimited) and any("word" in meanings(source.head_cells(name)) for name in columns)
 
     def check_unchanged(self) -> None:
         for file in self.files:
@@ -152,8 +158,13 @@ class Table:
         return Plan.of(surveys, self.options, self.notes)
 
     def _frame(self) -> Iterator[pl.DataFrame]:
+        from galton.tables.plain import plain_frame
         from galton.tables.series import to_frame
 
+        source = self.source
+        if isinstance(source, Delimited) and source.needs_polars() and (plain := plain_frame(source)) is not None:
+            yield plain
+            return
         roles: dict[str, Role] = dict.fromkeys(self.names, "auto")
         while True:
             try:
