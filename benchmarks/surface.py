@@ -3,6 +3,7 @@
 import io
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,12 +24,12 @@ def sample(family: str, rows: int, columns: int = 10) -> tuple[np.ndarray, np.nd
     return X, truth.draw(family, X @ truth.effects(columns, 0.6, seed=12), seed=13)
 
 
-def on_arrays(family: str, X: np.ndarray, y: np.ndarray) -> Contest:
+def on_arrays(family: str, X: np.ndarray, y: np.ndarray, judged: bool = True) -> Contest:
     others = peers.scikit_learn(family, X, y) | peers.intelex(family, X, y) | peers.glum(family, X, y)
     if X.size <= 20_000_000:
         others |= peers.statsmodels(family, X, y)
     options = {"family": family, "link": "log" if family == "gamma" else None}
-    judge = truth.standard_errors_off(np.asarray(X, float), y, family)
+    judge = truth.standard_errors_off(np.asarray(X, float), y, family) if judged else None
     return accurate(lambda: with_errors(galton.fit_arrays(X, y, **options)), others, judge)
 
 
@@ -165,7 +166,8 @@ def shape_case(shape: str) -> Contest:
     if shape == "sorted rows":
         X, y = X[order := np.lexsort((X[:, 0], y))], y[order]
     if shape == "far from zero":
-        X = X + 5000
+        judge, contest = truth.standard_errors_off(X, y, "binomial"), on_arrays("binomial", X + 5000, y, judged=False)
+        return replace(contest, error=lambda coef: judge(np.append(coef[0] + 5000 * coef[1:].sum(), coef[1:])))
     return on_arrays(
         "binomial",
         np.asfortranarray(X) if shape == "Fortran order" else X.astype(np.float32) if shape == "float32" else X,

@@ -17,7 +17,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError("galton.sklearn needs scikit-learn: pip install 'galton[sklearn]'.") from error
+    raise ImportError('galton.sklearn needs the sklearn extra: pip install ".[sklearn]" in a clone.') from error
 
 from galton.api.fit import Fit
 from galton.api.fitting import fit_arrays
@@ -167,9 +167,9 @@ class _Classifier(ClassifierMixin, _GLM):
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise DataError(f"y holds only one class, {self.classes_.tolist()[0]!r}. A classifier needs two or more.")
-        if not (known := np.isin(y, self.classes_)).all():
+        if classes is not y and not (known := np.isin(y, self.classes_)).all():
             raise DataError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {self.classes_}.")
-        codes = np.searchsorted(self.classes_, y)
+        codes = (y == self.classes_[1]).view(np.int8) if len(self.classes_) == 2 else np.searchsorted(self.classes_, y)
         if classes is y and weights is not None and not (totals := np.bincount(codes, weights)).all():
             raise DataError(f"The class {self.classes_.tolist()[totals.argmin()]!r} has no weight. Leave its rows out.")
         if self.class_weight == "balanced":
@@ -183,12 +183,12 @@ class _Classifier(ClassifierMixin, _GLM):
 
     def _labelled(self, codes: np.ndarray) -> Any:
         """So that the underlying fit speaks of the user's own classes, in scikit-learn's order."""
+        if self.classes_.dtype.kind in "biuf":
+            return self.classes_[codes]
         import polars as pl
 
         labels = list(map(str, self.classes_.tolist()))
-        return (
-            codes if labels == list(map(str, range(len(labels)))) else pl.Series(labels, dtype=pl.Enum(labels))[codes]
-        )
+        return pl.Series(labels, dtype=pl.Enum(labels))[codes]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The linear predictor: of the second class if there are two, and otherwise of each."""

@@ -231,5 +231,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(DataError, match="duckdb, postgres, sqlite"):
         fit.to_sql("excel")
     monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(GaltonError, match=r"galton\[sql\]"):
+    with pytest.raises(GaltonError, match=r"\[sql\]"):
         fit.to_sql()

@@ -55,7 +55,9 @@ def _load(path: Any) -> tuple[Any, np.ndarray]:
     try:
         from sklearn.datasets import load_svmlight_file
     except ImportError:
-        raise DataError(f"{path} is a LIBSVM file, which needs scikit-learn: pip install 'galton[sklearn]'.") from None
+        raise DataError(
+            f"{path} is a LIBSVM file, which needs scikit-learn: pip install '.[sklearn]' in a clone."
+        ) from None
     try:
         return load_svmlight_file(os.fspath(path), zero_based=True)
     except (ValueError, OverflowError, OSError, EOFError) as error:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from galton.linalg.dense import dense_gram
 from galton.linalg.gram import Border, Gram
 
 Csr = Any  # scipy.sparse.csr_array, which small fits never import
-SMALL_PRODUCT = 1_000_000  # multiplications, up to which OpenBLAS has a kernel that doesn't repack its operands
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,16 +120,16 @@ class Design:
     def gram(self, weights: np.ndarray | None) -> Gram:
         """X' W X. Weights may be negative."""
         layout = self.layout
-        matrix = _dense_gram(self.dense, weights, layout.ones)
+        matrix = dense_gram(self.dense, weights, layout.ones)
         if self.sparse is not None:
             return self._bordered_by_sparse(matrix, np.ones(len(self)) if weights is None else weights)
         return Gram(matrix if layout.take is None else matrix[np.ix_(layout.take, layout.take)])
 
-    def _bordered_by_sparse(self, dense_gram: np.ndarray, weights: np.ndarray) -> Gram:
+    def _bordered_by_sparse(self, front: np.ndarray, weights: np.ndarray) -> Gram:
         from galton.linalg.scatter import scatter_gram
 
         layout, sparse = self.layout, self.sparse
-        n_front, n_free = len(dense_gram), layout.n_free
+        n_front, n_free = len(front), layout.n_free
         pairs, crossed = np.zeros((layout.width + 1, n_free + 1)), np.zeros((2 + layout.n_dense, layout.width + 1))
         scatter_gram(
             sparse.indptr, sparse.indices, None if layout.indicators else sparse.data,
@@ -142,7 +142,7 @@ class Design:
         pairs[:, places] = crossed[:, used]
         matrix = pairs[:n_free] + pairs[:n_free].T
         matrix[np.diag_indices(n_free)] += diagonal[:n_free]
-        matrix[np.ix_(places, places)] = dense_gram[np.ix_(used, used)]
+        matrix[np.ix_(places, places)] = front[np.ix_(used, used)]
         if n_free == layout.width:
             return Gram(matrix)
         return Gram(matrix, Border(layout.absorbed, pairs[n_free:], diagonal[n_free:]))
@@ -240,31 +240,3 @@ def _sharing(kind: str, shape: tuple[int, int], values: np.ndarray, indices: np.
 
 def with_values(matrix: Csr, values: np.ndarray) -> Csr:
     return csr(values, matrix.indices, matrix.indptr, matrix.shape[1])
-
-
-def _dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
-    if not ones:
-        return _inner_gram(dense, weights)
-    matrix = np.empty((dense.shape[1] + 1, dense.shape[1] + 1))
-    if weights is None:  # the product's arithmetic hides the wait for memory, and leaves the rows in cache
-        matrix[1:, 1:], weights = dense.T @ dense, np.ones(len(dense))
-        matrix[0, 1:] = matrix[1:, 0] = weights @ dense
-    else:
-        matrix[0, 1:] = matrix[1:, 0] = weights @ dense
-        matrix[1:, 1:] = _inner_gram(dense, weights)
-    matrix[0, 0] = weights.sum()
-    return matrix
-
-
-def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    if weights is None:
-        return dense.T @ dense
-    width = dense.shape[1]
-    if (rows := SMALL_PRODUCT // max(width * width, 1)) >= len(dense):
-        return (dense.T * weights) @ dense
-    if width <= 16:
-        return sum(_inner_gram(dense[at : at + rows], weights[at : at + rows]) for at in range(0, len(dense), rows))  # type: ignore[return-value]
-    if weights.min() < 0:
-        return (dense.T * weights) @ dense
-    scaled = dense * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled  # NumPy sees the symmetry, and does half the work

@@ -28,7 +28,9 @@ class Dialect:
         try:
             from sqlglot import exp
         except ImportError:
-            raise GaltonError("Writing SQL needs sqlglot. Install the sql extra: pip install 'galton[sql]'") from None
+            raise GaltonError(
+                "Writing SQL needs sqlglot. Install the sql extra: pip install '.[sql]' in a clone"
+            ) from None
         self._exp = exp
         self._double, self._text = (exp.DataType.build(kind).sql(self.name) for kind in ("double", "text"))
 

@@ -180,7 +180,7 @@ class Likelihood:
             self.magnitudes if self.family.n_predictors == 1 else np.tile(self.magnitudes, self.family.n_predictors)
         )
         levels = magnitudes == 1 if self.basis.layout.n_sparse else None
-        return Scale(magnitudes / unit, information, self.totals.n_rows, levels)
+        return Scale(magnitudes / unit, information, self.totals.n_rows, levels, self.basis.layout.n_dense > 300)
 
     def conditioned(
         self,

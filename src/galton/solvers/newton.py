@@ -72,7 +72,9 @@ def newton(
         if small and (cholesky is not None or (point.curvature is None and not finish)):
             return Result(point, step, True, cholesky, trace)
         rate = size if cholesky else size / last_size if last_size < math.inf else 0.1
-        fresh = eager or small or rate > SLOW or (finish and effect * rate <= tolerance / 2)
+        fresh = (
+            eager or small or rate > (3 * SLOW if scale.costly else SLOW) or (finish and effect * rate <= tolerance / 2)
+        )
         if cholesky and held is None and len(trace) < 8 and size > LEAP:
             step, fresh = _tempered(point, step, cholesky, scale), True
         following = _line_search(objective, point, step, scale, "observed" if fresh else None)
