@@ -100,7 +100,7 @@ def on_frame(
     y: np.ndarray,
     exposure: np.ndarray | None = None,
 ) -> Calls:
-    """glum and scikit-learn from a pandas frame, with their encoding timed. Factors come first, less their first level."""
+    """glum and scikit-learn from a pandas frame, encoding included. Factors come first, less their first level."""
     from scipy import sparse
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from galton.api.comparing import compare
     from galton.api.fit import Fit, load, read
     from galton.api.fitting import fit, fit_arrays
-    from galton.api.paths import path, path_arrays
-    from galton.api.publishing import side_by_side
+    from galton.api.penalties.paths import path, path_arrays
+    from galton.api.results.publishing import side_by_side
     from galton.families.links import Link
     from galton.solvers.recipes import SGD, GradientDescent
 
@@ -54,8 +54,8 @@ _HOMES = {
     "api.fit": ("Fit", "load", "read"),
     "api.fitting": ("fit", "fit_arrays"),
     "api.comparing": ("compare",),
-    "api.paths": ("path", "path_arrays"),
-    "api.publishing": ("side_by_side",),
+    "api.penalties.paths": ("path", "path_arrays"),
+    "api.results.publishing": ("side_by_side",),
     "families.links": ("Link",),
     "solvers.recipes": ("SGD", "GradientDescent"),
 }

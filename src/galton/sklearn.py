@@ -19,14 +19,14 @@ try:
 except ImportError as error:
     raise ImportError('galton.sklearn needs the sklearn extra: pip install ".[sklearn]" in a clone.') from error
 
+from galton.api.data.loading import load_arrays
+from galton.api.data.matrices import design_of, layout_of, vector
 from galton.api.fit import Fit
 from galton.api.fitting import fit_arrays
-from galton.api.folds import given_folds
-from galton.api.loading import load_arrays
-from galton.api.matrices import design_of, layout_of, vector
 from galton.api.options import Options
-from galton.api.penalised import fit_penalised, penalty_factors
-from galton.api.penalty_path import Grid
+from galton.api.penalties.folds import given_folds
+from galton.api.penalties.penalised import fit_penalised, penalty_factors
+from galton.api.penalties.penalty_path import Grid
 from galton.errors import DataError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family

@@ -13,7 +13,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import galton
-from galton.api import training
+from galton.api.data import training
 
 MODELS = [
     ("gaussian", None), ("gaussian", "log"), ("binomial", None), ("binomial", "probit"), ("binomial", "cauchit"),

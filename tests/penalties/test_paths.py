@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 import galton
-from galton.api.folds import seeded_folds
-from galton.api.libsvm import is_libsvm, read_libsvm
+from galton.api.data.libsvm import is_libsvm, read_libsvm
+from galton.api.penalties.folds import seeded_folds
 from galton.families.choice import make_family
 from galton.linalg.block import Block
 from galton.linalg.design import Design

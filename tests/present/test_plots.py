@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn import metrics
 
 import galton
-from galton.api.pictures import Gallery
+from galton.api.results.pictures import Gallery
 from galton.present import style
 from galton.present.plots import ranking, residuals, sample
 

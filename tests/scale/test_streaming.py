@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import galton
-from galton.api import loading, placing
+from galton.api.data import loading, placing
 from galton.sources import disk
 from galton.sources.budget import budget, container_limits
 

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galton.api.evaluating import evaluate_blocks
+from galton.api.data.loading import load_training
+from galton.api.data.training import Training
 from galton.api.fit import Fit
 from galton.api.fitting import fit_training
-from galton.api.loading import load_training
 from galton.api.options import Options
-from galton.api.training import Training
+from galton.api.results.evaluating import evaluate_blocks
 from galton.errors import ConvergenceError, OptionError, SeparationError
 from galton.present.summary import formula_text
 from galton.present.text import aligned, number, printable
@@ -164,7 +164,7 @@ class Comparison:
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """The convergence curves, beside each solver's boundary, line or coefficients."""
-        from galton.api.pictures import Gallery, compose
+        from galton.api.results.pictures import Gallery, compose
         from galton.present import style
         from galton.present.plots import convergence
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galton.api import analyses, predicting
-from galton.api.analyses import Columns, Fitted
-from galton.api.named import ByName
+from galton.api.data.training import Training
 from galton.api.options import read_options
-from galton.api.training import Training
+from galton.api.results import analyses, predicting
+from galton.api.results.analyses import Columns, Fitted
+from galton.api.results.named import ByName
 from galton.errors import DataError, OptionError, note
 from galton.families.links import Link
 from galton.inference import diagnostics
@@ -115,7 +115,7 @@ class Fit:
 
     def publish(self, format: str = "text", **options: Any) -> str:
         """A table for a paper, with reference levels, as "text", "markdown", "html" or "latex". See `side_by_side`."""
-        from galton.api.publishing import publish
+        from galton.api.results.publishing import publish
 
         return publish(self, format, **options)
 
@@ -159,7 +159,7 @@ class Fit:
 
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
         """Scores on data that holds the response: deviance, RMSE, MAE and R², or log loss, accuracy and AUC."""
-        from galton.api.evaluating import evaluate
+        from galton.api.results.evaluating import evaluate
 
         return evaluate(self.model, data, y, **options)
 
@@ -217,13 +217,13 @@ class Fit:
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """A matplotlib figure: the natural picture of this fit, or the one named."""
-        from galton.api.pictures import plot
+        from galton.api.results.pictures import plot
 
         return plot(self, kind, **options)
 
     def report(self, path: Path, **options: Any) -> None:
         """Write one self-contained HTML page with the model, its tables and its plots."""
-        from galton.api.pictures import report
+        from galton.api.results.pictures import report
 
         report(self, path, **options)
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from galton.api.data.loading import load_arrays, load_training
+from galton.api.data.training import BLOCK_CELLS, Training
 from galton.api.fit import Fit
-from galton.api.loading import load_arrays, load_training
 from galton.api.options import Options
 from galton.api.separation import drop_separated, explain
-from galton.api.training import BLOCK_CELLS, Training
 from galton.errors import GaltonError
 from galton.families.distributions import Gaussian
 from galton.inference.diagnostics import pearson_statistic
@@ -72,7 +72,7 @@ def fit_training(training: Training, options: Options) -> Fit:
     likelihood = training.likelihood
     with single_threaded_blas() if likelihood.totals.n_rows * likelihood.width > 10_000 else nullcontext():
         if options.penalised:
-            from galton.api.penalised import fit_penalised
+            from galton.api.penalties.penalised import fit_penalised
 
             return fit_penalised(training, options)
         training, estimate, method = _estimate(training, options)

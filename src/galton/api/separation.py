@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.api.training import Training
+from galton.api.data.training import Training
 from galton.errors import SeparationError
 from galton.families.multinomial import Multinomial
 from galton.formula.coding import CodedTerm

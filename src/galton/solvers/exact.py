@@ -98,7 +98,7 @@ def _first_attempt(
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
     guess, first = _begin(likelihood, start)
-    cholesky = first.curvature and first.curvature.cholesky()
+    cholesky = first.curvature.cholesky() if first.curvature else None
     if first.curvature and not (cholesky and cholesky.growth <= GROWTH_LIMIT):
         likelihood, cholesky = likelihood.conditioned(), None
         guess, first = _begin(likelihood, start)

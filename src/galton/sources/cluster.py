@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any
 from uuid import uuid4
 
@@ -37,11 +38,11 @@ class Cluster(Source[T]):
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
         tasks = self._each(partial(_summarise, summarise, merge))
         merging, name = _shipped(merge), f"galton-merge-{uuid4().hex}"
-        while len(tasks) > 1:
+        while len(tasks) > FAN_IN:
             groups = (tasks[first : first + FAN_IN] for first in range(0, len(tasks), FAN_IN))
             tasks = [_task((name, len(tasks), at), _merge, merging, *group) for at, group in enumerate(groups)]
-        [summary] = self._compute(tasks[0])
-        return summary
+        results = self._compute(tasks)  # merging the last few here spares a trip through the scheduler
+        return fold(results, itemgetter(0), merge)
 
     def cache(self) -> Cluster[T]:
         """Dask remembers how each part was made, and makes it again if its worker is lost."""
@@ -54,28 +55,32 @@ class Cluster(Source[T]):
 
     def __iter__(self) -> Iterator[T]:
         for task in self._each(list):
-            yield from self._compute(task)
+            yield from self._compute([task])[0]
 
     def _each(self, last: Step) -> list[Any]:
         steps, name = _shipped((*self.steps, last)), f"galton-pass-{uuid4().hex}"
         return [_task((name, at), _run, steps, part) for at, part in enumerate(self.parts)]
 
-    def _compute(self, task: Any) -> Any:
+    def _compute(self, tasks: list[Any]) -> list[Any]:
         if self.client is None:
-            result = task.compute(optimize_graph=False)
+            import dask
+
+            results = list(dask.compute(*tasks, optimize_graph=False))
         else:
             from distributed import KilledWorker
 
             try:
-                result = self._running().get(dict(task.dask), task.key)
+                graph = {key: value for task in tasks for key, value in task.dask.items()}
+                results = self._running().get(graph, [task.key for task in tasks])
             except KilledWorker:
                 raise DataError(
                     "Workers died again and again on one part of the data, probably for lack of memory. "
                     "Use smaller partitions or files, or larger workers."
                 ) from None
-        if isinstance(result, GaltonError):
-            raise result
-        return result
+        for result in results:
+            if isinstance(result, GaltonError):
+                raise result
+        return results
 
     def _running(self) -> Any:
         if self.client.status in ("closing", "closed"):

@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import galton
-from galton.api.evaluating import LABELS, amount, evaluate_blocks
 from galton.api.options import unknown_option
-from galton.api.pictures import MOST_EFFECTS, Gallery, compose
+from galton.api.results.evaluating import LABELS, amount, evaluate_blocks
+from galton.api.results.pictures import MOST_EFFECTS, Gallery, compose
 from galton.errors import GaltonError, OptionError
 from galton.present.formats import Row, Sheet
 from galton.present.plots.coefficients import height

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.arrays import array_training
+from galton.api.data.arrays import array_training
+from galton.api.data.training import Training
 from galton.api.options import Options
-from galton.api.training import Training
 from galton.errors import DataError, FormulaError, note
 from galton.formula.encoding import Matrix
 from galton.model.model import Model

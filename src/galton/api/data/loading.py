@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from typing import Any
 
-from galton.api.arrays import array_training
-from galton.api.dask_arrays import dask_training
-from galton.api.libsvm import is_libsvm, libsvm_training
+from galton.api.data.arrays import array_training
+from galton.api.data.dask_arrays import dask_training
+from galton.api.data.libsvm import is_libsvm, libsvm_training
+from galton.api.data.placing import fits, on_cluster, on_disk, threaded
+from galton.api.data.training import Training, table_training
 from galton.api.options import Options
-from galton.api.placing import fits, on_cluster, on_disk, threaded
-from galton.api.training import Training, table_training
 from galton.errors import FormulaError, GaltonError, OptionError, note
 from galton.formula.discovery import training_roles
 from galton.formula.syntax import column_names

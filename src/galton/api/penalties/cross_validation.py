@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from galton.api.folds import Folds, Rows
+from galton.api.penalties.folds import Folds, Rows
 from galton.errors import DataError
 from galton.families.distributions import NegativeBinomial
 from galton.families.multinomial import Multinomial

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galton.api import predicting
-from galton.api.libsvm import is_libsvm, libsvm_rows
-from galton.api.matrices import labels_of, real_array, vector
+from galton.api.data.libsvm import is_libsvm, libsvm_rows
+from galton.api.data.matrices import labels_of, real_array, vector
+from galton.api.data.placing import read_once
 from galton.api.options import read_options
-from galton.api.placing import read_once
+from galton.api.results import predicting
 from galton.errors import DataError, OptionError, note
 from galton.formula.discovery import training_roles
 from galton.formula.encoding import Matrix
@@ -80,7 +80,7 @@ class Scores(Mapping[str, Any]):
 
     def plot(self, kind: str | None = None, path: str | os.PathLike[str] | None = None) -> Figure:
         """A classifier's "roc", "calibration" or "lift" on these rows; by default the first two."""
-        from galton.api.pictures import plot_rankings
+        from galton.api.results.pictures import plot_rankings
 
         return plot_rankings(self._model, self._ranked, kind, path)
 

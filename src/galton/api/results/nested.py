@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from galton.api.fitted import Fitted, is_robust, require_optimum
+from galton.api.results.fitted import Fitted, is_robust, require_optimum
 from galton.errors import DataError, OptionError
 from galton.inference.tails import joint_test
 from galton.model.model import Model

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.api.training import Training
+from galton.api.data.training import Training
 from galton.errors import DataError
 from galton.formula.encoding import Encoding
 from galton.inference.sandwich import bread, clustered, heteroskedastic

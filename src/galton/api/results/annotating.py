@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from galton.api.libsvm import is_libsvm, libsvm_rows
-from galton.api.placing import piece_bytes
-from galton.api.predicting import Predicted, predict
+from galton.api.data.libsvm import is_libsvm, libsvm_rows
+from galton.api.data.placing import piece_bytes
+from galton.api.results.predicting import Predicted, predict
 from galton.errors import OptionError, note
 from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, class_codes, intervals, means, open_for, predict_chunk

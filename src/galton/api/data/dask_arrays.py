@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.matrices import as_matrix, complete_rows_of, design_of, matrix_names, named_columns, real_array
+from galton.api.data.matrices import as_matrix, complete_rows_of, design_of, matrix_names, named_columns, real_array
+from galton.api.data.training import Training, block_rows, checked, choose_family
 from galton.api.options import Options
-from galton.api.training import Training, block_rows, checked, choose_family
 from galton.errors import DataError, OptionError
 from galton.formula.discovery import discover, training_roles
 from galton.formula.encoding import Matrix

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 
-from galton.api.training import part_rows
+from galton.api.data.training import part_rows
 from galton.formula.functions import function_name, settings
 from galton.formula.syntax import Call, Node
 from galton.formula.terms import Formula

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.matrices import (
+from galton.api.data.matrices import (
     as_matrix,
     complete_rows_of,
     design_of,
@@ -20,8 +20,8 @@ from galton.api.matrices import (
     row_slices,
     vector,
 )
+from galton.api.data.training import BLOCK_CELLS, Training, checked, choose_family
 from galton.api.options import Options
-from galton.api.training import BLOCK_CELLS, Training, checked, choose_family
 from galton.errors import DataError, OptionError
 from galton.formula.discovery import few_values
 from galton.formula.encoding import Matrix
@@ -33,6 +33,7 @@ from galton.model.model import Provenance
 from galton.model.response import outside_range, range_error
 from galton.objectives.likelihood import Likelihood
 from galton.sources.local import Local
+from galton.sources.source import Source
 from galton.tables import Labels, Level
 
 
@@ -59,6 +60,7 @@ def array_training(
         design = design_of(matrix, layout, rows)
         return vectors.block(design.with_explicit_ones() if small else design, rows)
 
+    source: Source[Block]
     if small:  # a copy, with its column of ones, takes the fewest calls
         source, stored = Local([[whole := block(slice(0, n_rows))]]), whole.design.layout
     else:
@@ -82,7 +84,7 @@ class _Vectors:
         self.offset = None if options.offset is None else vector(options.offset, "offset", n_rows)
         self.clusters = _clusters(options.cluster, n_rows)
         if self.clusters is not None:
-            complete = _both(complete, (self.clusters >= 0).all(axis=1))
+            complete = _both(complete, self.clusters.min(axis=1) >= 0)
         for name, given in (("y", values), ("y", trials), ("weights", repeats), ("offset", self.offset)):
             complete = complete if given is None else _both(complete, _present(given, name))
         self.n_dropped = 0 if complete is None else n_rows - int(complete.sum())

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.cross_validation import cross_validate
+from galton.api.data.training import Training
 from galton.api.fit import Fit
 from galton.api.fitting import assemble
-from galton.api.folds import Folds, seeded_folds
 from galton.api.options import Options
-from galton.api.penalty_path import Grid, PenaltyPath
-from galton.api.training import Training
+from galton.api.penalties.cross_validation import cross_validate
+from galton.api.penalties.folds import Folds, seeded_folds
+from galton.api.penalties.penalty_path import Grid, PenaltyPath
 from galton.errors import OptionError, SeparationError
 from galton.families.multinomial import Multinomial
 from galton.formula.encoding import Predictors

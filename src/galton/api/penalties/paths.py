@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.loading import load_arrays, load_training
+from galton.api.data.loading import load_arrays, load_training
+from galton.api.data.training import Training
 from galton.api.options import OPTION_NAMES, READING, Options, unknown_option
-from galton.api.penalised import trace_path
-from galton.api.penalty_path import Grid, PenaltyPath
-from galton.api.training import Training
+from galton.api.penalties.penalised import trace_path
+from galton.api.penalties.penalty_path import Grid, PenaltyPath
 from galton.errors import OptionError
 from galton.sources.threads import single_threaded_blas
 

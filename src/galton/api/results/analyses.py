@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from galton.api.fitted import Fitted, is_robust, require_optimum
-from galton.api.nested import nested_tests
+from galton.api.results.fitted import Fitted, is_robust, require_optimum
+from galton.api.results.nested import nested_tests
 from galton.errors import DataError, OptionError, note
 from galton.inference import anova
 from galton.inference.diagnostics import variance_inflation

@@ -86,7 +86,7 @@ def plot_rankings(model: Model, ranked: list[Ranking], kind: str | None, path: P
 
 
 def report(fit: Fit, path: Path, **options: Any) -> None:
-    from galton.api.reporting import write_report
+    from galton.api.results.reporting import write_report
 
     write_report(fit, path, **options)
 

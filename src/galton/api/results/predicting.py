@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.dask_arrays import aligned, as_dask_matrix, local_matrix
-from galton.api.libsvm import is_libsvm, libsvm_rows
-from galton.api.matrices import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
+from galton.api.data.dask_arrays import aligned, as_dask_matrix, local_matrix
+from galton.api.data.libsvm import is_libsvm, libsvm_rows
+from galton.api.data.matrices import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
+from galton.api.data.placing import read_once
 from galton.api.options import read_options
-from galton.api.placing import read_once
 from galton.errors import DataError, OptionError, note
 from galton.formula.encoding import Matrix
 from galton.model.model import Model

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.training import block_rows, part_rows
+from galton.api.data.training import block_rows, part_rows
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.linalg.design import Design, Layout, csr
@@ -21,7 +21,7 @@ def is_sparse(X: object) -> bool:
 
 def as_matrix(X: Any) -> Any:
     """A two-dimensional array of real numbers in its own dtype, or a CSR matrix."""
-    matrix = X.tocsr() if is_sparse(X) else real_array(X, "X")
+    matrix: Any = X.tocsr() if is_sparse(X) else real_array(X, "X")
     if is_sparse(matrix) and matrix.ndim == 2 and not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

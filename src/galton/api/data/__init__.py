@@ -1,0 +1,1 @@
+"""From whatever holds the data to a source of blocks."""

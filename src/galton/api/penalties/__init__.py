@@ -1,0 +1,1 @@
+"""Penalised fits, paths and cross-validation."""
