@@ -20,7 +20,7 @@ def least(loss, start, held=None, value=0.0):
 
 def assert_limits(fit, loss):
     coef, table = np.asarray(fit.coef), fit.conf_int(method="profile")
-    assert (table["lower"] < coef).all() and (table["upper"] > coef).all()
+    assert (table["lower"].to_numpy() < coef).all() and (table["upper"].to_numpy() > coef).all()
     best = least(loss, coef)
     for at, limits in enumerate(table.select("lower", "upper").rows()):
         assert_allclose([2 * (least(loss, coef, at, limit) - best) for limit in limits], CRITICAL, rtol=1e-5)

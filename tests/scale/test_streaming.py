@@ -33,7 +33,7 @@ def test_every_model_is_the_same_streamed(model, frame, folder, same, cache_file
 
 @pytest.mark.parametrize("kind", ["csv", "lazy", "pandas", "polars"])
 def test_every_input_streams(kind, frame, folder, same, cache_files):
-    lazy = pl.scan_parquet(folder / "*.parquet")
+    lazy = pl.concat(map(pl.scan_parquet, sorted(folder.glob("*.parquet"))), how="vertical_relaxed")
     data = {"csv": folder / "*.csv", "lazy": lazy, "pandas": frame, "polars": lazy.collect()}[kind]
     found, expected = (galton.fit("won ~ ns(z, 3) + group", d, memory=m) for d, m in ((data, SMALL), (frame, None)))
     same(found, expected)

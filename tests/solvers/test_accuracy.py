@@ -157,3 +157,12 @@ def test_a_valid_start_is_found_despite_an_awkward_offset(family, link):
     plain = galton.fit_arrays(np.column_stack([x, z]), y, family=family, link=link)
     shifted = galton.fit_arrays(np.column_stack([x, z]), y, family=family, link=link, offset=100 * z)
     np.testing.assert_allclose(np.asarray(shifted.coef) + [0, 0, 100], plain.coef, rtol=1e-6)  # noqa: RUF005
+
+
+def test_a_power_is_kept_while_float64_can_tell_it_from_the_lower_ones():
+    seconds = np.linspace(0, 86_400, 2000).round()
+    y = (seconds / 43_200 - 1) ** 3 + np.random.default_rng(11).normal(0, 0.01, 2000)
+    data = {"y": y, "t": 1.7e9 + seconds, "two": np.where(seconds > 5e4, 0.1, 0.7)}
+    cubic = galton.fit("y ~ t + I(t^2) + I(t^3)", data)
+    assert cubic.deviance < 1.2 * galton.fit("y ~ poly(t, 3)", data).deviance
+    assert np.isnan(galton.fit("y ~ two + I(two^2) + I(two^3)", data).coef[2:]).all()

@@ -148,3 +148,12 @@ def test_a_few_separated_rows_among_many_are_found(cov):
     X[np.flatnonzero(y)[[11, 5000]], 2] += 1
     with pytest.raises(galton.SeparationError, match="2 of 40,000 rows"):
         galton.fit_arrays(X, y, cov=cov)
+
+
+@pytest.mark.parametrize("rows", [100, 20_000])
+def test_firth_with_a_level_of_one_row_adds_a_half_to_each_count(rows):
+    data = {"y": np.arange(rows) % 2, "g": np.where(np.arange(rows) == 0, "rare", "common")}
+    fit = galton.fit("y ~ g", data, firth=True)
+    common = np.log((rows / 2 + 0.5) / (rows / 2 - 0.5))
+    np.testing.assert_allclose(fit.coef, [common, np.log(0.5 / 1.5) - common], atol=1e-8)
+    assert fit.conf_int(method="profile")["lower"].is_finite().all()

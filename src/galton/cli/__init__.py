@@ -47,7 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     # Intermixed, so that a formula may follow a flag.
-    return _run(commands.choices[arguments[0]].parse_intermixed_args(arguments[1:]))
+    command_parser = commands.choices[arguments[0]]
+    parsed, extra = command_parser.parse_known_intermixed_args(arguments[1:])
+    if extra:
+        loose = hasattr(parsed, "formula") and not extra[0].startswith("--")
+        hint = '. Put a formula in quotes, as in "y ~ x + z", and likewise a pattern of files.' * loose
+        command_parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
+    return _run(parsed)
 
 
 def _run(parsed: argparse.Namespace) -> int:

@@ -56,6 +56,10 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.tables import write_table
 
     require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals])
+    if parsed.plot:
+        from galton.present.style import image_format
+
+        image_format(parsed.plot)  # refuse a wrong name before a long fit
     if parsed.against and _is_stream(parsed.file):
         raise OptionError("--against reads the data again for each formula, so it needs a file and not a pipe.")
     results, level = Results(parsed), table_options(parsed)["level"]

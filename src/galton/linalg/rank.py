@@ -15,6 +15,7 @@ from galton.linalg.gram import Gram
 
 GROWTH_LIMIT = 1e3  # solving with a Gram matrix loses its square: ten digits stay
 FLOAT64_PRECISION = 1e-14  # spreadsheets write 15 digits
+LAST_BIT = 1e-16
 FLOAT32_PRECISION = 6e-8
 GRAM_PRECISION = 1e-14
 MAX_ROUNDS = 100

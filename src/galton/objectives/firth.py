@@ -38,7 +38,7 @@ class Firth:
                     family.link.derivative(eta) * family.variance_slope(family.valid_mean(eta)), posinf=0, neginf=0
                 )
             # The adjustment acts like `leverage` more trials, whose curvature keeps Newton from overshooting.
-            more = block.design.gram(leverage * weight) if curvature and family.mean_range[1] == 1 else None
+            more = block.design.gram(leverage * weight) if family.mean_range[1] == 1 else None
             return block.design.transposed_times(leverage * slope / 2), more
 
         adjustment, more = self.likelihood.blocks.reduce(adjust)

@@ -24,7 +24,7 @@ def reduce_bias(likelihood: Likelihood) -> Estimate:
     if coef is None:
         raise ConvergenceError(
             f"Firth's estimate was not found with the {likelihood.family.link.name} link. "
-            "It always exists with the logit link for a binomial model, and the log link for a poisson one."
+            "Try the family's default link, or a penalty (alpha=)."
         )
     return Estimate(likelihood, coef, likelihood.at(coef).loss, expected_information(likelihood, coef), result.trace)
 

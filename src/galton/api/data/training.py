@@ -16,11 +16,11 @@ from galton.families.family import Family
 from galton.families.links import PROBABILITY_LINKS
 from galton.formula.discovery import Survey, discover
 from galton.formula.encoding import Encoding, Predictors
-from galton.formula.syntax import label
+from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.linalg.block import Block
 from galton.linalg.design import Layout
-from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
+from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
 from galton.model.blocks import BlockMaker
 from galton.model.model import Provenance
 from galton.model.response import Response, describe_response, infer_family
@@ -155,11 +155,23 @@ def _pairs(maker: BlockMaker, rows: int, chunks: Iterable[Chunk]) -> Iterator[tu
 
 
 def _precision(encoding: Encoding, survey: Survey) -> np.ndarray | float:
-    if not survey.float32:
+    """Powers of a column are computed here, so they agree with it, and with each other, to the last bit."""
+    powers = [variable for variable in encoding.formula.variables if _is_power(variable)]
+    if not survey.float32 and not powers:
         return FLOAT64_PRECISION
     precision = np.full(encoding.layout.width, FLOAT64_PRECISION)
-    precision[[encoding.spans[name][0] for name in survey.float32 if name in encoding.spans]] = FLOAT32_PRECISION
+    precision[: encoding.intercept] = LAST_BIT
+    exact = [name for power in powers for name in (label(power), *column_names(power))]
+    for names, value in ((survey.float32, FLOAT32_PRECISION), (exact, LAST_BIT)):
+        precision[[at for name in names for at in encoding.spans.get(name, ())]] = value
     return precision
+
+
+def _is_power(variable: Node) -> bool:
+    match variable:
+        case Call(function="I", arguments=(Chain(first=Name(), rest=(("**", Constant(value=int())),)),)):
+            return True
+    return False
 
 
 def _missing_notes(survey: Survey) -> tuple[str, ...]:
