@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import run
 
-MODULES = ("core", "inference", "penalties", "scale", "files", "surface")
+MODULES = ("core", "files", "inference", "penalties", "scale", "surface")
 
 
 def describe(name: str, result: dict) -> str:
@@ -20,7 +20,7 @@ def describe(name: str, result: dict) -> str:
     lines = [f"{name}: {verdict}{'' if result['accurate'] else '; GALTON IS NOT ACCURATE'}"]
     for contender, entry in result["entries"].items():
         if "failure" in entry:
-            lines.append(f"  {contender:34} failed: {entry['failure']}")
+            lines.append(f"  {contender:34} {entry['failure']}")
             continue
         error = f"  error {entry['error']:.1e} {result['error_unit']}" if result["error_unit"] else ""
         memory = "" if entry["megabytes"] is None else f"  peak {entry['megabytes']:,.0f} MB"

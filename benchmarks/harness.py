@@ -4,6 +4,8 @@ A benchmark module has `CASES`: a dict from a case's name to a function that bui
 """
 
 import gc
+import math
+import signal
 import statistics
 import time
 import warnings
@@ -12,8 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-ROUNDS = 5
-PAUSE = 0.15  # lets the last contender's idle threads stop spinning
+PAUSE = 0.1  # lets the last contender's idle threads stop spinning
 
 
 @dataclass(frozen=True)
@@ -85,31 +86,48 @@ def _timed(call: Callable[[], Any]) -> Timed:
     return Timed(answer, (time.perf_counter() - start) / repeats)
 
 
+class _TooSlow(BaseException):
+    pass
+
+
+def _within(seconds: float, call: Callable[[], Any]) -> Timed:
+    def stop(*_: object) -> None:
+        raise _TooSlow(f"stopped after {seconds:.0f} s, far behind another peer")
+
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, 3600))
+    try:
+        return _timed(call)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def run(contest: Contest) -> dict[str, Any]:
-    """A first round warms each contender up. A peer that is then far behind keeps that time, and runs no more."""
+    """A first round warms each contender up, and drops the peers that are inaccurate or far behind another."""
     calls = {"galton": contest.galton, **contest.peers}
-    entries = [Entry(name) for name in calls]
+    entries, accurate, quickest = [Entry(name) for name in calls], [], math.inf
     warnings.simplefilter("ignore")
     for entry in entries:
         try:
-            first = _timed(calls[entry.name])
-        except Exception as error:
+            first = _within(1.5 * quickest + 6, calls[entry.name])
+        except (Exception, _TooSlow) as error:
             if entry.name == "galton":
                 raise
-            entry.failure = f"{type(error).__name__}: {error}"[:100]
+            entry.failure = str(error)[:100]
             continue
         entry.times, entry.error, entry.megabytes = [first.seconds], float(contest.error(first.answer)), first.megabytes
-    accurate = [entry for entry in entries[1:] if entry.times and entry.error <= contest.tolerance]
-    quickest = min((entry.seconds for entry in accurate), default=0.0)
-    racing = [entries[0], *(entry for entry in accurate if entry.seconds < 2 * quickest + 3)]
+        if entry.name != "galton" and entry.error <= contest.tolerance:
+            accurate.append(entry)
+            quickest = min(quickest, first.seconds)
+    racing = [entries[0], *(entry for entry in accurate if entry.seconds < 2 * quickest + 0.3)]
     for entry in racing:
         entry.times = []
-    for _ in range(ROUNDS if quickest < 4 else 3 if quickest < 15 else 1):
+    for _ in range(5 if quickest < 3 or not accurate else 3 if quickest < 8 else 1):
         for entry in racing:
             entry.times.append(_timed(calls[entry.name]).seconds)
     best = min(accurate, key=lambda entry: entry.seconds, default=None)
     for entry in filter(None, (entries[0], best)):
-        if entry.megabytes is None and entry.seconds < 15:
+        if entry.megabytes is None and entry.seconds < 8:
             answer, peak = _with_peak_memory(calls[entry.name])
             entry.megabytes = None if isinstance(answer, Timed) else peak
     return {

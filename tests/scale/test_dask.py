@@ -29,7 +29,7 @@ def client():
 
 @pytest.fixture
 def on_workers(client):
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         yield client
 
 

@@ -58,9 +58,8 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
     header, rows, hidden = _coefficients(model, full)
     notes = [*(model.provenance.reading_notes if reading_notes else ()), *model.provenance.notes]
     if aliased := [model.predictors.names[alias.column] for alias in model.aliases]:
-        notes.append(
-            f"Dropped as aliased (constant, empty, or to within rounding a combination of other columns): {listed(aliased, 12)}."
-        )
+        why = "constant, empty, or to within rounding a combination of other columns"
+        notes.append(f"Dropped as aliased ({why}): {listed(aliased, 12)}.")
     if hidden:
         notes.append(
             f"{counted(hidden, 'coefficient')} not shown. See them all with summary(full=True), table() or --full."
