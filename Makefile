@@ -22,7 +22,7 @@ test: $(VENV)/with-test
 	$(BIN)/pytest -q -n auto
 
 bench: $(VENV)/with-bench
-	$(UNPINNED) $(BIN)/python -m benchmarks $(ONLY)
+	$(UNPINNED) $(BIN)/python -m benchmarks --json benchmarks/results.json "$(ONLY)"
 
 clean:
 	rm -rf $(VENV) demo

@@ -117,7 +117,7 @@ def flights() -> Contest:
     return accurate(lambda: with_errors(galton.fit(FLIGHT_FORMULA, frame)), others, judge, target=4)
 
 
-def stochastic() -> Contest:
+def stochastic(shuffle: bool) -> Contest:
     from sklearn.linear_model import SGDClassifier
 
     X, y = dense("binomial", 1_000_000)
@@ -131,7 +131,7 @@ def stochastic() -> Contest:
         ("invscaling", 0.1, False),
         ("optimal", 0.01, True),
     ]:
-        for epochs, shuffle in ((1, False), (1, True), (2, True)):
+        for epochs in (1, 2):
             estimator = SGDClassifier(
                 "log_loss",
                 alpha=1e-5,
@@ -143,9 +143,7 @@ def stochastic() -> Contest:
                 tol=None,
                 shuffle=shuffle,
             )
-            others[f"SGDClassifier {rate} {step:g} x{epochs}{'' if shuffle else ' unshuffled'}"] = partial(
-                peers.coefficients, estimator, X, y
-            )
+            others[f"SGDClassifier {rate} {step:g} x{epochs}"] = partial(peers.coefficients, estimator, X, y)
 
     def ours() -> np.ndarray:
         return np.asarray(galton.fit_arrays(X, y, solver=galton.SGD()).coef)
@@ -188,7 +186,8 @@ CASES = {
     "poisson 1M, 400 levels as text": partial(poisson, as_text=True),
     "flights": flights,
     "poisson 2M, 20,000 levels": many_levels,
-    "SGD 1M x 50": stochastic,
+    "SGD 1M x 50": partial(stochastic, shuffle=True),
+    "SGD 1M x 50, the peer not shuffling": partial(stochastic, shuffle=False),
     "200 small fits, arrays": partial(small_fits, formulas=False),
     "200 small fits, formulas": partial(small_fits, formulas=True),
 }

@@ -119,7 +119,7 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
     if start is not None:
         return None, likelihood.at(likelihood.basis.to_working(start), "observed")
     if guess := fit_sample(likelihood):
-        first = likelihood.at(guess.coef, None if guess.steers else "observed")
+        first = likelihood.at(guess.coef, None if guess.full_rank else "observed")
         if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.scale.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off
     return None, likelihood.at(level_start(likelihood), "expected")

@@ -71,7 +71,10 @@ def newton(
         small = (effect <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
         if small and (cholesky is not None or (point.curvature is None and not finish)):
             return Result(point, step, True, cholesky, trace)
-        rate = size if cholesky else size / last_size if last_size < math.inf else 0.1
+        if cholesky or last_size == math.inf:  # a sample has few rows of each level, so it steers those badly
+            rate = size if cholesky or scale.levels is not None else 0.1
+        else:
+            rate = size / last_size
         fresh = (
             eager or small or rate > (3 * SLOW if scale.costly else SLOW) or (finish and effect * rate <= tolerance / 2)
         )

@@ -151,11 +151,6 @@ class Guess:
     share: float  # of the total weight
     full_rank: bool  # and well conditioned, so the whole design is too
     has_maximum: bool  # if the sample has one, so does the whole
-    coded: bool  # with one predictor: a sample has few rows of each level, and an exact curvature is cheap
-
-    @property
-    def steers(self) -> bool:
-        return self.full_rank and not self.coded
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return self.cholesky.solve(gradient) * self.share
@@ -172,19 +167,19 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     if guess is None:
         result = newton(ridged, start, scale, 0.1 if coded else min(SAMPLE_TOLERANCE, 0.3 / len(sample.basis.kept)), 15)
     else:
-        result = newton(ridged, guess.coef, scale, 2 * SAMPLE_TOLERANCE, 15, guess.solve if guess.steers else None)
+        result = newton(ridged, guess.coef, scale, 2 * SAMPLE_TOLERANCE, 15, guess.solve if guess.full_rank else None)
     if result.cholesky is None:
         return None
     share = sample.totals.weight / likelihood.totals.weight
     full_rank, has_maximum = _verdicts(ridged, result, scale.reach, likelihood.family.n_predictors)
-    return Guess(result.coef, result.loss, result.cholesky, share, full_rank, has_maximum, coded)
+    return Guess(result.coef, result.loss, result.cholesky, share, full_rank, has_maximum)
 
 
 def sensitivity(likelihood: Likelihood, guess: Guess) -> np.ndarray | None:
     """`Scale.sensitivity`, measured on a hundredth of the rows."""
     few = likelihood.sample and likelihood.sample.sample
     family = likelihood.family
-    if few is None or not guess.steers or family.n_predictors > 1:
+    if few is None or not guess.full_rank or likelihood.basis.layout.n_sparse or family.n_predictors > 1:
         return None
     inverse, nudge = guess.cholesky.solve(np.eye(likelihood.width)), 1e-5 * likelihood.units[0]
 

@@ -1,0 +1,85 @@
+"""Rewrite the tables and the chart of docs/benchmarks.md from the last `make bench`: python -m benchmarks.page"""
+
+import json
+import re
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.surface import CASES as SURFACE
+
+ROOT = Path(__file__).parent.parent
+SIZES = ("200", "20k", "2M")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def cells(result: dict, name: str | None) -> tuple[str, str]:
+    entry = result["entries"].get(name, {})
+    megabytes = entry.get("megabytes")
+    return duration(entry["seconds"]) if entry else "", "" if megabytes is None else f"{megabytes:,.0f}"
+
+
+def targets(results: dict) -> list[str]:
+    lines = ["| Work | galton | Fastest accurate peer | Its time | Ratio | Target | Peak MB: galton, peer |"]
+    lines.append("|" + " --- |" * 7)
+    for name, result in results.items():
+        (ours, our_peak), (theirs, their_peak) = cells(result, "galton"), cells(result, result["best"])
+        ratio, target = result["ratio"], result["target"]
+        goal = "" if target is None else f"{target:.2g}" + " **missed**" * (ratio < target)
+        peaks = f"{our_peak}, {their_peak or '?'}" if our_peak and "process" not in name else ""
+        row = [name.split("/")[1], ours, result["best"] or "", theirs, f"{ratio:.2f}" if ratio else "", goal, peaks]
+        lines.append("| " + " | ".join(row) + " |")
+    return lines
+
+
+def brief(result: dict) -> str:
+    ratio = f"{result['ratio']:.1f}" if result["ratio"] >= 1 else f"**{result['ratio']:.2f}**"
+    return f"{ratio} ({cells(result, 'galton')[0]}; {result['best'].split()[0]})"
+
+
+def surface(results: dict) -> list[str]:
+    """Each table is ranked by its worst ratio."""
+    features = {name.split(" @ ")[0]: None for name in results if " @ " in name}
+    rows = {name: [results[f"{name} @ {size}"] for size in SIZES] for name in features}
+    lines = ["| Work | 200 rows | 20,000 rows | 2M rows |", "|" + " --- |" * 4]
+    for name, row in sorted(rows.items(), key=lambda item: min(result["ratio"] for result in item[1])):
+        lines.append(f"| {name.split('/')[1]} | {' | '.join(map(brief, row))} |")
+    lines += ["", "| Shape | Ratio |", "| --- | --- |"]
+    shapes = sorted((result["ratio"], name) for name, result in results.items() if "shape: " in name)
+    return lines + [f"| {name.split('shape: ')[1]} | {brief(results[name])} |" for _, name in shapes]
+
+
+def chart(results: dict, path: Path) -> None:
+    shown = sorted((result["ratio"], result["target"], name) for name, result in results.items() if result["target"])
+    ratios, goals, names = zip(*shown, strict=True)
+    axes = (figure := Figure((8, 0.27 * len(shown) + 1.1), layout="constrained")).subplots()
+    rows, colours = range(len(shown)), ["#1f6fb2" if ratio >= goal else "#d9730d" for ratio, goal, _ in shown]
+    axes.hlines(rows, 1, ratios, colours, lw=7)
+    axes.plot(goals, rows, "|", color="#1d2733", ms=13, mew=1.6, label="target")
+    for row, (ratio, goal, _) in enumerate(shown):
+        axes.text(max(ratio, goal, 1) * 1.07, row, f"{ratio:.3g}×", va="center", fontsize=9)
+    axes.axvline(1, color="#65727f", lw=1)
+    axes.set(xscale="log", xlim=(0.28, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    axes.set_yticks(rows, [name.split("/")[1] for name in names], fontsize=9)
+    axes.tick_params(which="both", length=0)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.legend(loc="lower right", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    found = json.loads((ROOT / "benchmarks" / "results.json").read_text())
+    main = {name: result for name, result in found.items() if not name.startswith("surface/")}
+    page = ROOT / "docs" / "benchmarks.md"
+    text = page.read_text(encoding="utf-8")
+    complete = all(f"surface/{name}" in found for name in SURFACE)
+    for marker, lines in {"targets": targets(main), **({"surface": surface(found)} if complete else {})}.items():
+        text = re.sub(
+            rf"(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", "\n".join(["", *lines, "", ""]), text, flags=re.S
+        )
+    page.write_text(text, encoding="utf-8")
+    chart(main, ROOT / "docs" / "figures" / "benchmarks.png")
