@@ -79,7 +79,7 @@ if __name__ == "__main__":
     complete = all(f"surface/{name}" in found for name in SURFACE)
     for marker, lines in {"targets": targets(main), **({"surface": surface(found)} if complete else {})}.items():
         text = re.sub(
-            rf"(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", "\n".join(["", *lines, "", ""]), text, flags=re.S
+            rf"(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", "\n".join(["", *lines, "", ""]), text, count=1, flags=re.S
         )
     page.write_text(text, encoding="utf-8")
     chart(main, ROOT / "docs" / "figures" / "benchmarks.png")
