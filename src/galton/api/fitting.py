@@ -23,7 +23,6 @@ from galton.inference.diagnostics import pearson_statistic
 from galton.inference.sandwich import bread, clustered, heteroskedastic
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model, Statistics
-from galton.objectives.likelihood import Likelihood
 from galton.solvers.descent import descend
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import maximise
@@ -89,17 +88,13 @@ def _estimate(training: Training, options: Options) -> tuple[Training, Estimate,
     solve = partial(
         maximise_with_theta if likelihood.family.name == "negative_binomial" else maximise, information=information
     )
-    method = "least squares" if _is_least_squares(likelihood) else "maximum likelihood"
+    method = "least squares" if likelihood.family.least_squares else "maximum likelihood"
     if options.separation == "drop":
         return *drop_separated(training, solve), method
     try:
         return training, solve(likelihood), method
     except Separated as separated:
         raise explain(training, separated) from None
-
-
-def _is_least_squares(likelihood: Likelihood) -> bool:
-    return isinstance(likelihood.family, Gaussian) and likelihood.family.canonical
 
 
 def assemble(

@@ -27,6 +27,10 @@ class Gaussian(Family):
         return self.link is IDENTITY
 
     @property
+    def least_squares(self) -> bool:
+        return self.canonical
+
+    @property
     def convex(self) -> bool:
         return self.canonical
 

@@ -55,6 +55,10 @@ class Family(ABC):
         return False
 
     @property
+    def least_squares(self) -> bool:
+        return False
+
+    @property
     def convex(self) -> bool:
         """False where a far-off mean costs too little, so that a poor start can strand the solver on a plateau."""
         return True

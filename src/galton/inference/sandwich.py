@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError, note
-from galton.families.distributions import Gaussian
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.linalg.design import Design, csr
@@ -88,7 +87,7 @@ def clustered(
         meat_root += factor * ((sums.T @ sums) @ outer.root if outer.extra is None else sums.T @ (sums @ outer.root))
         diagonal += factor * (sums * sums).sum(axis=0)
         counts.append(len(keys))
-    least_squares = isinstance(likelihood.family, Gaussian) and likelihood.family.canonical
+    least_squares = likelihood.family.least_squares
     inflation = (likelihood.totals.n_rows - 1) / _residual_df(likelihood, "Clustered")
     covariance = _sandwich(outer, meat_root, diagonal).scaled(inflation if least_squares else 1)
     if along is None and len(names) > 1 and (likelihood.basis.covariance(covariance).variances() < 0).any():

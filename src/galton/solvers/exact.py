@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from galton.errors import ConvergenceError
-from galton.families.distributions import Gaussian
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky
@@ -44,7 +43,7 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
     """Raises Separated if there is no maximum. `start` is in the design's own columns."""
     likelihood.require_manageable()
     family = likelihood.family
-    if isinstance(family, Gaussian) and family.canonical:
+    if family.least_squares:
         return least_squares(likelihood)
     likelihood, result, has_maximum = _first_attempt(likelihood, information, start)
     if (
