@@ -49,7 +49,7 @@ def policies(
     rows: int, sizes: tuple[int, ...], seed: int = 3, base: float = -1.0
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """Counts with an exposure, from factors with unequal levels and five numbers."""
-    random = np.random.default_rng(seed)
+    random = truth.generator(seed)
     frame = pd.DataFrame(truth.correlated(rows, 5, seed), columns=[f"x{at}" for at in range(5)])
     numbers, eta = list(frame), frame.to_numpy() @ truth.effects(5, 0.4) + base
     for at, size in enumerate(sizes):

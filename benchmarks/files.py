@@ -41,7 +41,7 @@ def output_of(*arguments: object, **environment: str) -> str:
 
 
 def mixed_table(rows: int) -> pl.DataFrame:
-    random = np.random.default_rng(0)
+    random = truth.generator(0)
     numbers = {f"x{at}": np.round(random.normal(50, 20, rows), 4) for at in range(8)}
     counts = {f"n{at}": random.integers(0, 1000, rows) for at in range(2)}
     labels = {

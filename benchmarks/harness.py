@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 PAUSE = 0.1  # lets the last contender's idle threads stop spinning
+FINALISTS = 2  # the peers that go on after the first timed round
 
 
 @dataclass(frozen=True)
@@ -119,13 +120,15 @@ def run(contest: Contest) -> dict[str, Any]:
         if entry.name != "galton" and entry.error <= contest.tolerance:
             accurate.append(entry)
             quickest = min(quickest, first.seconds)
-    racing = [entries[0], *(entry for entry in accurate if entry.seconds < 2 * quickest + 0.3)]
+    racing = [entries[0], *(entry for entry in accurate if entry.seconds < 1.5 * quickest + 0.3)]
     for entry in racing:
         entry.times = []
-    for _ in range(5 if quickest < 3 or not accurate else 3 if quickest < 8 else 1):
+    for turn in range(7 if quickest < 1 or not accurate else 3 if quickest < 8 else 1):
         for entry in racing:
             entry.times.append(_timed(calls[entry.name]).seconds)
-    best = min(accurate, key=lambda entry: entry.seconds, default=None)
+        if not turn:
+            racing[1:] = sorted(racing[1:], key=lambda entry: entry.seconds)[:FINALISTS]
+    best = min(racing[1:], key=lambda entry: entry.seconds, default=None)
     for entry in filter(None, (entries[0], best)):
         if entry.megabytes is None and entry.seconds < 8:
             answer, peak = _with_peak_memory(calls[entry.name])

@@ -36,16 +36,16 @@ def softmax_optimum(X: np.ndarray, y: np.ndarray, n_classes: int) -> tuple[np.nd
     raise RuntimeError("The reference fit did not converge.")
 
 
-def multinomial(rows: int = 200_000) -> Contest:
+def multinomial(rows: int = 200_000, columns: int = 50, classes: int = 7) -> Contest:
     from sklearn.linear_model import LogisticRegression
 
-    X = truth.correlated(rows, 50)
-    eta = np.column_stack([X @ truth.effects(50, 1.0, seed) for seed in range(2, 9)])
-    y = (eta + np.random.default_rng(1).gumbel(size=eta.shape)).argmax(axis=1)
-    best, se = softmax_optimum(with_ones(X), y, 7)
+    X = truth.correlated(rows, columns)
+    eta = np.column_stack([X @ truth.effects(columns, 1.0, 2 + at) for at in range(classes)])
+    y = (eta + truth.generator(1).gumbel(size=eta.shape)).argmax(axis=1)
+    best, se = softmax_optimum(with_ones(X), y, classes)
     estimators = {
         f"scikit-learn {solver} {tolerance:g}": LogisticRegression(C=np.inf, solver=solver, tol=tolerance, max_iter=300)
-        for solver in ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
+        for solver in ("lbfgs", "newton-cg", "newton-cholesky", *("sag", "saga") * (columns > 10))
         for tolerance in peers.TOLERANCES[: 1 if solver.startswith("sag") else None]
     }
     try:
@@ -94,11 +94,11 @@ def negative_binomial_optimum(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
     raise RuntimeError("The reference fit did not converge.")
 
 
-def negative_binomial(rows: int = 1_000_000) -> Contest:
+def negative_binomial(rows: int = 1_000_000, columns: int = 20) -> Contest:
     import statsmodels.api as sm
 
-    X, random = truth.correlated(rows, 20), np.random.default_rng(1)
-    y = random.poisson(np.exp(0.5 + X @ truth.effects(20, 0.5)) * random.gamma(2.0, 0.5, rows)) * 1.0
+    X, random = truth.correlated(rows, columns), truth.generator(1)
+    y = random.poisson(np.exp(0.5 + X @ truth.effects(columns, 0.5)) * random.gamma(2.0, 0.5, rows)) * 1.0
     design = with_ones(X)
     best, se = negative_binomial_optimum(design, y)
 
@@ -120,13 +120,14 @@ def negative_binomial(rows: int = 1_000_000) -> Contest:
     )
 
 
-def robust(clustered: bool, rows: int = 1_000_000) -> Contest:
+def robust(clustered: bool, rows: int = 1_000_000, columns: int = 20) -> Contest:
     """Least squares, for which statsmodels has the same definitions. The time includes the fit."""
     import statsmodels.api as sm
 
-    X, random = truth.correlated(rows, 20), np.random.default_rng(1)
-    groups = random.integers(5_000, size=rows)
-    y = X @ truth.effects(20) + random.normal(size=5_000)[groups] + random.normal(size=rows) * (1 + np.abs(X[:, 0]))
+    X, random, n_groups = truth.correlated(rows, columns), truth.generator(1), min(rows // 10, 5_000)
+    groups = random.integers(n_groups, size=rows)
+    noise = random.normal(size=n_groups)[groups] + random.normal(size=rows) * (1 + np.abs(X[:, 0]))
+    y = X @ truth.effects(columns) + noise
     design = with_ones(X)
     ours = {"cluster": groups} if clustered else {"cov": "HC3"}
     theirs = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if clustered else {"cov_type": "HC3"}
@@ -144,12 +145,12 @@ def robust(clustered: bool, rows: int = 1_000_000) -> Contest:
     )
 
 
-def margins(rows: int = 1_000_000) -> Contest:
+def margins(rows: int = 1_000_000, columns: int = 20) -> Contest:
     """Without interactions, which statsmodels doesn't follow."""
     import statsmodels.api as sm
 
-    X = truth.correlated(rows, 20)
-    y = truth.draw("binomial", X @ truth.effects(20) - 0.5)
+    X = truth.correlated(rows, columns)
+    y = truth.draw("binomial", X @ truth.effects(columns) - 0.5)
     fit, result = galton.fit_arrays(X, y), sm.Logit(y, with_ones(X)).fit(disp=0)
 
     def theirs() -> np.ndarray:
@@ -186,7 +187,7 @@ def in_r(frame: pd.DataFrame, call: str) -> Timed:
 
 
 def against_r(profile: bool, rows: int) -> Contest:
-    X, random = truth.correlated(rows, 5), np.random.default_rng(1)
+    X, random = truth.correlated(rows, 5), truth.generator(1)
     sex, region = random.integers(2, size=rows), random.integers(5, size=rows)
     frame = pd.DataFrame(X, columns=[f"x{at}" for at in range(5)]).assign(
         sex=np.array(["female", "male"])[sex],

@@ -7,9 +7,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.surface import CASES as SURFACE
+from benchmarks.surface import SIZES
 
 ROOT = Path(__file__).parent.parent
-SIZES = ("200", "20k", "2M")
 
 
 def duration(seconds: float) -> str:

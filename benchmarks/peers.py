@@ -10,6 +10,7 @@ import numpy as np
 
 Calls = dict[str, Callable[[], np.ndarray]]
 TOLERANCES = (1e-4, 1e-5, 1e-6)
+LOG_LINKED = ("gamma", "inverse_gaussian", "tweedie")
 
 
 def coefficients(estimator: object, X: object, y: np.ndarray, **extras: object) -> np.ndarray:
@@ -31,6 +32,7 @@ def scikit_learn(
         "binomial": partial(models.LogisticRegression, C=np.inf),
         "poisson": partial(models.PoissonRegressor, alpha=0),
         "gamma": partial(models.GammaRegressor, alpha=0),
+        "inverse_gaussian": partial(models.TweedieRegressor, alpha=0, power=3, link="log"),
         "tweedie": partial(models.TweedieRegressor, alpha=0, power=1.5, link="log"),
     }[family]
     calls = {}
@@ -64,8 +66,10 @@ def intelex(family: str, X: np.ndarray, y: np.ndarray) -> Calls:
 def glum(family: str, X: object, y: np.ndarray, **extras: object) -> Calls:
     from glum import GeneralizedLinearRegressor
 
-    name = {"gaussian": "normal", "tweedie": "tweedie (1.5)"}.get(family, family)
-    link = "log" if family in ("gamma", "tweedie") else "auto"
+    name = {"gaussian": "normal", "tweedie": "tweedie (1.5)", "inverse_gaussian": "inverse.gaussian"}.get(
+        family, family
+    )
+    link = "log" if family in LOG_LINKED else "auto"
     estimator = GeneralizedLinearRegressor(family=name, link=link, alpha=0, drop_first=True)
     return {"glum": partial(coefficients, estimator, X, y, **extras)}
 
@@ -79,6 +83,7 @@ def statsmodels(family: str, X: np.ndarray, y: np.ndarray) -> Calls:
         "binomial": sm.Logit,
         "poisson": sm.Poisson,
         "gamma": partial(sm.GLM, family=sm.families.Gamma(log)),
+        "inverse_gaussian": partial(sm.GLM, family=sm.families.InverseGaussian(log)),
         "tweedie": partial(sm.GLM, family=sm.families.Tweedie(log, 1.5)),
     }[family]
     quiet = {"disp": 0} if family in ("binomial", "poisson") else {}

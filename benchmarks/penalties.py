@@ -2,7 +2,7 @@
 
 An answer is judged by its objective: the largest relative excess over a reference, at every eleventh penalty. Peers run
 at their default tolerances, and count if they are within TOLERANCE. galton's excess should be no larger than theirs.
-R's glmnet needs `Rscript`. adelie needs a Python of its own, named by ADELIE_PYTHON. BENCH_SCALE=0.1 shrinks the data.
+R's glmnet needs `Rscript`. adelie needs a Python of its own, named by ADELIE_PYTHON.
 """
 
 import os
@@ -16,9 +16,10 @@ import numpy as np
 from scipy import sparse
 
 import galton
+from benchmarks import truth
 from benchmarks.harness import Contest, Timed
+from benchmarks.truth import SCALE
 
-SCALE = float(os.environ.get("BENCH_SCALE", 1))
 TOLERANCE = 1e-3
 UNIT = "of the objective"
 LOSSES = {
@@ -92,7 +93,7 @@ def grid(X, y, ratio: float, l1_ratio: float = 1.0) -> np.ndarray:
 
 def correlated(n_rows: int, n_columns: int, n_true: int, family: str) -> tuple[np.ndarray, np.ndarray]:
     """Neighbouring columns have a correlation of 0.5."""
-    random = np.random.default_rng(0)
+    random = truth.generator(0)
     X = random.standard_normal((n_columns, n_rows))
     for column in range(1, n_columns):
         X[column] = 0.5 * X[column - 1] + 0.75**0.5 * X[column]
@@ -146,7 +147,7 @@ def text_like(n_rows: int, n_columns: int) -> tuple[sparse.csr_matrix, np.ndarra
     """Words by Zipf's law, about 57 different ones in a row, as tf-idf rows of unit length."""
     from sklearn.feature_extraction.text import TfidfTransformer
 
-    random, length = np.random.default_rng(0), 62
+    random, length = truth.generator(0), 62
     shares = 1 / (np.arange(n_columns) + 10)
     words = random.permutation(n_columns)[random.choice(n_columns, n_rows * length, p=shares / shares.sum())]
     counts = sparse.csr_matrix((np.ones(len(words)), words, np.arange(n_rows + 1) * length), (n_rows, n_columns))
@@ -187,7 +188,7 @@ def sparse_ridge() -> Contest:
 
 def policies(n_rows: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Eight factors with 400 levels, half of which matter."""
-    random = np.random.default_rng(0)
+    random = truth.generator(0)
     sizes = (200, 100, 40, 25, 15, 10, 6, 4)
     codes = {f"f{at}": (size * random.random(n_rows) ** 1.5).astype(int) for at, size in enumerate(sizes)}
     effects = (random.normal(0, 0.25, size) * (random.random(size) < 0.5) for size in sizes)

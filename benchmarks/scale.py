@@ -1,7 +1,4 @@
-"""Beyond memory and beyond one machine. `python -m benchmarks.scale` prints the passes and bytes that a fit takes.
-
-GALTON_BENCH_SCALE shrinks the data, as in GALTON_BENCH_SCALE=0.05.
-"""
+"""Beyond memory and beyond one machine. `python -m benchmarks.scale` prints the passes and bytes that a fit takes."""
 
 import atexit
 import json
@@ -23,8 +20,8 @@ import polars as pl
 import galton
 from benchmarks import truth
 from benchmarks.harness import Contest, Timed
+from benchmarks.truth import SCALE
 
-SCALE = float(os.environ.get("GALTON_BENCH_SCALE", "1"))
 FILES, NUMBERS = 20, 20
 # The peak comes from the child's own status, since its rusage would inherit this process's.
 CHILD = """import sys; from galton.cli import main; main(sys.argv[1:])
@@ -33,7 +30,7 @@ print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith
 
 def table(rows: int, seed: int = 0) -> pl.DataFrame:
     """22 columns: 20 numbers, a factor of 12 levels, and a binary response."""
-    X, group = truth.correlated(rows, NUMBERS, seed), np.random.default_rng(seed + 100).integers(12, size=rows)
+    X, group = truth.correlated(rows, NUMBERS, seed), truth.generator(seed + 100).integers(12, size=rows)
     y = truth.draw("binomial", X @ truth.effects(NUMBERS) + 0.05 * group - 0.5, seed + 200)
     labels = pl.Series([f"g{level:02}" for level in range(12)]).gather(group)
     return pl.DataFrame({f"x{at}": X[:, at] for at in range(NUMBERS)} | {"group": labels, "y": y})

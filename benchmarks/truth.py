@@ -1,9 +1,13 @@
 """Data to fit, and the true optimum by a plain Newton iteration that shares no code with any contender."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
+
+SEED = int(os.environ.get("BENCH_SEED", "0"))  # another gives inputs that nothing was tuned to
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))  # shrinks the largest cases, for a quick look
 
 # For each family: the mean, then the score and curvature of a row given its response and mean.
 FAMILIES: dict[str, tuple[Callable, Callable, Callable]] = {
@@ -11,13 +15,18 @@ FAMILIES: dict[str, tuple[Callable, Callable, Callable]] = {
     "binomial": (lambda eta: 1 / (1 + np.exp(-eta)), lambda y, mu: y - mu, lambda y, mu: mu * (1 - mu)),
     "poisson": (np.exp, lambda y, mu: y - mu, lambda y, mu: mu),
     "gamma": (np.exp, lambda y, mu: y / mu - 1, lambda y, mu: y / mu),
+    "inverse_gaussian": (np.exp, lambda y, mu: (y / mu - 1) / mu, lambda y, mu: 1 / mu),
     "tweedie": (np.exp, lambda y, mu: (y - mu) / np.sqrt(mu), lambda y, mu: (y + mu) / np.sqrt(mu) / 2),
 }
 
 
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng([seed, SEED])
+
+
 def correlated(rows: int, columns: int, seed: int = 0, rho: float = 0.7) -> np.ndarray:
     """Standard normal columns, each correlated `rho` with the one before."""
-    X = np.random.default_rng(seed).standard_normal((rows, columns))
+    X = generator(seed).standard_normal((rows, columns))
     mixing = np.linalg.cholesky(rho ** np.abs(np.subtract.outer(np.arange(columns), np.arange(columns)))).T
     for first in range(0, rows, 50_000):
         X[first : first + 50_000] = X[first : first + 50_000] @ mixing
@@ -25,19 +34,21 @@ def correlated(rows: int, columns: int, seed: int = 0, rho: float = 0.7) -> np.n
 
 
 def draw(family: str, eta: np.ndarray, seed: int = 1) -> np.ndarray:
-    random, mean = np.random.default_rng(seed), FAMILIES[family][0](eta)
+    random, mean = generator(seed), FAMILIES[family][0](eta)
     if family == "gaussian":
         return mean + random.standard_normal(len(eta))
     if family == "binomial":
         return (random.random(len(eta)) < mean) * 1.0
     if family == "gamma":
         return random.gamma(2.0, mean / 2)
+    if family == "inverse_gaussian":
+        return random.wald(mean, 4.0)
     counts = random.poisson(mean if family == "poisson" else np.sqrt(mean)) * 1.0
     return counts if family == "poisson" else random.gamma(np.maximum(counts, 1e-300), np.sqrt(mean)) * (counts > 0)
 
 
 def effects(columns: int, strength: float = 1.5, seed: int = 2) -> np.ndarray:
-    return np.random.default_rng(seed).standard_normal(columns) * strength / np.sqrt(columns)
+    return generator(seed).standard_normal(columns) * strength / np.sqrt(columns)
 
 
 def standard_errors_off(X: np.ndarray, y: np.ndarray, family: str, offset: np.ndarray | float = 0.0) -> Callable:

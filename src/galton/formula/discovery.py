@@ -205,8 +205,10 @@ def few_values(values: np.ndarray) -> list[float]:
     if not len(values):
         return []
     low, high = float(values.min()), float(values.max())
-    between = (values > low) & (values < high)
-    return sorted({low, high, float(values[between.argmax()])})
+    for some in (values[:1000], values) if len(values) > 1000 else (values,):
+        if low < (found := float(some[((some > low) & (some < high)).argmax()])) < high:
+            return [low, found, high]
+    return sorted({low, high})
 
 
 def _extremes(values: list[float]) -> list[float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Block:
         return values if self.weights is None else (values.T * self.weights).T
 
     def total(self, values: np.ndarray) -> float:
-        return float(np.add.reduce(values, None) if self.weights is None else self.weights @ values)
+        return float(np.add.reduce(values, None) if self.weights is None else self.weights.dot(values))
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:
         eta = self.design.times(coef)
@@ -61,13 +62,14 @@ class Block:
 
 def thin(blocks: Iterable[Block], stride: int) -> Iterator[Block]:
     """About one row in `stride`, spread across the blocks because files come sorted, as one block."""
-    # The phase wanders, so that rows that repeat with a period are all sampled.
-    pieces = []
-    for block in blocks:
-        count = len(block) // stride
-        pieces.append(block[np.arange(count) * stride + (np.arange(count) * 0.6180339887 % 1 * stride).astype(int)])
-    if pieces:
+    if pieces := [block[_one_in(stride, len(block) // stride)] for block in blocks]:
         yield stack(pieces)
+
+
+@lru_cache(maxsize=8)
+def _one_in(stride: int, count: int) -> np.ndarray:
+    """The phase wanders, so that rows that repeat with a period are all sampled."""
+    return np.arange(count) * stride + (np.arange(count) * 0.6180339887 % 1 * stride).astype(int)
 
 
 def stack(blocks: list[Block]) -> Block:

@@ -1,47 +1,79 @@
-"""The dense columns' share of a Gram matrix."""
+"""Products that sum over the rows of dense columns.
+
+They are cut into a stack of small ones, for two reasons: OpenBLAS has a kernel for those that doesn't repack its
+operands, and NumPy's `@` holds the GIL unless its result has over 500 entries.
+"""
 
 import threading
+from functools import cache
 
 import numpy as np
 
-SMALL_PRODUCT = 1_000_000  # multiplications, up to which OpenBLAS has a kernel that doesn't repack its operands
-LARGEST_SCRATCH = 1_000_000  # cells
+SMALL_PRODUCT = 1_000_000  # multiplications, up to which that kernel is used
+STACKED_ROWS = 512  # in each small product
+PANEL = 16  # columns, or two of the widest vectors
+SMALLEST_SCRATCH, LARGEST_SCRATCH = 15_000, 1_000_000  # cells
 _thread = threading.local()
 
 
+def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """X' r, for a vector or a matrix r."""
+    if rows.ndim == 1 and dense.flags.forc:
+        return rows.dot(dense)  # unlike `@`, this always lets go of the GIL; but it would copy a strided X
+    return (rows.T @ dense).T
+
+
 def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
+    inner = _inner_gram(dense, weights)
     if not ones:
-        return _inner_gram(dense, weights)
-    matrix = np.empty((dense.shape[1] + 1, dense.shape[1] + 1))
-    if weights is None:  # the product's arithmetic hides the wait for memory, and leaves the rows in cache
-        matrix[1:, 1:], weights = dense.T @ dense, np.ones(len(dense))
-        matrix[0, 1:] = matrix[1:, 0] = weights @ dense
-    else:
-        matrix[0, 1:] = matrix[1:, 0] = weights @ dense
-        matrix[1:, 1:] = _inner_gram(dense, weights)
-    matrix[0, 0] = weights.sum()
+        return inner
+    matrix, weights = np.empty((len(inner) + 1, len(inner) + 1)), np.ones(len(dense)) if weights is None else weights
+    matrix[0, 0], matrix[1:, 1:] = weights.sum(), inner
+    matrix[0, 1:] = matrix[1:, 0] = column_sums(dense, weights)
     return matrix
 
 
 def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    if weights is None:
-        return dense.T @ dense
     width = dense.shape[1]
-    if (rows := SMALL_PRODUCT // max(width * width, 1)) >= len(dense):
-        return (dense.T * weights) @ dense
-    if width <= 16:
-        pieces = (slice(first, first + rows) for first in range(0, len(dense), rows))
-        return np.sum([_inner_gram(dense[piece], weights[piece]) for piece in pieces], axis=0)
-    if weights.min() < 0:
-        return (dense.T * weights) @ dense
-    scaled = np.multiply(dense, np.sqrt(weights)[:, None], out=_scratch_like(dense))
-    return scaled.T @ scaled  # NumPy sees the symmetry, and does half the work
+    in_panels = len(dense) >= 4 * STACKED_ROWS and 1 < width <= _widest_in_panels()
+    if weights is None:
+        left = right = dense
+    elif (width <= PANEL if in_panels else dense.size * width <= SMALL_PRODUCT) or weights.min() < 0:
+        left, right = _scaled(dense, weights), dense
+    else:
+        left = right = _scaled(dense, np.sqrt(weights))  # one array takes half the cache, and NumPy sees the symmetry
+    return _in_panels(left, right) if in_panels else left.T @ right
 
 
-def _scratch_like(dense: np.ndarray) -> np.ndarray | None:
-    """This thread's own. Where freed memory goes back to the system, as on Dask's workers, new memory is slow."""
-    if dense.size > LARGEST_SCRATCH:
-        return None
+@cache
+def _widest_in_panels() -> int:
+    """Without the kernel for small products, several panels are slower than one symmetric product."""
+    from threadpoolctl import threadpool_info
+
+    kernels = {blas.get("architecture") for blas in threadpool_info()}
+    return 8 * PANEL if kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"} else PANEL
+
+
+def _in_panels(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left' right, known to be symmetric. Only the panels that reach its lower triangle are multiplied."""
+    n_rows, width = right.shape
+    size = STACKED_ROWS // (4 if width <= PANEL else 1 if width <= 96 else 2)
+    whole = n_rows - n_rows % size
+    lefts, rights = (part[:whole].reshape(-1, size, width) for part in (left, right))
+    matrix, ends = left[whole:].T @ right[whole:], [*range(PANEL, width - 4, PANEL), width]
+    for first, end in zip([0, *ends], ends, strict=False):
+        if left is right and not first:  # NumPy would see the symmetry, and call the kernel that repacks
+            matrix[0, 0] += left[:whole, 0].dot(left[:whole, 0])
+            first = 1
+        matrix[first:end, :end] += (lefts[:, :, first:end].mT @ rights[:, :, :end]).sum(axis=0)
+    return np.where(np.tri(width, dtype=bool), matrix, matrix.T)
+
+
+def _scaled(dense: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """In this thread's scratch: where freed memory goes back to the system, as on Dask, new memory is slow."""
+    if not SMALLEST_SCRATCH <= dense.size <= LARGEST_SCRATCH:
+        return dense * factors[:, None]
     if len(getattr(_thread, "scratch", ())) < dense.size:
         _thread.scratch = np.empty(dense.size)
-    return _thread.scratch[: dense.size].reshape(dense.shape, order="F" if dense.strides[0] < dense.strides[1] else "C")
+    out = _thread.scratch[: dense.size].reshape(dense.shape, order="F" if dense.strides[0] < dense.strides[1] else "C")
+    return np.multiply(dense, factors[:, None], out=out)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.linalg.dense import dense_gram
+from galton.linalg.dense import column_sums, dense_gram
 from galton.linalg.gram import Border, Gram
 
 Csr = Any  # scipy.sparse.csr_array, which small fits never import
@@ -84,9 +84,9 @@ class Design:
         return len(self.dense)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Design:
-        if self.sparse is None:
-            return Design(self.layout, self.dense[rows])
-        return Design(self.layout, self.dense[rows], self.sparse[rows])
+        by_number = isinstance(rows, np.ndarray) and rows.dtype != bool and self.dense.flags.c_contiguous
+        dense = self.dense.take(rows, axis=0) if by_number else self.dense[rows]  # `take` is quicker
+        return Design(self.layout, dense, None if self.sparse is None else self.sparse[rows])
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """X b, for a vector or a matrix b."""
@@ -109,7 +109,7 @@ class Design:
 
     def transposed_times(self, rows: np.ndarray) -> np.ndarray:
         """X' r, for a vector or a matrix r."""
-        parts = [(rows.T @ self.dense).T]
+        parts = [column_sums(self.dense, rows)]
         if self.layout.ones:
             parts.insert(0, rows.sum(axis=0, keepdims=True))
         if self.sparse is not None:

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import reduce
 from itertools import chain
 from typing import Any, Generic
 
-import numpy as np
-
 from galton.sources.source import Source, T, U, add, fold
-from galton.sources.threads import ordered_map, single_threaded_blas
+from galton.sources.threads import reduce_on_threads, single_threaded_blas
 
 Store = Callable[[Iterable[Any]], Iterable[Any]]  # keeps one part's items, to be read again and again
 
@@ -44,24 +40,15 @@ class Local(Source[T]):
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
         if len(self.parts) == 1:
             return fold(self.parts[0], summarise, merge)
-        with single_threaded_blas(), np.errstate(all="ignore"):
-            return reduce(merge, self._each(lambda part: fold(part, summarise, merge)))
+        with single_threaded_blas():
+            return reduce_on_threads(lambda part: fold(part, summarise, merge), merge, self.parts, self.threads)
 
     def cache(self) -> Local[T]:
-        def stored(part: Iterable[T]) -> Iterable[T]:
-            with np.errstate(all="ignore"):
-                return self.store(part)
-
-        with single_threaded_blas() if len(self.parts) > 1 else nullcontext():
-            return Local(list(self._each(stored)), self.threads, self.store)
+        stored = Local([[part] for part in self.parts], self.threads).gather(self.store)
+        return Local(stored, self.threads, self.store)
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(self.parts)
-
-    def _each(self, function: Callable[[Iterable[T]], U]) -> Iterator[U]:
-        if self.threads == 1 or len(self.parts) == 1:
-            return map(function, self.parts)
-        return ordered_map(function, self.parts, self.threads)
 
 
 def in_memory(items: Sequence[T], threads: int = 1, per_part: int = 1) -> Local[T]:

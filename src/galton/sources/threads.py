@@ -1,13 +1,15 @@
 """galton's own threads. BLAS is held to one thread meanwhile, which is faster and keeps sums in a fixed order."""
 
 import os
+import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -22,20 +24,65 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="galton")
 
 
-def ordered_map(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
-    """Results in order, with only a few waiting at a time, since a summary can be large."""
-    waiting: deque[Future[U]] = deque()
+def reduce_on_threads(function: Callable[[T], U], merge: Callable[[U, U], U], items: Sequence[T], threads: int) -> U:
+    """Merge each item's result in order. The caller's thread works too, so a busy pool delays nobody."""
+    work = _Work(function, merge, items, most_waiting=threads + 1)
+    helpers = [_pool(threads - 1).submit(work.help) for _ in range(min(threads, len(items)) - 1)]
     try:
-        for item in items:
-            waiting.append(_pool(threads).submit(single_threaded_blas()(function), item))
-            if len(waiting) > threads + 1:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        work.run()
     finally:
-        for future in waiting:
-            if not future.cancel():
-                future.exception()  # let it finish, so that nothing still runs after an error
+        work.stop()
+        wait([helper for helper in helpers if not helper.cancel()])
+    if work.errors:
+        raise work.errors[min(work.errors)]
+    return work.total
+
+
+class _Work(Generic[T, U]):
+    """Threads take items in turn. Whoever completes the next result in line merges it."""
+
+    total: U
+
+    def __init__(
+        self, function: Callable[[T], U], merge: Callable[[U, U], U], items: Sequence[T], most_waiting: int
+    ) -> None:
+        self.function, self.merge, self.most_waiting = function, merge, most_waiting  # since a result can be large
+        self.upcoming, self.n_merged, self.turn = enumerate(items), 0, threading.Condition()
+        self.waiting: dict[int, U] = {}
+        self.errors: dict[int, BaseException] = {}
+
+    def help(self) -> None:
+        if not getattr(_limited, "already", False):  # for good, since a helper only runs under its caller's limit
+            _limited.already = bool(_blas().limit(limits=1))
+        self.run()
+
+    def run(self) -> None:
+        with np.errstate(all="ignore"):
+            while taken := self._take():
+                try:
+                    self._hand_in(taken[0], self.function(taken[1]))
+                except BaseException as error:
+                    self.errors[taken[0]] = error
+                    self.stop()
+
+    def stop(self) -> None:
+        with self.turn:
+            self.upcoming, self.most_waiting = enumerate(()), sys.maxsize
+            self.turn.notify_all()
+
+    def _take(self) -> tuple[int, T] | None:
+        with self.turn:
+            self.turn.wait_for(lambda: len(self.waiting) < self.most_waiting)
+            return next(self.upcoming, None)
+
+    def _hand_in(self, place: int, result: U) -> None:
+        with self.turn:
+            self.waiting[place] = result
+            while self.n_merged in self.waiting:
+                result = self.waiting.pop(self.n_merged)
+                self.total = self.merge(self.total, result) if self.n_merged else result
+                self.n_merged += 1
+            self.turn.notify_all()
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.data.training import block_rows, part_rows
+from galton.api.data.training import PART_ROWS, block_rows, part_rows
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.linalg.design import Design, Layout, csr
@@ -47,10 +47,11 @@ def real_array(values: Any, name: str) -> np.ndarray:
 
 
 def vector(values: Any, name: str, n_rows: int) -> np.ndarray:
-    """A float64 copy, so that later changes to the input can't reach the fit."""
+    """A short one is copied, so that later changes to the input can't reach the fit. A long one is watched, as X is."""
     if isinstance(values, str):
         raise OptionError(f"With arrays, {name} is an array with a value for each row.")
-    return np.array(_one_per_row(real_array(values, name), name, n_rows), float)
+    array = _one_per_row(real_array(values, name), name, n_rows)
+    return np.array(array, float) if n_rows < PART_ROWS else np.require(array, float, "CA")
 
 
 def _one_per_row(array: np.ndarray, name: str, n_rows: int) -> np.ndarray:

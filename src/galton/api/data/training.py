@@ -19,6 +19,7 @@ from galton.formula.encoding import Encoding, Predictors
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.linalg.block import Block
+from galton.linalg.dense import STACKED_ROWS
 from galton.linalg.design import Layout
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
 from galton.model.blocks import BlockMaker
@@ -30,7 +31,7 @@ from galton.sources.local import Local, in_memory
 from galton.sources.source import Source
 from galton.tables import Chunk, Level
 
-BLOCK_CELLS = 400_000  # fits in cache, yet dwarfs the cost of the Python that handles it
+BLOCK_CELLS = 409_600  # fits in cache, yet dwarfs the cost of the Python that handles it
 PART_ROWS = 65_536
 
 
@@ -57,6 +58,7 @@ def block_rows(layout: Layout) -> int:
         max(BLOCK_CELLS // max(layout.n_dense, 1), min(4 * layout.n_dense, 2048) if layout.n_dense <= 2048 else 256),
         PART_ROWS,
     )
+    rows -= rows % STACKED_ROWS if rows > 4 * STACKED_ROWS else 0
     free = min(layout.width - layout.n_absorbed, 10_000)
     return (
         max(rows, layout.width * free // 5) if layout.n_sparse and layout.width - layout.n_absorbed <= 10_000 else rows
