@@ -61,7 +61,7 @@ def test_separation_is_explained_alike(frame, folder):
 
 
 def test_types_are_decided_by_the_whole_file_in_one_parse(tmp_path, same, monkeypatch):
-    from galton.tables.delimited import Delimited
+    from galton.tables.text.delimited import Delimited
 
     random = np.random.default_rng(1)
     rows = (f"{at % 28 + 1}/03/2024;{at % 7},5 %;{'abc'[at % 3]};{random.integers(99)},25\n" for at in range(9000))

@@ -79,7 +79,7 @@ def parquet():
         (bytes(range(256)) * 4, "is not delimited text"),
         ("x,y\n1,2\n".encode("utf-16-le"), "utf-16-le"),
         ("x,y\n1,2\n".encode("utf-16")[:-1], "not valid utf-16"),
-        (gzip.compress(b"x,y\n" + b"1,2\n" * 100)[:-12], "truncated gzip"),
+        (gzip.compress(b"x,y\n" + b"1,2\n" * 100, mtime=0)[:-12], "truncated gzip"),
         (parquet()[:-20], "truncated Parquet"),
         (b"ARROW1\0\0abc", "truncated Arrow"),
         (b"PK\x03\x04abc", "workbook: it is damaged"),

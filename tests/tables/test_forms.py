@@ -224,24 +224,30 @@ PLAIN_ROWS = [f"{row % 7}.5,{row},w{'abc'[row % 3]},{row % 2}" for row in range(
         "1.5,2,收入,1",
         "1.5,2,wa",
         "1.5,2,wa,1,9",
+        "1.5,2,wa,1,",
+        '1.5,2,5" nail,1',
+        '1.5,2,"w,a",1',
         "",
         "99.5,100,Total,7",
     ],
 )
 @pytest.mark.parametrize("place", [15_000, 20_000])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_the_shortcut_for_plain_files_changes_nothing(tmp_path, monkeypatch, late, place, end):
+@pytest.mark.parametrize("columns", [None, "xngy", "xg"], ids=["frame", "all", "some"])
+def test_parsing_a_file_whole_changes_nothing(tmp_path, monkeypatch, cells, late, place, end, columns):
     path = tmp_path / "large.csv"
     path.write_bytes(end.join(["x,n,g,y", *PLAIN_ROWS[:place], late, *PLAIN_ROWS[place:], ""]).encode())
 
     def outcome():
         table = open_table(path)
         try:
+            if columns:
+                return cells(table.read(dict.fromkeys(columns, "auto"))), table.notes
             frame = table.frame()
         except DataError as error:
             return str(error)
         return frame.schema, frame.rows()[14_990:], table.notes
 
     with_shortcut = outcome()
-    monkeypatch.setattr("galton.tables.plain.plain_frame", lambda _: None)
+    monkeypatch.setattr("galton.tables.text.whole._rows", lambda *_: None)
     assert with_shortcut == outcome()

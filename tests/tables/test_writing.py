@@ -7,11 +7,12 @@ from galton.errors import DataError
 from galton.tables import write_table, write_whole
 
 
-def test_csv_holds_no_formula(tmp_path):
+@pytest.mark.parametrize("coded", [pl.Categorical(), pl.Categorical("named")])
+def test_csv_holds_no_formula(coded, tmp_path):
     dangerous = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "-1e5+A1"]
     harmless = ["-1.5", "-1,5", "+2", "-1e-5", "-5%", "-", "007", "北京", "a=b"]
     frame = pl.DataFrame({"=name": dangerous + harmless, "": -0.5})
-    write_table([frame, frame.cast({"=name": pl.Categorical})], path := tmp_path / "out.csv")
+    write_table([frame, frame.cast({"=name": coded})], path := tmp_path / "out.csv")
     assert path.read_bytes().startswith(b"\xef\xbb\xbf")
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.reader(file))

@@ -84,8 +84,10 @@ class Design:
         return len(self.dense)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Design:
-        by_number = isinstance(rows, np.ndarray) and rows.dtype != bool and self.dense.flags.c_contiguous
-        dense = self.dense.take(rows, axis=0) if by_number else self.dense[rows]  # `take` is quicker
+        if isinstance(rows, np.ndarray) and rows.dtype != bool and self.dense.flags.c_contiguous:
+            dense = self.dense.take(rows, axis=0)  # which is quicker
+        else:
+            dense = self.dense[rows]
         return Design(self.layout, dense, None if self.sparse is None else self.sparse[rows])
 
     def times(self, coef: np.ndarray) -> np.ndarray:

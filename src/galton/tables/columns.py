@@ -8,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from galton.tables.origins import Origin
+
 Level = str | bool | int | float
 Kind = Literal["float", "integer", "boolean", "date"]
 
@@ -61,18 +63,6 @@ class Labels:
 
 
 Column = Numbers | Labels
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a table's rows came from, so that a message can point at one."""
-
-    name: str = ""
-    first_line: int | None = None  # of row 0, when every row is one line of a file
-
-    def locate(self, row: int) -> str:
-        place = f"row {row + 1}" if self.first_line is None else f"line {self.first_line + row}"
-        return f"{place} of {self.name}" if self.name else place
 
 
 @dataclass(frozen=True)

@@ -3,42 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables.cells import relabel
+from galton.tables.cells.cells import relabel
 from galton.tables.columns import Chunk, Column, Labels, Numbers, Role
-from galton.tables.source import Piece, Source, Stitched
+from galton.tables.input import Input, Piece
+from galton.tables.origins import Stitched
 
 
-@dataclass(frozen=True)
-class Combined:
+class Combined(Input):
     """Files with the same columns, one after another."""
 
-    name: str
-    parts: tuple[Source, ...]
-
-    def __post_init__(self) -> None:
-        for part in self.parts[1:]:
-            if odd := set(part.names) ^ set(self.names):
+    def __init__(self, name: str, parts: Sequence[Input]) -> None:
+        first = parts[0]
+        self.name, self.parts = name, parts
+        self.names, self.has_header, self.has_types = first.names, first.has_header, first.has_types
+        for part in parts[1:]:
+            if odd := set(part.names) ^ set(first.names):
                 raise DataError(
-                    f"{self.parts[0].name} and {part.name} must have the same columns, but only one has {min(odd)!r}."
+                    f"{first.name} and {part.name} must have the same columns, but only one has {min(odd)!r}."
                 )
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.parts[0].names
-
-    @property
-    def has_header(self) -> bool:
-        return self.parts[0].has_header
-
-    @property
-    def has_types(self) -> bool:
-        return self.parts[0].has_types
 
     def needs_polars(self) -> bool:
         return any(part.needs_polars() for part in self.parts)
@@ -55,29 +43,15 @@ class Combined:
                 yield piece if piece.written is None else replace(piece, written=piece.written.select(self.names))
 
 
-@dataclass(frozen=True)
-class Renamed:
-    source: Source
-    names: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        if not len(self.names) == len(set(self.names)) == len(self.source.names):
+class Renamed(Input):
+    def __init__(self, source: Input, names: tuple[str, ...]) -> None:
+        if not len(names) == len(set(names)) == len(source.names):
             raise DataError(
-                f"{self.name or 'The data'} has {len(self.source.names)} columns, "
-                f"which can't be matched by position with {', '.join(self.names)}."
+                f"{source.name or 'The data'} has {len(source.names)} columns, "
+                f"which can't be matched by position with {', '.join(names)}."
             )
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def has_header(self) -> bool:
-        return self.source.has_header
-
-    @property
-    def has_types(self) -> bool:
-        return self.source.has_types
+        self.source, self.names, self.old = source, names, dict(zip(names, source.names, strict=True))
+        self.name, self.has_header, self.has_types = source.name, source.has_header, source.has_types
 
     def needs_polars(self) -> bool:
         return self.source.needs_polars()
@@ -86,11 +60,10 @@ class Renamed:
         return self.source.estimated_rows()
 
     def estimated_bytes(self, columns: Sequence[str]) -> int:
-        old = dict(zip(self.names, self.source.names, strict=True))
-        return self.source.estimated_bytes([old[name] for name in columns])
+        return self.source.estimated_bytes([self.old[name] for name in columns])
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
-        old = dict(zip(self.names, self.source.names, strict=True))
+        old = self.old
         for piece in self.source.pieces({old[name]: role for name, role in roles.items()}, max_bytes, written):
             chunk = replace(piece.chunk, columns={name: piece.chunk.columns[old[name]] for name in roles})
             frame = None if piece.written is None else piece.written.rename(dict(zip(old.values(), old, strict=True)))

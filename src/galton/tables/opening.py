@@ -11,10 +11,10 @@ from galton.errors import DataError
 from galton.tables.combining import Combined
 from galton.tables.files import File, find_file
 from galton.tables.forks import call_safely
-from galton.tables.memory import InMemory, dict_arrays, pandas_array
+from galton.tables.frames.memory import InMemory, dict_arrays, pandas_array
+from galton.tables.frames.partitioned import Partitioned
+from galton.tables.input import Input, distinct_names
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.partitioned import Partitioned
-from galton.tables.source import Source, distinct_names, repeats_note
 from galton.tables.table import Table
 
 _NO_OPTIONS = ReadOptions()
@@ -34,7 +34,7 @@ def open_table(data: object, options: ReadOptions = _NO_OPTIONS, known: Iterable
     return Table(source, options, notes, files)
 
 
-def _frame(data: Any, notes: Notes) -> Source:
+def _frame(data: Any, notes: Notes) -> Input:
     ancestry = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
     if ("pandas", "DataFrame") in ancestry:
         labels = data.columns.tolist()
@@ -46,11 +46,11 @@ def _frame(data: Any, notes: Notes) -> Source:
         arrays = dict_arrays(data)
         return InMemory(_names(list(data), notes), len(arrays[0]) if arrays else 0, arrays.__getitem__)
     if ancestry & {("polars", "DataFrame"), ("polars", "LazyFrame")}:
-        from galton.tables.typed import open_polars
+        from galton.tables.frames.typed import open_polars
 
         return call_safely(open_polars, data) if ("polars", "LazyFrame") in ancestry else open_polars(data)
     if ancestry & {("pyarrow", "Table"), ("pyarrow", "RecordBatch")}:
-        from galton.tables.typed import open_pyarrow
+        from galton.tables.frames.typed import open_pyarrow
 
         names = _names(data.schema.names, notes)
         return call_safely(open_pyarrow, data.rename_columns(list(names)))
@@ -67,11 +67,7 @@ def _pandas_column(frame: Any, unique_labels: list[Any] | None, position: int) -
 
 
 def _names(labels: Sequence[object], notes: Notes) -> tuple[str, ...]:
-    given = list(map(str, labels))
-    names = distinct_names(given)
-    if list(names) != given:
-        notes.add(repeats_note(given, names))
-    return names
+    return distinct_names(list(map(str, labels)), notes)
 
 
 def _patterns(data: Any) -> list[str]:
@@ -84,7 +80,7 @@ def _find_files(data: object) -> tuple[File, ...]:
     return tuple(find_file(path, path if len(paths) > 1 else os.path.basename(path)) for path in paths)
 
 
-def _files(data: object, files: Sequence[File], options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Source:
+def _files(data: object, files: Sequence[File], options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Input:
     parts, patterns = tuple(_file(file, options, known, notes) for file in files), _patterns(data)
     return (
         parts[0] if len(parts) == 1 else Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts)
@@ -101,26 +97,26 @@ def _expand(pattern: str) -> list[str]:
     raise DataError(f"No file matches {pattern}")
 
 
-def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Source:
+def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Input:
     """The first bytes tell the format: a file's name often lies."""
     start = file.read(8)
     if not start:
         raise DataError(f"{file.name} is empty.")
     if start.startswith(_WORKBOOKS):
-        from galton.tables.workbook import open_workbook
+        from galton.tables.text.workbook import open_workbook
 
         return open_workbook(file, options, known, notes)
     if options.sheet is not None:
         raise DataError(f"{file.name} is not a workbook, so it has no sheet {options.sheet!r}.")
     is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").replace("\t", "").isprintable()
     if is_parquet or start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from galton.tables.typed import open_typed_file
+        from galton.tables.frames.typed import open_typed_file
 
         format = "Parquet" if is_parquet else "Arrow" if start.startswith(b"A") else "Arrow stream"
         typed = call_safely(open_typed_file, file, format)
         if typed.orders is None:
             notes.add("Sorted the levels of categorical columns. With pyarrow installed, their stored order is kept.")
         return typed
-    from galton.tables.delimited import open_delimited
+    from galton.tables.text.delimited import open_delimited
 
     return open_delimited(file, options, known, notes)

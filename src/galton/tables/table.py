@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from galton.errors import DataError
 from galton.tables import forks
-from galton.tables.cells import Cells, meanings
+from galton.tables.cells.cells import Cells, meanings
+from galton.tables.cells.planning import Plan, Tallies, detached, tally
+from galton.tables.cells.tally import UnclearText
 from galton.tables.columns import Chunk, Numbers, Role
 from galton.tables.combining import Combined, Renamed, concatenate
-from galton.tables.delimited import Delimited
 from galton.tables.files import File
+from galton.tables.frames.partitioned import Partitioned
+from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.partitioned import Partitioned
-from galton.tables.planning import Plan, Surveys, detached, survey
-from galton.tables.source import Piece, Source, Stitched
-from galton.tables.survey import UnclearText
+from galton.tables.origins import Stitched
+from galton.tables.text.delimited import Delimited
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,7 +30,7 @@ _HEAD_BYTES = 1 << 19
 class Table:
     """Rows with named columns. `notes` gathers each guess that reading them takes."""
 
-    source: Source
+    source: Input
     options: ReadOptions
     notes: Notes
     files: tuple[File, ...] = ()
@@ -117,10 +118,10 @@ class Table:
             if not (unsettled := {name: role for name, role in roles.items() if not _settled(chunk, name, role)}):
                 yield chunk
                 return
-            plan = self._plan(survey(unsettled, pieces))
+            plan = self._plan(tally(unsettled, pieces))
             yield replace(chunk, columns=chunk.columns | plan.convert(pieces[0], self.notes).columns)
             return
-        plan = self._plan(survey(roles, pieces))
+        plan = self._plan(tally(roles, pieces))
         if plan.roles != roles:
             pieces = list(self.source.pieces(plan.roles, None))
         yield concatenate([plan.convert(pieces.pop(0), self.notes) for _ in range(len(pieces))], self.name)
@@ -144,22 +145,22 @@ class Table:
     def _plan_ahead(self, roles: dict[str, Role], max_bytes: int) -> Plan:
         """A column that starts with plain numbers must go on so. Only the others take a pass of their own."""
         parts = self.source.parts if isinstance(self.source, Combined) else (self.source,)
-        surveys = survey(roles, (next(part.pieces(roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
+        tallies = tally(roles, (next(part.pieces(roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
         unsettled = {
             name: role
             for name, role in roles.items()
-            if role != "text" and (surveys[name].has_cells or not surveys[name].counts.total())
+            if role != "text" and (tallies[name].has_cells or not tallies[name].counts.total())
         }
         if unsettled:
-            surveys |= survey(unsettled, self.source.pieces(unsettled, max_bytes))
-        return self._plan(surveys)
+            tallies |= tally(unsettled, self.source.pieces(unsettled, max_bytes))
+        return self._plan(tallies)
 
-    def _plan(self, surveys: Surveys) -> Plan:
-        return Plan.of(surveys, self.options, self.notes)
+    def _plan(self, tallies: Tallies) -> Plan:
+        return Plan.of(tallies, self.options, self.notes)
 
     def _frame(self) -> Iterator[pl.DataFrame]:
-        from galton.tables.plain import plain_frame
-        from galton.tables.series import to_frame
+        from galton.tables.frames.series import to_frame
+        from galton.tables.text.whole import plain_frame
 
         source = self.source
         if isinstance(source, Delimited) and source.needs_polars() and (plain := plain_frame(source)) is not None:

@@ -82,7 +82,7 @@ def _disarmed(column: pl.Series) -> pl.Series:
             return column
     elif column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
         column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
-    elif column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    elif not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return column
     text = column.cast(pl.String)
     runs = (text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)).fill_null(False)

@@ -23,7 +23,7 @@ from galton.sources.budget import budget
 from galton.sources.cluster import connect, current_client, is_dask
 from galton.sources.source import Source
 from galton.tables import Chunk, Table, open_table
-from galton.tables.partitioned import Partitioned
+from galton.tables.frames.partitioned import Partitioned
 
 CURVATURE_COPIES = 6
 WORTH_A_NOTE = 100_000_000  # bytes

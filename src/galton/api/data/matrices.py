@@ -51,7 +51,7 @@ def vector(values: Any, name: str, n_rows: int) -> np.ndarray:
     if isinstance(values, str):
         raise OptionError(f"With arrays, {name} is an array with a value for each row.")
     array = _one_per_row(real_array(values, name), name, n_rows)
-    return np.array(array, float) if n_rows < PART_ROWS else np.require(array, float, "CA")
+    return np.array(array, float) if n_rows < PART_ROWS else np.require(array, float, ["C", "A"])
 
 
 def _one_per_row(array: np.ndarray, name: str, n_rows: int) -> np.ndarray:

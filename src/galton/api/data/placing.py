@@ -21,12 +21,12 @@ from galton.sources.local import Local, in_memory
 from galton.sources.source import Source, T, U, add
 from galton.sources.threads import available_threads
 from galton.tables import Chunk, ReadOptions, Role, Table
+from galton.tables.cells.planning import Plan, Tallies, tally
 from galton.tables.combining import Combined
+from galton.tables.frames.partitioned import Partitioned
+from galton.tables.input import Input, Piece
 from galton.tables.options import Notes
-from galton.tables.partitioned import Partitioned
-from galton.tables.planning import Plan, Surveys, survey
-from galton.tables.source import Piece, Stitched
-from galton.tables.source import Source as TableSource
+from galton.tables.origins import Stitched
 
 Roles = Mapping[str, Role]
 Place = tuple[int, int]  # a part, and a piece within it
@@ -114,11 +114,11 @@ class _Parsed:
     notes: Notes  # made on a worker, where the table's own can't be reached
 
 
-def _with_number(number: int, source: TableSource) -> tuple[int, TableSource]:
+def _with_number(number: int, source: Input) -> tuple[int, Input]:
     return number, source
 
 
-def _parse(roles: Roles, options: ReadOptions, part: tuple[int, TableSource]) -> Iterator[_Parsed]:
+def _parse(roles: Roles, options: ReadOptions, part: tuple[int, Input]) -> Iterator[_Parsed]:
     number, source = part
     notes = source.text.notes if hasattr(source, "text") else Notes()
     for at, piece in enumerate(Table(source, options, notes).pieces(roles, None)):
@@ -128,23 +128,23 @@ def _parse(roles: Roles, options: ReadOptions, part: tuple[int, TableSource]) ->
 def _converted(read: Callable[[Roles], Source[_Parsed]], roles: Roles, table: Table) -> Source[Chunk]:
     """Decide each column's type from all of its pieces, as a table that is read whole does."""
     parsed = read(roles)
-    surveys, found = parsed.reduce(
-        lambda item: (survey(roles, [item.piece]), [(item.place, item.piece.chunk.n_rows, item.notes)]), _merge_surveys
+    tallies, found = parsed.reduce(
+        lambda item: (tally(roles, [item.piece]), [(item.place, item.piece.chunk.n_rows, item.notes)]), _merge_tallies
     )
     _adopt(table, (notes for _, _, notes in found))
-    plan = Plan.of(surveys, table.options, table.notes)
+    plan = Plan.of(tallies, table.options, table.notes)
     if plan.roles != roles:
         parsed = read(plan.roles)
         found = parsed.gather(lambda item: (item.place, item.piece.chunk.n_rows, item.notes))
     places, sizes, _ = zip(*found, strict=True)
     converted = parsed.map(partial(_convert, plan, dict(zip(places, accumulate(sizes, initial=0), strict=False))))
-    if any(surveys[name].has_cells and reading.into != "text" for name, reading in plan.readings.items()):
+    if any(tallies[name].has_cells and reading.into != "text" for name, reading in plan.readings.items()):
         converted = converted.cache()  # making numbers of text is too slow to repeat
         _adopt(table, converted.gather(lambda pair: pair[1]))
     return converted.map(lambda pair: pair[0])
 
 
-def _merge_surveys(left: tuple[Surveys, list[T]], right: tuple[Surveys, list[T]]) -> tuple[Surveys, list[T]]:
+def _merge_tallies(left: tuple[Tallies, list[T]], right: tuple[Tallies, list[T]]) -> tuple[Tallies, list[T]]:
     for name, earlier in left[0].items():
         earlier.merge(right[0][name])
     return left[0], add(left[1], right[1])

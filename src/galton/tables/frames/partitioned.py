@@ -8,20 +8,15 @@ from functools import partial
 from typing import Any
 
 from galton.tables.columns import Role
-from galton.tables.memory import InMemory, pandas_array
-from galton.tables.source import Piece, Source
+from galton.tables.frames.memory import InMemory, pandas_array
+from galton.tables.input import Input, Piece
 
 
-@dataclass(frozen=True, eq=False)
-class Partitioned:
+@dataclass(eq=False)
+class Partitioned(Input):
     frame: Any
     names: tuple[str, ...]
     name: str = ""
-    has_header: bool = True
-    has_types: bool = True
-
-    def needs_polars(self) -> bool:
-        return False
 
     def estimated_rows(self) -> int:
         return len(self.frame)
@@ -42,5 +37,5 @@ class Partitioned:
             yield from part.compute().pieces(roles, max_bytes, written)
 
 
-def _partition(names: tuple[str, ...], number: int, frame: Any) -> Source:
+def _partition(names: tuple[str, ...], number: int, frame: Any) -> Input:
     return InMemory(names, len(frame), lambda at: pandas_array(frame.iloc[:, at]), f"partition {number}")

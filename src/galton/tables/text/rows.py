@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables import numerals
-from galton.tables.cells import factorize, file_cells, meaning, meanings
+from galton.tables.cells import numerals
+from galton.tables.cells.cells import factorize, file_cells, meaning, meanings
 from galton.tables.columns import Column, Numbers, Role
-from galton.tables.layout import Layout, Row
 from galton.tables.options import Notes
+from galton.tables.text.outline import Outline, Row
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,18 +29,18 @@ _TOTAL = re.compile(
 _PLAIN_NUMBERS = {".": re.compile(r"[-+\d.eE ]*", re.ASCII), None: re.compile(r"[-+\d ]*", re.ASCII)}
 
 
-def checked_rows(rows: Iterable[Row], layout: Layout, name: str) -> list[Row]:
-    """The rows that aren't empty, each of the layout's width."""
+def checked_rows(rows: Iterable[Row], outline: Outline, name: str) -> list[Row]:
+    """The rows that aren't empty, each of the outline's width."""
     # In a single column, an empty line is the only way to write a missing value.
-    kept = [row for row in rows if layout.width == 1 or not row.is_blank]
+    kept = [row for row in rows if outline.width == 1 or not row.is_blank]
     for row in kept:
-        if len(row.cells) != layout.width:
+        if len(row.cells) != outline.width:
             if not row.is_blank and (
-                len(row.cells) < layout.fields_needed or "".join(row.cells[layout.width :]).strip()
+                len(row.cells) < outline.fields_needed or "".join(row.cells[outline.width :]).strip()
             ):
-                raise _ragged(row, layout, name)
-            row.cells[:] = (row.cells + [""] * layout.width)[: layout.width]
-    for position in left_out(layout):
+                raise _ragged(row, outline, name)
+            row.cells[:] = (row.cells + [""] * outline.width)[: outline.width]
+    for position in left_out(outline):
         for row in kept:
             if row.cells[position].strip():
                 raise DataError(
@@ -50,23 +50,23 @@ def checked_rows(rows: Iterable[Row], layout: Layout, name: str) -> list[Row]:
     return kept
 
 
-def left_out(layout: Layout) -> set[int]:
+def left_out(outline: Outline) -> set[int]:
     """The positions of the fields that were taken to be empty throughout."""
-    return set(range(layout.width)) - {*layout.positions.values(), layout.index}
+    return set(range(outline.width)) - {*outline.positions.values(), outline.index}
 
 
-def _ragged(row: Row, layout: Layout, name: str) -> DataError:
+def _ragged(row: Row, outline: Outline, name: str) -> DataError:
     count = len(row.cells)
-    found = f"Line {row.line} of {name} has {count} field{'s' * (count != 1)} where {layout.width} are expected"
-    if count < layout.width:
-        lacking = next(column for column, position in layout.positions.items() if position >= count)
+    found = f"Line {row.line} of {name} has {count} field{'s' * (count != 1)} where {outline.width} are expected"
+    if count < outline.width:
+        lacking = next(column for column, position in outline.positions.items() if position >= count)
         return DataError(
             f"{found}: it ends at {row.cells[-1][:40]!r}, before column {lacking!r}. "
             "Complete or remove the line; if it is the last, the file may be truncated."
         )
-    extra = next(cell for cell in row.cells[layout.width :] if cell.strip())
+    extra = next(cell for cell in row.cells[outline.width :] if cell.strip())
     return DataError(
-        f"{found}: {extra[:40]!r} comes after the last column, {list(layout.positions)[-1]!r}. "
+        f"{found}: {extra[:40]!r} comes after the last column, {list(outline.positions)[-1]!r}. "
         "Quote cells that hold the separator, or name another with separator= (--separator)."
     )
 
@@ -92,13 +92,13 @@ def without_foot(rows: list[Row], is_level: Callable[[str, int], bool], name: st
     return rows[:end]
 
 
-def body_rows(rows: list[Row], layout: Layout, name: str, notes: Notes) -> list[Row]:
+def body_rows(rows: list[Row], outline: Outline, name: str, notes: Notes) -> list[Row]:
     """The checked data among all the rows below a header."""
 
     def is_level(label: str, line: int) -> bool:
         return line == rows[0].line or any(label in map(str.strip, row.cells) for row in rows if row.line < line)
 
-    return checked_rows(without_foot(rows, is_level, name, notes), layout, name)
+    return checked_rows(without_foot(rows, is_level, name, notes), outline, name)
 
 
 def text_column(cells: Sequence[str], role: Role, decimal: str | None) -> Column:
@@ -119,13 +119,13 @@ def column_votes(cells: Sequence[str]) -> Counter[str]:
     return numerals.decimal_votes(counts.items()) if senses["number"] > senses["word"] else Counter()
 
 
-def written_positions(layout: Layout) -> dict[str, int]:
-    return layout.positions if layout.index is None else {"": layout.index} | layout.positions
+def written_positions(outline: Outline) -> dict[str, int]:
+    return outline.positions if outline.index is None else {"": outline.index} | outline.positions
 
 
-def written_frame(rows: Sequence[Row], layout: Layout) -> pl.DataFrame:
+def written_frame(rows: Sequence[Row], outline: Outline) -> pl.DataFrame:
     import polars as pl
 
-    positions = written_positions(layout)
+    positions = written_positions(outline)
     columns = {name: [row.cells[at] or None for row in rows] for name, at in positions.items()}
     return pl.DataFrame(columns, schema=dict.fromkeys(positions, pl.String))

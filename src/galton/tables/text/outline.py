@@ -11,9 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from galton.errors import DataError
-from galton.tables.cells import Meaning, meanings, tidy
+from galton.tables.cells.cells import Meaning, meanings, tidy
+from galton.tables.input import distinct_names
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.source import distinct_names, repeats_note
 
 _JUDGED_ROWS = 60
 _FEW_ROWS = 10
@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Outline:
     first_line: int  # of the data
     width: int  # fields in a row
     positions: dict[str, int]  # of each column among those fields
@@ -154,7 +154,7 @@ def _are_row_names(cells: list[str]) -> bool:
     )
 
 
-def find_layout(
+def find_outline(
     rows: Sequence[Row],
     name: str,
     options: ReadOptions,
@@ -162,7 +162,7 @@ def find_layout(
     notes: Notes,
     spaced: bool = False,
     quoted: bool = False,
-) -> Layout:
+) -> Outline:
     rows = [row for row in rows if row.line > (options.skip or 0) and not row.is_blank]
     if not rows:
         raise DataError(f"{name} has no rows" + (f" after line {options.skip}." if options.skip else "."))
@@ -175,18 +175,18 @@ def find_layout(
         shown = " ".join(filter(None, head.lines[0].cells))[:40]
         notes.add(f"Left out the text above line {first.number}, from {shown!r} (to change: skip=, --skip).")
     if header is None:
-        layout = _unnamed([row for row in rows if row.line >= first.number], head.width, len(known))
+        outline = _unnamed([row for row in rows if row.line >= first.number], head.width, len(known))
         if options.header is None:
-            names = list(layout.positions)
+            names = list(outline.positions)
             listed = ", ".join(names if len(names) < 5 else [names[0], "...", *names[-2:]])
             notes.add(f"Found no header, so the columns are {listed} (to change: header=True, --header).")
-        return layout
-    layout = _named(header, head, [row for row in rows if row.line > header.number], notes)
-    below = [line for line in head.lines if line.number >= layout.first_line]
+        return outline
+    outline = _named(header, head, [row for row in rows if row.line > header.number], notes)
+    below = [line for line in head.lines if line.number >= outline.first_line]
     if len(below) > 2 and head.holds_units(below[0]):
         notes.add(f"Left out line {below[0].number}, taken for units: {' '.join(below[0].cells).strip()[:40]!r}.")
-        return replace(layout, first_line=below[1].number)
-    return layout
+        return replace(outline, first_line=below[1].number)
+    return outline
 
 
 def _uncommented(line: _Line, width: int) -> _Line:
@@ -264,16 +264,16 @@ def _holds_values(rows: Sequence[Row], position: int) -> bool:
     return any(position < len(row.cells) and row.cells[position].strip() for row in rows)
 
 
-def _unnamed(rows: Sequence[Row], width: int, expected: int) -> Layout:
+def _unnamed(rows: Sequence[Row], width: int, expected: int) -> Outline:
     full = [row for row in rows if len(row.cells) == width]
     used = [position for position in range(width) if _holds_values(full, position)]
     if len(used) < expected or (len(full) < _FEW_ROWS and used[-1] == expected == width - 1):
         used = list(range(width))  # a few rows to predict may well lack a value throughout
     names = [f"x{count}" for count in range(1, len(used))] + ["y"]
-    return Layout(rows[0].line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)
+    return Outline(rows[0].line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)
 
 
-def _named(header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Layout:
+def _named(header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Outline:
     given = [" ".join(tidy(cell).split()) for cell in header.cells]
     if head.lacks_index_name(header):
         given.insert(0, "")
@@ -287,10 +287,7 @@ def _named(header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Lay
         if len(set(labels)) == len(labels) or all(label.isdecimal() for label in labels):
             index = used.pop(0)
             notes.add("Left out the first column, which has no name and only labels the rows.")
-    wanted = [given[position] or f"column_{position + 1}" for position in used]
-    names = distinct_names(wanted)
-    if list(names) != wanted:
-        notes.add(repeats_note(wanted, names))
+    names = distinct_names([given[position] or f"column_{position + 1}" for position in used], notes)
     first_line = header.number + 1 + sum(cell.count("\n") for cell in header.cells)
     width = max(used[-1] + 1, min(len(given), head.width))
-    return Layout(first_line, width, dict(zip(names, used, strict=True)), True, index, used[-1] + 1)
+    return Outline(first_line, width, dict(zip(names, used, strict=True)), True, index, used[-1] + 1)

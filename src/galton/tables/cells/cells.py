@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from galton.tables import dates, numerals
+from galton.tables.cells import dates, numerals
 from galton.tables.columns import Labels, Level
 
 Meaning = Literal["number", "date", "missing", "dash", "word"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from galton.tables.decoding import Block, count_bytes
+from galton.tables.text.decoding import TextBlock, count_bytes
 
 _NEWLINE, _QUOTE = ord("\n"), ord('"')
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -40,13 +40,13 @@ def regular_rows(data: bytes, delimiter: str, width: int) -> tuple[bytes, np.nda
     return data, lines
 
 
-def count_rows(block: Block, delimiter: str, width: int) -> int | None:
+def count_rows(block: TextBlock, delimiter: str, width: int) -> int | None:
     """None unless every line is a regular row."""
     found = regular_rows(block.data, delimiter, width) if block.data else None
     return block.n_lines if found and len(found[1]) == block.n_lines else None
 
 
-def count_rows_roughly(block: Block, delimiter: str, width: int) -> int | None:
+def count_rows_roughly(block: TextBlock, delimiter: str, width: int) -> int | None:
     """As `count_rows`, and quicker, but a short row can hide a long one: the caller must rule out short rows."""
     if b'"' in block.data:
         return count_rows(block, delimiter, width)

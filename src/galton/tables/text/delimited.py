@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from galton.errors import DataError
-from galton.tables import numerals
+from galton.tables.cells import numerals
 from galton.tables.columns import Chunk, Role
-from galton.tables.decoding import Block, Text, count_bytes
-from galton.tables.dialect import Dialect, sniff
 from galton.tables.files import File
-from galton.tables.layout import Layout, Row, find_layout
+from galton.tables.input import Input, Piece
 from galton.tables.options import SEPARATORS, Notes, ReadOptions
-from galton.tables.rows import FOOT_LINES, body_rows, column_votes, text_column, without_foot, written_frame
-from galton.tables.source import Piece, origin_of
+from galton.tables.origins import origin_of
+from galton.tables.text.decoding import Text, TextBlock, count_bytes
+from galton.tables.text.dialect import Dialect, sniff
+from galton.tables.text.outline import Outline, Row, find_outline
+from galton.tables.text.rows import FOOT_LINES, body_rows, column_votes, text_column, without_foot, written_frame
 
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
@@ -26,35 +26,17 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _SEPARATOR_NAMES = {mark: name for name, mark in SEPARATORS.items()}
 
 
-@dataclass(frozen=True)
-class Delimited:
-    text: Text
-    dialect: Dialect
-    layout: Layout
-    head: Block
-    head_rows: list[Row]  # the data rows of `head`, unchecked
-    options: ReadOptions
-    has_types: bool = False
+class Delimited(Input):
+    has_types = False
 
-    @property
-    def name(self) -> str:
-        return self.text.file.name
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.layout.positions)
-
-    @property
-    def has_header(self) -> bool:
-        return self.layout.has_header
-
-    @property
-    def first_line(self) -> int:
-        return self.layout.first_line
-
-    @property
-    def doubts_point(self) -> bool:
-        return self.dialect.separator == ";"  # which is used where the comma is the decimal mark
+    def __init__(
+        self, text: Text, dialect: Dialect, outline: Outline, head: TextBlock, rows: list[Row], options: ReadOptions
+    ) -> None:
+        self.text, self.dialect, self.outline, self.head, self.options = text, dialect, outline, head, options
+        self.head_rows = [row for row in rows if row.line >= outline.first_line]  # unchecked
+        self.name, self.names = text.file.name, tuple(outline.positions)
+        self.has_header, self.first_line = outline.has_header, outline.first_line
+        self.doubts_point = dialect.separator == ";"  # which is used where the comma is the decimal mark
 
     def needs_polars(self) -> bool:
         return not self.head.is_last
@@ -67,27 +49,27 @@ class Delimited:
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
         if not self.head.is_last:
-            from galton.tables.parsing import parse_pieces
+            from galton.tables.text.parsing import parse_pieces
 
             yield from parse_pieces(self, roles, max_bytes, written)
             return
         self.text.file.check_unchanged()
-        rows = body_rows(self.head_rows, self.layout, self.name, self.text.notes)
+        rows = body_rows(self.head_rows, self.outline, self.name, self.text.notes)
         columns = {
-            name: text_column([row.cells[self.layout.positions[name]] for row in rows], role, self.early_decimal)
+            name: text_column([row.cells[self.outline.positions[name]] for row in rows], role, self.early_decimal)
             for name, role in roles.items()
         }
         chunk = Chunk(columns, len(rows), 0, origin_of(self.name, [row.line for row in rows]))
-        yield Piece(chunk, written_frame(rows, self.layout) if written else None, self)
+        yield Piece(chunk, written_frame(rows, self.outline) if written else None, self)
 
-    def body(self, size: int) -> Iterator[Block]:
+    def body(self, size: int) -> Iterator[TextBlock]:
         """The blocks of the data rows, without what stands above and below them."""
         for block in self.text.blocks(size):
             if (above := self.first_line - block.first_line) > 0:
-                block = Block(b"".join(block.data.split(b"\n", above)[above:]), self.first_line, block.is_last)
+                block = TextBlock(b"".join(block.data.split(b"\n", above)[above:]), self.first_line, block.is_last)
             yield self._without_foot(block) if block.is_last else block
 
-    def _without_foot(self, block: Block) -> Block:
+    def _without_foot(self, block: TextBlock) -> TextBlock:
         end = len(block.data.rstrip(b" \t\r\n" + self.dialect.delimiter.encode()))
         # Split only the end: the first of these "lines" is all the rest.
         lines = block.data[: block.data.find(b"\n", end)].rsplit(b"\n", FOOT_LINES) if end else []
@@ -103,10 +85,10 @@ class Delimited:
         kept = without_foot(rows, is_level, self.name, self.text.notes)
         if len(kept) < len(rows):
             del lines[len(above) + rows[len(kept)].line - foot_line :]
-        return Block(b"\n".join([*lines, b""]), block.first_line, True)
+        return TextBlock(b"\n".join([*lines, b""]), block.first_line, True)
 
     def head_cells(self, name: str) -> list[str]:
-        position = self.layout.positions[name]
+        position = self.outline.positions[name]
         return [row.cells[position] for row in self.head_rows[:_VOTING_ROWS] if position < len(row.cells)]
 
     @cached_property
@@ -134,9 +116,9 @@ class Delimited:
         return None
 
     def _elect(self, rows: list[Row]) -> str | None:
-        full = [row.cells for row in rows if len(row.cells) >= self.layout.fields_needed]
+        full = [row.cells for row in rows if len(row.cells) >= self.outline.fields_needed]
         votes: Counter[str] = Counter()
-        for position in self.layout.positions.values():
+        for position in self.outline.positions.values():
             votes += column_votes([cells[position] for cells in full])
         return "." if votes["."] and self.dialect.separator == "," else numerals.elect_decimal(votes)
 
@@ -151,14 +133,14 @@ def open_delimited(file: File, options: ReadOptions, known: Sequence[str], notes
         name = _SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
         notes.add(f"Took {name} as the separator (to change: separator=, --separator).")
     rows = list(dialect.rows(dialect.regular(head.data), 1, file.name, strict=False))
-    layout = find_layout(rows, file.name, options, known, notes, dialect.is_spaces, quoted=b'\n"' in head.data)
+    outline = find_outline(rows, file.name, options, known, notes, dialect.is_spaces, quoted=b'\n"' in head.data)
     if b'"' in head.data and head.is_last:  # titles may quote as they like, but rows may not
-        body = head.data.split(b"\n", layout.first_line - 1)[-1]
-        rows = list(dialect.rows(dialect.regular(body), layout.first_line, file.name))
-    return Delimited(text, dialect, layout, head, [row for row in rows if row.line >= layout.first_line], options)
+        body = head.data.split(b"\n", outline.first_line - 1)[-1]
+        rows = list(dialect.rows(dialect.regular(body), outline.first_line, file.name))
+    return Delimited(text, dialect, outline, head, rows, options)
 
 
-def _head(text: Text) -> Block:
+def _head(text: Text) -> TextBlock:
     start = text.file.read(1024)
     is_wide = text.encoding or start.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
     if not is_wide and len(_CONTROL.findall(start)) > 2 + len(start) // 50:
@@ -172,5 +154,5 @@ def _head(text: Text) -> Block:
     if not head.data.strip():
         raise DataError(f"{text.file.name} is empty.")
     if head.is_last and b"\r" in head.data:
-        return Block(head.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), 1, True)
+        return TextBlock(head.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), 1, True)
     return head

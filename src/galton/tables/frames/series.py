@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from galton.errors import DataError
-from galton.tables.cells import Cells, file_cells, relabel
+from galton.tables.cells.cells import Cells, file_cells, relabel
 from galton.tables.columns import Chunk, Column, Labels, Numbers, Role
-from galton.tables.memory import to_column
+from galton.tables.frames.memory import to_column
 from galton.tables.threads import ROWS_WORTH_THREADS, map_columns
 
 
@@ -24,9 +25,11 @@ def _column(series: pl.Series, role: Role, loose: bool) -> Column:
     dtype, as_labels = series.dtype, role in ("label", "text")
     if isinstance(dtype, pl.Enum):
         return Labels(_codes(series), tuple(dtype.categories), declared=True)
-    if dtype in (pl.String, pl.Categorical):
+    if loose and isinstance(dtype, pl.Categorical):  # the parser's own
+        return file_cells(_codes(series), categories_of(series))
+    if isinstance(dtype, pl.String | pl.Categorical):
         codes, levels = _factorize(series.cast(pl.String))
-        if dtype == pl.Categorical:
+        if isinstance(dtype, pl.Categorical):
             return Labels(codes, levels)
         return file_cells(codes, levels) if loose else Cells(codes, levels)
     if dtype.is_nested() or dtype in (pl.Binary, pl.Time):
@@ -42,13 +45,22 @@ def _column(series: pl.Series, role: Role, loose: bool) -> Column:
     return to_column(series.name, series.to_numpy(), role)
 
 
+def new_categorical() -> pl.DataType:
+    """With categories of its own, so that its codes are dense."""
+    return pl.Categorical(pl.Categories.random())
+
+
+def categories_of(coded: pl.Series) -> tuple[str, ...]:
+    """For a `new_categorical`."""
+    return tuple(cast(pl.Categorical, coded.dtype).categories.to_series().to_list())
+
+
 def _factorize(text: pl.Series) -> tuple[np.ndarray, tuple[str, ...]]:
-    categories = pl.Categories.random()  # private, so that its codes are dense
     if len(text) < ROWS_WORTH_THREADS:
-        coded = text.cast(pl.Categorical(categories))
+        coded = text.cast(new_categorical())
     else:
-        coded = text.to_frame().lazy().cast(pl.Categorical(categories)).collect(engine="streaming").to_series()
-    return _codes(coded), tuple(categories.to_series().to_list())
+        coded = text.to_frame().lazy().cast(new_categorical()).collect(engine="streaming").to_series()
+    return _codes(coded), categories_of(coded)
 
 
 def _codes(coded: pl.Series) -> np.ndarray:
@@ -75,6 +87,7 @@ def _series(column: Column, from_text: bool) -> pl.Series:
 
 
 def whole_as_integers(series: pl.Series) -> pl.Series:
-    whole = all((part == part.floor()).all() for part in (series.head(1000), series))
-    exact = whole and series.count() > 0 and all(abs(end) <= 2**53 for end in (series.min(), series.max()))  # type: ignore[arg-type, operator]
-    return series.cast(pl.Int64) if exact else series
+    if not all(value is None or value.is_integer() for value in series.head(20).to_list()):
+        return series
+    whole = series.count() > 0 and (series == series.floor()).all()
+    return series.cast(pl.Int64) if whole and cast(float, series.abs().max()) <= 2**53 else series

@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables import dates, numerals
-from galton.tables.cells import Cells, Meaning, meaning
+from galton.tables.cells import dates, numerals
+from galton.tables.cells.cells import Cells, Meaning, meaning
 from galton.tables.columns import Column, Kind, Numbers, Role
 from galton.tables.options import Notes, ReadOptions, flag
 
@@ -43,7 +43,7 @@ class Reading:
 
 
 @dataclass
-class Survey:
+class Tally:
     name: str
     role: Role
     counts: Counter[Meaning] = field(default_factory=Counter)
@@ -71,7 +71,7 @@ class Survey:
         else:
             self.counts["word"] += len(column)
 
-    def merge(self, later: Survey) -> None:
+    def merge(self, later: Tally) -> None:
         for name in ("counts", "words", "votes", "date_orders"):
             getattr(self, name).update(getattr(later, name))
         for name in ("kinds", "zero_padded", "has_numbers", "has_cells", "loose"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from numbers import Complex, Number, Real
@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables.cells import Cells, factorize, number_level, relabel
-from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Origin, Role
-from galton.tables.source import Piece
+from galton.tables.cells.cells import Cells, factorize, number_level, relabel
+from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role
+from galton.tables.input import Input, Piece
+from galton.tables.origins import Origin
 from galton.tables.threads import map_columns
 
 if TYPE_CHECKING:
@@ -24,23 +25,15 @@ _DAY = np.timedelta64(1, "D")
 _KINDS: dict[str, Kind] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
 
 
-@dataclass(frozen=True)
-class InMemory:
+@dataclass(eq=False)
+class InMemory(Input):
     names: tuple[str, ...]
     n_rows: int
     column_at: Callable[[int], Any]  # a NumPy array, or a pandas array
     name: str = ""
-    has_header: bool = True
-    has_types: bool = True
-
-    def needs_polars(self) -> bool:
-        return False
 
     def estimated_rows(self) -> int:
         return self.n_rows
-
-    def estimated_bytes(self, columns: Sequence[str]) -> int:
-        return 0
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
         positions = {name: position for position, name in enumerate(self.names)}
@@ -49,7 +42,7 @@ class InMemory:
         yield Piece(Chunk(columns, self.n_rows, 0, Origin(self.name)), self._written() if written else None)
 
     def _written(self) -> pl.DataFrame:
-        from galton.tables.series import to_frame
+        from galton.tables.frames.series import to_frame
 
         columns = {name: to_column(name, self.column_at(at), "text") for at, name in enumerate(self.names)}
         return to_frame(Chunk(columns, self.n_rows), from_text=False)

@@ -1,4 +1,4 @@
-"""The decisions that need the whole table: surveyed piece by piece, wherever the pieces are, and then applied."""
+"""The decisions that need the whole table: tallied piece by piece, wherever the pieces are, and then applied."""
 
 from __future__ import annotations
 
@@ -6,23 +6,23 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from galton.tables import numerals
-from galton.tables.cells import Cells, meaning
+from galton.tables.cells import numerals
+from galton.tables.cells.cells import Cells, meaning
+from galton.tables.cells.conversion import Converter
+from galton.tables.cells.tally import Reading, Tally
 from galton.tables.columns import Chunk, Role
-from galton.tables.conversion import Converter
+from galton.tables.input import Piece
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.source import Piece
-from galton.tables.survey import Reading, Survey
 
-Surveys = dict[str, Survey]
+Tallies = dict[str, Tally]
 
 
-def survey(roles: Mapping[str, Role], pieces: Iterable[Piece]) -> Surveys:
-    surveys = {name: Survey(name, role) for name, role in roles.items()}
+def tally(roles: Mapping[str, Role], pieces: Iterable[Piece]) -> Tallies:
+    tallies = {name: Tally(name, role) for name, role in roles.items()}
     for piece in pieces:
-        for name, found in surveys.items():
+        for name, found in tallies.items():
             found.add(piece.chunk.columns[name])
-    return surveys
+    return tallies
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,15 @@ class Plan:
     options: ReadOptions
 
     @staticmethod
-    def of(surveys: Surveys, options: ReadOptions, notes: Notes) -> Plan:
-        readings = {name: found.reading(options, notes) for name, found in surveys.items()}
+    def of(tallies: Tallies, options: ReadOptions, notes: Notes) -> Plan:
+        readings = {name: found.reading(options, notes) for name, found in tallies.items()}
         # Numbers in what turns out to be a text column must be read again, as they are written.
         roles: dict[str, Role] = {
             name: "text" if readings[name].into == "text" and found.has_numbers else found.role
-            for name, found in surveys.items()
+            for name, found in tallies.items()
         }
         votes: Counter[str] = Counter()
-        for name, found in surveys.items():
+        for name, found in tallies.items():
             if readings[name].into != "text":
                 votes += found.votes
         return Plan(roles, readings, numerals.elect_decimal(votes), options)

@@ -4,58 +4,40 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables import numerals
-from galton.tables.cells import factorize, file_cells, number_level
+from galton.tables.cells import numerals
+from galton.tables.cells.cells import factorize, file_cells, number_level
 from galton.tables.columns import Chunk, Column, Numbers, Role
 from galton.tables.files import File
 from galton.tables.forks import call_safely
-from galton.tables.layout import Layout, Row, find_layout
+from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.rows import body_rows, column_votes, written_frame
-from galton.tables.source import Piece, origin_of
+from galton.tables.origins import origin_of
+from galton.tables.text.outline import Outline, Row, find_outline
+from galton.tables.text.rows import body_rows, column_votes, written_frame
 
 
-@dataclass(frozen=True)
-class Sheet:
-    name: str
-    layout: Layout
-    rows: list[Row]  # as text
-    numbers: np.ndarray  # of the same cells, NaN unless the sheet stores a number
-    doubts_point: bool = False
-    has_types: bool = False
+class Sheet(Input):
+    """`rows` hold text. `numbers` has the same cells, NaN unless the sheet stores a number."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.layout.positions)
+    has_types = doubts_point = False
 
-    @property
-    def has_header(self) -> bool:
-        return self.layout.has_header
-
-    @property
-    def first_line(self) -> int:
-        return self.layout.first_line
-
-    def needs_polars(self) -> bool:
-        return False
+    def __init__(self, name: str, outline: Outline, rows: list[Row], numbers: np.ndarray) -> None:
+        self.name, self.outline, self.rows, self.numbers = name, outline, rows, numbers
+        self.names, self.has_header, self.first_line = tuple(outline.positions), outline.has_header, outline.first_line
 
     def estimated_rows(self) -> int:
         return len(self.rows)
 
-    def estimated_bytes(self, columns: Sequence[str]) -> int:
-        return 0
-
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
-        columns = {name: self._column(self.layout.positions[name], role) for name, role in roles.items()}
+        columns = {name: self._column(self.outline.positions[name], role) for name, role in roles.items()}
         chunk = Chunk(columns, len(self.rows), 0, origin_of(self.name, [row.line for row in self.rows]))
-        yield Piece(chunk, written_frame(self.rows, self.layout) if written else None, self)
+        yield Piece(chunk, written_frame(self.rows, self.outline) if written else None, self)
 
     def _column(self, position: int, role: Role) -> Column:
         numbers = self.numbers[:, position]
@@ -74,7 +56,7 @@ class Sheet:
     @cached_property
     def _decimal(self) -> str | None:
         """Only numbers that are stored as text have a mark."""
-        votes = (column_votes(self._text_cells(position)) for position in self.layout.positions.values())
+        votes = (column_votes(self._text_cells(position)) for position in self.outline.positions.values())
         return numerals.elect_decimal(sum(votes, Counter()))
 
 
@@ -84,9 +66,9 @@ def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes:
         others = ", ".join(repr(other) for other in titles[:6] if other != title)
         notes.add(f"Read sheet {title!r}, not {others} (to change: sheet=, --sheet).")
     rows = [Row(line, list(row)) for line, row in enumerate(cells, 1)]
-    layout = find_layout(rows, file.name, options, known, notes)
-    rows = body_rows(rows[layout.first_line - 1 :], layout, file.name, notes)
-    return Sheet(file.name, layout, rows, numbers[[row.line - 1 for row in rows]])
+    outline = find_outline(rows, file.name, options, known, notes)
+    rows = body_rows(rows[outline.first_line - 1 :], outline, file.name, notes)
+    return Sheet(file.name, outline, rows, numbers[[row.line - 1 for row in rows]])
 
 
 def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[tuple[str, ...]], np.ndarray]:

@@ -24,7 +24,7 @@ _MOST_LINES_IN_A_CELL = 1000
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     data: bytes  # ends with a line end
     first_line: int
     is_last: bool
@@ -47,14 +47,14 @@ class Text:
         """Where the file lies, if its bytes can be used as they are."""
         return self.file.path if self.encoding in (None, "utf-8") and not self.file.gzipped else None
 
-    def blocks(self, size: int) -> Iterator[Block]:
+    def blocks(self, size: int) -> Iterator[TextBlock]:
         """Blocks of about `size` bytes that end outside quotes."""
         line = 1
         with self.file.open() as stream:
             try:
                 for data, is_last in _cut(*self._readers(stream), size):
                     self.file.check_unchanged()
-                    block = Block(data if data.isascii() else self._utf8(data, line), line, is_last)
+                    block = TextBlock(data if data.isascii() else self._utf8(data, line), line, is_last)
                     line += block.n_lines
                     yield block
             except UnicodeError:

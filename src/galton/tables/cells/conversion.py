@@ -1,4 +1,4 @@
-"""From the cells of one piece to typed columns, as the survey of the whole table decided."""
+"""From the cells of one piece to typed columns, as the tally of the whole table decided."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import NoReturn
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables import dates, numerals
-from galton.tables.cells import EXACT, Cells, meaning, number_level, relabel
+from galton.tables.cells import dates, numerals
+from galton.tables.cells.cells import EXACT, Cells, meaning, number_level, relabel
+from galton.tables.cells.tally import Reading, UnclearText
 from galton.tables.columns import Column, Labels, Level, Numbers
+from galton.tables.input import Piece
 from galton.tables.options import Notes, ReadOptions, flag
-from galton.tables.source import Piece
-from galton.tables.survey import Reading, UnclearText
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 

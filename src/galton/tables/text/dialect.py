@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables.cells import meanings
-from galton.tables.layout import Row
+from galton.tables.cells.cells import meanings
+from galton.tables.text.outline import Row
 
 _SAMPLE_LINES = 40
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"')

@@ -5,21 +5,22 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
 
 from galton.errors import DataError
-from galton.tables.categories import Orders, in_declared_order, stored_orders
-from galton.tables.columns import Chunk, Origin, Role
+from galton.tables.columns import Chunk, Role
 from galton.tables.files import File
 from galton.tables.forks import call_safely
-from galton.tables.series import to_columns
-from galton.tables.source import Piece
+from galton.tables.frames.categories import Orders, in_declared_order, stored_orders
+from galton.tables.frames.series import to_columns
+from galton.tables.input import Input, Piece
+from galton.tables.origins import Origin
 from galton.tables.threads import map_ahead
 
+Data = pl.DataFrame | pl.LazyFrame | File
 Format = Literal["Parquet", "Arrow", "Arrow stream"]
 
 _BYTES_PER_CELL = 24  # in polars, in NumPy, and while it is decoded
@@ -28,18 +29,14 @@ _SMALLEST_SLICE = 1 << 17  # rows, since each slice decodes a row group
 _STORED_INDEX = "__index_level_0__"
 
 
-@dataclass(frozen=True)
-class Typed:
-    data: pl.DataFrame | pl.LazyFrame | File
-    names: tuple[str, ...]
-    format: Format | None = None
-    orders: Orders | None = field(default_factory=dict)  # None if the file has some that can't be read
-    has_header: bool = True
-    has_types: bool = True
+class Typed(Input):
+    """`orders` are those of a file's categoricals, and None if they can't be read."""
 
-    @property
-    def name(self) -> str:
-        return self.data.name if isinstance(self.data, File) else ""
+    def __init__(
+        self, data: Data, names: tuple[str, ...], format: Format | None = None, orders: Orders | None = None
+    ) -> None:
+        self.data, self.names, self.format, self.orders = data, names, format, orders
+        self.name = data.name if isinstance(data, File) else ""
 
     def __reduce__(self) -> tuple[type[Typed], tuple[Any, ...]]:
         # To pickle a frame, polars joins its chunks on threads, which a forked child lacks.
@@ -128,7 +125,7 @@ def _content(file: File) -> str | io.BytesIO:
     return file.path if file.path and not file.gzipped else io.BytesIO(file.read())
 
 
-def _scan(data: pl.DataFrame | pl.LazyFrame | File, format: Format | None) -> pl.LazyFrame:
+def _scan(data: Data, format: Format | None) -> pl.LazyFrame:
     if not isinstance(data, File):
         return data.lazy()
     data.check_unchanged()

@@ -1,0 +1,1 @@
+"""What text means: numbers, dates or words, decided for a whole column."""

@@ -1,0 +1,1 @@
+"""Inputs that know their types: frames, Parquet and Arrow."""
