@@ -93,7 +93,7 @@ class Family(ABC):
         """NaN outside the model's domain, which makes a solver step back."""
         mean = self.link.inverse(eta)
         if self.link is LOG:
-            return np.maximum(mean, SMALLEST_MEAN, out=mean)
+            return np.add(mean, SMALLEST_MEAN, out=mean)  # quicker than a maximum
         low, high = self.mean_range
         inside = (mean > low) & (mean < high)
         return np.where(inside & (eta > 0) if self.link.positive else inside, mean, np.nan)
@@ -136,7 +136,7 @@ class Family(ABC):
 
 
 def x_log_x(values: np.ndarray) -> np.ndarray:
-    return values * np.log(np.maximum(values, 1e-300))
+    return values * np.log(values + 1e-300)
 
 
 def log_factorial(values: np.ndarray) -> np.ndarray:

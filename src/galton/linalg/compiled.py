@@ -8,6 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+LANES = 8
+
 
 def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
@@ -17,15 +19,35 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(loop, **options)
 
 
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
 @intrinsic
 def prefetch(context: Any, array: Any, index: Any) -> Any:
     """In a compiled loop, ask for a contiguous array's element before it is needed. It never faults."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
 
     return numba.void(array, numba.intp), generate
+
+
+@intrinsic
+def add_lanes(context: Any, sums: Any, at: Any, values: Any, start: Any, factor: Any) -> Any:
+    """`sums.flat[at:][:LANES] += factor * values.flat[start:][:LANES]` as one vector. Numba won't make one so short."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), LANES)
+        target = builder.bitcast(_address(context, builder, sums, *arguments[:2]), vector.as_pointer())
+        source = builder.bitcast(_address(context, builder, values, *arguments[2:4]), vector.as_pointer())
+        factors = vector(ir.Undefined)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, arguments[4], cgutils.int32_t(lane))
+        product = builder.fmul(factors, builder.load(source, align=8), flags=["contract"])
+        builder.store(builder.fadd(builder.load(target, align=8), product, flags=["contract"]), target, align=8)
+
+    return numba.void(sums, numba.intp, values, numba.intp, numba.float64), generate

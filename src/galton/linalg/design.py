@@ -132,22 +132,18 @@ class Design:
 
         layout, sparse = self.layout, self.sparse
         n_front, n_free = len(front), layout.n_free
-        pairs, crossed = np.zeros((layout.width + 1, n_free + 1)), np.zeros((2 + layout.n_dense, layout.width + 1))
-        scatter_gram(
-            sparse.indptr, sparse.indices, None if layout.indicators else sparse.data,
-            (layout.slots[n_front:] + 1).astype(np.uint32),
-            np.ascontiguousarray(self.dense.T), np.ascontiguousarray(weights), pairs, crossed,
-        )  # fmt: skip
-        pairs, diagonal, crossed = pairs[1:, 1:], crossed[int(layout.indicators), 1:], crossed[2 - layout.ones :, 1:].T
+        arrays = sparse.indptr, sparse.indices, None if layout.indicators else sparse.data
+        slots, shape = layout.slots[n_front:], (layout.width, n_free)
+        pairs, diagonal, crossed = scatter_gram(arrays, slots, self.dense, weights, shape)
         used = np.flatnonzero(layout.slots[:n_front] >= 0)
         places = layout.slots[used]
-        pairs[:, places] = crossed[:, used]
+        pairs[:, places] = crossed[:, used + (not layout.ones)]
         matrix = pairs[:n_free] + pairs[:n_free].T
         matrix[np.diag_indices(n_free)] += diagonal[:n_free]
         matrix[np.ix_(places, places)] = front[np.ix_(used, used)]
         if n_free == layout.width:
             return Gram(matrix)
-        return Gram(matrix, Border(layout.absorbed, pairs[n_free:], diagonal[n_free:]))
+        return Gram(matrix, Border(layout.absorbed, pairs[n_free:], diagonal[n_free:].copy()))
 
     def apply(self, function: Callable[[np.ndarray], np.ndarray]) -> Design:
         """An elementwise function that keeps 0 and 1 as they are, such as abs or square."""

@@ -32,7 +32,7 @@ from galton.sources.source import Source
 from galton.tables import Chunk, Level
 
 BLOCK_CELLS = 409_600  # fits in cache, yet dwarfs the cost of the Python that handles it
-PART_ROWS = 65_536
+PART_ROWS = 131_072
 
 
 @dataclass(frozen=True, eq=False)
