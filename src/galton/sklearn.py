@@ -32,11 +32,11 @@ from galton.families.choice import make_family
 from galton.families.family import Family
 from galton.families.multinomial import Multinomial
 from galton.formula.encoding import Matrix
+from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.model.response import Response, outside_range, range_error
 from galton.solvers.penalised.elastic_net import Shape
 from galton.solvers.penalised.online import Learner
-from galton.sources.threads import single_threaded_blas
 
 __all__ = ["GLMClassifier", "GLMClassifierCV", "GLMRegressor", "GLMRegressorCV"]
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

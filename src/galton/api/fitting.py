@@ -21,6 +21,7 @@ from galton.errors import GaltonError
 from galton.families.distributions import Gaussian
 from galton.inference.diagnostics import pearson_statistic
 from galton.inference.sandwich import bread, clustered, heteroskedastic
+from galton.linalg.blas import single_threaded_blas
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model, Statistics
 from galton.solvers.descent import descend
@@ -30,7 +31,6 @@ from galton.solvers.firth import reduce_bias
 from galton.solvers.null_model import null_deviance
 from galton.solvers.separation import Separated
 from galton.solvers.theta import maximise_with_theta
-from galton.sources.threads import single_threaded_blas
 
 
 def fit(formula: str | None, data: object, **options: Any) -> Fit:

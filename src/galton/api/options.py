@@ -14,8 +14,8 @@ from galton.errors import OptionError
 from galton.families.choice import FAMILIES
 from galton.families.links import Link
 from galton.solvers.recipes import GradientDescent
-from galton.sources.threads import available_threads
 from galton.tables import Level, ReadOptions
+from galton.tables.threads import available_threads
 
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "none")
 READING = frozenset(option.name for option in fields(ReadOptions))

@@ -33,11 +33,11 @@ def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
 
 
 def table_options(parsed: argparse.Namespace) -> dict[str, Any]:
-    from galton.inference.tails import critical_value
+    from galton.inference.tails import require_level
 
     if parsed.json and parsed.format:
         raise OptionError("Choose one of --json and --format.")
-    critical_value(level := 0.95 if parsed.level is None else parsed.level)
+    require_level(level := 0.95 if parsed.level is None else parsed.level)
     return {"exponentiate": parsed.ratios, "level": level, "method": "profile" if parsed.profile else "wald"}
 
 

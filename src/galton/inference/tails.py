@@ -11,11 +11,15 @@ def two_sided(statistic: np.ndarray, df: float) -> np.ndarray:
     return 2 * (ndtr(-np.abs(statistic)) if df == np.inf else stdtr(df, -np.abs(statistic)))
 
 
+def require_level(level: float) -> None:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+
+
 def critical_value(level: float, df: float = np.inf) -> float:
     from scipy.special import ndtri, stdtrit
 
-    if not isinstance(level, float | np.floating) or not 0 < level < 1:
-        raise OptionError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    require_level(level)
     return float(-(ndtri((1 - level) / 2) if df == np.inf else stdtrit(df, (1 - level) / 2)))
 
 

@@ -5,9 +5,10 @@ operands, and NumPy's `@` holds the GIL unless its result has over 500 entries.
 """
 
 import threading
-from functools import cache
 
 import numpy as np
+
+from galton.linalg.blas import has_small_kernel
 
 SMALL_PRODUCT = 1_000_000  # multiplications, up to which that kernel is used
 STACKED_ROWS = 512  # in each small product
@@ -35,7 +36,7 @@ def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
 
 def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     width = dense.shape[1]
-    in_panels = len(dense) >= 4 * STACKED_ROWS and 1 < width <= _widest_in_panels()
+    in_panels = len(dense) >= 4 * STACKED_ROWS and 1 < width <= (8 * PANEL if has_small_kernel() else PANEL)
     if weights is None:
         left = right = dense
     elif (width <= PANEL if in_panels else dense.size * width <= SMALL_PRODUCT) or weights.min() < 0:
@@ -43,15 +44,6 @@ def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     else:
         left = right = _scaled(dense, np.sqrt(weights))  # one array takes half the cache, and NumPy sees the symmetry
     return _in_panels(left, right) if in_panels else left.T @ right
-
-
-@cache
-def _widest_in_panels() -> int:
-    """Without the kernel for small products, several panels are slower than one symmetric product."""
-    from threadpoolctl import threadpool_info
-
-    kernels = {blas.get("architecture") for blas in threadpool_info()}
-    return 8 * PANEL if kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"} else PANEL
 
 
 def _in_panels(left: np.ndarray, right: np.ndarray) -> np.ndarray:

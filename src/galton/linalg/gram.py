@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+import scipy  # which loads scipy.linalg on first use
 
 
 @dataclass(slots=True, eq=False)
@@ -80,7 +80,7 @@ class Gram:
         """None unless positive definite."""
         if self.border is not None and not (self.border.diagonal > 0).all():
             return None
-        upper, failed = dpotrf(self.reduced())
+        upper, failed = scipy.linalg.lapack.dpotrf(self.reduced())
         return None if failed or (len(upper) and not math.isfinite(upper[-1, -1])) else Cholesky(self, upper)
 
 
@@ -97,11 +97,11 @@ class Cholesky:
         return border.join(free, alone - ((border.cross @ free).T / border.diagonal).T)
 
     def _solve_reduced(self, right: np.ndarray) -> np.ndarray:
-        return dpotrs(self.upper, right)[0] if len(right) else right
+        return scipy.linalg.lapack.dpotrs(self.upper, right)[0] if len(right) else right
 
     @cached_property
     def _inverse_upper(self) -> np.ndarray:
-        return dtrtri(self.upper)[0] if len(self.upper) else self.upper
+        return scipy.linalg.lapack.dtrtri(self.upper)[0] if len(self.upper) else self.upper
 
     @cached_property
     def growth(self) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.blas import idamax
+import scipy
 
 from galton.families.family import Curvature
 from galton.linalg.gram import Gram
@@ -41,7 +41,7 @@ class Scale:
     def size(self, step: np.ndarray, coef: np.ndarray | None = None) -> float:
         """Given `coef`, a column with a far outlier, whose mean is long since saturated, counts relative to itself."""
         moves = step * self.reach if coef is None else step / (1 / self.reach + 1e-3 * np.abs(coef))
-        return abs(moves.item(idamax(moves))) if len(moves) else 0.0
+        return abs(moves.item(scipy.linalg.blas.idamax(moves))) if len(moves) else 0.0
 
     def effect(self, step: np.ndarray, size: float) -> float:
         """On the standard errors. `size` bounds it, but over many rows most of a step's changes cancel."""

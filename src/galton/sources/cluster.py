@@ -13,8 +13,8 @@ from uuid import uuid4
 import numpy as np
 
 from galton.errors import DataError, GaltonError, OptionError
+from galton.linalg.blas import single_threaded_blas
 from galton.sources.source import Source, T, U, add, fold
-from galton.sources.threads import single_threaded_blas
 
 FAN_IN = 8
 CONNECT_SECONDS = 10

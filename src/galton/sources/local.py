@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, Generic
 
 from galton.sources.source import Source, T, U, add, fold
-from galton.sources.threads import reduce_on_threads, single_threaded_blas
+from galton.sources.threads import reduce_on_threads
 
 Store = Callable[[Iterable[Any]], Iterable[Any]]  # keeps one part's items, to be read again and again
 
@@ -40,8 +40,7 @@ class Local(Source[T]):
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
         if len(self.parts) == 1:
             return fold(self.parts[0], summarise, merge)
-        with single_threaded_blas():
-            return reduce_on_threads(lambda part: fold(part, summarise, merge), merge, self.parts, self.threads)
+        return reduce_on_threads(lambda part: fold(part, summarise, merge), merge, self.parts, self.threads)
 
     def cache(self) -> Local[T]:
         stored = Local([[part] for part in self.parts], self.threads).gather(self.store)

@@ -1,22 +1,23 @@
-"""galton's own threads. BLAS is held to one thread meanwhile, which is faster and keeps sums in a fixed order."""
+"""galton's own threads, which share out the parts of a pass."""
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
+
+from galton.linalg.blas import join_limit, single_threaded_blas
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
-def available_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Once glibc has freed this much at once, it keeps blocks' temporaries, rather than fault them in on every pass.
+np.empty(1 << 24, np.uint8)
 
 
 @cache
@@ -27,12 +28,13 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 def reduce_on_threads(function: Callable[[T], U], merge: Callable[[U, U], U], items: Sequence[T], threads: int) -> U:
     """Merge each item's result in order. The caller's thread works too, so a busy pool delays nobody."""
     work = _Work(function, merge, items, most_waiting=threads + 1)
-    helpers = [_pool(threads - 1).submit(work.help) for _ in range(min(threads, len(items)) - 1)]
-    try:
-        work.run()
-    finally:
-        work.stop()
-        wait([helper for helper in helpers if not helper.cancel()])
+    with single_threaded_blas():
+        helpers = [_pool(threads - 1).submit(work.help) for _ in range(min(threads, len(items)) - 1)]
+        try:
+            work.run()
+        finally:
+            work.stop()
+            wait([helper for helper in helpers if not helper.cancel()])
     if work.errors:
         raise work.errors[min(work.errors)]
     return work.total
@@ -52,8 +54,7 @@ class _Work(Generic[T, U]):
         self.errors: dict[int, BaseException] = {}
 
     def help(self) -> None:
-        if not getattr(_limited, "already", False):  # for good, since a helper only runs under its caller's limit
-            _limited.already = bool(_blas().limit(limits=1))
+        join_limit()
         self.run()
 
     def run(self) -> None:
@@ -85,62 +86,5 @@ class _Work(Generic[T, U]):
             self.turn.notify_all()
 
 
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _SharedLimit:
-    """Most BLAS limits are process-wide, so overlapping fits share one, and the last one out restores it.
-
-    threadpoolctl heeds only the thread that set such a limit, so a thread of its own both sets and restores it.
-    """
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock, self.users, self.held = threading.Lock(), 0, ExitStack()
-        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="galton-blas")
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                blas = _blas()
-                self.keeper.submit(lambda: self.held.enter_context(blas.limit(limits=1))).result()
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.keeper.submit(self.held.close).result()
-
-
-_shared_limit = _SharedLimit()
-_limited = threading.local()
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    if getattr(_limited, "already", False):
-        yield
-        return
-    with _shared_limit, _blas().limit(limits=1):  # the second is for a BLAS whose limit is by thread
-        _limited.already = True
-        try:
-            yield
-        finally:
-            _limited.already = False
-
-
-def _forget_threads() -> None:
-    _pool.cache_clear()
-    _shared_limit.reset()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -31,6 +31,9 @@ class Combined(Input):
     def needs_polars(self) -> bool:
         return any(part.needs_polars() for part in self.parts)
 
+    def holds_words(self, columns: Sequence[str]) -> bool:
+        return self.parts[0].holds_words(columns)
+
     def estimated_rows(self) -> int:
         return sum(part.estimated_rows() for part in self.parts)
 

@@ -60,6 +60,10 @@ class Input(ABC):
     def needs_polars(self) -> bool:
         return False
 
+    def holds_words(self, columns: Sequence[str]) -> bool:
+        """Whether one of these columns is seen to be a factor before it is read. It is only a hint."""
+        return False
+
 
 def distinct_names(given: Sequence[str], notes: Notes) -> tuple[str, ...]:
     """A repeated name gets a suffix: x, x_2, x_3."""

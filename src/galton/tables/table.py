@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from galton.errors import DataError
 from galton.tables import forks
-from galton.tables.cells.cells import Cells, meanings
+from galton.tables.cells.cells import Cells
 from galton.tables.cells.planning import Plan, Tallies, detached, tally
 from galton.tables.cells.tally import UnclearText
 from galton.tables.columns import Chunk, Numbers, Role
@@ -78,11 +78,6 @@ class Table:
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None) -> Iterator[Piece]:
         """The rows parsed once and not yet converted, for a caller that keeps them and makes its own `Plan`."""
         return self._run(self._pieces, self._checked(roles), max_bytes)
-
-    def starts_with_words(self, columns: Iterable[str]) -> bool:
-        """Whether this is a text file in which one of these columns looks like a factor."""
-        source = self.source
-        return isinstance(source, Delimited) and any("word" in meanings(source.head_cells(name)) for name in columns)
 
     def check_unchanged(self) -> None:
         for file in self.files:

@@ -14,12 +14,15 @@ ROWS_WORTH_THREADS = 100_000
 _MOST_THREADS = 8
 
 
+def available_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def map_ahead(function: Callable[[T], R], items: Iterable[T], most_threads: int = _MOST_THREADS) -> Iterator[R]:
     """Like `map`, with a few items in progress at a time."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, most_threads)
+    threads = min(available_threads(), most_threads)
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[R]] = deque()
         for item in items:

@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Any
 
 from galton.api.data.arrays import array_training
@@ -26,6 +27,7 @@ from galton.tables import Chunk, Table, open_table
 from galton.tables.frames.partitioned import Partitioned
 
 CURVATURE_COPIES = 6
+WORTH_A_THREAD = 200_000  # rows
 WORTH_A_NOTE = 100_000_000  # bytes
 
 
@@ -65,16 +67,24 @@ def _place(
     _remark_on_size("Input from a pipe can be read only once, so it is held in", piped, memory)
     if not fits(table, roles, memory, formula):
         return on_disk(table, roles, memory, options.n_threads, resources), None
-    with ThreadPoolExecutor(1) if _needs_numba_soon(table, formula) else nullcontext() as pool:
-        if pool:  # it loads in Python while polars parses outside it
-            pool.submit(load_compiled_loop)
+    with _loading_libraries(table, formula):
         whole = table.read(roles)
     return threaded(whole, options.n_threads), whole
 
 
-def _needs_numba_soon(table: Table, formula: Formula) -> bool:
-    predictors = (name for variable in formula.variables for name in column_names(variable))
-    return "numba" not in sys.modules and table.estimated_rows() > 1_000_000 and table.starts_with_words(predictors)
+@contextmanager
+def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
+    """Polars reads a large file outside Python, which can meanwhile import what the fit will need."""
+    if "numba" in sys.modules or not table.files or table.estimated_rows() < WORTH_A_THREAD:
+        yield
+        return
+    import polars  # noqa: F401  first, so that it doesn't wait its turn
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.map(import_module, ("scipy.linalg", "scipy.special"))
+        if table.source.holds_words([name for variable in formula.variables for name in column_names(variable)]):
+            pool.submit(load_compiled_loop)
+        yield
 
 
 def _client(options: Options, resources: ExitStack) -> Any:

@@ -19,7 +19,6 @@ from galton.sources.cluster import Cluster, current_client
 from galton.sources.disk import Disk
 from galton.sources.local import Local, in_memory
 from galton.sources.source import Source, T, U, add
-from galton.sources.threads import available_threads
 from galton.tables import Chunk, ReadOptions, Role, Table
 from galton.tables.cells.planning import Plan, Tallies, tally
 from galton.tables.combining import Combined
@@ -27,6 +26,7 @@ from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes
 from galton.tables.origins import Stitched
+from galton.tables.threads import available_threads
 
 Roles = Mapping[str, Role]
 Place = tuple[int, int]  # a part, and a piece within it

@@ -16,7 +16,7 @@ from galton.api.options import OPTION_NAMES, READING, Options, unknown_option
 from galton.api.penalties.penalised import trace_path
 from galton.api.penalties.penalty_path import Grid, PenaltyPath
 from galton.errors import OptionError
-from galton.sources.threads import single_threaded_blas
+from galton.linalg.blas import single_threaded_blas
 
 GRID = tuple(option.name for option in fields(Grid))
 

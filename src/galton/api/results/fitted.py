@@ -12,6 +12,7 @@ from galton.api.data.training import Training
 from galton.errors import DataError
 from galton.formula.encoding import Encoding
 from galton.inference.sandwich import bread, clustered, heteroskedastic
+from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
@@ -19,7 +20,6 @@ from galton.solvers.edge import rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import expected_information
 from galton.sources.source import Source
-from galton.sources.threads import single_threaded_blas
 
 
 def is_robust(model: Model) -> bool:

@@ -18,7 +18,7 @@ from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.formula.syntax import column_names
 from galton.inference.scores import Ranking
-from galton.inference.tails import critical_value
+from galton.inference.tails import require_level
 from galton.model.model import Model
 from galton.present.plots import boundary, coefficients, convergence, curves, ranking, residuals
 from galton.present.plots.marks import Panel
@@ -130,7 +130,7 @@ class Gallery:
 
     def __post_init__(self) -> None:
         self.model = self.fit.model
-        critical_value(self.level, math.inf)  # refuses a bad level
+        require_level(self.level)
 
     @cached_property
     def has_rows(self) -> bool:

@@ -18,7 +18,7 @@ from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design
 from galton.sources.cluster import current_client, is_dask
 from galton.sources.local import Local
-from galton.sources.threads import available_threads
+from galton.tables.threads import available_threads
 
 Predicted = tuple[np.ndarray, Gaps]
 

@@ -11,7 +11,7 @@ import numpy as np
 from galton.api.fit import Fit
 from galton.api.options import unknown_option
 from galton.errors import OptionError
-from galton.inference.tails import critical_value
+from galton.inference.tails import require_level
 from galton.present.formats import Sheet, renderer
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 
@@ -59,7 +59,7 @@ def sheet(
         raise OptionError(f"digits must be a whole number from 1 to 17; got {digits!r}.")
     if not isinstance(labels, Mapping | None):
         raise OptionError("labels must be a dict, such as {'bmi': 'Body mass index'}.")
-    critical_value(level)
+    require_level(level)
     for fit in fits if exponentiate else ():
         ratio_name(fit.model)  # refuse before any profile is computed
     columns = [

@@ -58,6 +58,10 @@ class Typed(Input):
             return 0
         return self._n_rows * max(len(columns), 1) * _HELD_BYTES_PER_CELL
 
+    def holds_words(self, columns: Sequence[str]) -> bool:
+        schema = call_safely(_schema, self.data, self.format)
+        return any(isinstance(schema[name], pl.String | pl.Categorical | pl.Enum) for name in columns)
+
     def _count(self) -> int:
         with _explained(self.data, self.format):
             return _scan(self.data, self.format).select(pl.len()).collect(engine="streaming").item()
@@ -100,7 +104,7 @@ class Typed(Input):
 
 def open_typed_file(file: File, format: Format) -> Typed:
     with _explained(file, format):
-        schema = _scan(file, format).collect_schema()
+        schema = _schema(file, format)
         coded = [name for name, dtype in schema.items() if dtype == pl.Categorical and name != _STORED_INDEX]
         orders = stored_orders(_content(file), format, coded) if coded else {}
     return Typed(file, tuple(name for name in schema if name != _STORED_INDEX), format, orders)
@@ -123,6 +127,10 @@ def open_pyarrow(table: Any) -> Typed:
 
 def _content(file: File) -> str | io.BytesIO:
     return file.path if file.path and not file.gzipped else io.BytesIO(file.read())
+
+
+def _schema(data: Data, format: Format | None) -> pl.Schema:
+    return _scan(data, format).collect_schema()
 
 
 def _scan(data: Data, format: Format | None) -> pl.LazyFrame:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from galton.errors import DataError
 from galton.tables.cells import numerals
+from galton.tables.cells.cells import meanings
 from galton.tables.columns import Chunk, Role
 from galton.tables.files import File
 from galton.tables.input import Input, Piece
@@ -46,6 +47,9 @@ class Delimited(Input):
 
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         return self.estimated_rows() * (8 + 20 * len(columns)) + min(self.text.file.size, 1 << 25)
+
+    def holds_words(self, columns: Sequence[str]) -> bool:
+        return any("word" in meanings(self.head_cells(name)) for name in columns)
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
         if not self.head.is_last:
