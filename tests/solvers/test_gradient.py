@@ -65,7 +65,7 @@ def test_shuffling_is_seeded(points):
 def test_an_epoch_visits_each_row_once(sizes):
     ids = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     source = in_memory([Block(Design.of(np.zeros((len(part), 1))), part) for part in ids])
-    visited = np.concatenate([block.y[rows] for block, rows in deal(source, np.random.default_rng(0))])
+    visited = np.concatenate([block.y[rows] for block, rows in deal(list(source), np.random.default_rng(0))])
     assert sorted(visited) == list(range(sum(sizes))) != list(visited)
 
 

@@ -1,7 +1,7 @@
-"""Products that sum over the rows of dense columns.
+"""Products with dense columns, in the forms that BLAS does quickest.
 
-They are cut into a stack of small ones, for two reasons: OpenBLAS has a kernel for those that doesn't repack its
-operands, and NumPy's `@` holds the GIL unless its result has over 500 entries.
+A Gram matrix is cut into a stack of small products, for two reasons: OpenBLAS has a kernel for those that doesn't
+repack its operands, and NumPy's `@` holds the GIL unless its result has over 500 entries.
 """
 
 import threading
@@ -15,6 +15,13 @@ STACKED_ROWS = 512  # in each small product
 PANEL = 16  # columns, or two of the widest vectors
 SMALLEST_SCRATCH, LARGEST_SCRATCH = 15_000, 1_000_000  # cells
 _thread = threading.local()
+
+
+def row_sums(dense: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """X b, for a vector or a matrix b. For a narrow matrix, the transpose is quicker, unless X has short rows."""
+    if coef.ndim == 2 and coef.shape[1] <= PANEL and (dense.shape[1] > 8 * PANEL or not dense.flags.c_contiguous):
+        return (coef.T @ dense.T).T
+    return dense @ coef
 
 
 def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.linalg.dense import column_sums, dense_gram
+from galton.linalg.dense import column_sums, dense_gram, row_sums
 from galton.linalg.gram import Border, Gram
 
 Csr = Any  # scipy.sparse.csr_array, which small fits never import
@@ -95,12 +95,12 @@ class Design:
         layout = self.layout
         coef = layout.spread(coef)
         if not layout.ones and self.sparse is None:
-            return self.dense @ coef
+            return row_sums(self.dense, coef)
         end = layout.ones + layout.n_dense
         if self.sparse is None and not coef[1:].any():  # the null model needs no pass over memory
             product = np.zeros((len(self), *coef.shape[1:]))
         elif self.sparse is None:
-            product = self.dense @ coef[1:]
+            product = row_sums(self.dense, coef[1:])
         else:
             product = self.sparse @ coef[end:]
             if layout.n_dense:

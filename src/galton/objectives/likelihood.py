@@ -97,6 +97,11 @@ class Likelihood:
         """Only a large factor, which is taken first, can alias it."""
         return self.intercept and bool(self.basis.kept[0] == 0)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a curvature takes as long as ten gradients or more."""
+        return self.basis.layout.n_dense > 300
+
     def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
         loss, score, gram = self.blocks.reduce(partial(_summarise, self.family, self.shaped(coef), curvature))
         return Point(coef, loss - self.totals.saturated, -score.ravel("F"), gram)
@@ -180,7 +185,7 @@ class Likelihood:
             self.magnitudes if self.family.n_predictors == 1 else np.tile(self.magnitudes, self.family.n_predictors)
         )
         levels = magnitudes == 1 if self.basis.layout.n_sparse else None
-        return Scale(magnitudes / unit, information, self.totals.n_rows, levels, self.basis.layout.n_dense > 300)
+        return Scale(magnitudes / unit, information, self.totals.n_rows, levels, self.is_costly)
 
     def conditioned(
         self,

@@ -35,7 +35,7 @@ class Scale:
     information: float  # twice the loss if every mean were off by its own size
     n_rows: int
     levels: np.ndarray | None = None  # which coefficients belong to a column of zeros and ones
-    costly: bool = False  # whether a curvature takes as long as ten gradients or more
+    costly: bool = False  # as in Likelihood.is_costly
     sensitivity: np.ndarray | None = None  # if known, the relative change in each standard error per unit of step
 
     def size(self, step: np.ndarray, coef: np.ndarray | None = None) -> float:

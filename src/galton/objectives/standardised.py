@@ -105,6 +105,11 @@ class Standardised:
         gram *= inverse[:, None] / likelihood.totals.weight
         return gram
 
+    @property
+    def curvature_rounding(self) -> float:
+        """Columns are centred only after they are multiplied."""
+        return 1e-15 * (1 + float(np.square(self.centres / self.scales).max()))
+
     def curvature_product(self, coef: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
         """Multiplication by the curvature without forming it, and the typical size of its diagonal."""
         likelihood, family, shaped = self.likelihood, self.likelihood.family, self._shaped(coef)

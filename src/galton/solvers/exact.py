@@ -26,6 +26,7 @@ from galton.solvers.start import (
     discriminant_start,
     fit_sample,
     level_start,
+    sample_curvature,
     sensitivity,
     valid_start,
 )
@@ -117,7 +118,7 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
     """The point has a curvature, unless the sample has shown the design to be sound."""
     if start is not None:
         return None, likelihood.at(likelihood.basis.to_working(start), "observed")
-    if guess := fit_sample(likelihood):
+    if guess := fit_sample(likelihood) or sample_curvature(likelihood):
         first = likelihood.at(guess.coef, None if guess.full_rank else "observed")
         if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.scale.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from galton.families.distributions import Binomial, Gaussian
 from galton.families.family import Curvature, Terms
 from galton.families.links import IDENTITY, LOG, LOGIT
 from galton.families.multinomial import Multinomial
-from galton.linalg.block import Block
+from galton.linalg.block import Block, thin
 from galton.linalg.gram import Cholesky, Gram
-from galton.linalg.rank import well_conditioned
+from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Ridged
 from galton.solvers.newton import MANY_ROWS, Result, newton
@@ -173,6 +174,18 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     share = sample.totals.weight / likelihood.totals.weight
     full_rank, has_maximum = _verdicts(ridged, result, scale.reach, likelihood.family.n_predictors)
     return Guess(result.coef, result.loss, result.cholesky, share, full_rank, has_maximum)
+
+
+def sample_curvature(likelihood: Likelihood) -> Guess | None:
+    """A very wide design may have too few rows to fit a sample of, yet enough to steer by a sample's curvature."""
+    if not likelihood.is_costly or (stride := likelihood.totals.n_rows // (12 * likelihood.width)) < 3:
+        return None
+    sample = likelihood.over(likelihood.source.transform(partial(thin, stride=stride)).cache())
+    point = sample.at(null_start(likelihood), "expected")
+    cholesky = point.curvature.cholesky() if point.curvature and point.is_valid else None
+    if cholesky is None or cholesky.growth > GROWTH_LIMIT:
+        return None
+    return Guess(point.coef, point.loss, cholesky, sample.totals.weight / likelihood.totals.weight, True, False)
 
 
 def sensitivity(likelihood: Likelihood, guess: Guess) -> np.ndarray | None:

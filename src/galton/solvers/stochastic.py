@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
+from operator import call
 
 import numpy as np
 
@@ -16,11 +18,15 @@ from galton.objectives.objective import Point
 from galton.solvers.recipes import SGD
 from galton.solvers.row_loop import BINOMIAL_POWER, LINK_CODES, visit_rows
 from galton.solvers.scaling import Scaling
+from galton.sources.local import in_memory
 from galton.sources.source import Source
 
 HAND = 256  # rows dealt from one block before moving to another
 MOST_HANDS = 1000  # with many blocks, larger hands mix them well enough
 WINDOW_CELLS = 8_000_000  # how much of a source that is not in memory is shuffled together
+ROWS_FOR_TWO = 4_000  # for each coefficient, above which two walkers share an epoch and are averaged
+
+Hand = tuple[Block, np.ndarray]
 
 
 class Walker:
@@ -65,20 +71,17 @@ def contiguous(block: Block) -> Block:
     return block.with_design(type(design)(design.layout, np.ascontiguousarray(design.dense), design.sparse))
 
 
-def deal(source: Source[Block], random: np.random.Generator | None) -> Iterator[tuple[Block, np.ndarray]]:
+def deal(window: list[Block], random: np.random.Generator | None) -> Iterator[Hand]:
     """Every row exactly once. Shuffled blocks are dealt a hand at a time, so that sorted rows get mixed."""
-    for window in _windows(source):
-        if random is None or len(window) == 1:
-            yield from (
-                (block, random.permutation(len(block)) if random else np.arange(len(block))) for block in window
-            )
-            continue
-        orders = [random.permutation(len(block)) for block in window]
-        n_rounds = min(max(map(len, window)) // HAND, MOST_HANDS // len(window) + 4) + 1
-        for turn in range(n_rounds):
-            for at in random.permutation(len(window)).tolist():
-                size = len(window[at])
-                yield window[at], orders[at][turn * size // n_rounds : (turn + 1) * size // n_rounds]
+    orders = [random.permutation(len(block)) if random else np.arange(len(block)) for block in window]
+    if random is None or len(window) == 1:
+        yield from zip(window, orders, strict=True)
+        return
+    n_rounds = min(max(map(len, window)) // HAND, MOST_HANDS // len(window) + 4) + 1
+    for turn in range(n_rounds):
+        for at in random.permutation(len(window)).tolist():
+            size = len(window[at])
+            yield window[at], orders[at][turn * size // n_rounds : (turn + 1) * size // n_rounds]
 
 
 def _windows(source: Source[Block]) -> Iterator[list[Block]]:
@@ -106,7 +109,7 @@ def textbook_epochs(likelihood: Likelihood, point: Point, recipe: SGD, step: flo
     walker.coef[walker.places] = point.coef
     for epoch in count():
         done = 0
-        for block, rows in deal(likelihood.blocks, random):
+        for block, rows in (hand for window in _windows(likelihood.blocks) for hand in deal(window, random)):
             position = np.arange(done, done := done + len(rows))
             match recipe.schedule:
                 case "constant":
@@ -120,35 +123,22 @@ def textbook_epochs(likelihood: Likelihood, point: Point, recipe: SGD, step: flo
 
 
 def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Iterator[Point]:
-    """Variance-reduced SGD on scaled columns, averaged over the end of a long epoch.
-
-    An epoch that raises the loss is undone, and the step halved.
-    """
-    walker, random, n_rows = (
-        Walker(likelihood.basis.working_layout, likelihood.family),
-        _random(recipe),
-        likelihood.totals.n_rows,
-    )
-    scaling, places, scale = Scaling.of(likelihood, centre_sparse=False), walker.places, likelihood.scale
+    """Variance-reduced SGD on scaled columns. An epoch that raises the loss is undone, and the step halved."""
+    random, n_rows, scale = _random(recipe), likelihood.totals.n_rows, likelihood.scale
+    scaling = Scaling.of(likelihood, centre_sparse=False)
     # A column with a few large values is scaled by those, or their rows would overshoot.
     spreads = np.square(np.maximum(likelihood.magnitudes - np.abs(scaling.centres), 0.0)) / (likelihood.width + 8)
     gains = 1 / np.maximum(scaling.variances, spreads)
-    walker.centres[places], walker.gains[places] = scaling.centres, gains
     rate = safe_rate = 0.5 * n_rows * likelihood.units[0] ** 2 / scale.information / (gains @ scaling.variances)
     patience = 100 * likelihood.width if recipe.schedule == "decay" else np.inf
+    n_walks = 2 if n_rows > max(ROWS_FOR_TWO * likelihood.width, 200_000) else 1
     while rate > 1e-12 * safe_rate:
-        walker.anchor[places] = scaling.to_centred(point.coef)
-        walker.coef[:] = walker.anchor
-        walker.drift[places] = -scaling.centred_gradient(point.gradient) * gains / n_rows
-        done, averaged = 0, 0.0
-        for block, rows in deal(likelihood.blocks, random):
-            if done < n_rows / 4:
-                walker.total[:], averaged = 0.0, 0.0
-            rates = rate / np.sqrt(1 + np.arange(done, done + len(rows)) / patience)
-            walker.visit(block, rows, rates, corrected=True)
-            done, averaged = done + len(rows), averaged + rates.sum()
-        ending = walker.total / averaged if n_rows > 1000 * likelihood.width else walker.coef
-        trial = likelihood.at(scaling.to_raw(ending[places]))
+        walks = [_Walk(likelihood, scaling, gains, point, n_rows / n_walks) for _ in range(n_walks)]
+        for window in _windows(likelihood.blocks):
+            hands = list(deal(window, random))
+            turns = [partial(walk.play, hands[at::n_walks], rate, patience) for at, walk in enumerate(walks)]
+            in_memory(turns, likelihood.source.threads).gather(call)
+        trial = likelihood.at(scaling.to_raw(np.mean([walk.ending for walk in walks if walk.done], axis=0)))
         fall, rounding = point.loss - trial.loss, scale.rounding(point.loss)
         if fall > rounding or (
             fall >= -rounding and scaling.steepness(trial.gradient) < scaling.steepness(point.gradient)
@@ -157,3 +147,28 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
         else:
             rate /= 2
         yield point
+
+
+class _Walk(Walker):
+    """A share of one automatic epoch, from `point`. A long one is averaged over its last three quarters."""
+
+    def __init__(
+        self, likelihood: Likelihood, scaling: Scaling, gains: np.ndarray, point: Point, length: float
+    ) -> None:
+        super().__init__(likelihood.basis.working_layout, likelihood.family)
+        self.centres[self.places], self.gains[self.places] = scaling.centres, gains
+        self.coef[self.places] = self.anchor[self.places] = scaling.to_centred(point.coef)
+        self.drift[self.places] = -scaling.centred_gradient(point.gradient) * gains / likelihood.totals.n_rows
+        self.length, self.done, self.averaged = length, 0, 0.0
+
+    def play(self, hands: list[Hand], rate: float, patience: float) -> None:
+        for block, rows in hands:
+            if self.done < self.length / 4:
+                self.total[:], self.averaged = 0.0, 0.0
+            rates = rate / np.sqrt(1 + np.arange(self.done, self.done + len(rows)) / patience)
+            self.visit(block, rows, rates, corrected=True)
+            self.done, self.averaged = self.done + len(rows), self.averaged + rates.sum()
+
+    @property
+    def ending(self) -> np.ndarray:
+        return (self.total / self.averaged if self.length > 1000 * len(self.places) else self.coef)[self.places]

@@ -30,6 +30,7 @@ class Source(ABC, Generic[T]):
     """
 
     in_memory = False
+    threads = 1  # that this process may use
 
     @abstractmethod
     def transform(self, function: Callable[[Iterable[T]], Iterable[U]]) -> Source[U]:

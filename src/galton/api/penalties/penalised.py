@@ -36,8 +36,11 @@ def fit_penalised(training: Training, options: Options, grid: Grid | None = None
     alpha = float(options.alpha) if path is None else path.alpha_min if options.alpha == "cv" else path.alpha_1se
     (solution,) = net.solve([alpha], FIT_TOLERANCE)
     likelihood, coef = net.likelihood.with_family(solution.family), solution.coef
-    loss = likelihood.at(coef).loss if net.problem.shift.any() else solution.loss  # as later passes will round it
+    indirect = net.problem.shift.any() or likelihood.family.least_squares
+    loss = likelihood.at(coef).loss if indirect else solution.loss  # as later passes will round it
     estimate = Estimate(likelihood, coef, loss, None, [traced(loss, coef)])
+    if net.null_is_plain:
+        estimate.null_deviance = 2 * net.null.loss * likelihood.totals.weight
     estimate.remarks = _remarks(training, net, path, alpha)
     redundant = np.count_nonzero(net.free) if isinstance(solution.family, Multinomial) else 0
     rank = min(max(int(np.count_nonzero(coef) - redundant), 0), likelihood.totals.n_rows)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from galton.errors import ConvergenceError
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
+from galton.objectives.quadratic import Quadratic
 from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.active_set import ActiveSet
 from galton.solvers.penalised.conjugate import conjugate_step
@@ -97,8 +98,9 @@ class Newton:
         gram_cost = n_rows * runs * (runs + 1) / 2 * (dense**2 + 30 * sparse * (dense + sparse)) + problem.width**3 / 2
         self.price = 1 + gram_cost / (pass_cost + CALL_COST)  # of a new curvature, in passes
         self.matrix_free = problem.width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
-        self.together = pass_cost > 2 * CALL_COST and not self.matrix_free  # whether penalties should share passes
-        self.constant = likelihood.family.name == "gaussian" and likelihood.family.canonical
+        self.constant = likelihood.family.least_squares and not self.matrix_free
+        self.together = pass_cost > 2 * CALL_COST and not (self.matrix_free or self.constant)  # penalties share passes
+        self.quadratic: Quadratic | None = None
         self.gram: np.ndarray | None = None
         self.latest: ActiveSet | None = None
         self.wasted = 0.0  # passes that a new curvature might have saved
@@ -111,7 +113,7 @@ class Newton:
             if any(descent.stalls > 60 for descent in pending):
                 break
             proposals = [self._step(pending[0])] if self.matrix_free else self._steps(pending, turn)
-            for descent, trial in zip(pending, self.problem.at(proposals), strict=False):
+            for descent, trial in zip(pending, self.at(proposals, pending[0].tolerance), strict=False):
                 self.wasted += (
                     (turn > FREE_TURNS) * (1 if turn < 12 else turn) if descent.receive(trial) else self.price / 2
                 )
@@ -121,9 +123,20 @@ class Newton:
             "Its means may run to the end of what the link can give. Try a larger alpha, or another link."
         )
 
+    def at(self, coefs: list[np.ndarray], tolerance: Tolerance) -> list[Point]:
+        if self.quadratic is None:
+            return self.problem.at(coefs)
+        [coef] = coefs
+        if not (point := self.quadratic.at(coef, tolerance.share * tolerance.unit)):
+            [point] = self.problem.at(coefs)
+            self.quadratic = replace(self.quadratic, origin=point)
+        return [point]
+
     def _steps(self, pending: list[Descent], turn: int) -> list[np.ndarray]:
         if self.gram is None or (self.wasted >= self.price and not self.constant):
             self.gram, self.wasted = self.problem.curvature(pending[len(pending) // 2].point.coef), 0.0
+            if self.constant:
+                self.quadratic = Quadratic(pending[0].point, self.gram, self.problem.curvature_rounding)
             if len(pending) == 1 and turn:
                 pending[0].history = pending[0].history[-1:]
         proposals: list[np.ndarray] = []

@@ -74,7 +74,14 @@ class ElasticNet:
         problem.scales[self.aliased] = np.inf
         self.penalty = shape.penalty(problem, moments)
         self.null = self._valid(problem.at([problem.working(start)])[0])
-        self.unit = problem.score_size(self.null.coef)
+        is_quadratic = likelihood.family.least_squares
+        self.unit = (2 * max(self.null.loss, 0.0)) ** 0.5 if is_quadratic else problem.score_size(self.null.coef)
+
+    @property
+    def null_is_plain(self) -> bool:
+        """Whether `null` is the model with only an intercept."""
+        alone = self.likelihood.intercept and np.count_nonzero(self.free) == 1
+        return bool(alone) and not isinstance(self.likelihood.family, NegativeBinomial)
 
     def _valid(self, point: Point) -> Point:
         """Without an intercept, zeros may lie outside the link's domain."""

@@ -51,7 +51,7 @@ class Follower:
         for first in range(0, len(alphas), size):
             group = alphas[first : first + size]
             starts = [(guess, guess) for guess in guesses[first : first + size]]
-            starts = starts or [(self.trail[-1][1], self._extrapolated(alpha)) for alpha in group]
+            starts = starts or [self._start(newton, alpha) for alpha in group]
             descents = [
                 Descent(self.penalty * alpha, *start, self.tolerance)
                 for alpha, start in zip(group, starts, strict=True)
@@ -59,6 +59,14 @@ class Follower:
             for alpha, point in zip(group, newton.solve(descents), strict=True):
                 self.trail = [self.trail[-1], (alpha, point)]
                 yield point
+
+    def _start(self, newton: Newton, alpha: float) -> tuple[Point, Point]:
+        """A known point, and a guess. A least-squares lasso is straight between its turns, so the guess is often it."""
+        latest, guess = self.trail[-1][1], self._extrapolated(alpha)
+        if newton.quadratic is None or (guess.coef * latest.coef < 0).any():
+            return latest, guess
+        known = newton.quadratic.at(guess.coef, self.tolerance.share * self.tolerance.unit)
+        return (known, known) if known else (latest, guess)
 
     def _extrapolated(self, alpha: float) -> Point:
         (before, earlier), (latest, point) = self.trail[0], self.trail[-1]
