@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,7 +21,6 @@ from galton.errors import GaltonError
 from galton.families.distributions import Gaussian
 from galton.inference.diagnostics import pearson_statistic
 from galton.inference.sandwich import bread, clustered, heteroskedastic
-from galton.linalg.blas import single_threaded_blas
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model, Statistics
 from galton.solvers.descent import descend
@@ -68,8 +67,7 @@ def _fit_from(load: Callable[[Options, ExitStack], Training], options: Options) 
 
 
 def fit_training(training: Training, options: Options) -> Fit:
-    likelihood = training.likelihood
-    with single_threaded_blas() if likelihood.totals.n_rows * likelihood.width > 10_000 else nullcontext():
+    with training.likelihood.fixed_order():
         if options.penalised:
             from galton.api.penalties.penalised import fit_penalised
 

@@ -125,12 +125,12 @@ class Binomial(Family):
 
 
 def _is_binary(y: np.ndarray) -> bool:
-    return not y @ (1 - y)
+    return not y.dot(1 - y)
 
 
 def _logistic_terms(y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Terms:
     odds = np.exp(eta)
-    if np.maximum.reduce(odds, None, initial=0.0) > 1e5:
+    if odds.size and odds.item(odds.argmax()) > 1e5:
         # 1 - mean would lose digits, so see each row from its less likely outcome.
         side = np.copysign(1.0, -eta)
         loss, score, weight = _logistic_terms(np.where(side < 0, 1 - y, y), side * eta, curvature)

@@ -46,9 +46,17 @@ class Link:
         bend = (self.derivative(eta + step) - self.derivative(eta - step)) / (2 * step * self.derivative(eta))
         return np.nan_to_num(bend, posinf=0.0, neginf=0.0)
 
+    @np.errstate(all="ignore")
     def at(self, mean: float) -> float:
-        with np.errstate(all="ignore"):
-            return float(self.link(np.array([mean], float))[0])
+        return float(self._of_number(self.link, mean))
+
+    def slope_at(self, mean: float) -> float:
+        return self._of_number(self.derivative, self._of_number(self.link, mean))
+
+    def _of_number(self, function: Function, value: float) -> Any:
+        """A user's functions are promised arrays. Ours are quicker on a scalar."""
+        number: Any = np.float64(value)
+        return function(number) if self.built_in else function(np.array([number]))[0]
 
     def check(self, mean: float) -> None:
         """A user's three functions must agree, or the fit would be quietly wrong."""

@@ -204,7 +204,7 @@ def few_values(values: np.ndarray) -> list[float]:
     """The smallest, the largest and one value between them, as far as there are any."""
     if not len(values):
         return []
-    low, high = float(values.min()), float(values.max())
+    low, high = float(values[values.argmin()]), float(values[values.argmax()])
     for some in (values[:1000], values) if len(values) > 1000 else (values,):
         if low < (found := float(some[((some > low) & (some < high)).argmax()])) < high:
             return [low, found, high]

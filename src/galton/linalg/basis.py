@@ -57,7 +57,7 @@ class Basis:
     def plain(layout: Layout) -> Basis:
         return Basis(layout, np.arange(layout.width), np.empty(0, int), np.empty((layout.width, 0)))
 
-    @cached_property
+    @property
     def is_plain(self) -> bool:
         return len(self.kept) == self.layout.width and not len(self.mixed)
 
@@ -81,7 +81,7 @@ class Basis:
         return Design(self.working_layout, np.hstack([design.dense, columns]), design.sparse)
 
     def _runs(self, values: np.ndarray, length: int) -> Iterator[np.ndarray]:
-        return iter(np.split(values, max(len(values) // max(length, 1), 1)))
+        return (values[first : first + length] for first in range(0, max(len(values), 1), max(length, 1)))
 
     def to_original(self, working: np.ndarray) -> np.ndarray:
         """Coefficients, or the rows of a matrix, for the design's own columns. Aliased ones are zero."""
@@ -111,6 +111,8 @@ class Basis:
 
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
         """A gradient, or the columns of a matrix of them, with respect to the working coefficients."""
+        if self.is_plain:
+            return gradient
         runs = []
         for run in self._runs(gradient, self.layout.width):
             working = run[self.kept]

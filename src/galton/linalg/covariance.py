@@ -37,7 +37,7 @@ class Covariance:
         return replace(self, root=self.root * np.sqrt(factor), extra=extra)
 
     def _norms(self, rooted: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->i", rooted, rooted if self.signs is None else rooted * self.signs)
+        return np.vecdot(rooted, rooted if self.signs is None else rooted * self.signs)
 
     def variances(self) -> np.ndarray:
         return self._norms(self.root) if self.extra is None else self._norms(self.root) + self.extra

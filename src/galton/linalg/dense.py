@@ -21,7 +21,7 @@ def row_sums(dense: np.ndarray, coef: np.ndarray) -> np.ndarray:
     """X b, for a vector or a matrix b. For a narrow matrix, the transpose is quicker, unless X has short rows."""
     if coef.ndim == 2 and coef.shape[1] <= PANEL and (dense.shape[1] > 8 * PANEL or not dense.flags.c_contiguous):
         return (coef.T @ dense.T).T
-    return dense @ coef
+    return dense.dot(coef) if dense.flags.forc else dense @ coef
 
 
 def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -43,6 +43,8 @@ def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
 
 def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     width = dense.shape[1]
+    if weights is not None and dense.size < SMALLEST_SCRATCH and dense.flags.forc:
+        return (dense.T * weights).dot(dense)
     in_panels = len(dense) >= 4 * STACKED_ROWS and 1 < width <= (8 * PANEL if has_small_kernel() else PANEL)
     if weights is None:
         left = right = dense
@@ -70,7 +72,7 @@ def _in_panels(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _scaled(dense: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """In this thread's scratch: where freed memory goes back to the system, as on Dask, new memory is slow."""
-    if not SMALLEST_SCRATCH <= dense.size <= LARGEST_SCRATCH:
+    if dense.size > LARGEST_SCRATCH:
         return dense * factors[:, None]
     if len(getattr(_thread, "scratch", ())) < dense.size:
         _thread.scratch = np.empty(dense.size)

@@ -30,7 +30,7 @@ class Layout:
     take: np.ndarray | None = None  # None: every stored column, in order
     indicators: bool = False  # whether every sparse value is known to be 1
 
-    @cached_property
+    @property
     def n_stored(self) -> int:
         return self.ones + self.n_dense + self.n_sparse
 

@@ -107,7 +107,7 @@ class Cholesky:
     def growth(self) -> float:
         """About the condition number of the design with its columns scaled to unit length."""
         squares = self.gram.matrix.diagonal().dot(np.square(self._inverse_upper))
-        return math.sqrt(np.maximum.reduce(squares, initial=1.0))
+        return math.sqrt(max(squares.item(squares.argmax()), 1.0)) if len(squares) else 1.0
 
     @property
     def log_determinant(self) -> float:

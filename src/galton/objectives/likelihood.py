@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,6 +13,7 @@ from galton.errors import DataError
 from galton.families.family import Curvature, Family
 from galton.families.multinomial import Multinomial
 from galton.linalg.basis import Basis
+from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block, thin
 from galton.linalg.design import Design, Layout
 from galton.linalg.gram import Gram
@@ -102,6 +104,10 @@ class Likelihood:
         """Whether a curvature takes as long as ten gradients or more."""
         return self.basis.layout.n_dense > 300
 
+    def fixed_order(self) -> AbstractContextManager[None]:
+        """Keeps BLAS from sharing sums among threads, which it doesn't do with small ones anyway."""
+        return single_threaded_blas() if self.totals.n_rows * self.width > 10_000 else nullcontext()
+
     def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
         loss, score, gram = self.blocks.reduce(partial(_summarise, self.family, self.shaped(coef), curvature))
         return Point(coef, loss - self.totals.saturated, -score.ravel("F"), gram)
@@ -166,10 +172,8 @@ class Likelihood:
         family, mean = self.family, self.typical_mean
         size = min(max(abs(mean), self.totals.absolute / self.totals.weight), family.mean_range[1] - mean)
         size = mean if isinstance(family, Multinomial) else size or 1.0
-        variance = family.variance(np.array([mean]))[0]
-        return size / abs(
-            family.link.derivative(family.link.link(np.array([mean])))[0]
-        ), self.totals.weight * size * size / variance
+        variance = family.variance(np.float64(mean))  # type: ignore[arg-type]
+        return size / abs(family.link.slope_at(mean)), self.totals.weight * size * size / variance
 
     @cached_property
     def magnitudes(self) -> np.ndarray:

@@ -20,7 +20,7 @@ class Point:
 
     @property
     def is_valid(self) -> bool:
-        return math.isfinite(self.loss + np.add.reduce(self.gradient))
+        return math.isfinite(self.loss + scipy.linalg.blas.dasum(self.gradient) if len(self.gradient) else self.loss)
 
 
 class Objective(Protocol):

@@ -33,7 +33,7 @@ class Result:
 
     @property
     def loss(self) -> float:
-        return self.point.loss + (self.point.gradient @ self.step / 2 if self.converged else 0.0)
+        return self.point.loss + (self.point.gradient.dot(self.step) / 2 if self.converged else 0.0)
 
 
 def newton(
@@ -52,7 +52,7 @@ def newton(
     the end. The combinations of coefficients in the rows of `held` keep their starting values.
     """
     point = start if isinstance(start, Point) else objective.at(start, None if guide else "observed")
-    trace, step, cholesky = [traced(point.loss, point.coef)], np.zeros_like(point.coef), None
+    trace, step, cholesky = [traced(point.loss, point.coef)], np.zeros(len(point.coef)), None
     metric = _Metric(guide, held) if guide else None
     eager = guide is None and scale.n_rows < MANY_ROWS  # on few rows a curvature costs little more than a gradient
     last_size, last_decrement, stalls = math.inf, math.inf, 0

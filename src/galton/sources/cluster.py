@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from functools import lru_cache, partial
@@ -89,7 +90,7 @@ class Cluster(Source[T]):
 
 
 def is_dask(data: object) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+    return "dask" in sys.modules and hasattr(type(data), "__dask_graph__")
 
 
 def connect(address: object) -> Any:

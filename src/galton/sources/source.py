@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -59,11 +59,7 @@ class Source(ABC, Generic[T]):
         return self.reduce(lambda item: [function(item)])
 
 
+@np.errstate(all="ignore")
 def fold(items: Iterable[T], summarise: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
     """Summarise one part. Overflow is expected on the way to an optimum, and shows in the results."""
-    with np.errstate(all="ignore"):
-        summaries = map(summarise, items)
-        total = next(summaries)
-        for summary in summaries:
-            total = merge(total, summary)
-        return total
+    return reduce(merge, map(summarise, items))

@@ -47,7 +47,7 @@ def array_training(
         raise DataError("X has no rows.")
     predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), options.offset is not None)
     layout = layout_of(matrix, intercept)
-    small = n_rows * (n_columns + 8) < BLOCK_CELLS // 3 and not layout.n_sparse
+    small = n_rows * (n_columns + 8) < BLOCK_CELLS and not layout.n_sparse
     slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), options.n_threads)
     complete = None
     if check and not (small and math.isfinite(np.add.reduce(matrix, None, float))):

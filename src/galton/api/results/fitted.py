@@ -12,7 +12,6 @@ from galton.api.data.training import Training
 from galton.errors import DataError
 from galton.formula.encoding import Encoding
 from galton.inference.sandwich import bread, clustered, heteroskedastic
-from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
@@ -46,7 +45,7 @@ class Fitted:
         `columns` checks the table's own columns, and not only the blocks that were made from them.
         """
         source = self.estimate.likelihood.source
-        with single_threaded_blas(), np.errstate(all="ignore"):
+        with self.estimate.likelihood.fixed_order(), np.errstate(all="ignore"):
             if columns:
                 self._require_same_loss(self.training.pairs.map(lambda pair: pair[1]))
             elif not (source.in_memory and isinstance(self.model.predictors, Encoding)):  # those blocks are copies

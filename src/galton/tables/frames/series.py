@@ -64,7 +64,8 @@ def _factorize(text: pl.Series) -> tuple[np.ndarray, tuple[str, ...]]:
 
 
 def _codes(coded: pl.Series) -> np.ndarray:
-    return coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    codes = coded.to_physical().rechunk().cast(pl.Int32)
+    return (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
 
 
 def to_frame(chunk: Chunk, from_text: bool) -> pl.DataFrame:

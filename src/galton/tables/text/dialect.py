@@ -67,7 +67,8 @@ class Dialect:
 
 def sniff(head: str, known: Sequence[str]) -> Dialect:
     """The choice among the separators that could make a table of these lines."""
-    lines = [line.strip(" ") for line in _QUOTED.sub("q", head).splitlines() if line.strip()]
+    unquoted = _QUOTED.sub("q", head) if '"' in head else head
+    lines = [line.strip(" ") for line in unquoted.splitlines() if line.strip()]
     if declared := re.match(r'"?sep=(.)"?\s', head, re.IGNORECASE):  # Excel's own hint
         return Dialect(declared[1])
     if not lines or (len(known) == 1 and lines[0].casefold() == known[0].casefold()):
