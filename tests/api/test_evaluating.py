@@ -137,3 +137,10 @@ def test_the_command_scores_a_file_without_a_header(cli, tmp_path):
     assert f"{wrong} of 400" in cli("evaluate", model, tmp_path / "test", "--plot", tmp_path / "roc.png").out
     assert (tmp_path / "roc.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads(cli("evaluate", model, tmp_path / "test", "--json").out)["accuracy"] == 1 - wrong / 400
+
+
+def test_a_budget_streams_the_file_for_the_same_scores(examples):
+    fit = galton.fit("height ~ father + sex", examples / "heights.csv")
+    whole, streamed = (fit.evaluate(examples / "heights.csv", **budget) for budget in ({}, {"memory": "2kB"}))
+    assert dict(streamed) == pytest.approx(dict(whole))
+    assert streamed.deviance == pytest.approx(fit.deviance)

@@ -13,8 +13,10 @@ import numpy as np
 from galton.api.data.training import Training
 from galton.api.options import read_options
 from galton.api.results import analyses, predicting
-from galton.api.results.analyses import Columns, Fitted
+from galton.api.results.analyses import Columns
+from galton.api.results.fitted import Fitted
 from galton.api.results.named import ByName
+from galton.api.results.nested import nested_tests
 from galton.errors import DataError, OptionError, note
 from galton.families.links import Link
 from galton.inference import diagnostics
@@ -167,10 +169,8 @@ class Fit:
         """`term`, `lower` and `upper`, by method "wald" or "profile" (the penalised profile for a Firth fit)."""
         if method not in ("wald", "profile"):
             raise OptionError(f'method must be "wald" or "profile"; got {method!r}.')
-        exact = (
-            self.model.is_least_squares and self.model.provenance.cov == "classical"
-        )  # the t interval is the profile's
-        if method == "wald" or exact:
+        same = self.model.is_least_squares and self.model.provenance.cov == "classical"
+        if method == "wald" or same:
             self.model.require_covariance("An interval")
             lower, upper = self.model.wald_limits(level)
         else:
@@ -185,7 +185,7 @@ class Fit:
         if not all(isinstance(other, Fit) for other in others):
             raise OptionError("anova() takes other fits to compare with. Name a test as test='F'.")
         if others:
-            return _frame(analyses.nested_tests([fit.fitted("anova()") for fit in (self, *others)], test))
+            return _frame(nested_tests([fit.fitted("anova()") for fit in (self, *others)], test))
         return _frame(analyses.term_tests(self.fitted("anova()"), test))
 
     def test(self, hypothesis: str | Sequence[str]) -> pl.DataFrame:

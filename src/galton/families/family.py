@@ -86,6 +86,10 @@ class Family(ABC):
     def edges(self) -> tuple[Edge, ...]:
         return tuple(Edge(eta, end) for end in self.attainable_ends if np.isfinite(eta := self.link.at(end)))
 
+    def shaped(self, coef: np.ndarray) -> np.ndarray:
+        """Flat coefficients as `Design.times` wants them."""
+        return coef
+
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.inverse(eta)
 

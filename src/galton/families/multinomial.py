@@ -41,6 +41,9 @@ class Multinomial(Family):
     def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return -np.log(mean[np.arange(len(y)), y.astype(np.intp)])
 
+    def shaped(self, coef: np.ndarray) -> np.ndarray:
+        return coef.reshape(self.n_predictors, -1).T
+
     def _relative(self, eta: np.ndarray) -> np.ndarray:
         """Classes x rows, less each row's largest."""
         full = np.zeros((self.n_classes, len(eta)))

@@ -18,7 +18,7 @@ RESIDUALS = ("response", "pearson", "deviance", "standardized")
 def by_row(estimate: Estimate, values: Callable[[Block, np.ndarray], np.ndarray]) -> np.ndarray:
     """`values` takes a block and its linear predictor."""
     likelihood = estimate.likelihood
-    coef = likelihood.shaped(estimate.working)
+    coef = likelihood.family.shaped(estimate.working)
     return np.concatenate(likelihood.blocks.gather(lambda block: block.aligned(values(block, block.predictor(coef)))))
 
 

@@ -34,7 +34,7 @@ def leverages(estimate: Estimate, inverse: Covariance, block: Block) -> np.ndarr
 
 
 def _scores(likelihood: Likelihood, coef: np.ndarray, block: Block) -> np.ndarray:
-    return block.weighted(likelihood.family.terms(block.y, block.predictor(likelihood.shaped(coef)), None)[1])
+    return block.weighted(likelihood.family.terms(block.y, block.predictor(likelihood.family.shaped(coef)), None)[1])
 
 
 def _residual_df(likelihood: Likelihood, name: str) -> int:

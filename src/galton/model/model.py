@@ -70,8 +70,7 @@ class Model:
 
     @property
     def shaped_coef(self) -> np.ndarray:
-        """As `Design.times` wants them."""
-        return self.coef.reshape(self.family.n_predictors, -1).T if isinstance(self.family, Multinomial) else self.coef
+        return self.family.shaped(self.coef)
 
     @cached_property
     def aliased(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -160,6 +161,16 @@ def require_scale(scale: str) -> None:
         raise OptionError(f'scale must be "response" or "link"; got {scale!r}.')
 
 
+def require_threshold(threshold: float) -> None:
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise OptionError(f"threshold must lie between 0 and 1; got {threshold!r}.")
+
+
+def require_unseen(unseen: str) -> None:
+    if unseen not in ("error", "nan"):
+        raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
+
+
 def means(model: Model, scale: str) -> Outcome:
     require_scale(scale)
     if scale == "response":
@@ -216,8 +227,7 @@ def class_codes(model: Model, probabilities: np.ndarray, threshold: float) -> np
     """Indices into the response's classes; -1 where there is no prediction."""
     if not model.response.classes:
         raise DataError(f"classify is for binomial and multinomial models, not a {model.family.name} one. Use predict.")
-    if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
-        raise OptionError(f"threshold must lie between 0 and 1; got {threshold!r}.")
+    require_threshold(threshold)
     if probabilities.ndim == 2:
         return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
     return np.where(np.isnan(probabilities), -1, probabilities > threshold)

@@ -24,6 +24,7 @@ from galton.sources.source import Source
 MAX_CURVATURE_WIDTH = 10_000
 MAX_BORDER_CELLS = 250_000_000
 SAMPLE_STRIDE = 10
+UNSQUARABLE = "A predictor or weight is too large or too small to square (beyond 1e±140). Rescale it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +110,7 @@ class Likelihood:
         return single_threaded_blas() if self.totals.n_rows * self.width > 10_000 else nullcontext()
 
     def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
-        loss, score, gram = self.blocks.reduce(partial(_summarise, self.family, self.shaped(coef), curvature))
+        loss, score, gram = self.blocks.reduce(partial(_summarise, self.family, self.family.shaped(coef), curvature))
         return Point(coef, loss - self.totals.saturated, -score.ravel("F"), gram)
 
     def constant(self) -> float:
@@ -117,10 +118,6 @@ class Likelihood:
         if self.family.name in ("binomial", "multinomial") and not self.totals.saturated:
             return 0.0
         return self.source.reduce(self.family.likelihood_constant)
-
-    def shaped(self, coef: np.ndarray) -> np.ndarray:
-        """As `Design.times` wants them."""
-        return coef.reshape(self.family.n_predictors, -1).T if isinstance(self.family, Multinomial) else coef
 
     def with_family(self, family: Family) -> Likelihood:
         other = replace(self, family=family)
@@ -216,7 +213,7 @@ class Likelihood:
             return
         sizes = self.blocks.reduce(lambda block: block.weighted(block.design.apply(np.abs).times(odd * 1.0)).sum())
         if sizes != 0:
-            raise DataError("A predictor or weight is too large or too small to square (beyond 1e±140). Rescale it.")
+            raise DataError(UNSQUARABLE)
 
     def require_manageable(self) -> None:
         absorbed = self.basis.layout.width - self.basis.layout.n_free

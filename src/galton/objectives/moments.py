@@ -10,7 +10,7 @@ import numpy as np
 from galton.errors import DataError
 from galton.linalg.block import Block
 from galton.linalg.design import Design, with_values
-from galton.objectives.likelihood import Likelihood
+from galton.objectives.likelihood import UNSQUARABLE, Likelihood
 
 FAR = 1e-4  # a variance below this share of the mean square would lose digits to cancellation
 
@@ -26,7 +26,7 @@ class Moments:
     def of(likelihood: Likelihood) -> Moments:
         means, variances, squares = _moments(likelihood)
         if not np.isfinite(squares).all() or ((squares < 1e-280) & (means != 0)).any():
-            raise DataError("A predictor or weight is too large or too small to square (beyond 1e±140). Rescale it.")
+            raise DataError(UNSQUARABLE)
         far, remainders = variances < FAR * squares, means
         far[: int(likelihood.intercept)] = False
         if far.any() and likelihood.basis.layout.n_sparse:
@@ -54,11 +54,11 @@ def _shift_block(shift: np.ndarray, block: Block) -> Block:
 
 
 def _moments(likelihood: Likelihood) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    means, squares = (total / likelihood.totals.weight for total in likelihood.source.reduce(_sums))
+    means, squares = (total / likelihood.totals.weight for total in likelihood.source.reduce(sums_and_squares))
     return means, squares - means * means, squares
 
 
-def _sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
+def sums_and_squares(block: Block) -> tuple[np.ndarray, np.ndarray]:
     return block.design.transposed_times(block.weighted(np.ones(len(block)))), block.design.squares(block.weights)
 
 

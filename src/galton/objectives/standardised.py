@@ -86,7 +86,7 @@ class Standardised:
         return list(map(Point, coefs, ((losses - totals.saturated) / totals.weight).tolist(), gradients))
 
     def _shaped(self, coef: np.ndarray) -> np.ndarray:
-        return self.likelihood.shaped(self.stored(coef).ravel())
+        return self.likelihood.family.shaped(self.stored(coef).ravel())
 
     def score_size(self, coef: np.ndarray) -> float:
         """The root mean square of the rows' scores, which bounds every gradient."""

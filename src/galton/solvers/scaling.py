@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.linalg.block import Block
 from galton.objectives.likelihood import Likelihood
+from galton.objectives.moments import sums_and_squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +20,7 @@ class Scaling:
         """A sample's moments serve, if it holds every column."""
         sample, layout = likelihood.sample, likelihood.basis.working_layout
         rows = sample if sample is not None and sample.magnitudes.all() else likelihood
-
-        def moments(block: Block) -> tuple[np.ndarray, np.ndarray]:
-            return block.design.transposed_times(block.weighted(np.ones(len(block)))), block.design.squares(
-                block.weights
-            )
-
-        means, squares = (total / rows.totals.weight for total in rows.blocks.reduce(moments))
+        means, squares = (total / rows.totals.weight for total in rows.blocks.reduce(sums_and_squares))
         centred = (layout.stored < layout.ones + layout.n_dense) | centre_sparse
         centred[:1] = False
         centres = np.where(centred & likelihood.intercept, means, 0.0)

@@ -91,7 +91,7 @@ def on_cluster(table: Table, roles: Roles, client: object) -> Source[Chunk]:
     return _converted(lambda roles: Cluster(numbered, client, (partial(_parse, roles, options),)).cache(), roles, table)
 
 
-def read_once(table: Table, roles: Roles, memory: object = None) -> Source[Chunk]:
+def read_once(table: Table, roles: Roles, memory: object) -> Source[Chunk]:
     """New data, for a single pass. Files beyond the budget are read as the pass goes, and nothing is cached."""
     if isinstance(table.source, Partitioned):
         return on_cluster(table, roles, current_client())

@@ -45,7 +45,7 @@ def given_folds(likelihood: Likelihood, splits: Sequence[tuple[np.ndarray, np.nd
         kept = block.aligned(np.ones(len(block), bool), False)
         blocks.append(Block(block.design, block.y, block.weights, block.offset, first + np.flatnonzero(kept)[:, None]))
         first += len(kept)
-    source = in_memory(blocks, getattr(likelihood.source, "threads", 1))
+    source = in_memory(blocks, likelihood.source.threads)
     return Folds(source, [(partial(_listed, train), partial(_listed, test)) for train, test in splits])
 
 

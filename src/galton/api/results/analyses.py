@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from galton.api.results.fitted import Fitted, is_robust, require_optimum
-from galton.api.results.nested import nested_tests
 from galton.errors import DataError, OptionError, note
 from galton.inference import anova
 from galton.inference.diagnostics import variance_inflation
@@ -21,19 +20,6 @@ from galton.inference.wald import wald, wald_for_zeros
 from galton.model.model import Model
 from galton.present.publication import ratio_name
 from galton.present.text import listed
-
-__all__ = [
-    "Columns",
-    "Fitted",
-    "coefficient_table",
-    "default_test",
-    "hypothesis_test",
-    "inflation",
-    "marginal_effects",
-    "nested_tests",
-    "profile_limits",
-    "term_tests",
-]
 
 Columns = dict[str, Sequence | np.ndarray]
 NO_WALD = "as when there are fewer clusters than coefficients to test, or a factor has thousands of levels"

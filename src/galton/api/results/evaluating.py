@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from galton.inference.scores import Errors, Hits, Ranking, mean_auc
 from galton.linalg.block import Block
 from galton.model.blocks import BlockMaker
 from galton.model.model import Model
-from galton.model.prediction import Gaps, open_for, predict_design
+from galton.model.prediction import Gaps, open_for, predict_design, require_threshold, require_unseen
 from galton.model.response import outside_range, range_error
 from galton.present.text import aligned, counted, number
 from galton.sources.source import Source
@@ -100,10 +99,8 @@ def evaluate(
     unseen: str = "error",
     **reading: Any,
 ) -> Scores:
-    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-        raise OptionError(f"threshold must lie between 0 and 1; got {threshold!r}.")
-    if unseen not in ("error", "nan"):
-        raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
+    require_threshold(threshold)
+    require_unseen(unseen)
     if y is None and is_libsvm(data):
         data, y = libsvm_rows(model, data)
     if y is None:
@@ -161,6 +158,7 @@ def _from_table(
     wanted = training_roles(Formula(response, ()))
     if isinstance(response, Name):
         wanted[response.name] = _response_role(model)
+    memory = reading.pop("memory", None)
     table, roles = open_for(model, data, read_options(reading), wanted)
     formula = _weighted(encoding.formula, table, weights)
     roles = training_roles(Formula(response, (), weights=formula.weights)) | roles
@@ -171,7 +169,7 @@ def _from_table(
         eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset)
         return (_sums(model, block.y, eta, block.weights, threshold), chunk.n_rows), gaps
 
-    tallies, gaps = zip(*read_once(table, roles).gather(tally), strict=True)
+    tallies, gaps = zip(*read_once(table, roles, memory).gather(tally), strict=True)
     for guess in table.notes:
         note(guess)
     reduce(operator.iadd, gaps).report()

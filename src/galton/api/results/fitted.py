@@ -54,7 +54,7 @@ class Fitted:
 
     def _require_same_loss(self, source: Source[Block]) -> None:
         likelihood, fitted = self.estimate.likelihood, self.estimate.loss
-        basis, family, coef = likelihood.basis, likelihood.family, likelihood.shaped(self.estimate.working)
+        basis, family, coef = likelihood.basis, likelihood.family, likelihood.family.shaped(self.estimate.working)
 
         def loss_of(block: Block) -> float:
             eta = block.with_design(basis.working(block.design)).predictor(coef)

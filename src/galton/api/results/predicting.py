@@ -15,7 +15,7 @@ from galton.api.options import read_options
 from galton.errors import DataError, OptionError, note
 from galton.formula.encoding import Matrix
 from galton.model.model import Model
-from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design
+from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design, require_unseen
 from galton.sources.cluster import current_client, is_dask
 from galton.sources.local import Local
 from galton.tables.threads import available_threads
@@ -25,8 +25,7 @@ Predicted = tuple[np.ndarray, Gaps]
 
 def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any, reading: dict[str, Any]) -> np.ndarray:
     """One result for each of the input's rows."""
-    if unseen not in ("error", "nan"):
-        raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
+    require_unseen(unseen)
     options = read_options({name: value for name, value in reading.items() if name != "memory"})
     predictors = model.predictors
     if is_libsvm(data):

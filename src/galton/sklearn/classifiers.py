@@ -1,0 +1,151 @@
+"""Estimators of a class."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from galton.errors import DataError, OptionError
+from galton.sklearn.estimator import Estimator, require_number
+
+
+class _Classifier(ClassifierMixin, Estimator):
+    def _model(self) -> dict[str, Any]:
+        binary = {"family": "binomial", "event": str(self.classes_.tolist()[1])}
+        return binary if len(self.classes_) == 2 else {"family": "multinomial"}
+
+    def _coded(self, y: np.ndarray, weights: Any, classes: Any) -> tuple[np.ndarray, Any]:
+        """Each row's class by number, and its weight."""
+        check_classification_targets(y)
+        self.classes_ = np.unique(classes)
+        if len(self.classes_) < 2:
+            raise DataError(f"y holds only one class, {self.classes_.tolist()[0]!r}. A classifier needs two or more.")
+        if classes is not y and not (known := np.isin(y, self.classes_)).all():
+            raise DataError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {self.classes_}.")
+        codes = (y == self.classes_[1]).view(np.int8) if len(self.classes_) == 2 else np.searchsorted(self.classes_, y)
+        if classes is y and weights is not None and not (totals := np.bincount(codes, weights)).all():
+            raise DataError(f"The class {self.classes_.tolist()[totals.argmin()]!r} has no weight. Leave its rows out.")
+        if self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            shares = (totals.sum() / len(totals) / totals)[codes]
+        elif self.class_weight is not None:
+            shares = compute_sample_weight(self.class_weight, y)
+        else:
+            return codes, weights
+        return codes, shares if weights is None else shares * weights
+
+    def _labelled(self, codes: np.ndarray) -> Any:
+        """So that the underlying fit speaks of the user's own classes, in scikit-learn's order."""
+        if self.classes_.dtype.kind in "biuf":
+            return self.classes_[codes]
+        import polars as pl
+
+        labels = list(map(str, self.classes_.tolist()))
+        return pl.Series(labels, dtype=pl.Enum(labels))[codes]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The linear predictor: of the second class if there are two, and otherwise of each."""
+        eta = self._predictor(X)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        eta = self.decision_function(X)
+        with np.errstate(over="ignore"):
+            mean = self._family.mean(eta)
+        return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+class GLMClassifier(_Classifier):
+    """Logistic regression, multinomial for more than two classes, with scikit-learn's mild ridge by default.
+
+    `C` is as in `LogisticRegression`; `C=np.inf` is unpenalised. `alpha`, if given, replaces it with galton's strength.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        alpha: float | None = None,
+        l1_ratio: float = 0.0,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        link: Any = None,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.C, self.alpha, self.l1_ratio, self.standardize = C, alpha, l1_ratio, standardize
+        self.penalty_factor, self.link, self.class_weight = penalty_factor, link, class_weight
+        self.fit_intercept, self.threads, self.random_state = fit_intercept, threads, random_state
+
+    def _alpha(self, weight: float) -> float:
+        if self.alpha is not None:
+            return require_number("alpha", self.alpha)
+        if not require_number("C", self.C) > 0:
+            raise OptionError(f"C must be above 0; got {self.C!r}.")
+        return 1 / (self.C * (weight or 1.0))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = self._checked(X, y, sample_weight)
+        codes, weights = self._coded(y, weights, y)
+        alpha = self._alpha(len(y) if weights is None else weights.sum())
+        return self._fit_once(X, self._labelled(codes), weights=weights, alpha=alpha)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One pass of SGD over these rows. The first call needs all the `classes`."""
+        first = not hasattr(self, "coef_")
+        X, y, weights = self._checked(X, y, sample_weight, reset=first)
+        if first and classes is None:
+            raise OptionError("classes must be passed on the first call to partial_fit.")
+        if not first and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise OptionError(f"classes must be the same on every call; they were {self.classes_}.")
+        if self.class_weight == "balanced":
+            raise OptionError("One batch can't tell how to balance the classes. Give class_weight as a dict.")
+        return self._learn(X, *self._coded(y, weights, classes if first else self.classes_))
+
+
+class GLMClassifierCV(_Classifier):
+    """`GLMClassifier` with the strength chosen by cross-validated log loss: see `alpha_`, `C_` and `path_`."""
+
+    def __init__(
+        self,
+        *,
+        alphas: Any = None,
+        n_alphas: int = 100,
+        alpha_min_ratio: float | None = None,
+        cv: Any = 5,
+        rule: str = "min",
+        l1_ratio: float = 0.0,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        link: Any = None,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.alphas, self.n_alphas, self.alpha_min_ratio = alphas, n_alphas, alpha_min_ratio
+        self.cv, self.rule = cv, rule
+        self.l1_ratio, self.standardize, self.penalty_factor, self.link = l1_ratio, standardize, penalty_factor, link
+        self.class_weight, self.fit_intercept = class_weight, fit_intercept
+        self.threads, self.random_state = threads, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        X, y, weights = self._checked(X, y, sample_weight)
+        codes, weights = self._coded(y, weights, y)
+        self._fit_by_folds(X, self._labelled(codes), codes, groups, weights=weights)
+        self.C_ = 1 / (self.alpha_ * (len(y) if weights is None else weights.sum())) if self.alpha_ else np.inf
+        return self
