@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 import pickle
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from typing import Any
 
 from galton.errors import DataError, GaltonError
 
+_IDLE_SECONDS = 2
 _WORKER = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import galton.tables.forks as f; f.serve()"
 
 
@@ -51,7 +55,7 @@ def stream_apart(generator: Callable[..., Iterator[Any]], *args: object) -> Iter
     """The items of `generator(*args)`, run in a fresh interpreter. A pool's workers can't use multiprocessing."""
     from subprocess import PIPE, Popen
 
-    request = pickle.dumps(sys.path) + pickle.dumps((generator, args))
+    request = pickle.dumps(sys.path) + _pickled((generator, args))
     with Popen([sys.executable, "-P", "-c", _WORKER], stdin=PIPE, stdout=PIPE) as worker:
         assert worker.stdin and worker.stdout
         try:
@@ -65,6 +69,28 @@ def stream_apart(generator: Callable[..., Iterator[Any]], *args: object) -> Iter
             raise DataError("The helper process that reads data after a fork stopped early.") from None
         finally:
             worker.kill()
+
+
+def _pickled(request: object) -> bytes:
+    """Even pickling hangs, for a LazyFrame over a frame of several chunks. Only the idleness of the wait tells."""
+    result: Future[bytes] = Future()
+
+    def attempt() -> None:
+        try:
+            result.set_result(pickle.dumps(request))
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    busy_until = time.process_time()
+    while not wait([result], _IDLE_SECONDS).done:
+        if time.process_time() - busy_until < 0.01:
+            raise DataError(
+                "Polars can't use this LazyFrame in a forked process. Collect it before the fork, "
+                "or start processes with the 'spawn' method."
+            )
+        busy_until = time.process_time()
+    return result.result()
 
 
 def serve() -> None:
