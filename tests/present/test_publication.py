@@ -5,6 +5,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import galton
+from galton.present.publication import _ratios
 
 # Odds of 1/4, 1 and 4, so the ratios against a are 4 and 16, with Woolf's errors sqrt(1/10 + 1/40 + ...).
 COUNTS = {"g": ["a", "b", "c"], "yes": [10, 25, 40], "no": [40, 25, 10]}
@@ -69,6 +70,22 @@ def test_aliases_arrays_and_fits_without_errors(data):
 def test_a_ratio_close_to_one_keeps_its_digits():
     fit = galton.fit("cbind(yes, no) ~ x", COUNTS | {"x": [0, 10_000, 20_000]})
     assert cells(fit, exponentiate=True)[2][1] == "1.00014"
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ([1.0049, 0.99943, 1.0104], ["1.005", "0.999", "1.010"]),
+        ([1.0262, 1.0221, 1.0304], ["1.026", "1.022", "1.030"]),
+        ([1.0044, 0.853, 1.183], ["1.00", "0.853", "1.18"]),
+        ([1.318, 1.0017, 1.731], ["1.32", "1.002", "1.73"]),
+        ([0.8, 0.64, 0.99996], ["0.800", "0.640", "0.99996"]),
+        ([1.0004, np.nan, np.nan], ["1.00040", "", ""]),
+        ([1.0, 0.0, np.inf], ["1.00", "0", "inf"]),
+    ],
+)
+def test_a_ratio_and_its_limits_are_rounded_together(values, shown):
+    assert _ratios(np.array(values), 3) == shown
 
 
 def test_users_text_stays_text():

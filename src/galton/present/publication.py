@@ -106,7 +106,7 @@ def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
     predictors, classes, n_predictors = model.predictors, model.response.classes, model.family.n_predictors
     rows: list[tuple[Cell, int | None]] = [((("Intercept", None),), 0)] * predictors.intercept
     if isinstance(predictors, Encoding):
-        names = _variable_names(predictors)
+        names = variable_names(predictors)
         rows += [row for term in predictors.terms for row in _term_rows(term, predictors.spans[term.name], names)]
     else:
         rows += [(((name, None),), span[0]) for name, span in predictors.spans.items()]
@@ -118,12 +118,14 @@ def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
         yield from ((outcome, cell, None if at is None else run * len(predictors.names) + at) for cell, at in rows)
 
 
-def _variable_names(encoding: Encoding) -> dict[Node, str]:
+def unwrapped(node: Node) -> Node:
+    """What is inside C() or factor(), or else the variable itself."""
+    return node.arguments[0] if isinstance(node, Call) and function_name(node) in FACTORS else node
+
+
+def variable_names(encoding: Encoding) -> dict[Node, str]:
     """C(race, ref='white') is just race, unless that would give two variables one name."""
-    short = {
-        node: label(node.arguments[0] if isinstance(node, Call) and function_name(node) in FACTORS else node)
-        for node in encoding.shapes
-    }
+    short = {node: label(unwrapped(node)) for node in encoding.shapes}
     return short if len(set(short.values())) == len(short) else {node: label(node) for node in short}
 
 
@@ -149,7 +151,7 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
     values = np.array([model.coef[at], column.lower[at], column.upper[at]])
     with np.errstate(over="ignore"):
         estimate, lower, upper = (
-            _rounded(value, style) for value in (np.exp(values) if style.exponentiate else values)
+            _ratios(np.exp(values), style.digits) if style.exponentiate else [number(v, style.digits) for v in values]
         )
     interval = f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
     cells = [estimate, *[interval] * column.has_limits] if alone else [estimate + (interval and f" ({interval})")]
@@ -159,10 +161,18 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
     return cells
 
 
-def _rounded(value: float, style: Style) -> str:
-    """A ratio of 1.0004, as for a year's income in dollars, keeps the digits that tell it from 1."""
-    close = style.exponentiate and 1e-10 < abs(value - 1) < 0.01
-    return number(value, max(style.digits, 2 - math.floor(math.log10(abs(value - 1)))) if close else style.digits)
+def _ratios(values: np.ndarray, digits: int) -> list[str]:
+    """An estimate and its limits. If all are close to 1, as for income in dollars, they share enough decimals."""
+    reach = np.nanmax(np.abs(values - 1))
+    if 1e-10 < reach < 0.1:
+        digits = max(digits, 1 - math.floor(math.log10(reach))) + 1
+        sizes = [digits - (value < 1) for value in values]
+    else:
+        sizes = [digits] * len(values)
+    for at in (1, 2):  # a limit must show which side of 1 it is on
+        while abs(values[at] - 1) > 1e-10 and float(number(values[at], sizes[at])) == 1:
+            sizes[at] += 1
+    return list(map(number, values, sizes))
 
 
 def _figures(model: Model) -> dict[str, str]:
