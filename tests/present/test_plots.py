@@ -203,3 +203,28 @@ def test_chinese_labels_get_a_font_or_one_note(monkeypatch, tmp_path):
 def test_mistakes_are_named(kind, options, message):
     with pytest.raises(galton.DataError, match=message):
         galton.fit("y ~ x + z", DATA).plot(kind, **options)
+
+
+def test_rare_counts_are_drawn_as_pooled_rates():
+    claims = np.random.default_rng(1).poisson(0.2 * w)
+    fit = galton.fit("claims ~ group", DATA | {"claims": claims}, family="poisson", offset="log(w)")
+    rates = [claims[rows].sum() / w[rows].sum() for rows in (DATA["group"] == level for level in "abc")]
+    figure = fit.plot()
+    assert first_line(figure)[1] == pytest.approx(rates)
+    assert figure.axes[0].get_ylim()[1] < 1
+
+
+def test_a_chosen_reference_comes_first_and_leaves_room_for_the_levels():
+    fit = galton.fit("y ~ C(group, ref='c') * x", DATA)
+    rows = [label.get_text() for label in fit.plot("coefficients").axes[0].get_yticklabels()]
+    assert rows == ["group[T.a]", "group[T.b]", "x", "group[T.a]:x", "group[T.b]:x"]
+    figure = fit.plot("effects", terms="group")
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == ["c", "a", "b"]
+    typical = [np.sort(x)[(N - 1) // 2]] * 3
+    assert first_line(figure)[1] == pytest.approx(fit.predict({"group": ["c", "a", "b"], "x": typical}))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "quasipoisson", "tweedie"])
+def test_diagnostics_promise_no_straight_line_for_counts(family):
+    _, qq, scale, _ = galton.fit("count ~ x", DATA, family=family).plot("diagnostics").axes
+    assert ["Small counts" in axes.texts[0].get_text() for axes in (qq, scale)] == [family != "gaussian"] * 2

@@ -6,9 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
+from galton.formula.encoding import Encoding
+from galton.formula.syntax import label
 from galton.model.model import Model
 from galton.present.plots.marks import heading, key
-from galton.present.publication import ratio_name
+from galton.present.publication import ratio_name, variable_names
 from galton.present.style import INK, MUTED, colour, log_scale, plain
 from galton.present.text import display_width, number
 
@@ -46,7 +48,7 @@ def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: flo
                 1.02, place, _written(value), color=MUTED, size=8.5, va="center", transform=axes.get_yaxis_transform()
             )
     axes.axvline(float(ratios), color=MUTED, lw=0.9, zorder=1)
-    indent = label_rows(axes, [model.predictors.names[column] for column in columns])
+    indent = label_rows(axes, model, [model.predictors.names[column] for column in columns])
     axes.set_xlabel("Coefficient")
     if ratios:
         log_scale(axes)
@@ -77,8 +79,11 @@ def _written(value: float) -> str:
     return number(value, 3).replace("-", "−")
 
 
-def label_rows(axes: Axes, names: list[str]) -> float:
+def label_rows(axes: Axes, model: Model, names: list[str]) -> float:
     """Returns roughly how many inches wider than numbers the labels are."""
+    if isinstance(model.predictors, Encoding):  # C(race, ref='white') would leave no room for the level
+        for node, short in variable_names(model.predictors).items():
+            names = [name.replace(f"{label(node)}[", f"{short}[") for name in names]
     labels = [plain(name, 36) for name in names]
     axes.set_yticks(range(len(names)), labels, color=INK)
     axes.set_ylim(len(names) - 0.4, -0.6)

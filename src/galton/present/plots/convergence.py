@@ -110,7 +110,7 @@ def estimates(runs: Sequence[Run], axes: Axes) -> None:
         places = np.arange(len(columns)) + (at - (len(runs) - 1) / 2) * 0.09
         face = "white" if run.dashed else run.colour
         axes.plot(run.model.estimates[columns], places, "o", ms=4.5, color=run.colour, mfc=face)
-    label_rows(axes, [model.names[column] for column in columns])
+    label_rows(axes, model, [model.names[column] for column in columns])
     axes.axvline(0, color=MUTED, lw=0.9, zorder=1)
     axes.set_xlabel("Coefficient")
     heading(axes, "Coefficients", "Hollow marks are the textbook's settings." * any(run.dashed for run in runs))

@@ -96,8 +96,11 @@ def draw_rows(axes: Axes, sample: Sample, along: Variable, by: Variable | None =
     """Returns what the reader should know of them."""
     model, x, y = sample.model, along.values, sample.response()[0]
     n_rows, classes = model.statistics.n_obs, model.response.classes
-    as_shares = bool(classes) and (len(y) > MOST_OUTCOMES or bool(along.levels) or model.family.name == "multinomial")
-    if not as_shares and by is None and not along.levels:
+    if classes:
+        pooled = len(y) > MOST_OUTCOMES or bool(along.levels) or model.family.name == "multinomial"
+    else:  # the rare rows with a claim would flatten the curve against the axis
+        pooled = len(y) > MOST_OUTCOMES and not model.is_least_squares and bool(np.mean(y == 0) > 0.5)
+    if not pooled and by is None and not along.levels:
         cloud(axes, x, y, sample.weights)
         if len(y) > MOST_POINTS:
             return f"Shading is the density of rows. {sampled(len(y), n_rows)}"
@@ -105,11 +108,11 @@ def draw_rows(axes: Axes, sample: Sample, along: Variable, by: Variable | None =
         return f"Larger points hold more {'weight' if uneven else 'rows'}." * bool(
             uneven or len(np.unique(x + 1j * y)) < len(y)
         )
-    shown = spread_rows(len(y), 1.0 if as_shares else MOST_POINTS / len(y))
+    shown = spread_rows(len(y), 1.0 if pooled else MOST_POINTS / len(y))
     groups = [shown] if by is None else [shown[by.values[shown] == code] for code in by.grid()]
     for at, rows in enumerate(groups):
-        if as_shares:
-            places, shares = _shares(along, rows, outcomes(model.family, y[rows]), sample.weights[rows])
+        if pooled:
+            places, shares = _shares(along, rows, outcomes(model.family, y[rows]), sample.exposure[rows])
             for index, share in enumerate(shares):
                 shift = _dodge(at + index, len(groups) * len(shares)) if along.levels else 0.0
                 tint = SLATE if by is None and len(shares) == 1 else colour(at + index)
@@ -118,13 +121,13 @@ def draw_rows(axes: Axes, sample: Sample, along: Variable, by: Variable | None =
             jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(rows)) if along.levels else 0.0
             tint = colour(at) if by else "#9aa5b1"
             points(axes, x[rows] + jitter, y[rows], sample.weights[rows], tint)
-    return "Circles are observed shares. " * as_shares + sampled(len(shown), n_rows)
+    return f"Circles are observed {'shares' if classes else 'means'}. " * pooled + sampled(len(shown), n_rows)
 
 
 def _shares(
     along: Variable, rows: np.ndarray, observed: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each class's share of the rows at each level, or in runs of about equal weight."""
+    """The mean, or each class's share, at each level or in runs of about equal weight."""
     distinct, groups = np.unique(along.values[rows], return_inverse=True)
     n_groups = int(np.clip(np.sqrt(len(rows)) / 2, 4, 30))
     if not along.levels and len(distinct) > n_groups:

@@ -49,6 +49,11 @@ class Residuals:
         return sampled(len(self.row), self.model.statistics.n_obs)
 
     @property
+    def lumpy(self) -> bool:
+        """Whether the response can be a count or an exact zero, whose residuals aren't normal in a right model."""
+        return self.model.family.name not in ("gaussian", "gamma", "inverse_gaussian")
+
+    @property
     def fitted_label(self) -> str:
         return "Fitted value" if self.model.family.link.name == "identity" else "Linear predictor"
 
@@ -94,8 +99,7 @@ def quantiles(rows: Residuals, axes: Axes) -> None:
         axes.axline((0, (low + high) / 2), slope=(high - low) / (2 * ndtri(0.75)), color=BLUE, lw=1.3)
     kind = "residual" if rows.model.is_least_squares else "deviance residual"
     axes.set(xlabel="Normal quantile", ylabel=f"Standardized {kind}")
-    discrete = rows.model.family.fixed_dispersion or rows.model.response.classes
-    reading = "Small counts stray even from a right model." if discrete else "Normal errors would follow the line."
+    reading = "Small counts stray even from a right model." if rows.lumpy else "Normal errors would follow the line."
     heading(axes, "Normal Q-Q", f"{reading} {rows.remark}")
 
 
@@ -105,7 +109,10 @@ def scale(rows: Residuals, axes: Axes) -> None:
     _trend(axes, rows.eta[rows.in_sample], size[rows.in_sample])
     axes.set(xlabel=rows.fitted_label, ylabel="√|standardized residual|")
     axes.set_ylim(bottom=0)
-    heading(axes, "Scale against fitted", f"The trend is flat if the variance is right. {rows.remark}")
+    reading = (
+        "Small counts tilt it even in a right model." if rows.lumpy else "The trend is flat if the variance is right."
+    )
+    heading(axes, "Scale against fitted", f"{reading} {rows.remark}")
 
 
 def leverage(rows: Residuals, axes: Axes) -> None:
@@ -119,9 +126,7 @@ def leverage(rows: Residuals, axes: Axes) -> None:
     visible = edge[-1] < np.abs(axes.get_ylim()).max()
     if visible:
         axes.plot(hat, np.column_stack([edge, -edge]), color=ORANGE, lw=1, ls=":")
-    reading = (
-        "Past the dotted line, Cook's distance exceeds 0.5." if visible else "The most influential rows are numbered."
-    )
+    reading = "Cook's distance is 0.5 at the dotted line." if visible else "The most influential rows are numbered."
     heading(axes, "Residuals against leverage", f"{reading} {rows.remark}")
 
 

@@ -13,6 +13,7 @@ from galton.formula.syntax import Name, column_names
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.prediction import intervals, means, predict_design
+from galton.present.publication import unwrapped
 from galton.sources.source import Source
 from galton.tables import Chunk, Labels, Level, Numbers
 from galton.tables.combining import concatenate
@@ -58,7 +59,7 @@ class Variable:
 
 
 def _variable(encoding: Encoding, name: str, column: Numbers | Labels) -> Variable:
-    factors = [node for node, shape in encoding.shapes.items() if isinstance(shape, Levels)]
+    factors = {node: shape for node, shape in encoding.shapes.items() if isinstance(shape, Levels)}
     if isinstance(column, Numbers):
         values = column.values.astype(float)
         discrete = encoding.inputs[name] == "boolean" or any(name in column_names(node) for node in factors)
@@ -66,8 +67,8 @@ def _variable(encoding: Encoding, name: str, column: Numbers | Labels) -> Variab
             return Variable(name, values, is_date=encoding.inputs[name] == "date")
     labels = as_labels(column if isinstance(column, Labels) else values)
     present = [labels.levels[code] for code in np.unique(labels.codes)]
-    own = encoding.shapes.get(Name(name))
-    levels = tuple(sorted(present, key=own.code) if isinstance(own, Levels) else in_order(present))
+    own = next((shape for node, shape in factors.items() if unwrapped(node) == Name(name)), None)
+    levels = tuple(in_order(present) if own is None else sorted(present, key=own.code))
     codes = Levels(levels).codes(labels).astype(float)
     shown = tuple(map(bool, levels)) if encoding.inputs[name] == "boolean" else levels
     return Variable(name, codes, shown, isinstance(column, Labels))
@@ -117,6 +118,11 @@ class Sample:
         if self.offset is not None and self.model.family.link.name == "identity":
             return self.y - self.offset, f"{name} less the offset"
         return self.y, name
+
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        """The weights under which `response` averages to the pooled rate."""
+        return self.weights * np.exp(self.offset) if self.offset is not None and self._is_rate else self.weights
 
     def under(self, model: Model) -> Sample:
         """The same rows, for another fit of the same formula."""
