@@ -114,3 +114,26 @@ def test_show(cli, tmp_path):
     assert cli("show", adjusted, "--sql").out == fits["adjusted"].to_sql() + "\n"
     assert cli("show", adjusted, "--sql", "mysql").out == fits["adjusted"].to_sql("mysql") + "\n"
     assert cli("show", *paths, "--sql").status == 1
+
+
+def test_the_plot_follows_the_table(cli, tmp_path):
+    assert cli("fit", DATA, FORMULA, "--ratios", "--level", 0.9, "--plot", tmp_path / "a.svg").status == 0
+    drawn = (tmp_path / "a.svg").read_text()
+    assert "Odds ratio" in drawn and "With 90% intervals" in drawn
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("fit", DATA, "--plot-kind", "roc"), "Add --plot roc.png"),
+        (("path", DATA, "--plot-kind", "cv"), "Add --plot cv.png"),
+        (("fit", DATA, "--anova-test", "F"), "for --anova or --against"),
+        (("compare", DATA, "--plot", "a.jpg"), ".png, .svg or .pdf"),
+        (("path", DATA, "--plot", "a.jpg"), ".png, .svg or .pdf"),
+        (("fit", "y ~ x", DATA), "the file comes first"),
+        ((DATA, "y ~ x"), "as in: galton fit "),
+    ],
+)
+def test_a_slip_is_named_before_any_work(cli, arguments, message):
+    status, out, err = cli(*arguments)
+    assert status and not out and message in err

@@ -4,6 +4,7 @@ import argparse
 import gc
 import io
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -43,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.register(commands)
     arguments = sys.argv[1:] if arguments is None else arguments
     if not arguments or arguments[0] not in commands.choices:
+        if arguments and os.path.isfile(arguments[0]):
+            parser.error(f"a command comes before the file, as in: galton fit {shlex.join(arguments)}")
         parser.parse_args(arguments)
         parser.print_help()
         return 0
@@ -53,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         loose = hasattr(parsed, "formula") and not extra[0].startswith("--")
         hint = '. Put a formula in quotes, as in "y ~ x + z", and likewise a pattern of files.' * loose
         command_parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
+    if os.path.isfile(getattr(parsed, "formula", None) or "") and "~" in parsed.file[1:]:  # as in Python and R
+        command_parser.error("the file comes first, then the formula.")
     return _run(parsed)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import print_json, require_separate, tell
+from galton.cli.output import check_plot, print_json, require_separate, tell
 
 EXAMPLES = """
     galton compare points.txt --plot solvers.png
@@ -28,6 +28,7 @@ def register(commands: Any) -> None:
 
 def run(parsed: argparse.Namespace) -> None:
     require_separate([parsed.file], [parsed.plot])
+    check_plot(parsed.plot)
     comparison = galton.compare(
         parsed.formula, parsed.file, **flags.given(parsed, flags.MODEL, flags.READING, ("seed",))
     )

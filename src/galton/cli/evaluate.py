@@ -5,7 +5,7 @@ from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import print_json, require_separate
+from galton.cli.output import check_plot, print_json, require_separate
 
 EXAMPLES = """
     galton evaluate model.json test.csv
@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
     add("model", metavar="MODEL", help="a file written by galton fit --save")
     add("file", metavar="FILE", help="the rows to score; - for standard input")
     add("--weights", metavar="COLUMN", help="a column or expression; by default the model's own weights")
-    add("--threshold", type=float, help="the class is the event above this probability (0.5)")
+    add("--threshold", type=float, metavar="P", help="the class is the event above this probability (0.5)")
     add("--unseen", choices=("error", "nan"), help="nan leaves out rows with a level that training never saw (error)")
     add("--plot", metavar="OUT.png", help="draw a classifier's ROC curve and calibration, as PNG, SVG or PDF")
     add("--json", action="store_true", help="print one JSON object")
@@ -29,6 +29,7 @@ def register(commands: Any) -> None:
 
 def run(parsed: argparse.Namespace) -> None:
     require_separate([parsed.model, parsed.file], [parsed.plot])
+    check_plot(parsed.plot)
     options = flags.given(parsed, ("weights", "threshold", "unseen"), flags.READING)
     scores = galton.load(parsed.model).evaluate(parsed.file, **options)
     if parsed.json:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import galton
 from galton.cli import flags
 from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
-from galton.cli.output import require_separate, tell
+from galton.cli.output import check_plot, require_separate, tell
 from galton.errors import OptionError
 
 if TYPE_CHECKING:
@@ -56,10 +56,9 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.tables import write_table
 
     require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals])
-    if parsed.plot:
-        from galton.present.style import image_format
-
-        image_format(parsed.plot)  # refuse a wrong name before a long fit
+    check_plot(parsed.plot, parsed.plot_kind)
+    if parsed.anova_test and not (parsed.anova or parsed.against):
+        raise OptionError("--anova-test chooses the test for --anova or --against. Add one of them.")
     if parsed.against and _is_stream(parsed.file):
         raise OptionError("--against reads the data again for each formula, so it needs a file and not a pipe.")
     results, level = Results(parsed), table_options(parsed)["level"]
@@ -81,7 +80,7 @@ def run(parsed: argparse.Namespace) -> None:
             write_table([row_diagnostics(fit)], parsed.residuals)
     if parsed.plot:
         with results.attempt("--plot"):
-            fit.plot(parsed.plot_kind, path=parsed.plot)
+            fit.plot(parsed.plot_kind, path=parsed.plot, level=level, exponentiate=parsed.ratios)
     if parsed.report:
         with results.attempt("--report"):
             fit.report(parsed.report, profile=parsed.profile)

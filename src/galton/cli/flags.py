@@ -70,10 +70,6 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add("--event", metavar="VALUE", help="the response value that is modelled as 1")
     add("--weights", metavar="COLUMN", help="a column or expression")
     add("--offset", metavar="COLUMN", help='a column or expression, such as "log(years)"')
-    add_resources(parser)
-
-
-def add_resources(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("resources").add_argument
     add("--threads", type=int, metavar="N", help="by default every core that the process may use")
     add("--memory", metavar="SIZE", help="a budget such as 1GB; larger data is streamed from disk")

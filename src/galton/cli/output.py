@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from galton.errors import DataError
+from galton.errors import DataError, OptionError
 from galton.present.text import printable
 
 FIELDS = (
@@ -54,6 +54,16 @@ def require_separate(inputs: list[str], outputs: list[str | None]) -> None:
         if not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise DataError(f"Can't write {path}: there is no folder {folder}.")
         taken[_identity(path)] = "another output"
+
+
+def check_plot(path: str | None, kind: str | None = None) -> None:
+    """Refuse a wrong name before a long fit."""
+    if path:
+        from galton.present.style import image_format
+
+        image_format(path)
+    elif kind:
+        raise OptionError(f"--plot-kind needs a file to draw in. Add --plot {kind}.png.")
 
 
 def _identity(path: str) -> object:

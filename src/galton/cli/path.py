@@ -5,7 +5,7 @@ from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import print_json, require_separate, tell
+from galton.cli.output import check_plot, print_json, require_separate, tell
 
 GRID = ("alphas", "n_alphas", "alpha_min_ratio")
 EXAMPLES = """
@@ -43,6 +43,7 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.tables import write_table
 
     require_separate([parsed.file], [parsed.output, parsed.plot])
+    check_plot(parsed.plot, parsed.plot_kind)
     path = galton.path(
         parsed.formula, parsed.file, **flags.given(parsed, GRID, flags.MODEL, flags.PENALTY, flags.READING)
     )

@@ -23,7 +23,13 @@ def register(commands: Any) -> None:
     parser.usage = "galton show MODEL [MODEL ...] [options]"
     add = parser.add_argument
     add("models", metavar="MODEL", nargs="+", help="a file written by galton fit --save")
-    add("--sql", metavar="DIALECT", nargs="?", const="duckdb", help="print the model as SQL (duckdb)")
+    add(
+        "--sql",
+        metavar="DIALECT",
+        nargs="?",
+        const="duckdb",
+        help="print the model as SQL, such as postgres or sqlite (duckdb)",
+    )
     add_tables(parser)
 
 
