@@ -118,3 +118,17 @@ def test_a_pickled_fit_predicts_and_holds_no_rows():
     assert np.array_equal(again.predict(DATA), fit.predict(DATA))
     with pytest.raises(galton.DataError, match="training rows"):
         again.residuals()
+
+
+def test_a_rate_without_its_family_is_pointed_out():
+    data = {"claims": [0, 1, 3, 0, 2], "years": [1.0, 0.5, 2.0, 0.2, 1.5]}
+    assert 'family="poisson"' in galton.fit("claims ~ 1", data, offset="log(years)").summary()
+    assert 'family="poisson"' not in galton.fit("claims ~ 1", data, offset="log(years)", family="gaussian").summary()
+    with pytest.raises(galton.OptionError, match="Give its logarithm"):
+        galton.fit("claims ~ 1", data, exposure="years")
+
+
+def test_blank_predictions_are_explained(cli, tmp_path):
+    galton.fit("y ~ x + z", {"x": [1, 2, 3, 5], "z": [0, 1, 1, 0], "y": [1.5, 2, 4, 4]}).save(model := tmp_path / "m")
+    (rows := tmp_path / "rows.csv").write_text("x,z\n1,\n2,\n3,1\n")
+    assert "missing in z (2)" in cli("predict", model, rows).err

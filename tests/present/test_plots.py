@@ -99,6 +99,25 @@ def test_residuals_are_the_fits_and_keep_their_input_rows():
     assert np.c_[drawn.leverage, drawn.cook] == pytest.approx(fit.influence().to_numpy()[1:])
 
 
+@pytest.mark.parametrize("copies", [1, 200])
+def test_calibration_and_lift_of_a_rate(copies):
+    data = {name: np.tile(DATA[name], copies) for name in ("x", "count")} | {"years": np.full(N * copies, 0.5)}
+    data["x"] = data["x"] + 1e-7 * np.arange(N * copies) / copies
+    fit = galton.fit("count ~ x", data, family="poisson", offset="log(years)")
+    mean, y = fit.predict(data), data["count"]
+    deciles = np.c_[mean, y][mean.argsort()].reshape(10, -1, 2).mean(axis=1).T / 0.5
+    for owner in (fit, fit.evaluate(data)):
+        assert first_line(owner.plot("calibration")) == pytest.approx(deciles, rel=0.01)
+        assert np.interp(0.1, *first_line(owner.plot("lift"))) == pytest.approx(deciles[1, -1] / 2 / y.mean(), rel=0.01)
+
+
+def test_rows_of_one_rate_have_no_lift_however_they_are_sorted():
+    fit = galton.fit("count ~ 1", DATA | {"count": np.sort(DATA["count"])}, family="poisson", offset="log(w)")
+    assert first_line(fit.plot("lift"))[1] == pytest.approx(1)
+    with pytest.raises(galton.DataError, match="not below zero"):
+        galton.fit("y ~ x", DATA).plot("lift")
+
+
 def test_roc_calibration_and_lift():
     fit = galton.fit("sick ~ x + z", DATA)
     p, y = fit.predict(DATA), DATA["sick"]

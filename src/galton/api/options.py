@@ -127,6 +127,8 @@ def read_options(given: Mapping[str, Any]) -> ReadOptions:
 
 
 def unknown_option(name: str, known: Sequence[str]) -> OptionError:
+    if name == "exposure" and "offset" in known:
+        return OptionError("There is no option 'exposure'. Give its logarithm as the offset: offset=\"log(years)\".")
     close = get_close_matches(name, known, 1)
     hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(sorted(known))}."
     return OptionError(f"There is no option {name!r}. {hint}")

@@ -231,7 +231,7 @@ def require_finite(value: np.ndarray, complete: np.ndarray, node: Node, chunk: C
     row = int(bad.argmax())
     inputs = ((name, chunk.columns[name]) for name in column_names(node))
     given = " and ".join(f"{name} is {column.values[row]:g}" for name, column in inputs if isinstance(column, Numbers))
-    others = f" ({count(bad) - 1:,} more rows nearby are like it)" if count(bad) > 1 else ""
+    others = f" (and in at least {count(bad) - 1:,} more)" if count(bad) > 1 else ""
     if isinstance(node, Name):
         raise DataError(f"{given} in {chunk.locate(row)}{others}. Correct the value, or mark it as missing.")
     raise DataError(

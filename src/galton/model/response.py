@@ -62,7 +62,8 @@ def describe_response(name: str, kind: str, values: Sequence[Level], family: str
         return Response(name, (0, 1))
     if family not in (*BINOMIAL, "multinomial"):
         if kind in LABELLED:
-            raise DataError(f"{name} holds labels ({_listed(values)}), but the {family} family needs numbers.")
+            advice = f" For the rate of one of them, write I({name} == {values[1]!r})." if len(values) == 2 else ""
+            raise DataError(f"{name} holds labels ({_listed(values)}), but the {family} family needs numbers.{advice}")
         return Response(name)
     if kind not in LABELLED and family != "multinomial" and _are_proportions(values):
         if event is not None and Levels((1,)).code(event) < 0:

@@ -16,6 +16,7 @@ from galton.families.family import Family
 from galton.families.links import PROBABILITY_LINKS
 from galton.formula.discovery import Survey, discover
 from galton.formula.encoding import Encoding, Predictors
+from galton.formula.functions import function_name
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.linalg.block import Block
@@ -33,6 +34,10 @@ from galton.tables import Chunk, Level
 
 BLOCK_CELLS = 409_600  # fits in cache, yet dwarfs the cost of the Python that handles it
 PART_ROWS = 131_072
+FORGOTTEN_FAMILY = (
+    'The offset is a logarithm, but no family was given, so this is least squares. For a rate, pass family="poisson" '
+    "(--family poisson)."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +151,8 @@ def table_training(
         _precision(encoding, survey),
     )
     provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
+    if options.family is None and family.least_squares and any(map(_is_logarithm, formula.offsets)):
+        provenance = replace(provenance, notes=(*provenance.notes, FORGOTTEN_FAMILY))
     names = tuple(map(label, formula.clusters))
     return Training(
         encoding, response, checked(likelihood, response), pairs, survey.n_rows - survey.n_complete, names, provenance
@@ -174,6 +181,10 @@ def _is_power(variable: Node) -> bool:
         case Call(function="I", arguments=(Chain(first=Name(), rest=(("**", Constant(value=int())),)),)):
             return True
     return False
+
+
+def _is_logarithm(node: Node) -> bool:
+    return isinstance(node, Call) and function_name(node) == "log"
 
 
 def _missing_notes(survey: Survey) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A table's own columns with a model's predictions beside them, a batch at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,9 +11,11 @@ from galton.api.data.libsvm import is_libsvm, libsvm_rows
 from galton.api.data.placing import piece_bytes
 from galton.api.results.predicting import Predicted, predict
 from galton.errors import OptionError, note
+from galton.formula.encoding import count
 from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, class_codes, intervals, means, open_for, predict_chunk
 from galton.present.progress import progress
+from galton.present.text import listed
 from galton.sources.budget import budget
 from galton.tables import ReadOptions
 
@@ -49,15 +52,19 @@ def annotated(
         yield beside(pl.DataFrame({"y": y}), lambda outcome: (predict(model, outcome, X, unseen, None, {}), Gaps()))
         return
     table, roles = open_for(model, data, reading)
+    missing: Counter[str] = Counter()
     try:
         with progress("Predicting", unit="rows") as advance:
             for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
                 yield beside(written, partial(predict_chunk, model, unseen=unseen, chunk=chunk))
+                missing.update({name: count(column.missing) for name, column in chunk.columns.items()})
                 if watched:
                     advance(chunk.n_rows)
     finally:
         for guess in table.notes:
             note(guess)
+    if gappy := [f"{name} ({n_rows:,})" for name, n_rows in (+missing).most_common()]:
+        note(f"Rows have no prediction where a value is missing in {listed(gappy)}.")
     gaps.report()
 
 
@@ -83,7 +90,7 @@ def _columns(
 
 def _unused(name: str, taken: list[str]) -> str:
     """The input's own columns are never replaced."""
-    candidates = (name, *(f"{name}_{count}" for count in range(2, len(taken) + 2)))
+    candidates = (name, *(f"{name}_{suffix}" for suffix in range(2, len(taken) + 2)))
     chosen = next(candidate for candidate in candidates if candidate not in taken)
     if chosen != name:
         note(f"The data already has a column {name!r}, so the new one is {chosen!r}.")

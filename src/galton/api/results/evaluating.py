@@ -22,6 +22,7 @@ from galton.formula.encoding import Matrix
 from galton.formula.levels import plain_level
 from galton.formula.syntax import Name, column_names, label
 from galton.formula.terms import Formula, build_formula
+from galton.inference.bands import Bands
 from galton.inference.scores import Errors, Hits, Ranking, mean_auc
 from galton.linalg.block import Block
 from galton.model.blocks import BlockMaker
@@ -29,7 +30,7 @@ from galton.model.model import Model
 from galton.model.prediction import Gaps, open_for, predict_design, require_threshold, require_unseen
 from galton.model.response import outside_range, range_error
 from galton.present.text import aligned, counted, number
-from galton.sources.source import Source
+from galton.sources.source import Source, add
 from galton.tables import Chunk, Labels, Role, Table
 
 if TYPE_CHECKING:
@@ -40,14 +41,14 @@ LABELS = {
     "log_loss": "Log loss", "accuracy": "Accuracy", "auc": "AUC",
 }  # fmt: skip
 
-Sums = Errors | Hits | None
+Sums = tuple[Errors, Bands] | tuple[Hits] | None
 Tally = tuple[Sums, int]  # with the number of rows that were read
 
 
 class Scores(Mapping[str, Any]):
     """`scores["rmse"]` and `scores.rmse` are the same. `confusion` has a row for each actual class."""
 
-    def __init__(self, model: Model, values: dict[str, Any], ranked: list[Ranking]) -> None:
+    def __init__(self, model: Model, values: dict[str, Any], ranked: list[Ranking] | Bands) -> None:
         self._model, self._values, self._ranked = model, values, ranked
 
     def __getitem__(self, name: str) -> Any:
@@ -78,7 +79,7 @@ class Scores(Mapping[str, Any]):
         return "\n".join([*lines, wrong, "", *aligned([["actual \\ predicted", *classes], *rows])])
 
     def plot(self, kind: str | None = None, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A classifier's "roc", "calibration" or "lift" on these rows; by default the first two."""
+        """The "roc", "calibration" or "lift" on these rows; by default calibration, with a classifier's ROC."""
         from galton.api.results.pictures import plot_rankings
 
         return plot_rankings(self._model, self._ranked, kind, path)
@@ -109,35 +110,44 @@ def evaluate(
         return _scores(model, _from_table(model, data, weights, threshold, unseen, reading))
     eta = predicting.predict(model, lambda _, eta: eta, data, unseen, offset, reading)
     with np.errstate(all="ignore"):
-        return _scores(model, [(_sums(model, *_with_response(model, eta, y, weights), threshold), len(eta))])
+        return _scores(model, [(_sums(model, *_with_response(model, eta, y, weights, offset), threshold), len(eta))])
 
 
 def evaluate_blocks(model: Model, blocks: Source[Block]) -> Scores:
     """On rows that are already encoded, such as the training rows."""
 
     def tally(block: Block) -> Tally:
-        return _sums(model, block.y, block.predictor(model.shaped_coef), block.weights, 0.5), len(block)
+        return _sums(model, block.y, block.predictor(model.shaped_coef), block.weights, block.offset, 0.5), len(block)
 
     return _scores(model, blocks.gather(tally))
 
 
-def _sums(model: Model, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None, threshold: float) -> Sums:
+def _sums(
+    model: Model,
+    y: np.ndarray,
+    eta: np.ndarray,
+    weights: np.ndarray | None,
+    offset: np.ndarray | None,
+    threshold: float,
+) -> Sums:
     """Rows without a prediction are left out."""
     known = ~np.isnan(eta if eta.ndim == 1 else eta[:, 0])
     if not known.any():
         return None
-    rows = y[known], eta[known], (np.ones(len(y)) if weights is None else weights)[known]
-    return Hits.of(model.family, *rows, threshold) if model.response.classes else Errors.of(model.family, *rows)
+    rows = model.family, y[known], eta[known], (np.ones(len(y)) if weights is None else weights)[known]
+    if model.response.classes:
+        return (Hits.of(*rows, threshold),)
+    return Errors.of(*rows), Bands.of(*rows, None if offset is None else offset[known])
 
 
 def _scores(model: Model, tallies: list[Tally]) -> Scores:
     classes, n_read = model.response.classes, sum(n_rows for _, n_rows in tallies)
     if not (parts := [sums for sums, _ in tallies if sums]):
         raise DataError(f"There is nothing to score: of {counted(n_read, 'row')}, none is complete and has a weight.")
-    total = reduce(operator.add, parts)
+    total, *bands = reduce(add, parts)
     values = {"n_obs": total.n_rows, "n_dropped": n_read - total.n_rows} | total.scores()
     if isinstance(total, Errors):
-        return Scores(model, values, [])
+        return Scores(model, values, bands[0])
     ranked, confusion = total.rankings(), total.confusion
     if np.allclose(confusion, confusion.round(), rtol=1e-12, atol=0) and confusion.max() < 2**53:
         confusion = confusion.round().astype(int)
@@ -167,7 +177,7 @@ def _from_table(
     def tally(chunk: Chunk) -> tuple[Tally, Gaps]:
         block = maker(chunk)
         eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset)
-        return (_sums(model, block.y, eta, block.weights, threshold), chunk.n_rows), gaps
+        return (_sums(model, block.y, eta, block.weights, block.offset, threshold), chunk.n_rows), gaps
 
     tallies, gaps = zip(*read_once(table, roles, memory).gather(tally), strict=True)
     for guess in table.notes:
@@ -186,7 +196,9 @@ def _weighted(formula: Formula, table: Table, weights: str | None) -> Formula:
     return replace(formula, weights=None)
 
 
-def _with_response(model: Model, eta: np.ndarray, y: Any, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _with_response(
+    model: Model, eta: np.ndarray, y: Any, weights: Any, offset: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     n_rows = len(eta)
     if weights is None and not isinstance(model.predictors, Matrix) and model.predictors.formula.weights is not None:
         note("The model was fitted with weights. With y given apart, rows count equally unless you give weights= too.")
@@ -207,7 +219,7 @@ def _with_response(model: Model, eta: np.ndarray, y: Any, weights: Any) -> tuple
         row = int(bad.argmax())
         value = values.levels[values.codes[row]] if isinstance(values, Labels) else float(values[row])
         raise range_error(model.response, model.family, plain_level(value), f"row {row + 1}")
-    return coded[used], eta[used], amounts[used]
+    return coded[used], eta[used], amounts[used], None if offset is None else vector(offset, "offset", n_rows)[used]
 
 
 def _require_amounts(values: np.ndarray, what: str) -> None:

@@ -17,10 +17,12 @@ from galton.api.options import unknown_option
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.formula.syntax import column_names
+from galton.inference.bands import Bands
 from galton.inference.scores import Ranking
 from galton.inference.tails import require_level
+from galton.linalg.block import Block
 from galton.model.model import Model
-from galton.present.plots import boundary, coefficients, convergence, curves, ranking, residuals
+from galton.present.plots import bands, boundary, coefficients, convergence, curves, ranking, residuals
 from galton.present.plots.marks import Panel
 from galton.present.plots.sample import Sample, Variable
 from galton.present.style import image_format, new_figure, save_figure, styled
@@ -33,6 +35,7 @@ Path = str | os.PathLike[str]
 Size = tuple[float, float]
 
 RANKING = {"roc": ranking.roc, "calibration": ranking.calibration, "lift": ranking.lift}
+BANDED = {"calibration": bands.calibration, "lift": bands.lift}
 RESIDUAL = {
     "residuals": residuals.against_fitted,
     "qq": residuals.quantiles,
@@ -79,10 +82,10 @@ def plot(fit: Fit, kind: str | None = None, **options: Any) -> Figure:
     return _saved(compose(gallery.panels(kind), size), path)
 
 
-def plot_rankings(model: Model, ranked: list[Ranking], kind: str | None, path: Path | None) -> Figure:
-    kinds = ["roc", "calibration"] if kind is None else [_kind(kind, tuple(RANKING))]
-    _require_classifier(model, kinds[0])
-    return _saved(compose([partial(RANKING[name], model, ranked) for name in kinds]), path)
+def plot_rankings(model: Model, ranked: list[Ranking] | Bands, kind: str | None, path: Path | None) -> Figure:
+    usual = ["calibration"] if isinstance(ranked, Bands) else ["roc", "calibration"]
+    kinds = usual if kind is None else [_kind(kind, tuple(RANKING))]
+    return _saved(compose([_ranking_panel(model, ranked, name) for name in kinds]), path)
 
 
 def report(fit: Fit, path: Path, **options: Any) -> None:
@@ -113,9 +116,12 @@ def _kind(given: str | None, known: Sequence[str]) -> str:
     return kind
 
 
-def _require_classifier(model: Model, kind: str) -> None:
-    if not model.response.classes:
+def _ranking_panel(model: Model, ranked: list[Ranking] | Bands, kind: str) -> Panel:
+    if not isinstance(ranked, Bands):
+        return partial(RANKING[kind], model, ranked)
+    if kind not in BANDED:
         raise DataError(f"The {kind} plot is for binomial and multinomial models, not a {model.family.name} one.")
+    return partial(BANDED[kind], model, ranked)
 
 
 @dataclass(eq=False)
@@ -151,6 +157,17 @@ class Gallery:
             return ranking.rank_rows(self.model, estimate.likelihood.source)
 
     @cached_property
+    def bands(self) -> Bands:
+        family, coef = self.model.family, self.model.coef
+
+        def summarise(block: Block) -> Bands:
+            eta, weights = block.predictor(coef), block.weighted(np.ones(len(block)))
+            return Bands.of(family, block.y, eta, weights, block.offset)
+
+        with self.fit.fitted("This plot").unchanged() as estimate:
+            return estimate.likelihood.source.reduce(summarise)
+
+    @cached_property
     def has_leverage(self) -> bool:
         try:
             return bool(self.fit.fitted("Leverage").informed("Leverage"))
@@ -184,8 +201,7 @@ class Gallery:
     def panels(self, kind: str) -> list[Panel]:
         model = self.model
         if kind in RANKING:
-            _require_classifier(model, kind)
-            return [partial(RANKING[kind], model, self.ranked)]
+            return [_ranking_panel(model, self.ranked if model.response.classes else self.bands, kind)]
         if kind == "diagnostics" or kind in RESIDUAL:
             return self._diagnostics(kind)
         if kind == "coefficients":

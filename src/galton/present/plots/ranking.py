@@ -73,16 +73,22 @@ def _wilson(share: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def lift(model: Model, ranked: Sequence[Ranking], axes: Axes) -> None:
-    depth = np.linspace(0.01, 1, 199)
     for at, ranking in enumerate(ranked):
         events, others = ranking.from_the_top()
-        found = np.interp(depth, (events + others) / (events[-1] + others[-1]), events / events[-1])
-        axes.plot(depth, found / depth, color=colour(at))
-    axes.axhline(1, **GUIDE)
-    axes.set(xlabel="Share of rows, likeliest first", ylabel="Lift", xlim=(0, 1))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+        draw_lift(axes, events + others, events, at)
+    axes.set_xlabel("Share of rows, likeliest first")
     _classes(axes, model, ranked)
     heading(axes, "Lift", "The event's rate in those rows, over its rate in all.")
+
+
+def draw_lift(axes: Axes, seen: np.ndarray, found: np.ndarray, at: int = 0) -> None:
+    """From running totals, which start at zero with the highest predictions."""
+    depth = np.linspace(0.01, 1, 199)
+    axes.plot(depth, np.interp(depth, seen / seen[-1], found / found[-1]) / depth, color=colour(at))
+    if not at:
+        axes.axhline(1, **GUIDE)
+        axes.set(ylabel="Lift", xlim=(0, 1))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _classes(axes: Axes, model: Model, ranked: Sequence[Ranking]) -> None:
