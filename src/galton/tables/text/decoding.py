@@ -19,6 +19,7 @@ from galton.tables.options import Notes
 
 _WIDE_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 _BEYOND_ASCII = re.compile(rb"[A-Za-z]{0,12}+[^\x00-\x7f][^\r\n]*")
+_END_MARK = b"\x1a"  # DOS ends a file so
 _SAMPLE_LINES = 100
 _MOST_LINES_IN_A_CELL = 1000
 
@@ -46,6 +47,11 @@ class Text:
     def plain_path(self) -> str | None:
         """Where the file lies, if its bytes can be used as they are."""
         return self.file.path if self.encoding in (None, "utf-8") and not self.file.gzipped else None
+
+    def has_end_mark(self) -> bool:
+        with self.file.open() as stream:
+            stream.seek(-1, io.SEEK_END)
+            return stream.read() == _END_MARK
 
     def blocks(self, size: int) -> Iterator[TextBlock]:
         """Blocks of about `size` bytes that end outside quotes."""
@@ -116,7 +122,7 @@ def _cut(read: Callable[[int], bytes], readline: Callable[[], bytes], size: int)
     while True:
         following = read(size)
         if len(following) < size:
-            data = (data + following).rstrip(b"\x1a")  # DOS ends a file so
+            data = (data + following).rstrip(_END_MARK)
             yield data if data.endswith(b"\n") else data + b"\n", True
             return
         yield data, False

@@ -64,7 +64,7 @@ def _is_unquoted(parser: Parser) -> bool:
 def _rows(parser: Parser, schema: Schema, casts: Schema) -> pl.DataFrame | None:
     """Polars fills a short row with nulls, and refuses a long one only if it reads every field. Counts do the rest."""
     file, path = parser.file, parser.file.text.plain_path
-    if not path or file.dialect.is_spaces or file.early_decimal == ",":
+    if not path or file.dialect.is_spaces or file.early_decimal == "," or file.text.has_end_mark():
         return None
     with ThreadPoolExecutor(1) as pool:
         counting = None if _is_unquoted(parser) else pool.submit(_count, file, count_rows_roughly)
@@ -74,11 +74,17 @@ def _rows(parser: Parser, schema: Schema, casts: Schema) -> pl.DataFrame | None:
     n_rows = counting.result() if counting else _count(file, count_rows_roughly) if _has_foot(frame) else frame.height
     if n_rows is None or frame.height < n_rows or not file.text.plain_path:
         return None
-    frame = frame.head(n_rows)
-    if _has_blanks(frame.to_series(-1)) and _count(file, count_rows) is None:
+    frame = _head(frame, n_rows)
+    if _has_blanks(frame.to_series(-1)) and _count(file, count_rows) != n_rows:
         return None
     file.text.file.check_unchanged()
     return frame
+
+
+def _head(frame: pl.DataFrame, n_rows: int) -> pl.DataFrame:
+    """The words of the foot were coded too, and must not stay behind as levels."""
+    stale = [column.name for column in frame[n_rows:] if isinstance(column.dtype, pl.Categorical) and column.count()]
+    return frame.head(n_rows).with_columns(pl.col(name).cast(pl.String).cast(new_categorical()) for name in stale)
 
 
 def _count(file: Delimited, count: Callable[[TextBlock, str, int], int | None]) -> int | None:
