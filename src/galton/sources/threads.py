@@ -27,10 +27,11 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 def reduce_on_threads(function: Callable[[T], U], merge: Callable[[U, U], U], items: Sequence[T], threads: int) -> U:
     """Merge each item's result in order. The caller's thread works too, so a busy pool delays nobody."""
-    work = _Work(function, merge, items, most_waiting=threads + 1)
+    work, helpers = _Work(function, merge, items, most_waiting=threads + 1), []
     with single_threaded_blas():
-        helpers = [_pool(threads - 1).submit(work.help) for _ in range(min(threads, len(items)) - 1)]
         try:
+            for _ in range(min(threads, len(items)) - 1):
+                helpers.append(_pool(threads - 1).submit(work.help))
             work.run()
         finally:
             work.stop()
@@ -63,7 +64,7 @@ class _Work(Generic[T, U]):
                 try:
                     self._hand_in(taken[0], self.function(taken[1]))
                 except BaseException as error:
-                    self.errors[taken[0]] = error
+                    self.errors[taken[0] if isinstance(error, Exception) else -1] = error  # Ctrl-C comes first
                     self.stop()
 
     def stop(self) -> None:
