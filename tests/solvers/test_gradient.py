@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from oracles import plain_fit, simulate, with_ones
+from scipy import sparse
 
 import galton
 from galton.linalg.block import Block
 from galton.linalg.design import Design
+from galton.solvers import stochastic
 from galton.solvers.stochastic import deal
 from galton.sources.local import in_memory
 
@@ -111,6 +113,44 @@ def test_sgd_on_many_sorted_rows_gets_within_a_thousandth(coded):
     fit = galton.fit(formula, data, solver=galton.SGD())
     assert 1 < fit.deviance / galton.fit(formula, data).deviance < 1.001
     assert len(fit.trace) <= 5
+
+
+@pytest.fixture(scope="module")
+def long_table():
+    random = np.random.default_rng(3)
+    X = random.standard_normal((240_000, 2))
+    return X, simulate("gaussian", X @ [0.5, -0.3], random)
+
+
+def excess(fit, X, y):
+    return fit.deviance / np.linalg.lstsq(with_ones(X), y)[1][0] - 1
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "streamed"])
+def test_a_shared_epoch_depends_on_the_seed_and_not_on_threads(long_table, form, monkeypatch):
+    monkeypatch.setattr(stochastic, "WINDOW_CELLS", 100_000)
+    order = np.argsort(long_table[1])
+    X, y = (part if form == "streamed" else part[order] for part in long_table)
+
+    def fit(seed, threads):
+        options = {"solver": galton.SGD(seed=seed), "threads": threads}
+        if form == "streamed":
+            return galton.fit("y ~ a + b", {"a": X[:, 0], "b": X[:, 1], "y": y}, memory="2MB", **options)
+        return galton.fit_arrays(sparse.csr_array(X) if form == "sparse" else X, y, **options)
+
+    one, three, other = fit(1, 1), fit(1, 3), fit(2, 3)
+    assert np.array_equal(one.coef, three.coef)
+    assert not np.array_equal(one.coef, other.coef)
+    assert 0 < excess(one, X, y) < 1e-3
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_long_epoch_with_blocks_that_are_left_empty(long_table, shuffle):
+    X, y = (np.concatenate([part, part]) for part in long_table)
+    kept = np.ones(len(y), bool)
+    kept[130_000:240_000] = kept[360_000:] = False
+    fit = galton.fit_arrays(X, y, weights=kept * 1.0, solver=galton.SGD(shuffle=shuffle))
+    assert 0 < excess(fit, X[kept], y[kept]) < 1e-3
 
 
 @pytest.mark.parametrize("solver", [galton.GradientDescent(), galton.SGD(), galton.GradientDescent(0.05, 3000)])

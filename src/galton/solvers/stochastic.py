@@ -24,7 +24,7 @@ from galton.sources.source import Source
 HAND = 256  # rows dealt from one block before moving to another
 MOST_HANDS = 1000  # with many blocks, larger hands mix them well enough
 WINDOW_CELLS = 8_000_000  # how much of a source that is not in memory is shuffled together
-ROWS_FOR_TWO = 4_000  # for each coefficient, above which two walkers share an epoch and are averaged
+ROWS_FOR_TWO = 4_000  # for each coefficient, above which two walkers share a shuffled epoch and are averaged
 
 Hand = tuple[Block, np.ndarray]
 
@@ -131,11 +131,11 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
     gains = 1 / np.maximum(scaling.variances, spreads)
     rate = safe_rate = 0.5 * n_rows * likelihood.units[0] ** 2 / scale.information / (gains @ scaling.variances)
     patience = 100 * likelihood.width if recipe.schedule == "decay" else np.inf
-    n_walks = 2 if n_rows > max(ROWS_FOR_TWO * likelihood.width, 200_000) else 1
+    n_walks = 2 if recipe.shuffle and n_rows > max(ROWS_FOR_TWO * likelihood.width, 200_000) else 1
     while rate > 1e-12 * safe_rate:
         walks = [_Walk(likelihood, scaling, gains, point, n_rows / n_walks) for _ in range(n_walks)]
         for window in _windows(likelihood.blocks):
-            hands = list(deal(window, random))
+            hands = [(block, rows) for block, rows in deal(window, random) if len(rows)]
             turns = [partial(walk.play, hands[at::n_walks], rate, patience) for at, walk in enumerate(walks)]
             in_memory(turns, likelihood.source.threads).gather(call)
         trial = likelihood.at(scaling.to_raw(np.mean([walk.ending for walk in walks if walk.done], axis=0)))
