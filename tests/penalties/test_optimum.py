@@ -117,6 +117,12 @@ def test_a_fit_on_timestamps_has_residuals(simulate):
     np.testing.assert_allclose(fit.residuals(), galton.fit_arrays(X, y, alpha=0.01).residuals(), atol=1e-5)
 
 
+@pytest.mark.parametrize("count", [3.0, 7.0, 1e6])
+def test_a_constant_count_gets_only_an_intercept(simulate, count):
+    fit = galton.fit_arrays(simulate("poisson")[0], np.full(200, count), family="poisson", alpha=0.1)
+    np.testing.assert_allclose(fit.coef, [np.log(count), *np.zeros(8)], rtol=1e-12)
+
+
 def test_a_constant_response_has_a_path_of_zeros(simulate):
     X, _ = simulate("gaussian")
     path = galton.path_arrays(X, np.full(len(X), 2.3))

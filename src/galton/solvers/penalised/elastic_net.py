@@ -74,8 +74,11 @@ class ElasticNet:
         problem.scales[self.aliased] = np.inf
         self.penalty = shape.penalty(problem, moments)
         self.null = self._valid(problem.at([problem.working(start)])[0])
-        is_quadratic = likelihood.family.least_squares
-        self.unit = (2 * max(self.null.loss, 0.0)) ** 0.5 if is_quadratic else problem.score_size(self.null.coef)
+        if likelihood.family.least_squares:
+            self.unit = (2 * max(self.null.loss, 0.0)) ** 0.5
+        else:  # the scores of a constant response are only rounding, which no step can shrink
+            reach, information = likelihood.units
+            self.unit = max(problem.score_size(self.null.coef), 1e-8 * information / likelihood.totals.weight / reach)
 
     @property
     def null_is_plain(self) -> bool:
