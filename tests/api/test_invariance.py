@@ -173,6 +173,24 @@ def test_a_dense_fit_neither_copies_nor_changes_its_input(family):
     assert peak < X.nbytes / 4
 
 
+@pytest.mark.parametrize("rows", [2_000, 140_000])
+@pytest.mark.parametrize("changed", ["y", "weights", "offset"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_later_change_to_a_vector_is_harmless_or_refused(family, changed, rows):
+    X, y = problem(family, rows)
+    given = {"y": y, "weights": 1.5 + X[:, 0], "offset": X[:, 1] ** 2}
+    copies = {name: values.copy() for name, values in given.items()}
+    fit = galton.fit_arrays(X, family=family, **given)
+    expected = galton.fit_arrays(X, family=family, **copies).residuals()
+    assert all(np.array_equal(given[name], copies[name]) for name in given)
+    given[changed][5] += 1
+    if rows < training.PART_ROWS:
+        assert np.array_equal(fit.residuals(), expected)
+    else:
+        with pytest.raises(galton.DataError, match="data has changed"):
+            fit.residuals()
+
+
 def large_fit(_=None):
     frame, _ = factor_frame(70_000, 30, "poisson")
     return figures(galton.fit("y ~ C(big) + x * small", frame, family="poisson", threads=2))
