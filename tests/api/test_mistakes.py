@@ -132,3 +132,10 @@ def test_blank_predictions_are_explained(cli, tmp_path):
     galton.fit("y ~ x + z", {"x": [1, 2, 3, 5], "z": [0, 1, 1, 0], "y": [1.5, 2, 4, 4]}).save(model := tmp_path / "m")
     (rows := tmp_path / "rows.csv").write_text("x,z\n1,\n2,\n3,1\n")
     assert "missing in z (2)" in cli("predict", model, rows).err
+
+
+@pytest.mark.parametrize(("family", "value"), [("gaussian", 0.1), ("poisson", 3.0), ("binomial", 0.3), ("gamma", 7e5)])
+def test_a_constant_response_has_no_r_squared(family, value):
+    fit = galton.fit_arrays(np.random.default_rng(0).normal(size=(99, 2)), np.full(99, value), family=family)
+    assert fit.null_deviance == 0
+    assert np.isnan(fit.r_squared)

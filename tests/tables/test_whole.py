@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 from galton.errors import DataError
@@ -90,3 +91,7 @@ def test_libraries_that_load_during_a_failed_read_serve_later_fits_and_forks(sav
     error, *slopes = subprocess.run(command, capture_output=True, text=True, timeout=90).stdout.splitlines()
     assert error.startswith("Line 240002 of bad.csv has 4 fields")
     assert slopes == ["2.0", "2.0"]
+
+
+def test_a_whole_number_that_was_rounded_is_not_passed_off_as_exact(save):
+    assert open_table(save("n,x\n1,1\n9007199254740993,2\n")).frame().dtypes == [pl.Float64, pl.Int64]

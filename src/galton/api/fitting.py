@@ -112,6 +112,8 @@ def assemble(
         loglik = float(family.loglik(deviance, constant, totals.n_rows, totals.weight))
     n_parameters = rank + (not family.fixed_dispersion or family.name == "negative_binomial")
     null = float(null_deviance(likelihood) if estimate.null_deviance is None else estimate.null_deviance)
+    if null <= 1e-28 * likelihood.units[1] + 1e-14 * abs(totals.saturated):
+        null = 0.0  # the response is constant, and R² would be a ratio of rounding errors
     statistics = Statistics(
         totals.n_rows,
         training.n_dropped,

@@ -23,12 +23,12 @@ from galton.formula.functions import (
     roles,
     settings,
 )
-from galton.formula.levels import Levels, as_labels, in_order, plain_level
+from galton.formula.levels import Levels, as_labels, in_order
 from galton.formula.syntax import Call, Name, Node, column_names, label, walk
 from galton.formula.terms import Formula
 from galton.formula.transforms import LEARNERS, MAX_ALL_BINS, Bins, Transform
 from galton.sources.source import Source
-from galton.tables.columns import Chunk, Column, Labels, Level, Numbers, Role
+from galton.tables.columns import Chunk, Column, Labels, Level, Numbers, Role, plain_level
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from galton.tables.columns import Labels, Level
+from galton.tables.columns import Labels, Level, plain_level
 
 MISSING, UNSEEN = -1, -2
 ANSWERS = {"yes": True, "no": False, "true": True, "false": False}  # in any letter case
-
-
-def plain_level(level: Level) -> Level:
-    """6.0 and 6 are one level, whichever type the column had."""
-    return int(level) if isinstance(level, float) and level.is_integer() and abs(level) < 2**53 else level
 
 
 def as_labels(value: np.ndarray | Labels) -> Labels:

@@ -10,11 +10,11 @@ from galton.families.family import Family
 from galton.formula.discovery import counts_of
 from galton.formula.encoding import Encoding, Rows, complete_rows, require_finite
 from galton.formula.functions import evaluate, evaluate_numbers
-from galton.formula.levels import Levels, as_labels, plain_level
+from galton.formula.levels import Levels, as_labels
 from galton.formula.syntax import Node, label
 from galton.linalg.block import Block
 from galton.model.response import Response, outside_range, range_error
-from galton.tables.columns import Chunk, Labels
+from galton.tables.columns import Chunk, Labels, plain_level
 
 
 @dataclass(frozen=True, eq=False)

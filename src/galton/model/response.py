@@ -10,8 +10,8 @@ import numpy as np
 
 from galton.errors import DataError, OptionError
 from galton.families.family import Family
-from galton.formula.levels import Levels, as_labels, plain_level
-from galton.tables.columns import Labels, Level
+from galton.formula.levels import Levels, as_labels
+from galton.tables.columns import Labels, Level, plain_level
 
 AFFIRMATIVE = frozenset({"yes", "true", "case", "positive", "是", "有", "阳性"})
 ABBREVIATED = (("n", "y"), ("f", "t"), ("neg", "pos"))  # affirmative only beside its own opposite

@@ -22,6 +22,11 @@ Kind = Literal["float", "integer", "boolean", "date"]
 Role = Literal["auto", "number", "date", "label", "text"]
 
 
+def plain_level(level: Level) -> Level:
+    """6.0 and 6 are one level, whichever type the column had."""
+    return int(level) if isinstance(level, float) and level.is_integer() and abs(level) < 2**53 else level
+
+
 @dataclass(frozen=True)
 class Numbers:
     """Float values, NaN where missing. Dates are days since 1970. Only a float32 input stays float32."""

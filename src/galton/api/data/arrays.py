@@ -25,7 +25,7 @@ from galton.api.options import Options
 from galton.errors import DataError, OptionError
 from galton.formula.discovery import few_values
 from galton.formula.encoding import Matrix
-from galton.formula.levels import in_order, plain_level
+from galton.formula.levels import in_order
 from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
@@ -35,6 +35,7 @@ from galton.objectives.likelihood import Likelihood
 from galton.sources.local import Local
 from galton.sources.source import Source
 from galton.tables import Labels, Level
+from galton.tables.columns import plain_level
 
 
 def array_training(

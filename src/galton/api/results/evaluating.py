@@ -19,7 +19,6 @@ from galton.api.results import predicting
 from galton.errors import DataError, OptionError, note
 from galton.formula.discovery import training_roles
 from galton.formula.encoding import Matrix
-from galton.formula.levels import plain_level
 from galton.formula.syntax import Name, column_names, label
 from galton.formula.terms import Formula, build_formula
 from galton.inference.bands import Bands
@@ -32,6 +31,7 @@ from galton.model.response import outside_range, range_error
 from galton.present.text import aligned, counted, number
 from galton.sources.source import Source, add
 from galton.tables import Chunk, Labels, Role, Table
+from galton.tables.columns import plain_level
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -89,8 +89,3 @@ def relabel(codes: np.ndarray, levels: Sequence[Level | None]) -> Labels:
     if len(distinct) <= len(levels):
         codes = np.append(moves[1:] - 1, np.int32(-1))[codes]
     return Labels(codes, tuple(distinct[1:]))
-
-
-def number_level(value: float) -> int | float:
-    """A whole number is the same level, and has the same name, whether it came as 6 or as 6.0."""
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value

@@ -10,9 +10,9 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.tables.cells import dates, numerals
-from galton.tables.cells.cells import EXACT, Cells, meaning, number_level, relabel
+from galton.tables.cells.cells import EXACT, Cells, meaning, relabel
 from galton.tables.cells.tally import Reading, UnclearText
-from galton.tables.columns import Column, Labels, Level, Numbers
+from galton.tables.columns import Column, Labels, Level, Numbers, plain_level
 from galton.tables.input import Piece
 from galton.tables.options import Notes, ReadOptions, flag
 
@@ -85,7 +85,7 @@ class Converter:
 
     def _refuse_kind(self, name: str, column: Numbers, reading: Reading) -> None:
         for row in np.flatnonzero(~column.missing)[:1]:
-            self._refuse(name, str(number_level(float(column.values[row]))), row, reading)
+            self._refuse(name, str(plain_level(float(column.values[row]))), row, reading)
 
     def _refuse(self, name: str, cell: str, row: int, reading: Reading) -> NoReturn:
         found = f"Column {name!r} has {cell!r} at {self.piece.chunk.locate(row)}"
@@ -120,7 +120,7 @@ def comma_note(decimal: str) -> str:
 
 def _text(column: Labels, spellings: Mapping[str, str]) -> Labels:
     if spellings or not all(type(level) is str for level in column.levels):
-        words = [level if isinstance(level, str) else str(number_level(level)) for level in column.levels]
+        words = [level if isinstance(level, str) else str(plain_level(level)) for level in column.levels]
         return relabel(column.codes, [spellings.get(word, word) for word in words])
     return Labels(column.codes, column.levels)
 
@@ -128,4 +128,4 @@ def _text(column: Labels, spellings: Mapping[str, str]) -> Labels:
 def _number_level(cell: str, value: float) -> Level | None:
     if value != value:
         return None
-    return int(cell) if cell.removeprefix("-").isdecimal() else number_level(value)  # exact beyond 2**53
+    return int(cell) if cell.removeprefix("-").isdecimal() else plain_level(value)  # exact beyond 2**53

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables.cells.cells import Cells, factorize, number_level, relabel
-from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role
+from galton.tables.cells.cells import Cells, factorize, relabel
+from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role, plain_level
 from galton.tables.input import Input, Piece
 from galton.tables.origins import Origin
 from galton.tables.threads import map_columns
@@ -152,7 +152,7 @@ def _level(value: Any) -> Level | None:
         return value
     if isinstance(value, Number):
         number = float(value)  # type: ignore[arg-type]
-        return None if math.isnan(number) else number_level(number)
+        return None if math.isnan(number) else plain_level(number)
     if isinstance(value, date):
         return str(np.datetime_as_string(np.datetime64(_naive(value), "us"), "auto"))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -91,4 +91,4 @@ def whole_as_integers(series: pl.Series) -> pl.Series:
     if not all(value is None or value.is_integer() for value in series.head(20).to_list()):
         return series
     whole = series.count() > 0 and (series == series.floor()).all()
-    return series.cast(pl.Int64) if whole and cast(float, series.abs().max()) <= 2**53 else series
+    return series.cast(pl.Int64) if whole and cast(float, series.abs().max()) < 2**53 else series

@@ -11,8 +11,8 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.tables.cells import numerals
-from galton.tables.cells.cells import factorize, file_cells, number_level
-from galton.tables.columns import Chunk, Column, Numbers, Role
+from galton.tables.cells.cells import factorize, file_cells
+from galton.tables.columns import Chunk, Column, Numbers, Role, plain_level
 from galton.tables.files import File
 from galton.tables.forks import call_safely
 from galton.tables.input import Input, Piece
@@ -120,5 +120,5 @@ def _cells(book: Any, title: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
         numbers[:, position] = np.where(stored.to_numpy(), values.to_numpy(), np.nan)
         shown = words.fill_null("").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").to_list()
         pairs = zip(shown, numbers[:, position].tolist(), strict=True)
-        columns.append([str(number_level(value)) if value == value else cell for cell, value in pairs])
+        columns.append([str(plain_level(value)) if value == value else cell for cell, value in pairs])
     return list(zip(*columns, strict=True)), numbers
