@@ -88,7 +88,9 @@ def poisson(as_text: bool = False) -> Contest:
 
 
 def many_levels() -> Contest:
+    """Some levels have no claims, as in real portfolios. Both sides leave their rows out."""
     frame, factors, numbers = policies(2_000_000, (20_000, 100, 12), base=0.5)
+    frame.loc[frame["f0"].cat.codes % 1000 == 999, "claims"] = 0.0
 
     def ours() -> galton.Fit:
         return galton.fit("claims ~ " + " + ".join(factors + numbers), frame, family="poisson", separation="drop")

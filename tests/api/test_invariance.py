@@ -209,3 +209,18 @@ def test_a_fit_works_after_a_fork():
     expected = large_fit()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert np.array_equal(pool.apply_async(large_fit).get(60), expected)
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(300, 5), (70_000, 30), (6_000, 1_100)])
+@pytest.mark.filterwarnings("ignore::galton.GaltonNote")
+def test_levels_without_claims_leave_the_fit_of_the_other_rows(rows, levels):
+    frame, _ = factor_frame(rows, levels, "poisson")
+    frame.loc[frame["big"] == 3, "y"] = 0.0
+    others = frame[frame.groupby("big")["y"].transform("sum") > 0]
+    fit, expected = (
+        galton.fit("y ~ C(big) + x * small", data, family="poisson", separation="drop") for data in (frame, others)
+    )
+    assert np.isnan([fit.coef["C(big)[T.3]"], *fit.predict(frame[frame["big"] == 3])]).all()
+    for name in ("coef", "se"):
+        found = [getattr(fit, name)[term] for term in expected.coef]
+        np.testing.assert_allclose(found, getattr(expected, name), rtol=1e-5, atol=1e-8)

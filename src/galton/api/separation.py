@@ -40,32 +40,32 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
     def separated(block: Block) -> np.ndarray:
         return np.logical_or.reduce([separation.separated(block) for separation in separations])
 
-    n_rows = training.likelihood.source.reduce(lambda block: int(separated(block).any(axis=1).sum()))
     encoding = training.predictors
     terms = (
         [term for term in encoding.terms if term.factors and not term.numbers] if isinstance(encoding, Encoding) else []
     )
     if not terms or not isinstance(encoding, Encoding):
+        n_rows = training.likelihood.source.reduce(lambda block: int(separated(block).any(axis=1).sum()))
         return Findings(n_rows, [], _separating_terms(training, separations))
 
     def cells(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
         rows = encoding.rows(pair[0], pair[1].kept)
-        return [
-            np.ravel_multi_index(
-                [rows.kept(rows.values[v]) for v, _ in term.factors], [len(s) for _, s in term.factors]
+        return [_cell_numbers(term, [rows.kept(rows.values[v]) for v, _ in term.factors]) for term in terms]
+
+    def tally(pair: tuple[Chunk, Block]) -> tuple[int, tuple[np.ndarray, ...]]:
+        """For each cell: its rows; and of the separated ones, their summed response and number for each rival."""
+        found = separated(pair[1])
+        rows = np.flatnonzero(found.any(axis=1))
+        columns = [pair[1].y[rows], *found[rows].T]
+
+        def by_cell(codes: np.ndarray, size: int) -> np.ndarray:
+            return np.array(
+                [np.bincount(codes, None, size), *(np.bincount(codes[rows], c, size) for c in columns)], float
             )
-            for term in terms
-        ]
 
-    def tally(pair: tuple[Chunk, Block]) -> tuple[np.ndarray, ...]:
-        """For each cell: its rows, the sum of their responses, then those separated from each rival."""
-        columns = [np.ones(len(pair[1])), pair[1].y, *separated(pair[1]).T]
-        return tuple(
-            np.array([np.bincount(codes, c, term.n_cells) for c in columns])
-            for codes, term in zip(cells(pair), terms, strict=True)
-        )
+        return len(rows), tuple(map(by_cell, cells(pair), (term.n_cells for term in terms)))
 
-    tallies = training.pairs.reduce(tally)
+    n_rows, tallies = training.pairs.reduce(tally)
     binary = not isinstance(training.likelihood.family, Multinomial)
     pure = [(t[0] > 0) & (t[2:] == t[0]) & (not binary or (t[1] == 0) | (t[1] == t[0])) for t in tallies]
 
@@ -76,9 +76,13 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
         return int((separated(pair[1]).any(axis=1) & ~explained).sum())
 
     levels = [text for found in zip(terms, tallies, pure, strict=True) for text in _describe_cells(training, *found)]
-    return Findings(
-        n_rows, levels, _separating_terms(training, separations) if training.pairs.reduce(unexplained) else []
-    )
+    by_one_term = any(t[0] @ marks.any(axis=0) == n_rows for t, marks in zip(tallies, pure, strict=True))
+    explained = by_one_term or not training.pairs.reduce(unexplained)
+    return Findings(n_rows, levels, [] if explained else _separating_terms(training, separations))
+
+
+def _cell_numbers(term: CodedTerm, codes: list[np.ndarray]) -> np.ndarray:
+    return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, [len(levels) for _, levels in term.factors])
 
 
 def _describe_cells(training: Training, term: CodedTerm, tally: np.ndarray, pure: np.ndarray) -> Iterator[str]:

@@ -84,10 +84,11 @@ class Design:
         return len(self.dense)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Design:
-        if isinstance(rows, np.ndarray) and rows.dtype != bool and self.dense.flags.c_contiguous:
-            dense = self.dense.take(rows, axis=0)  # which is quicker
-        else:
-            dense = self.dense[rows]
+        dense = self.dense
+        if isinstance(rows, slice) or rows.dtype == bool or not dense.flags.forc:
+            dense = dense[rows]
+        else:  # `take` is quicker, and can keep columns together, as later passes like them
+            dense = dense.take(rows, axis=0) if dense.flags.c_contiguous else dense.T.take(rows, axis=1).T
         return Design(self.layout, dense, None if self.sparse is None else self.sparse[rows])
 
     def times(self, coef: np.ndarray) -> np.ndarray:

@@ -58,6 +58,11 @@ def find_basis(
     raise ConvergenceError("The columns are too nearly dependent to settle their rank. Use poly() or scale().")
 
 
+def without_empty(basis: Basis, filled: np.ndarray) -> Basis:
+    """For a basis with no mixed columns."""
+    return _without(basis, filled, [Alias(int(at), np.array([at]), np.ones(1)) for at in basis.kept[~filled]])
+
+
 class _Sweep:
     """Gram-Schmidt in the Gram matrix's inner product, sorting columns into accepted, suspect and aliased."""
 

@@ -209,11 +209,12 @@ class Likelihood:
         return self if basis is self.basis else replace(self, basis=basis)
 
     def _require_representable(self, squares: np.ndarray) -> None:
-        if not (odd := ~((squares > 1e-280) & (squares < 1e280))).any():
-            return
-        sizes = self.blocks.reduce(lambda block: block.weighted(block.design.apply(np.abs).times(odd * 1.0)).sum())
-        if sizes != 0:
+        if (odd := ~((squares > 1e-280) & (squares < 1e280))).any() and not self.are_empty(odd):
             raise DataError(UNSQUARABLE)
+
+    def are_empty(self, columns: np.ndarray) -> bool:
+        """Whether the marked working columns are zero in every row."""
+        return not self.blocks.reduce(lambda block: block.total(block.design.apply(np.abs).times(columns * 1.0)))
 
     def require_manageable(self) -> None:
         absorbed = self.basis.layout.width - self.basis.layout.n_free

@@ -12,7 +12,7 @@ from galton.errors import ConvergenceError
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky
-from galton.linalg.rank import GROWTH_LIMIT
+from galton.linalg.rank import GROWTH_LIMIT, well_conditioned, without_empty
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Scale
 from galton.solvers.edge import follow_barrier, rows_on_edge
@@ -98,12 +98,17 @@ def _first_attempt(
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
     guess, first = _begin(likelihood, start)
-    cholesky = first.curvature.cholesky() if first.curvature else None
+    cholesky, at_null = first.curvature.cholesky() if first.curvature else None, guess is None
     if first.curvature and not (cholesky and cholesky.growth <= GROWTH_LIMIT):
-        likelihood, cholesky = likelihood.conditioned(), None
-        guess, first = _begin(likelihood, start)
+        cholesky = None
+        if trimmed := _without_empty_columns(likelihood, first):
+            (likelihood, first), guess = trimmed, None
+        else:
+            likelihood = likelihood.conditioned()
+            guess, first = _begin(likelihood, start)
+            at_null = guess is None
     if start is None or not first.is_valid:
-        better = _better_start(likelihood, first, guess is None, cholesky)
+        better = _better_start(likelihood, first, at_null, cholesky)
         guess, first = guess if better is first else None, better
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
@@ -112,6 +117,19 @@ def _first_attempt(
         guide, scale = guess.solve, replace(scale, sensitivity=sensitivity(likelihood, guess) if finish else None)
     result = newton(likelihood, first, scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish)
     return likelihood, result, has_maximum
+
+
+def _without_empty_columns(likelihood: Likelihood, point: Point) -> tuple[Likelihood, Point] | None:
+    """If empty cells are all that is wrong with the design, the point can stay."""
+    assert point.curvature is not None
+    filled = point.curvature.diagonal() != 0
+    if filled.all() or likelihood.family.n_predictors > 1 or len(likelihood.basis.mixed) or not point.is_valid:
+        return None
+    curvature = point.curvature.select(filled)
+    if not (well_conditioned(curvature) and likelihood.are_empty(~filled)):
+        return None
+    trimmed = replace(likelihood, basis=without_empty(likelihood.basis, filled))
+    return trimmed, Point(point.coef[filled], point.loss, point.gradient[filled], curvature)
 
 
 def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | None, Point]:

@@ -49,7 +49,10 @@ class Separation:
         design = self.basis.working(block.design)
         found = np.zeros((len(block), self.family.n_classes if isinstance(self.family, Multinomial) else 1), bool)
         for direction in self.directions:
-            found |= _margins(self.family, block.y, design, direction) > CLEAR
+            moved = np.flatnonzero(design.times(direction.coef.reshape(self.family.n_predictors, -1).T).any(axis=1))
+            rows = moved if len(moved) < len(block) / 8 else slice(None)  # often just a few levels' rows
+            some = design if isinstance(rows, slice) else design[rows]
+            found[rows] |= _margins(self.family, block.y[rows], some, direction) > CLEAR
         return found
 
     def rows(self, block: Block) -> np.ndarray:

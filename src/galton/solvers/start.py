@@ -103,8 +103,8 @@ def level_start(likelihood: Likelihood) -> np.ndarray:
         return start
 
     def summarise(block: Block) -> np.ndarray:
-        pair = block.weighted(np.column_stack([block.y, link.inverse(block.predictor(start))]))
-        return block.design.transposed_times(pair)
+        pair = block.y, link.inverse(block.predictor(start))
+        return np.column_stack([block.design.transposed_times(block.weighted(values)) for values in pair])
 
     sums, mean = likelihood.blocks.reduce(summarise), likelihood.typical_mean
     sums = np.vstack([sums[0] - sums[layout.absorbed].sum(axis=0), sums[layout.absorbed]])  # the reference level first
