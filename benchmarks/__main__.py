@@ -13,6 +13,10 @@ from benchmarks.harness import run
 MODULES = ("core", "files", "inference", "penalties", "scale", "surface")
 
 
+def case_names() -> list[str]:
+    return [f"{module}/{case}" for module in MODULES for case in importlib.import_module(f"benchmarks.{module}").CASES]
+
+
 def describe(name: str, result: dict) -> str:
     verdict = "no accurate peer" if result["ratio"] is None else f"{result['ratio']:.2f}x {result['best']}"
     if result["target"] and result["ratio"]:
@@ -38,8 +42,7 @@ def main() -> None:
         module, case = options.case.split("/", 1)
         print("\n" + json.dumps(run(importlib.import_module(f"benchmarks.{module}").CASES[case]())))
         return
-    names = [f"{module}/{case}" for module in MODULES for case in importlib.import_module(f"benchmarks.{module}").CASES]
-    for name in filter(re.compile(options.pattern).search, names):
+    for name in filter(re.compile(options.pattern).search, case_names()):
         child = subprocess.run([sys.executable, "-m", "benchmarks", "--case", name], capture_output=True, text=True)
         if child.returncode:
             print(f"{name}: failed\n{child.stderr[-2000:]}")

@@ -21,13 +21,13 @@ def with_errors(fit: galton.Fit) -> np.ndarray:
     return np.asarray(fit.coef)
 
 
-def dense(family: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    X = truth.correlated(rows, 50)
+def dense(family: str, rows: int, rho: float = 0.7) -> tuple[np.ndarray, np.ndarray]:
+    X = truth.correlated(rows, 50, rho=rho)
     return X, truth.draw(family, X @ truth.effects(50) - 0.5)
 
 
-def logistic() -> Contest:
-    X, y = dense("binomial", 1_000_000)
+def logistic(rho: float = 0.7) -> Contest:
+    X, y = dense("binomial", 1_000_000, rho)
     solvers = ("newton-cholesky", "lbfgs", "newton-cg", "liblinear", "sag", "saga")
     others = (
         peers.scikit_learn("binomial", X, y, solvers) | peers.intelex("binomial", X, y) | peers.glum("binomial", X, y)
@@ -183,6 +183,7 @@ def small_fits(formulas: bool) -> Contest:
 
 CASES = {
     "logistic 1M x 50": logistic,
+    "logistic 1M x 50, weakly correlated": partial(logistic, rho=0.3),
     "least squares 2M x 50": least_squares,
     "poisson 1M, 400 levels": poisson,
     "poisson 1M, 400 levels as text": partial(poisson, as_text=True),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from benchmarks.__main__ import case_names
 from benchmarks.surface import CASES as SURFACE
 from benchmarks.surface import SIZES
 
@@ -62,7 +63,7 @@ def chart(results: dict, path: Path) -> None:
     for row, (ratio, goal, _) in enumerate(shown):
         axes.text(max(ratio, goal, 1) * 1.07, row, f"{ratio:.3g}×", va="center", fontsize=9)
     axes.axvline(1, color="#65727f", lw=1)
-    axes.set(xscale="log", xlim=(0.28, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
+    axes.set(xscale="log", xlim=(0.25, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
     axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.set_yticks(rows, [name.split("/")[1] for name in names], fontsize=9)
     axes.tick_params(which="both", length=0)
@@ -73,7 +74,7 @@ def chart(results: dict, path: Path) -> None:
 
 if __name__ == "__main__":
     found = json.loads((ROOT / "benchmarks" / "results.json").read_text())
-    main = {name: result for name, result in found.items() if not name.startswith("surface/")}
+    main = {name: found[name] for name in case_names() if name in found and not name.startswith("surface/")}
     page = ROOT / "docs" / "benchmarks.md"
     text = page.read_text(encoding="utf-8")
     complete = all(f"surface/{name}" in found for name in SURFACE)

@@ -122,6 +122,8 @@ def traffic(formula: str, frame: object, **options: object) -> str:
     counts, reduce, load = Counter(), local.Local.reduce, disk._Record.load
 
     def counted_reduce(source: local.Local, summarise: object, *merge: object) -> object:
+        if isinstance(source.parts[0], list) and isinstance(source.parts[0][0], local._Transformed):
+            return reduce(source, summarise, *merge)  # this fills a cache, which the bytes account for
         rows, largest = [], [0]
 
         def counted(item: object) -> object:
