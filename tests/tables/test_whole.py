@@ -95,3 +95,14 @@ def test_libraries_that_load_during_a_failed_read_serve_later_fits_and_forks(sav
 
 def test_a_whole_number_that_was_rounded_is_not_passed_off_as_exact(save):
     assert open_table(save("n,x\n1,1\n9007199254740993,2\n")).frame().dtypes == [pl.Float64, pl.Int64]
+
+
+@pytest.mark.parametrize("n_rows", [3, 40_000])
+def test_a_table_between_markdown_fences(n_rows, read):
+    assert read("```csv\nx,g\n" + "1.5,a\n" * n_rows + "```\n") == {"x": [1.5] * n_rows, "g": ["a"] * n_rows}
+
+
+def test_an_empty_last_field_without_a_header_is_pointed_out(save):
+    table = open_table(save("1.5,2,\n" * 12))
+    assert table.names == ("x1", "y")
+    assert "the last column is field 2" in table.notes[-1]

@@ -180,6 +180,8 @@ def find_outline(
             names = list(outline.positions)
             listed = ", ".join(names if len(names) < 5 else [names[0], "...", *names[-2:]])
             notes.add(f"Found no header, so the columns are {listed} (to change: header=True, --header).")
+        if outline.fields_needed < outline.width:
+            notes.add(f"Left out the empty end of each row, so the last column is field {outline.fields_needed}.")
         return outline
     outline = _named(header, head, [row for row in rows if row.line > header.number], notes)
     below = [line for line in head.lines if line.number >= outline.first_line]

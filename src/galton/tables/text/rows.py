@@ -77,7 +77,7 @@ def without_foot(rows: list[Row], is_level: Callable[[str, int], bool], name: st
     `is_level(label, line)` tells whether a cell above that line has the label too, which makes it data.
     """
     end = len(rows)
-    while end and rows[end - 1].is_blank and rows[end - 1].cells != [""]:  # "" is a missing value, quoted
+    while end and _is_filler(rows[end - 1]):
         end -= 1
     for at in reversed(range(max(end - FOOT_LINES, 0), end)):
         row = rows[at]
@@ -90,6 +90,11 @@ def without_foot(rows: list[Row], is_level: Callable[[str, int], bool], name: st
         if {"number", "date"} & set(senses):
             break
     return rows[:end]
+
+
+def _is_filler(row: Row) -> bool:
+    """Blank, or the fence that closes a table pasted from Markdown. A lone "" is a missing value, quoted."""
+    return (row.is_blank and row.cells != [""]) or row.cells == ["```"]
 
 
 def body_rows(rows: list[Row], outline: Outline, name: str, notes: Notes) -> list[Row]:
