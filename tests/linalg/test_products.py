@@ -89,3 +89,12 @@ def test_a_sparse_gram_matrix_too_large_for_the_cache():
     plain = np.hstack([X, coded])
     assert gram.matrix.size > scatter.CACHED_CELLS
     assert np.array_equal(gram.matrix, (plain.T * weights) @ plain)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_narrow_gram_matrix_is_summed_in_pieces(order):
+    random = np.random.default_rng(9)
+    X, weights = np.array(random.integers(-9, 9, (210_001, 5)), float, order=order), random.integers(5, size=210_001)
+    whole = np.column_stack([np.ones(len(X)), X])
+    assert np.array_equal(dense.dense_gram(X, weights * 1.0, True), (whole.T * weights) @ whole)
+    assert np.array_equal(dense.dense_gram(X, None, False), X.T @ X)

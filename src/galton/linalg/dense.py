@@ -12,6 +12,7 @@ from galton.linalg.blas import has_small_kernel
 
 SMALL_PRODUCT = 1_000_000  # multiplications, up to which that kernel is used
 STACKED_ROWS = 512  # in each small product
+CACHED_ROWS = 64 * STACKED_ROWS
 PANEL = 16  # columns, or two of the widest vectors
 SMALLEST_SCRATCH, LARGEST_SCRATCH = 15_000, 1_000_000  # cells
 _thread = threading.local()
@@ -32,6 +33,9 @@ def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
+    if dense.size > LARGEST_SCRATCH and dense.shape[1] <= PANEL:  # as beside a large factor, whose blocks are long
+        pieces = (slice(first, first + CACHED_ROWS) for first in range(0, len(dense), CACHED_ROWS))
+        return np.sum([dense_gram(dense[at], None if weights is None else weights[at], ones) for at in pieces], axis=0)
     inner = _inner_gram(dense, weights)
     if not ones:
         return inner

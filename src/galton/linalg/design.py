@@ -98,13 +98,13 @@ class Design:
         if not layout.ones and self.sparse is None:
             return row_sums(self.dense, coef)
         end = layout.ones + layout.n_dense
-        if self.sparse is None and not coef[1:].any():  # the null model needs no pass over memory
+        if layout.ones and not coef[1:].any():  # the null model needs no pass over memory
             product = np.zeros((len(self), *coef.shape[1:]))
         elif self.sparse is None:
             product = row_sums(self.dense, coef[1:])
         else:
             product = self.sparse @ coef[end:]
-            if layout.n_dense:
+            if coef[layout.ones : end].any():
                 product += self.dense @ coef[layout.ones : end]
         if layout.ones:
             product += coef[0]
