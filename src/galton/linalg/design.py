@@ -206,12 +206,12 @@ class Design:
     @staticmethod
     def stack(designs: Sequence[Design]) -> Design:
         dense = np.concatenate([design.dense for design in designs])
-        dense = dense if designs[0].sparse is None else np.asfortranarray(dense)
         if designs[0].sparse is None:
             return Design(designs[0].layout, dense)
         from scipy import sparse
 
-        return Design(designs[0].layout, dense, sparse.vstack([design.sparse for design in designs], format="csr"))
+        coded = sparse.vstack([design.sparse for design in designs], format="csr")
+        return Design(designs[0].layout, np.asfortranarray(dense), coded)
 
 
 def load_compiled_loop() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from galton.errors import ConvergenceError
 from galton.linalg.basis import Alias, Basis
-from galton.linalg.gram import Gram
+from galton.linalg.gram import Cholesky, Gram
 
 GROWTH_LIMIT = 1e3  # solving with a Gram matrix loses its square: ten digits stay
 FLOAT64_PRECISION = 1e-14  # spreadsheets write 15 digits
@@ -21,9 +21,10 @@ GRAM_PRECISION = 1e-14
 MAX_ROUNDS = 100
 
 
-def well_conditioned(gram: Gram, limit: float = GROWTH_LIMIT) -> bool:
+def sound_cholesky(gram: Gram, limit: float = GROWTH_LIMIT) -> Cholesky | None:
+    """None unless the matrix is well conditioned."""
     cholesky = gram.cholesky()
-    return cholesky is not None and cholesky.growth <= limit
+    return cholesky if cholesky and cholesky.growth <= limit else None
 
 
 def find_basis(
@@ -45,7 +46,7 @@ def find_basis(
             for at in np.flatnonzero(~filled).tolist()
         ]
         basis, gram = _without(basis, filled, empty), gram.select(filled)
-        if not len(basis.mixed) and well_conditioned(gram, limit):
+        if not len(basis.mixed) and sound_cholesky(gram, limit):
             return basis, gram
         sweep = _Sweep(basis, gram, noise, limit)
         aliases = [_alias(basis, at, _nonzero(mix), lengths, noise, total_weight) for at, mix in sweep.aliased.items()]

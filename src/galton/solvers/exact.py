@@ -12,7 +12,7 @@ from galton.errors import ConvergenceError
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky
-from galton.linalg.rank import GROWTH_LIMIT, well_conditioned, without_empty
+from galton.linalg.rank import GROWTH_LIMIT, sound_cholesky, without_empty
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Scale
 from galton.solvers.edge import follow_barrier, rows_on_edge
@@ -98,9 +98,8 @@ def _first_attempt(
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
     guess, first = _begin(likelihood, start)
-    cholesky, at_null = first.curvature.cholesky() if first.curvature else None, guess is None
-    if first.curvature and not (cholesky and cholesky.growth <= GROWTH_LIMIT):
-        cholesky = None
+    cholesky, at_null = sound_cholesky(first.curvature) if first.curvature else None, guess is None
+    if first.curvature and not cholesky:
         if trimmed := _without_empty_columns(likelihood, first):
             (likelihood, first), guess = trimmed, None
         else:
@@ -126,7 +125,7 @@ def _without_empty_columns(likelihood: Likelihood, point: Point) -> tuple[Likeli
     if filled.all() or likelihood.family.n_predictors > 1 or len(likelihood.basis.mixed) or not point.is_valid:
         return None
     curvature = point.curvature.select(filled)
-    if not (well_conditioned(curvature) and likelihood.are_empty(~filled)):
+    if not (sound_cholesky(curvature) and likelihood.are_empty(~filled)):
         return None
     trimmed = replace(likelihood, basis=without_empty(likelihood.basis, filled))
     return trimmed, Point(point.coef[filled], point.loss, point.gradient[filled], curvature)

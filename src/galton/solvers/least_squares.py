@@ -8,7 +8,7 @@ from galton.errors import ConvergenceError
 from galton.linalg import precise
 from galton.linalg.block import Block
 from galton.linalg.gram import Cholesky
-from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
+from galton.linalg.rank import GROWTH_LIMIT, sound_cholesky
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.estimate import Estimate, traced
 from galton.solvers.start import null_start
@@ -21,10 +21,10 @@ def least_squares(likelihood: Likelihood) -> Estimate:
     limit = 20.0 if few else GROWTH_LIMIT
     point = likelihood.at(null_start(likelihood), "expected")
     assert point.curvature is not None
-    if not well_conditioned(point.curvature, limit):
+    if not (cholesky := sound_cholesky(point.curvature, limit)):
         likelihood = likelihood.conditioned(limit, gram=point.curvature)
         point = likelihood.at(null_start(likelihood), "expected")
-    cholesky = point.curvature.cholesky() if point.curvature else None
+        cholesky = point.curvature.cholesky() if point.curvature else None
     if cholesky is None or not np.isfinite(point.loss):
         raise ConvergenceError("The response is too large to square. Rescale it.")
     at_null_model = not len(likelihood.basis.mixed) and likelihood.intercept == likelihood.keeps_intercept

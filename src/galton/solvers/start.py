@@ -14,7 +14,7 @@ from galton.families.links import IDENTITY, LOG, LOGIT
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block, thin
 from galton.linalg.gram import Cholesky, Gram
-from galton.linalg.rank import GROWTH_LIMIT, well_conditioned
+from galton.linalg.rank import sound_cholesky
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Ridged
 from galton.solvers.newton import MANY_ROWS, Result, newton
@@ -182,8 +182,7 @@ def sample_curvature(likelihood: Likelihood) -> Guess | None:
         return None
     sample = likelihood.over(likelihood.source.transform(partial(thin, stride=stride)).cache())
     point = sample.at(null_start(likelihood), "expected")
-    cholesky = point.curvature.cholesky() if point.curvature and point.is_valid else None
-    if cholesky is None or cholesky.growth > GROWTH_LIMIT:
+    if not (point.curvature and point.is_valid and (cholesky := sound_cholesky(point.curvature))):
         return None
     return Guess(point.coef, point.loss, cholesky, sample.totals.weight / likelihood.totals.weight, True, False)
 
@@ -200,9 +199,8 @@ def sensitivity(likelihood: Likelihood, guess: Guess) -> np.ndarray | None:
         eta = block.predictor(guess.coef)
         weight, nudged = (family.terms(block.y, at, "expected")[2] for at in (eta, eta + nudge))
         assert weight is not None and nudged is not None
-        shares = block.weighted(
-            np.square(block.design.times(inverse))
-        )  # of each row in each variance, but for `weight`
+        # Each row's share in each variance, but for `weight`.
+        shares = block.weighted(np.square(block.design.times(inverse)))
         return block.design.transposed_times(shares * ((nudged - weight) / nudge)[:, None]), weight @ shares
 
     changes, variances = few.blocks.reduce(summarise)
@@ -213,10 +211,9 @@ def sensitivity(likelihood: Likelihood, guess: Guess) -> np.ndarray | None:
 def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray, n_predictors: int) -> tuple[bool, bool]:
     plain = ridged.without_ridge(result.point)
     assert plain.curvature is not None
-    if not (plain.curvature.diagonal() > 1e-6 * ridged.precision).all() or not well_conditioned(plain.curvature):
+    filled = (plain.curvature.diagonal() > 1e-6 * ridged.precision).all()
+    if not (filled and (cholesky := sound_cholesky(plain.curvature))):
         return False, False
-    cholesky = plain.curvature.cholesky()
-    assert cholesky is not None
     # The next step's largest possible change in any predictor. Under separation, some log odds would change by about 1.
     moves = (np.abs(cholesky.solve(plain.gradient)) * reach).reshape(n_predictors, -1).sum(axis=1)
     return True, bool(moves.max() < 0.25)

@@ -20,7 +20,7 @@ from galton.api.data.matrices import (
     row_slices,
     vector,
 )
-from galton.api.data.training import BLOCK_CELLS, Training, checked, choose_family
+from galton.api.data.training import Training, checked, choose_family, is_small
 from galton.api.options import Options
 from galton.errors import DataError, OptionError
 from galton.formula.discovery import few_values
@@ -48,7 +48,7 @@ def array_training(
         raise DataError("X has no rows.")
     predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), options.offset is not None)
     layout = layout_of(matrix, intercept)
-    small = n_rows * (n_columns + 8) < BLOCK_CELLS and not layout.n_sparse
+    small = is_small(n_rows, n_columns) and not layout.n_sparse
     slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), options.n_threads)
     complete = None
     if check and not (small and math.isfinite(np.add.reduce(matrix, None, float))):

@@ -70,13 +70,15 @@ def block_rows(layout: Layout) -> int:
     )
 
 
+def is_small(n_rows: int, n_columns: int) -> bool:
+    return n_rows * (n_columns + 8) < BLOCK_CELLS
+
+
 def part_rows(n_rows: int, n_columns: int) -> int:
     """Small inputs stay on one thread. Others make a multiple of four parts, which threads can share evenly."""
-    return (
-        max(n_rows, 1)
-        if n_rows * (n_columns + 8) < BLOCK_CELLS
-        else math.ceil(n_rows / (4 * math.ceil(n_rows / (4 * PART_ROWS))))
-    )
+    if is_small(n_rows, n_columns):
+        return max(n_rows, 1)
+    return math.ceil(n_rows / (4 * math.ceil(n_rows / (4 * PART_ROWS))))
 
 
 def choose_family(name: str, kind: str, values: tuple[Level, ...], options: Options) -> tuple[Response, Family]:
