@@ -37,8 +37,8 @@ def test_the_last_row_can_settle_the_first(early, late, role, wanted, save, cell
 
 
 def test_numbers_that_turn_out_to_be_text(save, cells):
-    table = open_table(save("n,x\n" + "100,01\n" * MANY + "100,a\n" * (MANY + 1)))
-    assert cells(table.read({"x": "auto"}))["x"] == ["01"] * MANY + ["a"] * (MANY + 1)
+    table = open_table(save("n,x\n" + "1000,1\n" * MANY + "100,a\n" * (MANY + 1)))
+    assert cells(table.read({"x": "auto"}))["x"] == ["1"] * MANY + ["a"] * (MANY + 1)
     with pytest.raises(DataError, match=f"'a' at line {MANY + 2}"):
         list(table.chunks({"x": "auto"}, BUDGET))
 

@@ -106,3 +106,7 @@ def test_an_empty_last_field_without_a_header_is_pointed_out(save):
     table = open_table(save("1.5,2,\n" * 12))
     assert table.names == ("x1", "y")
     assert "the last column is field 2" in table.notes[-1]
+
+
+def test_text_that_starts_as_zlib_data_does(read):
+    assert read("x^2,y\n" + "x^3,1.5\n" * 30_000) == {"x^2": ["x^3"] * 30_000, "y": [1.5] * 30_000}

@@ -155,21 +155,20 @@ class Table:
 
     def _frame(self) -> Iterator[pl.DataFrame]:
         from galton.tables.frames.series import to_frame
-        from galton.tables.text.whole import plain_frame
+        from galton.tables.text.parsing import parse_frame
 
         source = self.source
-        if isinstance(source, Delimited) and source.needs_polars() and (plain := plain_frame(source)) is not None:
-            yield plain
-            return
-        roles: dict[str, Role] = dict.fromkeys(self.names, "auto")
+        parsed = parse_frame(source) if isinstance(source, Delimited) and source.needs_polars() else None
+        kept, table = (parsed[0], replace(self, source=parsed[1])) if parsed else ({}, self)
+        roles: dict[str, Role] = dict.fromkeys(table.names, "auto")
         while True:
             try:
-                [chunk] = self._read(roles)
+                [chunk] = table._read(roles)
                 break
             except UnclearText as unclear:
                 self.notes.add(f"{unclear.finding}, so it is kept as text.")
                 roles[unclear.column] = "text"
-        yield to_frame(chunk, from_text=not self.source.has_types)
+        yield to_frame(chunk, not source.has_types, kept)[list(self.names)]
 
 
 def _settled(chunk: Chunk, name: str, role: Role) -> bool:

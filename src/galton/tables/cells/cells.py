@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -13,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from galton.tables.cells import dates, numerals
-from galton.tables.columns import Labels, Level
+from galton.tables.columns import Column, Labels, Level, Numbers, Role
 
 Meaning = Literal["number", "date", "missing", "dash", "word"]
 
@@ -24,6 +25,7 @@ EXACT = "\0exact"  # the shape of a cell that holds a real number, as a workbook
 _FULL_WIDTH = [*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B)]
 _LOOK_ALIKES: dict[int, int | None] = {code: code - 0xFEE0 for code in _FULL_WIDTH}
 _LOOK_ALIKES |= {0xA0: 32, 0x202F: 32, 0x200B: None, 0xFEFF: None}
+_PLAIN_NUMBERS = {True: re.compile(r"[-+\d.eE ]*", re.ASCII), False: re.compile(r"[-+\d ]*", re.ASCII)}
 _MAYBE_VALUE = re.compile(r"[01-]|inf", re.IGNORECASE)
 
 
@@ -75,6 +77,15 @@ def file_cells(codes: np.ndarray, levels: Iterable[Any]) -> Cells:
     tidied = (tidy(level) if isinstance(level, str) else level for level in levels)
     merged = relabel(codes, [None if level in ("", "NA") else level for level in tidied])
     return Cells(merged.codes, merged.levels, loose=True)
+
+
+def text_column(cells: Sequence[str], role: Role, decimal: str | None) -> Column:
+    """Numbers at once, if nothing in their spelling could matter."""
+    if role == "number" or (role == "auto" and not numerals.is_padded(cells)):
+        with suppress(ValueError):  # such as 2024-01-05
+            if _PLAIN_NUMBERS[decimal == "." and numerals.settles_point(cells)].fullmatch("".join(cells)):
+                return Numbers(np.array([float(cell or "nan") for cell in cells], dtype=np.float64))
+    return file_cells(*factorize(cells))
 
 
 def factorize(values: Sequence[Hashable]) -> tuple[np.ndarray, list[Any]]:

@@ -28,6 +28,8 @@ def _pattern(point: str, groups: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ", '"), ",": _pattern(",", ". '")}
+_LEADING_ZERO = re.compile(r"\n *0\d", re.ASCII)
+_DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?![\deE]))|(?<!\d)0?\.|\d{4}\.", re.ASCII)
 _DASH = re.compile(rf"{_CURRENCY}? *- *{_CURRENCY}?")
 
 
@@ -79,6 +81,16 @@ def form(shape: str, decimal: str) -> Form | None:
     if signs not in ("", "+", "-", "()"):
         return None
     return Form(slice(*match.span("digits")), decimal, signs in ("-", "()"), "%" in match["after"])
+
+
+def is_padded(cells: Iterable[str]) -> bool:
+    """Whether one of these numbers, or shapes, has a leading zero, as a code does."""
+    return _LEADING_ZERO.search("\n" + "\n".join(cells)) is not None
+
+
+def settles_point(cells: Iterable[str]) -> bool:
+    """Whether one of these numbers, or shapes, has a point that can't be a thousands mark."""
+    return _DECIMAL_POINT.search("\n".join(cells)) is not None
 
 
 def is_dash(shape: str) -> bool:

@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from galton.errors import DataError
 from galton.tables.cells import numerals
-from galton.tables.cells.cells import Cells, meaning
+from galton.tables.cells.cells import Cells, file_cells, meaning
 from galton.tables.cells.conversion import Converter
 from galton.tables.cells.tally import Reading, Tally
 from galton.tables.columns import Chunk, Role
@@ -70,3 +73,17 @@ def detached(piece: Piece) -> Piece:
     shapes = (shape for c in piece.chunk.columns.values() if isinstance(c, Cells) for shape in replace(c).by_shape)
     needed = any(("." in shape or "," in shape) and meaning(shape) == "number" for shape in shapes)
     return replace(piece, marks=_KnownMarks(marks.decimal() if needed else None, marks.first_line, marks.doubts_point))
+
+
+def are_plain_words(distinct: list[str], options: ReadOptions) -> bool:
+    """Whether a column of a text file that holds just these cells is read as it is written, whatever their counts."""
+    cells, notes = file_cells(np.arange(len(distinct)), distinct), Notes()
+    if list(cells.levels) != distinct or set(map(meaning, cells.by_shape)) != {"word"}:
+        return False
+    try:
+        return (
+            tally({"": "auto"}, [Piece(Chunk({"": cells}, len(cells)))])[""].reading(options, notes) == Reading("text")
+            and not notes
+        )
+    except DataError:
+        return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
@@ -68,9 +69,18 @@ def _codes(coded: pl.Series) -> np.ndarray:
     return (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
 
 
-def to_frame(chunk: Chunk, from_text: bool) -> pl.DataFrame:
+def to_frame(chunk: Chunk, from_text: bool, beside: Mapping[str, pl.Series] | None = None) -> pl.DataFrame:
     """Numbers that came from text are integers if they are all whole."""
-    return pl.DataFrame([_series(column, from_text).alias(name) for name, column in chunk.columns.items()])
+    return pl.DataFrame(
+        {name: _series(column, from_text) for name, column in chunk.columns.items()} | dict(beside or {})
+    )
+
+
+def tidy_numbers(series: pl.Series) -> pl.Series:
+    """A column that polars parsed, as `to_frame` gives it."""
+    if series.dtype != pl.Float64:
+        return series
+    return _whole_as_integers(series.fill_nan(None) if math.isnan(series.sum()) else series)
 
 
 def _series(column: Column, from_text: bool) -> pl.Series:
@@ -84,10 +94,10 @@ def _series(column: Column, from_text: bool) -> pl.Series:
     series = pl.Series(column.values, nan_to_null=True)
     if column.kind == "boolean":
         return series.cast(pl.Boolean)
-    return whole_as_integers(series) if from_text or column.kind != "float" else series
+    return _whole_as_integers(series) if from_text or column.kind != "float" else series
 
 
-def whole_as_integers(series: pl.Series) -> pl.Series:
+def _whole_as_integers(series: pl.Series) -> pl.Series:
     if not all(value is None or value.is_integer() for value in series.head(20).to_list()):
         return series
     whole = series.count() > 0 and (series == series.floor()).all()

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from galton.errors import DataError
 from galton.tables.cells import numerals
-from galton.tables.cells.cells import meanings
+from galton.tables.cells.cells import meanings, text_column
 from galton.tables.columns import Chunk, Role
 from galton.tables.files import File
 from galton.tables.input import Input, Piece
@@ -18,7 +18,7 @@ from galton.tables.origins import origin_of
 from galton.tables.text.decoding import Text, TextBlock, count_bytes
 from galton.tables.text.dialect import Dialect, sniff
 from galton.tables.text.outline import Outline, Row, find_outline
-from galton.tables.text.rows import FOOT_LINES, body_rows, column_votes, text_column, without_foot, written_frame
+from galton.tables.text.rows import FOOT_LINES, body_rows, column_votes, without_foot, written_frame
 
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50

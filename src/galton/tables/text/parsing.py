@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from galton.tables.cells.planning import are_plain_words
 from galton.tables.columns import Chunk, Role
-from galton.tables.frames.series import to_columns
-from galton.tables.input import Piece
+from galton.tables.frames.series import tidy_numbers, to_columns
+from galton.tables.input import Input, Piece
 from galton.tables.origins import Stitched
 from galton.tables.text.parser import Parsed, Parser
 from galton.tables.text.whole import parse_whole
@@ -53,3 +55,28 @@ def _runs(blocks: Iterable[Parsed], max_bytes: int | None) -> Iterator[list[Pars
         run.append(block)
         size += 16 * block.n_rows * (1 + block.frame.width + (0 if block.written is None else block.written.width))
     yield run
+
+
+def parse_frame(file: Delimited) -> tuple[dict[str, pl.Series], Input] | None:
+    """The columns that need no converting, as polars parsed them, and the rest. None if the file needs mending."""
+    if (parsed := parse_whole(Parser(file, dict.fromkeys(file.names, "auto"), written=False, as_frame=True))) is None:
+        return None
+    words = parsed.frame.lazy().select(pl.col(pl.String).drop_nulls().unique().implode()).collect(engine="streaming")
+    rest = [name for name in words.columns if not are_plain_words(words[name].item().to_list(), file.options)]
+    kept = {column.name: tidy_numbers(column) for column in parsed.frame if column.name not in rest}
+    return kept, _Rest(file, parsed, tuple(rest))
+
+
+@dataclass(eq=False)
+class _Rest(Input):
+    file: Delimited
+    parsed: Parsed
+    names: tuple[str, ...]
+    name: str = ""
+
+    def estimated_rows(self) -> int:
+        return self.parsed.n_rows
+
+    def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
+        columns = to_columns(self.parsed.frame, roles, loose=True)
+        yield Piece(Chunk(columns, self.parsed.n_rows, 0, self.parsed.origin), None, self.file)

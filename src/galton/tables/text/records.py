@@ -6,11 +6,14 @@ row are counted here, on masks of one bit per byte.
 
 from __future__ import annotations
 
+from typing import IO
+
 import numpy as np
 
 from galton.tables.text.decoding import TextBlock, count_bytes
 
 _NEWLINE, _QUOTE = ord("\n"), ord('"')
+_IS_ALNUM = np.array([bytes([code]).isalnum() for code in range(256)])
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 
 
@@ -51,6 +54,42 @@ def count_rows_roughly(block: TextBlock, delimiter: str, width: int) -> int | No
     if b'"' in block.data:
         return count_rows(block, delimiter, width)
     return block.n_lines if count_bytes(block.data, delimiter) == block.n_lines * (width - 1) else None
+
+
+def is_bare(stream: IO[bytes], delimiter: str) -> bool:
+    """Whether no cell has a quote or a leading zero."""
+    while data := stream.read(1 << 17):
+        if b'"' in data or len(_leading_zeros(data, delimiter)):
+            return False
+        stream.seek(-2 * (len(data) > 2), 1)  # a zero may lie at the cut
+    return True
+
+
+def padded_fields(data: bytes, delimiter: str) -> set[int]:
+    """The positions of the fields of these rows in which a cell starts as 007 does."""
+    data = b"\n" + data
+    if not len(zeros := _leading_zeros(data, delimiter)):
+        return set()
+    text = np.frombuffer(data, np.uint8)
+    separators, newlines = _bits(text == ord(delimiter)), _bits(text == _NEWLINE)
+    if b'"' in data and (quoted := _quoted(text, separators | newlines)) is not None:
+        separators, newlines = separators & ~quoted, newlines & ~quoted
+    starts = np.flatnonzero(np.unpackbits(newlines.view(np.uint8), bitorder="little").view(bool))
+    fields = _count_before(separators, zeros) - _count_before(separators, starts[np.searchsorted(starts, zeros) - 1])
+    return set(np.flatnonzero(np.bincount(fields)).tolist())
+
+
+def _leading_zeros(data: bytes, delimiter: str) -> np.ndarray:
+    """Where a 0 and a digit follow a delimiter, a line end, a space or a quote."""
+    text = np.frombuffer(data, np.uint8)
+    found = text[:-2] <= ord(delimiter) if delimiter == "," else (text[:-2] <= _QUOTE) | (text[:-2] == ord(delimiter))
+    found &= text[1:-1] == ord("0")
+    found &= text[2:] >= ord("0")
+    if not found.any():
+        return np.empty(0, np.intp)
+    zeros = np.flatnonzero(found) + 1
+    inside = (text[zeros - 1] != ord(delimiter)) & (text[zeros - 1] >= ord(" ")) & _IS_ALNUM[text[zeros - 2]]
+    return zeros[(text[zeros + 1] <= ord("9")) & ~inside]  # as in 1e+05, or a date and 05:00
 
 
 def _bits(mask: np.ndarray) -> np.ndarray:

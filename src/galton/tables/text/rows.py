@@ -7,12 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from galton.errors import DataError
 from galton.tables.cells import numerals
-from galton.tables.cells.cells import factorize, file_cells, meaning, meanings
-from galton.tables.columns import Column, Numbers, Role
+from galton.tables.cells.cells import meaning, meanings
 from galton.tables.options import Notes
 from galton.tables.text.outline import Outline, Row
 
@@ -26,7 +23,6 @@ _TOTAL = re.compile(
     r"\s*([:：]|\(.*\)|（.*）)?",
     re.IGNORECASE,
 )
-_PLAIN_NUMBERS = {".": re.compile(r"[-+\d.eE ]*", re.ASCII), None: re.compile(r"[-+\d ]*", re.ASCII)}
 
 
 def checked_rows(rows: Iterable[Row], outline: Outline, name: str) -> list[Row]:
@@ -104,15 +100,6 @@ def body_rows(rows: list[Row], outline: Outline, name: str, notes: Notes) -> lis
         return line == rows[0].line or any(label in map(str.strip, row.cells) for row in rows if row.line < line)
 
     return checked_rows(without_foot(rows, is_level, name, notes), outline, name)
-
-
-def text_column(cells: Sequence[str], role: Role, decimal: str | None) -> Column:
-    if role in ("auto", "number") and _PLAIN_NUMBERS[decimal if decimal == "." else None].fullmatch("".join(cells)):
-        try:
-            return Numbers(np.array([float(cell or "nan") for cell in cells], dtype=np.float64))
-        except ValueError:
-            pass  # such as 2024-01-05
-    return file_cells(*factorize(cells))
 
 
 def column_votes(cells: Sequence[str]) -> Counter[str]:
