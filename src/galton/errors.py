@@ -1,10 +1,38 @@
 """What galton raises, and how it remarks on something that is not an error."""
 
 import warnings
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Remedy(NamedTuple):
+    """A way out of an error, and the options that it takes. In `text`, {flags} marks the place of their flags."""
+
+    text: str
+    options: tuple[str, ...] = ()
+    flags: str = ""
+
+    def __str__(self) -> str:
+        return self.text.replace("{flags}", f" ({self.flags})" if self.flags else "")
 
 
 class GaltonError(Exception):
     """Base of every error that galton raises. The message says what is wrong, where, and what to do."""
+
+    _separator = " "
+
+    def __str__(self) -> str:
+        return self._separator.join(map(str, self.args))
+
+    @property
+    def remedies(self) -> list[Remedy]:
+        """Those of its arguments that follow the cause."""
+        return [part for part in self.args if isinstance(part, Remedy)]
+
+    def offer_only(self, options: Collection[str]) -> None:
+        """Reword the message for a caller that takes only these options, and has no command line."""
+        offered = [Remedy(way.text, way.options) for way in self.remedies if {*way.options} <= {*options}]
+        self.args = (*(part for part in self.args if not isinstance(part, Remedy)), *offered)
 
 
 class DataError(GaltonError, ValueError):
@@ -21,6 +49,8 @@ class FormulaError(GaltonError, ValueError):
 
 class SeparationError(GaltonError):
     """Some outcomes are predicted perfectly, so the likelihood has no maximum."""
+
+    _separator = "\n"
 
 
 class ConvergenceError(GaltonError):

@@ -199,3 +199,10 @@ def test_a_killed_worker_changes_nothing(frame, on_workers, monkeypatch):
     found = galton.fit("won ~ x + group", data)
     assert len(passes) > 5
     assert (dict(found.coef), dict(found.se)) == (dict(expected.coef), dict(expected.se))
+
+
+def test_columns_of_a_merge_on_workers(frame, same, on_workers):
+    keyed = frame.assign(key=np.arange(len(frame)))
+    merged = dd.from_pandas(keyed[["key", "x", "colour"]], 3).merge(dd.from_pandas(keyed[["key", "u"]], 2), on="key")
+    for columns in (["x"], ["x", "colour"]):
+        same(galton.fit_arrays(merged[columns], merged.u), galton.fit_arrays(keyed[columns], keyed.u))

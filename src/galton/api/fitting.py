@@ -44,9 +44,10 @@ def fit(formula: str | None, data: object, **options: Any) -> Fit:
 
 
 def fit_arrays(X: Any, y: Any, *, intercept: bool = True, names: Sequence[str] | None = None, **options: Any) -> Fit:
-    """Fit a regression of y on the columns of X: NumPy, SciPy sparse or Dask. The intercept is added, first.
+    """Fit a regression of y on the columns of X: NumPy, SciPy sparse, Dask or a frame. The intercept comes first.
 
     The options are those of `fit`, with arrays for `weights`, `offset` and `cluster`. Rows with a NaN are dropped.
+    A frame's text and categorical columns are factors. Series are paired with X by their index, or refused.
     """
     parsed = Options.parse(options)
     if isinstance(X, np.ndarray) and X.size > BLOCK_CELLS and not (parsed.penalised or parsed.firth):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from galton.api.data.training import Training
-from galton.errors import SeparationError
+from galton.errors import Remedy, SeparationError
 from galton.families.multinomial import Multinomial
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
@@ -145,22 +145,26 @@ def explain(training: Training, separated: Separated) -> SeparationError:
     lines = [f"The model {what} {training.response.name} in {extent} separation)."]
     lines += [f"Levels responsible: {listed(findings.levels)}."] * bool(findings.levels)
     lines += [f"Terms responsible: {listed(findings.terms)}."] * bool(findings.terms)
-    return SeparationError("\n".join([*lines, WHY, "Ways forward:", *_ways_forward(family, complete)]))
+    return SeparationError("\n".join([*lines, WHY, "Ways forward:"]), *_ways_forward(family, complete))
 
 
-def _ways_forward(family: str, complete: bool) -> Iterator[str]:
+def _ways_forward(family: str, complete: bool) -> Iterator[Remedy]:
     if family in ("binomial", "poisson"):
-        yield "  - firth=True (--firth) gives finite, bias-reduced estimates with standard errors."
-    yield "  - A penalty, such as alpha=0.01, l1_ratio=0 (--alpha 0.01 --l1-ratio 0), suits prediction."
-    yield "  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause."
+        text = "  - firth=True{flags} gives finite, bias-reduced estimates with standard errors."
+        yield Remedy(text, ("firth",), "--firth")
+    text = "  - A penalty, such as alpha=0.01, l1_ratio=0{flags}, suits prediction."
+    yield Remedy(text, ("alpha", "l1_ratio"), "--alpha 0.01 --l1-ratio 0")
+    yield Remedy("  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause.")
     if complete and family == "binomial":
-        yield "  - solver=galton.GradientDescent() (--solver gd) finds one separating boundary to look at."
+        text = "  - solver=galton.GradientDescent(){flags} finds one separating boundary to look at."
+        yield Remedy(text, ("solver",), "--solver gd")
     if complete:
-        yield 'separation="drop", which leaves out perfectly predicted rows, would leave none here.'
+        text = 'separation="drop", which leaves out perfectly predicted rows, would leave none here.'
     elif family == "multinomial":
-        yield 'separation="drop" doesn\'t apply, since these rows still tell the other classes apart.'
+        text = 'separation="drop" doesn\'t apply, since these rows still tell the other classes apart.'
     else:
-        yield '  - separation="drop" (--separation drop) leaves those rows out, and fits the rest exactly.'
+        text = '  - separation="drop"{flags} leaves those rows out, and fits the rest exactly.'
+    yield Remedy(text, ("separation",), "--separation drop")
 
 
 def drop_separated(training: Training, solve: Callable[[Likelihood], Estimate]) -> tuple[Training, Estimate]:

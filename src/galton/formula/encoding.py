@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from galton.errors import DataError
+from galton.errors import DataError, Remedy
 from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import MISSING, UNSEEN, Levels, as_labels
@@ -129,7 +129,8 @@ class Rows:
         listed = ", ".join(map(repr, known.values[:8])) + (", …" if len(known) > 8 else "")
         return DataError(
             f"{label(variable)} is {labels.levels[labels.codes[row]]!r} in {self.chunk.locate(row)}, a level that the "
-            f'model never saw (it knows {listed}). To get NaN for such rows, pass unseen="nan" (--unseen nan).'
+            f"model never saw (it knows {listed}).",
+            Remedy('To get NaN for such rows, pass unseen="nan"{flags}.', ("unseen",), "--unseen nan"),
         )
 
     def kept(self, values: np.ndarray) -> np.ndarray:

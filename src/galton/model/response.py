@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from galton.errors import DataError, OptionError
+from galton.errors import DataError, OptionError, Remedy
 from galton.families.family import Family
 from galton.formula.levels import Levels, as_labels
 from galton.tables.columns import Labels, Level, plain_level
@@ -86,7 +86,8 @@ def _binary(name: str, kind: str, classes: tuple[Level, ...], event: Level | Non
     if len(classes) > 2:
         raise DataError(
             f"{name} holds values such as {_listed(classes)}, but a binomial response has two classes, or is a "
-            'proportion from 0 to 1. Correct the odd values, or use cbind(successes, failures) or family="multinomial".'
+            "proportion from 0 to 1. Correct the odd values.",
+            Remedy('Or use cbind(successes, failures), or family="multinomial".', ("formula", "family")),
         )
     chosen = _default_event(classes, kind) if event is None else Levels(classes).code(event)
     if chosen < 0:

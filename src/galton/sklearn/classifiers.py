@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from galton.errors import DataError, OptionError
 from galton.sklearn.estimator import Estimator, require_number
+from galton.tables import Labels, Level
 
 
 class _Classifier(ClassifierMixin, Estimator):
     def _model(self) -> dict[str, Any]:
-        binary = {"family": "binomial", "event": str(self.classes_.tolist()[1])}
+        binary = {"family": "binomial", "event": self._levels()[1]}
         return binary if len(self.classes_) == 2 else {"family": "multinomial"}
 
     def _coded(self, y: np.ndarray, weights: Any, classes: Any) -> tuple[np.ndarray, Any]:
@@ -33,19 +34,28 @@ class _Classifier(ClassifierMixin, Estimator):
             totals = np.bincount(codes, weights)
             shares = (totals.sum() / len(totals) / totals)[codes]
         elif self.class_weight is not None:
-            shares = compute_sample_weight(self.class_weight, y)
+            shares = self._class_weights()[codes]
         else:
             return codes, weights
         return codes, shares if weights is None else shares * weights
 
-    def _labelled(self, codes: np.ndarray) -> Any:
-        """So that the underlying fit speaks of the user's own classes, in scikit-learn's order."""
-        if self.classes_.dtype.kind in "biuf":
-            return self.classes_[codes]
-        import polars as pl
+    def _class_weights(self) -> np.ndarray:
+        classes, given = self.classes_.tolist(), self.class_weight
+        if not isinstance(given, Mapping):
+            raise OptionError(f'class_weight must be "balanced" or a dict from class to weight; got {given!r}.')
+        if (unknown := given.keys() - classes) and set(classes) - given.keys():
+            raise OptionError(f"class_weight names {unknown.pop()!r}, which is not among the classes {classes}.")
+        weights = np.array([given.get(label, 1.0) for label in classes], float)
+        if not ((weights >= 0) & (weights < np.inf)).all():
+            raise OptionError(f"class_weight must hold finite numbers, 0 or more; got {given!r}.")
+        return weights
 
-        labels = list(map(str, self.classes_.tolist()))
-        return pl.Series(labels, dtype=pl.Enum(labels))[codes]
+    def _levels(self) -> tuple[Level, ...]:
+        return tuple(label if isinstance(label, Level) else str(label) for label in self.classes_.tolist())
+
+    def _labelled(self, codes: np.ndarray) -> Labels:
+        """So that the underlying fit speaks of the user's own classes, in scikit-learn's order, and parses none."""
+        return Labels(codes, self._levels(), declared=True)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The linear predictor: of the second class if there are two, and otherwise of each."""
@@ -144,7 +154,7 @@ class GLMClassifierCV(_Classifier):
         self.threads, self.random_state = threads, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        X, y, weights = self._checked(X, y, sample_weight)
+        X, y, weights = self._checked(X, y, sample_weight, groups=groups)
         codes, weights = self._coded(y, weights, y)
         self._fit_by_folds(X, self._labelled(codes), codes, groups, weights=weights)
         self.C_ = 1 / (self.alpha_ * (len(y) if weights is None else weights.sum())) if self.alpha_ else np.inf

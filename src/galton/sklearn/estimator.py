@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    _check_y,
+    check_consistent_length,
+    check_is_fitted,
+    validate_data,
+)
 
+from galton.api.data.frames import needs_encoding
 from galton.api.data.loading import load_arrays
 from galton.api.data.matrices import design_of, layout_of
 from galton.api.fit import Fit
@@ -21,16 +29,19 @@ from galton.api.options import Options
 from galton.api.penalties.folds import given_folds
 from galton.api.penalties.penalised import fit_penalised, penalty_factors
 from galton.api.penalties.penalty_path import Grid
-from galton.errors import DataError, OptionError
+from galton.errors import DataError, GaltonError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
 from galton.families.multinomial import Multinomial
-from galton.formula.encoding import Matrix
+from galton.formula.encoding import Encoding, Matrix, Predictors
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
+from galton.linalg.design import Design
 from galton.model.response import Response, outside_range, range_error
+from galton.sklearn.factors import Factors, require_complete
 from galton.solvers.penalised.elastic_net import Shape
 from galton.solvers.penalised.online import Learner
+from galton.tables.frames.pairing import index_error, indexes_of, reordering
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -41,6 +52,7 @@ class Estimator(BaseEstimator):
     coef_: np.ndarray
     intercept_: Any
     _learner: Learner | None
+    _factors: Factors | None  # None if X holds only numbers
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -50,10 +62,37 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> tuple[Any, np.ndarray, Any]:
-        X, y = validate_data(self, X, y, reset=reset, y_numeric=not is_classifier(self), **_INPUT)
+    @property
+    def coef_names_(self) -> list[str]:
+        """The name of each of `coef_`'s columns."""
+        check_is_fitted(self)
+        return self._predictors().names[bool(self.fit_intercept) :]
+
+    def _predictors(self) -> Predictors:
+        if self._factors is not None:
+            return self._factors.encoding
+        return Matrix(self.n_features_in_, bool(self.fit_intercept), self._names())
+
+    @contextmanager
+    def _own_options(self) -> Iterator[None]:
+        """Errors from within suggest only what this estimator takes."""
+        try:
+            yield
+        except GaltonError as error:
+            error.offer_only(self.get_params())
+            raise
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **more: Any) -> tuple[Any, Any, Any]:
+        require_same_order(X=X, y=y, sample_weight=sample_weight, **more)
+        if needs_encoding(X) if reset else self._factors is not None:
+            validate_data(self, X, y, reset=reset, skip_check_array=True)
+            y = _check_y(y, y_numeric=not is_classifier(self), estimator=self)
+            check_consistent_length(X, y)
+            require_complete(X)
+        else:
+            X, y = validate_data(self, X, y, reset=reset, y_numeric=not is_classifier(self), **_INPUT)
         if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            sample_weight = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         return X, y, sample_weight
 
     def _names(self) -> list[str] | None:
@@ -64,8 +103,10 @@ class Estimator(BaseEstimator):
         shared = ("link", "l1_ratio", "standardize", "penalty_factor", "threads")
         return {name: getattr(self, name) for name in shared} | self._model() | more
 
-    def _keep(self, fit: Fit) -> Self:
-        self.fit_, self._learner = fit, None
+    def _keep(self, fit: Fit, X: Any) -> Self:
+        predictors = fit.model.predictors
+        self._factors = Factors.fitted(predictors, X, fit.alpha > 0) if isinstance(predictors, Encoding) else None
+        self.fit_, self._learner, self._response = fit, None, fit.model.response
         return self._expose(fit.model.family, fit.model.coef)
 
     def _expose(self, family: Family, coef: np.ndarray) -> Self:
@@ -80,22 +121,34 @@ class Estimator(BaseEstimator):
 
     def _predictor(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_INPUT) @ self.coef_.T + self.intercept_
+        if self._factors is None:
+            return validate_data(self, X, reset=False, **_INPUT) @ self.coef_.T + self.intercept_
+        validate_data(self, X, reset=False, skip_check_array=True)
+        with self._own_options():
+            return self._factors.times(X, self.coef_.T) + self.intercept_
 
-    def _fit_once(self, X: Any, y: np.ndarray, **more: Any) -> Self:
-        return self._keep(fit_arrays(X, y, intercept=self.fit_intercept, names=self._names(), **self._options(**more)))
+    def _fit_once(self, X: Any, y: Any, **more: Any) -> Self:
+        with self._own_options():
+            fit = fit_arrays(X, y, intercept=self.fit_intercept, names=self._names(), **self._options(**more))
+        return self._keep(fit, X)
 
     def _fit_by_folds(self, X: Any, y: Any, strata: np.ndarray, groups: Any, **more: Any) -> Self:
         if self.rule not in ("min", "1se"):
             raise OptionError(f'rule must be "min" or "1se"; got {self.rule!r}.')
         splits = list(self._splitter(strata, groups).split(X, strata, groups))
         options = Options.parse(self._options(alpha="cv" if self.rule == "min" else "cv-1se", **more))
-        with ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
+        with self._own_options(), ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
             training = load_arrays(X, y, self.fit_intercept, self._names(), options, resources)
-            grid = Grid(self.alphas, self.n_alphas, self.alpha_min_ratio)
-            fit = fit_penalised(training, options, grid, given_folds(training.likelihood, splits))
+            fit = fit_penalised(training, options, self._grid(), given_folds(training.likelihood, splits))
         self.alpha_, self.alphas_, self.path_ = fit.alpha, fit.cv.alphas, fit.cv
-        return self._keep(fit)
+        return self._keep(fit, X)
+
+    def _grid(self) -> Grid:
+        if not isinstance(self.alphas, Integral):
+            return Grid(self.alphas, self.n_alphas, self.alpha_min_ratio)
+        if int(self.alphas) < 1:
+            raise OptionError(f"alphas is a count, 1 or more, or a list of strengths; got {self.alphas!r}.")
+        return Grid(None, int(self.alphas), self.alpha_min_ratio)
 
     def _splitter(self, y: np.ndarray, groups: Any) -> Any:
         if not isinstance(self.cv, int | np.integer):
@@ -104,20 +157,29 @@ class Estimator(BaseEstimator):
         return kinds[groups is not None](self.cv, shuffle=True, random_state=self.random_state)
 
     def _learn(self, X: Any, y: np.ndarray, weights: Any, offset: Any = None) -> Self:
-        layout = layout_of(X, bool(self.fit_intercept))
-        block = Block(design_of(X, layout, slice(0, len(y))), np.asarray(y, float), weights, offset)
+        block = Block(self._design(X), np.asarray(y, float), weights, offset)
         if weights is not None and not len(block := block.keep(weights > 0)):
             raise DataError("Every sample weight is zero, so there is nothing to learn.")
         learner = self._learner = getattr(self, "_learner", None) or self._new_learner()
         if (bad := outside_range(learner.family, block.y)).any():
             raise range_error(Response("y"), learner.family, float(block.y[bad][0]), "this batch")
         options = Options.parse(self._options(alpha=self._alpha(learner.weight + block.total(np.ones(len(block))))))
-        factors = penalty_factors(Matrix(X.shape[1], bool(self.fit_intercept), self._names()), self.penalty_factor)
-        with np.errstate(all="ignore"):
+        factors = penalty_factors(self._predictors(), self.penalty_factor)
+        with self._own_options(), np.errstate(all="ignore"):
             coef = learner.learn(block, Shape(options.l1_ratio, options.standardize, factors), float(options.alpha))
         if hasattr(self, "fit_"):
             del self.fit_  # its inference no longer describes these coefficients
         return self._expose(learner.family, coef)
+
+    def _design(self, X: Any) -> Design:
+        """Of a batch. The first one fixes the levels."""
+        if not hasattr(self, "coef_"):
+            self._factors = Factors.declared(X, bool(self.fit_intercept)) if needs_encoding(X) else None
+            self._response = Response("y")
+        if self._factors is None:
+            return design_of(X, layout_of(X, bool(self.fit_intercept)), slice(0, X.shape[0]))
+        with self._own_options():
+            return self._factors.design(X)
 
     def _new_learner(self) -> Learner:
         options = Options.parse(self._options())
@@ -133,6 +195,15 @@ class Estimator(BaseEstimator):
             runs = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
             learner.resume(runs[:, not self.fit_intercept :].ravel(), self.fit_.n_obs)
         return learner
+
+
+def require_same_order(**given: Any) -> None:
+    """scikit-learn pairs by position, and indexes often part ways. But the same labels, reordered, are a mistake."""
+    indexes = indexes_of(given)
+    first = next(iter(indexes), None)
+    for name, index in indexes.items():
+        if not index.equals(indexes[first]) and reordering(indexes[first], index) is not None:
+            raise index_error(first, name)
 
 
 def require_number(name: str, value: Any) -> float:

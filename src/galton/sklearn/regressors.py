@@ -6,13 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import _check_sample_weight
 
 from galton.api.data.matrices import vector
 from galton.errors import DataError, OptionError
-from galton.sklearn.estimator import Estimator, require_number
+from galton.model.response import outside_range, range_error
+from galton.sklearn.estimator import Estimator, require_number, require_same_order
+
+_WITH_OFFSET = {"offset": True}
 
 
 class _Regressor(RegressorMixin, Estimator):
+    # An offset is part of the model, so under metadata routing every method asks for it.
+    __metadata_request__fit = __metadata_request__partial_fit = _WITH_OFFSET
+    __metadata_request__predict = __metadata_request__score = _WITH_OFFSET
+
     def _model(self) -> dict[str, Any]:
         if str(self.family).lower() == "multinomial":
             raise OptionError("A multinomial model predicts classes. Use GLMClassifier.")
@@ -20,10 +28,41 @@ class _Regressor(RegressorMixin, Estimator):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The mean. A model that was fitted with an offset needs one here too."""
+        require_same_order(X=X, offset=offset)
+        eta = self._offset_predictor(X, offset)
+        return self._family.mean(eta)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """D², the share of deviance explained, beside predicting the mean of y for every row. R² if gaussian."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        eta, family = self._offset_predictor(X, offset), self._family
+        given = vector(y, "y", len(eta))
+        weights = _check_sample_weight(sample_weight, eta, dtype=np.float64, ensure_non_negative=True)
+        y, counts = self._response.coded(given), weights > 0
+        if (bad := outside_range(family, y) & counts).any():
+            raise range_error(self._response, family, float(given[bad][0]), f"row {bad.argmax() + 1}")
+        y, eta, weights = y[counts], eta[counts], weights[counts]
+        with np.errstate(all="ignore"):
+            deviance = weights @ family.deviances(y, eta)
+            if y.min() == y.max():  # scikit-learn's convention, where there is nothing to explain
+                return float(deviance == 0)
+            null = weights @ (2 * family.half_deviance(y, np.full(len(y), np.average(y, weights=weights))))
+        return -np.inf if np.isnan(deviance) else float(1 - deviance / null)  # NaN is from an impossible mean
+
+    def _adopt(self, offset: Any, n_rows: int) -> np.ndarray | None:
+        self._has_offset = offset is not None
+        return None if offset is None else vector(offset, "offset", n_rows)
+
+    def _offset_predictor(self, X: Any, offset: Any) -> np.ndarray:
         eta = self._predictor(X)
-        if (offset is not None) != self._has_offset:
-            raise DataError("Give offset= both to fit and to predict, or to neither.")
-        return self._family.mean(eta if offset is None else eta + vector(offset, "offset", len(eta)))
+        if offset is None and self._has_offset:
+            raise DataError(
+                "The model was fitted with an offset, so give offset= for these rows too. cross_val_score and "
+                "GridSearchCV pass it on only after sklearn.set_config(enable_metadata_routing=True)."
+            )
+        if offset is not None and not self._has_offset:
+            raise DataError("The model was fitted without an offset, so it takes none here.")
+        return eta if offset is None else eta + vector(offset, "offset", len(eta))
 
 
 class GLMRegressor(_Regressor):
@@ -54,15 +93,13 @@ class GLMRegressor(_Regressor):
         return require_number("alpha", self.alpha)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        X, y, weights = self._checked(X, y, sample_weight)
-        self._has_offset = offset is not None
-        return self._fit_once(X, y, weights=weights, offset=offset, alpha=self._alpha(0.0))
+        X, y, weights = self._checked(X, y, sample_weight, offset=offset)
+        return self._fit_once(X, y, weights=weights, offset=self._adopt(offset, len(y)), alpha=self._alpha(0.0))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """One pass of SGD over these rows, from the current coefficients."""
-        X, y, weights = self._checked(X, y, sample_weight, reset=not hasattr(self, "coef_"))
-        self._has_offset = offset is not None
-        return self._learn(X, y, weights, None if offset is None else vector(offset, "offset", len(y)))
+        X, y, weights = self._checked(X, y, sample_weight, reset=not hasattr(self, "coef_"), offset=offset)
+        return self._learn(X, y, weights, self._adopt(offset, len(y)))
 
 
 class GLMRegressorCV(_Regressor):
@@ -96,6 +133,5 @@ class GLMRegressorCV(_Regressor):
         self.threads, self.random_state = threads, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
-        X, y, weights = self._checked(X, y, sample_weight)
-        self._has_offset = offset is not None
-        return self._fit_by_folds(X, y, y, groups, weights=weights, offset=offset)
+        X, y, weights = self._checked(X, y, sample_weight, offset=offset, groups=groups)
+        return self._fit_by_folds(X, y, y, groups, weights=weights, offset=self._adopt(offset, len(y)))

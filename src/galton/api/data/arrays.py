@@ -21,8 +21,9 @@ from galton.api.data.matrices import (
     vector,
 )
 from galton.api.data.training import Training, checked, choose_family, is_small
+from galton.api.data.vectors import CLUSTERS, cluster_ways
 from galton.api.options import Options
-from galton.errors import DataError, OptionError
+from galton.errors import DataError
 from galton.formula.discovery import few_values
 from galton.formula.encoding import Matrix
 from galton.formula.levels import in_order
@@ -71,7 +72,7 @@ def array_training(
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), vectors.response)
     pairs = slices.map(lambda rows: (named_columns(matrix, predictors, vectors.offset, rows), block(rows)))
-    clusters = () if vectors.clusters is None else ("cluster", "the second cluster")[: vectors.clusters.shape[1]]
+    clusters = () if vectors.clusters is None else CLUSTERS[: vectors.clusters.shape[1]]
     provenance = Provenance(family_inferred=options.family is None)
     return Training(predictors, vectors.response, likelihood, pairs, vectors.n_dropped, clusters, provenance)
 
@@ -131,7 +132,7 @@ def _present(values: np.ndarray | Labels, name: str) -> np.ndarray | None:
 
 def _response(y: Any, n_rows: int, options: Options) -> tuple[np.ndarray | Labels, str, np.ndarray | None]:
     """Its values, their kind as in `Survey`, and the number of trials if it is successes and failures."""
-    if np.shape(y) == (n_rows, 2):
+    if not isinstance(y, Labels) and np.shape(y) == (n_rows, 2):
         counts = real_array(y, "y").astype(float)
         if (counts < 0).any():
             raise DataError(f"y holds a negative count in row {(counts < 0).any(axis=1).argmax() + 1}.")
@@ -155,9 +156,5 @@ def _distinct(values: np.ndarray | Labels) -> tuple[Level, ...]:
 def _clusters(given: Any, n_rows: int) -> np.ndarray | None:
     if given is None:
         return None
-    several = isinstance(given, list | tuple) and len(given) and np.ndim(given[0]) == 1
-    ways = list(given) if several else list(np.asarray(given).T) if np.ndim(given) == 2 else [given]
-    if len(ways) > 2 or any(isinstance(way, str) for way in ways):
-        raise OptionError("With arrays, cluster is an array with a label for each row, or a list of two such arrays.")
-    columns = (labels_of(way, "cluster", n_rows, "label") for way in ways)
+    columns = (labels_of(way, "cluster", n_rows, "label") for way in cluster_ways(given))
     return np.column_stack([column.codes for column in columns if isinstance(column, Labels)])

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from galton.api.data.matrices import as_matrix, complete_rows_of, design_of, matrix_names, named_columns, real_array
-from galton.api.data.training import Training, block_rows, checked, choose_family
+from galton.api.data.training import Training, block_rows, checked, choose_family, formula_for
+from galton.api.data.vectors import CLUSTERS, as_columns, column_names, named_vectors, sized
 from galton.api.options import Options
 from galton.errors import DataError, OptionError
 from galton.formula.discovery import discover, training_roles
 from galton.formula.encoding import Matrix
-from galton.formula.terms import build_formula
 from galton.linalg.block import Block
 from galton.linalg.design import Design, Layout
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
@@ -27,31 +27,31 @@ from galton.sources.cluster import Cluster, is_dask
 from galton.tables import Chunk, Numbers, Role, open_table
 
 Part = tuple[int, Any, dict[str, Any]]  # its first row, its rows of X, and the same rows of each vector
-_CLUSTERS = ("cluster", "the second cluster")
 
 
 def as_dask_matrix(X: Any) -> Any:
     """Two-dimensional, of known shape, and cut only between rows."""
-    array = _sized(X)
+    array = sized(X)
     if array.ndim not in (1, 2):
         raise DataError(f"X must be rows x columns of real numbers; it has shape {array.shape}.")
     return array[:, None] if array.ndim == 1 else array.rechunk({1: -1})
 
 
-def _sized(values: Any) -> Any:
-    if hasattr(values, "to_dask_array"):
-        return values.to_dask_array(lengths=True)
-    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
-
-
 def aligned(matrix: Any, vectors: Mapping[str, Any], client: Any) -> Cluster[Part]:
+    return _parts(matrix.to_delayed().ravel(), matrix.chunks[0], vectors, client)
+
+
+def aligned_frame(frame: Any, vectors: Mapping[str, Any], client: Any) -> Cluster[Part]:
+    return _parts(frame.to_delayed(), tuple(frame.map_partitions(len).compute().tolist()), vectors, client)
+
+
+def _parts(pieces_of_x: Any, sizes: tuple[int, ...], vectors: Mapping[str, Any], client: Any) -> Cluster[Part]:
     from dask import delayed
 
-    cut = {name: _cut(values, name, matrix.chunks[0]) for name, values in vectors.items()}
-    starts = accumulate(matrix.chunks[0], initial=0)
+    cut = {name: _cut(values, name, sizes) for name, values in vectors.items()}
     parts = [
         delayed([(start, rows, {name: pieces[at] for name, pieces in cut.items()})])
-        for at, (start, rows) in enumerate(zip(starts, matrix.to_delayed().ravel(), strict=False))
+        for at, (start, rows) in enumerate(zip(accumulate(sizes, initial=0), pieces_of_x, strict=False))
     ]
     return Cluster(parts, client)
 
@@ -62,7 +62,7 @@ def _cut(values: Any, name: str, sizes: tuple[int, ...]) -> list[Any]:
     if isinstance(values, str):
         raise OptionError(f"With arrays, {name} is an array with a value for each row.")
     array: Any = values if hasattr(values, "shape") else np.asarray(values, object)
-    array = _sized(array) if is_dask(array) else array
+    array = sized(array) if is_dask(array) else array
     if array.shape not in ((sum(sizes),), (sum(sizes), 1)):
         raise DataError(
             f"{name} must have one value for each of the {sum(sizes):,} rows of X; it has shape {array.shape}."
@@ -88,13 +88,12 @@ def dask_training(
     X: Any, y: Any, intercept: bool, names: Sequence[str] | None, options: Options, client: Any
 ) -> Training:
     """Everything but X is a small table with a formula of its own, so that it is checked and coded as any table is."""
-    matrix, vectors = as_dask_matrix(X), _vectors(y, options)
-    n_columns, clusters = matrix.shape[1], tuple(name for name in _CLUSTERS if name in vectors)
+    matrix, vectors = as_dask_matrix(X), named_vectors(y, options)
+    n_columns, clusters = matrix.shape[1], tuple(name for name in CLUSTERS if name in vectors)
     predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), "offset" in vectors)
     layout = Layout(intercept, 0, n_columns) if hasattr(matrix._meta, "tocsr") else Layout(intercept, n_columns)
-    response = "y" if "y" in vectors else "cbind(successes, failures)"
-    weights, offset = (name if name in vectors else None for name in ("weights", "offset"))
-    formula = build_formula(f"{response} ~ 1", list(vectors), weights, offset, clusters)
+    text, named = as_columns(options, column_names(vectors))
+    formula = formula_for(text, list(vectors), named)
     pieces = aligned(matrix, vectors, client).transform(partial(_pieces, training_roles(formula), layout, predictors))
     pieces = pieces.cache()
     encoding, survey = discover(formula, pieces.map(lambda piece: piece[0]), options.family == "multinomial")
@@ -106,25 +105,6 @@ def dask_training(
     provenance = Provenance(family_inferred=options.family is None)
     n_dropped = survey.n_rows - survey.n_complete
     return Training(predictors, described, checked(likelihood, described), pairs, n_dropped, clusters, provenance)
-
-
-def _vectors(y: Any, options: Options) -> dict[str, Any]:
-    vectors = dict(zip(("successes", "failures"), ways, strict=True)) if len(ways := _columns(y)) == 2 else {"y": y}
-    if (given := options.cluster) is not None:
-        several = isinstance(given, list | tuple) and len(given) and np.ndim(given[0]) == 1
-        if len(ways := list(given) if several else _columns(given)) > 2:
-            raise OptionError("With arrays, cluster is an array with a label for each row, or a list of two.")
-        vectors |= zip(_CLUSTERS, ways, strict=False)
-    return vectors | {
-        name: v for name, v in (("weights", options.weights), ("offset", options.offset)) if v is not None
-    }
-
-
-def _columns(values: Any) -> list[Any]:
-    if np.ndim(values) != 2:
-        return [values]
-    array = _sized(values) if is_dask(values) else np.asarray(values)
-    return [array[:, at] for at in range(array.shape[1])]
 
 
 def _pieces(

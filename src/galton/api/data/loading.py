@@ -10,14 +10,16 @@ from typing import Any
 
 from galton.api.data.arrays import array_training
 from galton.api.data.dask_arrays import dask_training
+from galton.api.data.frames import frame_training, needs_encoding
 from galton.api.data.libsvm import is_libsvm, libsvm_training
 from galton.api.data.placing import fits, on_cluster, on_disk, threaded
-from galton.api.data.training import Training, table_training
+from galton.api.data.training import Training, formula_for, table_training
+from galton.api.data.vectors import row_for_row
 from galton.api.options import Options
 from galton.errors import FormulaError, GaltonError, OptionError, note
 from galton.formula.discovery import training_roles
 from galton.formula.syntax import column_names
-from galton.formula.terms import Formula, build_formula
+from galton.formula.terms import Formula
 from galton.linalg.design import load_compiled_loop
 from galton.model.model import Provenance
 from galton.sources.budget import budget
@@ -124,21 +126,12 @@ def load_arrays(
 ) -> Training:
     if options.memory is not None:
         budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
+    client = _client(options, resources) if is_dask(X) else None
+    if not is_dask(X):
+        _refuse_scheduler(options)
+    X, y, options = row_for_row(X, y, options, client)
+    if needs_encoding(X):
+        return frame_training(X, y, bool(intercept), names, options, client)
     if is_dask(X):
-        return dask_training(X, y, bool(intercept), names, options, _client(options, resources))
-    _refuse_scheduler(options)
+        return dask_training(X, y, bool(intercept), names, options, client)
     return array_training(X, y, intercept, names, options, check)
-
-
-def formula_for(text: str | None, columns: Sequence[str], options: Options) -> Formula:
-    cluster = options.cluster
-    clusters = list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
-    given = [("weights", options.weights), ("offset", options.offset), *(("cluster", item) for item in clusters)]
-    for name, value in given:
-        if not isinstance(value, str | None):
-            raise OptionError(
-                f"With a formula, {name} names a column or an expression. Add the values to the data as a column."
-            )
-    if cluster is not None and not 1 <= len(clusters) <= 2:
-        raise OptionError("cluster takes one column, or two for two-way clustering.")
-    return build_formula(text, columns, options.weights, options.offset, clusters)

@@ -41,9 +41,8 @@ def real_array(values: Any, name: str) -> np.ndarray:
             raise ValueError(f"its dtype is {array.dtype}")
         return array if array.dtype.kind in "biuf" else array.astype(float)
     except (TypeError, ValueError) as error:
-        raise DataError(
-            f"{name} must hold real numbers: {error}. For text or dates, use fit() with a formula."
-        ) from None
+        advice = " For text or dates, give a data frame." * (name == "X")
+        raise DataError(f"{name} must hold real numbers: {error}.{advice}") from None
 
 
 def vector(values: Any, name: str, n_rows: int) -> np.ndarray:
@@ -118,6 +117,11 @@ def matrix_names(X: Any, names: Sequence[str] | None, n_columns: int, intercept:
 
 
 def labels_of(values: Any, name: str, n_rows: int, role: Any) -> Numbers | Labels:
+    """Labels that are already coded stand as they are."""
+    if isinstance(values, Labels):
+        return values
+    if getattr(values, "ndim", 1) == 2:
+        values = np.asarray(values)
     column = (
         values
         if hasattr(values, "dtype") and not isinstance(values, np.ndarray)

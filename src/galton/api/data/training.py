@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from galton.formula.discovery import Survey, discover
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.functions import function_name
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, label
-from galton.formula.terms import Formula
+from galton.formula.terms import Formula, build_formula
 from galton.linalg.block import Block
 from galton.linalg.dense import STACKED_ROWS
 from galton.linalg.design import Layout
@@ -115,6 +115,20 @@ def checked(likelihood: Likelihood, response: Response) -> Likelihood:
     if not family.link.built_in:
         family.link.check(likelihood.typical_mean)
     return likelihood
+
+
+def formula_for(text: str | None, columns: Sequence[str], options: Options) -> Formula:
+    cluster = options.cluster
+    clusters = list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
+    given = [("weights", options.weights), ("offset", options.offset), *(("cluster", item) for item in clusters)]
+    for name, value in given:
+        if not isinstance(value, str | None):
+            raise OptionError(
+                f"With a formula, {name} names a column or an expression. Add the values to the data as a column."
+            )
+    if cluster is not None and not 1 <= len(clusters) <= 2:
+        raise OptionError("cluster takes one column, or two for two-way clustering.")
+    return build_formula(text, columns, options.weights, options.offset, clusters)
 
 
 def table_training(

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from galton.api.penalties.folds import Folds, Rows
-from galton.errors import DataError
+from galton.errors import DataError, Remedy
 from galton.families.distributions import NegativeBinomial
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block
@@ -73,7 +73,8 @@ def _require_outcomes(rows: Likelihood, response: Response) -> None:
             outcome = f"is {response.classes[at[0] if many else 1 - int(end)]!r}" if response.classes else "is above 0"
             raise DataError(
                 f"Every row where {response.name} {outcome} falls in one fold, so the other folds can't learn it. "
-                "Merge or leave out a class that has a single row or group, or give alpha as a number."
+                "Merge or leave out a class that has a single row or group.",
+                Remedy("Or give alpha as a number.", ("alpha",)),
             )
 
 

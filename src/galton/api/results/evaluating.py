@@ -14,6 +14,7 @@ import numpy as np
 from galton.api.data.libsvm import is_libsvm, libsvm_rows
 from galton.api.data.matrices import labels_of, real_array, vector
 from galton.api.data.placing import read_once
+from galton.api.data.vectors import at_hand
 from galton.api.options import read_options
 from galton.api.results import predicting
 from galton.errors import DataError, OptionError, note
@@ -32,6 +33,7 @@ from galton.present.text import aligned, counted, number
 from galton.sources.source import Source, add
 from galton.tables import Chunk, Labels, Role, Table
 from galton.tables.columns import plain_level
+from galton.tables.frames.pairing import paired
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,9 +110,11 @@ def evaluate(
         if offset is not None or not isinstance(weights, str | None) or isinstance(data, np.ndarray):
             raise OptionError("With arrays, give the response too: evaluate(X, y). A table holds it as a column.")
         return _scores(model, _from_table(model, data, weights, threshold, unseen, reading))
+    data, y, weights, offset = paired({"X": data, "y": y, "weights": weights, "offset": offset}).values()
     eta = predicting.predict(model, lambda _, eta: eta, data, unseen, offset, reading)
     with np.errstate(all="ignore"):
-        return _scores(model, [(_sums(model, *_with_response(model, eta, y, weights, offset), threshold), len(eta))])
+        rows = _with_response(model, eta, at_hand(y), weights, offset)
+        return _scores(model, [(_sums(model, *rows, threshold), len(eta))])
 
 
 def evaluate_blocks(model: Model, blocks: Source[Block]) -> Scores:

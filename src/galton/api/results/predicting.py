@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from galton.api.data.dask_arrays import aligned, as_dask_matrix, local_matrix
+from galton.api.data.frames import as_frame
 from galton.api.data.libsvm import is_libsvm, libsvm_rows
 from galton.api.data.matrices import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
 from galton.api.data.placing import read_once
 from galton.api.options import read_options
 from galton.errors import DataError, OptionError, note
 from galton.formula.encoding import Matrix
+from galton.formula.syntax import Name, column_names, label
 from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design, require_unseen
 from galton.sources.cluster import current_client, is_dask
 from galton.sources.local import Local
+from galton.tables import Chunk, Numbers, Table
+from galton.tables.frames.pairing import paired
 from galton.tables.threads import available_threads
 
 Predicted = tuple[np.ndarray, Gaps]
+_FOR_ARRAYS = "offset= is for a fit on arrays. Here the offset is read from the table's columns."
 
 
 def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any, reading: dict[str, Any]) -> np.ndarray:
@@ -30,13 +37,15 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
     predictors = model.predictors
     if is_libsvm(data):
         data = libsvm_rows(model, data)[0]
+    if offset is not None:
+        data, offset = paired({"X": data, "offset": offset}).values()
     if isinstance(predictors, Matrix) and _by_position(predictors, data):
         results = (_on_dask_matrix if is_dask(data) else _on_matrix)(model, predictors, outcome, data, offset)
     else:
-        if offset is not None:
-            raise OptionError("offset= is for arrays. With a table, the offset is read from its columns.")
-        table, roles = open_for(model, _as_table(model, data), options)
+        table, roles = open_for(model if offset is None else _less_offset(model), _as_table(model, data), options)
         chunks = read_once(table, roles, reading.get("memory"))
+        if offset is not None:
+            chunks = chunks.map(_offset_joiner(model, table, offset))
         results = chunks.gather(partial(predict_chunk, model, outcome, unseen))
         for guess in table.notes:
             note(guess)
@@ -45,6 +54,28 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
         gaps += more
     gaps.report()
     return results[0][0] if len(results) == 1 else np.concatenate([values for values, _ in results])
+
+
+def _less_offset(model: Model) -> Model:
+    """The model as a reader should see it, when its offset is given apart."""
+    encoding = model.predictors.encoding
+    if not encoding.formula.offsets:
+        raise DataError("The model has no offset.")
+    offset, *others = encoding.formula.offsets
+    if others or not isinstance(offset, Name) or any(offset.name in column_names(v) for v in encoding.shapes):
+        raise OptionError(_FOR_ARRAYS)
+    inputs = {name: kind for name, kind in encoding.inputs.items() if name != offset.name}
+    return replace(model, predictors=replace(encoding, inputs=inputs))
+
+
+def _offset_joiner(model: Model, table: Table, offset: Any) -> Callable[[Chunk], Chunk]:
+    name = label(model.predictors.encoding.formula.offsets[0])
+    if table.files or name in table.names:
+        raise OptionError(_FOR_ARRAYS)
+    values = Numbers(vector(offset, "offset", table.estimated_rows()))
+    return lambda chunk: replace(
+        chunk, columns=chunk.columns | {name: values[chunk.start : chunk.start + chunk.n_rows]}
+    )
 
 
 def _is_array(data: Any) -> bool:
@@ -63,7 +94,7 @@ def _by_position(predictors: Matrix, data: Any) -> bool:
 def _as_table(model: Model, data: Any) -> Any:
     """A plain array stands for the columns of a model that was fitted on a file without a header."""
     if not _is_array(data):
-        return data
+        return as_frame(data)
     if model.provenance.has_header:
         inputs = ", ".join(model.predictors.encoding.inputs)
         raise DataError(f"This model finds its columns by name. Give a frame or a dict with {inputs}.")

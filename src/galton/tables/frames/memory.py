@@ -14,6 +14,7 @@ import numpy as np
 from galton.errors import DataError
 from galton.tables.cells.cells import Cells, factorize, relabel
 from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role, plain_level
+from galton.tables.frames.pairing import paired
 from galton.tables.input import Input, Piece
 from galton.tables.origins import Origin
 from galton.tables.threads import map_columns
@@ -166,7 +167,7 @@ def pandas_array(series: Any) -> Any:
 
 def dict_arrays(data: Mapping[Any, Any]) -> list[Any]:
     """One array for each value. Scalars are repeated to the length of the rest, or make one row."""
-    arrays = [_array(str(name), values) for name, values in data.items()]
+    arrays = [_array(str(name), values) for name, values in paired(data).items()]
     lengths = {str(name): len(array) for name, array in zip(data, arrays, strict=True) if array.ndim}
     if len(set(lengths.values())) > 1:
         short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
