@@ -1,15 +1,8 @@
-"""The SQL is executed, and must give what `predict` gives, with NULL for NaN.
+"""The SQL is executed, and must give what `predict` gives, with NULL for NaN."""
 
-Set GALTON_TEST_POSTGRES to a connection string, and install psycopg, to execute it in PostgreSQL too.
-"""
-
-import os
-import sqlite3
 import sys
-from contextlib import closing
 from datetime import date, datetime, timedelta
 
-import duckdb
 import numpy as np
 import pytest
 import sqlglot
@@ -23,47 +16,6 @@ from galton.model.sql import to_sql
 from galton.model.sql_dialects import DIALECTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
-
-TYPES = {float: "DOUBLE PRECISION", int: "BIGINT", str: "TEXT", bool: "BOOLEAN", date: "DATE", datetime: "TIMESTAMP"}
-POSTGRES = os.environ.get("GALTON_TEST_POSTGRES")
-
-
-class Database:
-    def __init__(self, dialect, connection):
-        self.dialect, self.connection = dialect, connection
-
-    def select(self, sql, data):
-        names = ['"' + name.replace('"', '""') + '"' for name in data]
-        kinds = [TYPES[next(type(value) for value in column if value is not None)] for column in data.values()]
-        rows = (f"({at}, {', '.join(map(literal, row))})" for at, row in enumerate(zip(*data.values(), strict=True)))
-        run = self.connection.execute
-        run("DROP TABLE IF EXISTS new_rows")
-        run(f"CREATE TEMP TABLE new_rows (place INT, {', '.join(map(' '.join, zip(names, kinds, strict=True)))})")
-        run(f"INSERT INTO new_rows VALUES {', '.join(rows)}")
-        values = np.array(run(f"SELECT {sql} FROM new_rows ORDER BY place").fetchall(), object)
-        assert all(value is None or np.isfinite(float(value)) for value in values.flat)
-        return values.astype(float) if values.shape[1] > 1 else values.astype(float)[:, 0]
-
-    def agrees(self, fit, data, rtol=1e-9, atol=0):
-        got = self.select(fit.to_sql(self.dialect), data)
-        assert_allclose(got, fit.predict(data, unseen="nan"), rtol=rtol, atol=atol)
-        return got
-
-
-def literal(value):
-    if value is None or isinstance(value, bool | int):
-        return "NULL" if value is None else str(value)
-    return "'" + str(value).replace("'", "''") + "'"
-
-
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", *["postgres"] * bool(POSTGRES)])
-def database(request):
-    if request.param == "postgres":
-        connection = pytest.importorskip("psycopg").connect(POSTGRES, autocommit=True)
-    else:
-        connection = duckdb.connect(config={"threads": 1}) if request.param == "duckdb" else sqlite3.connect(":memory:")
-    with closing(connection):
-        yield Database(request.param, connection)
 
 
 def table(n, seed):
@@ -173,8 +125,8 @@ def test_aliases_and_empty_cells(database):
 
 def test_nan_infinity_and_empty_text_are_missing(database):
     sql = galton.fit("flag ~ x", TRAIN).to_sql(database.dialect)
-    odd = ["", "NA", "0.5"] if database.dialect == "sqlite" else [float("nan"), float("inf"), 0.5]
-    assert np.isnan(database.select(sql, {"x": odd})).tolist() == [True, True, False]
+    for odd in [["", "NA", "0.5"], *[[float("nan"), float("inf"), 0.5]] * (database.dialect != "mysql")]:
+        assert np.isnan(database.select(sql, {"x": odd})).tolist() == [True, True, False]
     with pytest.raises(Exception, match="column"):
         database.select(sql, {"other": [1.0]})
 

@@ -115,7 +115,8 @@ class _Writer:
 
     def checks(self, aliases: Sequence[Alias]) -> Callable[[str], str]:
         """Makes a value NULL where `predict` gives none. Only CASE, not AND, promises an order of evaluation."""
-        conditions = (self._present(), self._known(), self._determined(aliases))
+        readable = list(filter(None, map(self.expressions.readable, self.encoding.inputs)))
+        conditions = (readable, self._present(), self._known(), self._determined(aliases))
         stages = [joined("AND", stage) for stage in conditions if stage]
         return lambda value: "".join(f"CASE WHEN {stage}\nTHEN " for stage in stages) + value + " END" * len(stages)
 
@@ -123,7 +124,6 @@ class _Writer:
         conditions = []
         for name, kind in self.encoding.inputs.items():
             column = self.dialect.identifier(name)
-            conditions += self.dialect.holds_number(column) if kind == "number" else []
             is_label = kind in ("text", "label")
             conditions.append(f"{column} IS NOT NULL" if is_label else finite(self.expressions.number(Name(name))))
         return conditions

@@ -7,16 +7,18 @@ import sys
 from collections.abc import Sequence
 
 from galton.errors import GaltonError, OptionError
+from galton.model.sql_columns import READINGS, Reading
 
-_SINCE_1970 = {  # days, with the time of day as a fraction
-    "duckdb": "EPOCH_US(CAST({} AS TIMESTAMP)) / 86400e6",
-    "postgres": "EXTRACT(EPOCH FROM {}) / 86400e0",
-    "sqlite": "JULIANDAY({}) - 2440587.5",
-    "mysql": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 86400e6",
-    "bigquery": "UNIX_MICROS(CAST({} AS TIMESTAMP)) / 86400e6",
-    "spark": "UNIX_MICROS(CAST({} AS TIMESTAMP)) / 86400e6",
+DIALECTS = tuple(READINGS)
+_EXACT = {  # a cast to text keeps the column's collation, which may be blind to case, accents or padding
+    "duckdb": '({} COLLATE "C")',
+    "postgres": '({} COLLATE "C")',
+    "sqlite": "({} COLLATE BINARY)",
+    "mysql": "CAST({} AS BINARY)",
+    "bigquery": "SAFE_CONVERT_BYTES_TO_STRING(CAST({} AS BYTES))",
+    "spark": "CAST(CAST({} AS BINARY) AS STRING)",
 }
-DIALECTS = tuple(_SINCE_1970)
+_FMOD = {"duckdb": "({} % {})", "sqlite": "MOD({}, {})", "mysql": "MOD({}, {})", "spark": "MOD({}, {})"}
 GROUP = 32  # operands in a row: databases limit both the depth of an expression and the nesting of its brackets
 
 
@@ -31,7 +33,7 @@ class Dialect:
             raise GaltonError(
                 "Writing SQL needs sqlglot. Install the sql extra: pip install '.[sql]' in a clone"
             ) from None
-        self._exp = exp
+        self._exp, self._readings = exp, READINGS[self.name]
         self._double, self._text = (exp.DataType.build(kind).sql(self.name) for kind in ("double", "text"))
 
     def identifier(self, name: str) -> str:
@@ -48,20 +50,69 @@ class Dialect:
         return f"CAST({sql} AS {'CHAR' if self.name == 'mysql' else self._text})"
 
     def exact(self, text: str) -> str:
-        """Text that compares letter for letter, which MySQL's default collations don't."""
-        return f"CAST({text} AS BINARY)" if self.name == "mysql" else text
+        """Text that compares letter for letter."""
+        return _EXACT[self.name].format(text)
 
-    def days(self, column: str) -> str:
-        return self.double(_SINCE_1970[self.name].format(column))
+    def lower(self, text: str, words: Sequence[str]) -> str:
+        """Right wherever it gives one of the words. SQLite, and PostgreSQL in some locales, lower only A to Z."""
+        lowered = [word for word in words if word == word.lower()]
+        capitals = {char: char.upper() for word in lowered for char in word if _has_foreign_capital(char)}
+        if self.name == "postgres" and words:
+            text = self.exact(text)
+            if capitals:
+                text = f"TRANSLATE({text}, {self.string(''.join(capitals.values()))}, {self.string(''.join(capitals))})"
+        if self.name != "sqlite" or not capitals:
+            return f"LOWER({text})"
+        globs = str.maketrans({char: f"[{char}{capitals.get(char, '')}]" for char in (*capitals, *"*?[")})
+        cases = (
+            f"WHEN LOWER({text}) GLOB {self.string(word.translate(globs))} THEN {self.string(word)}"
+            for word in lowered
+            if not word.isascii()
+        )
+        return f"CASE {' '.join(cases)} ELSE LOWER({text}) END"
 
-    def holds_number(self, column: str) -> list[str]:
-        """SQLite lets any column hold text, such as the empty cells of an imported file, and casts that to zero."""
-        return [f"{column} = CAST({column} AS NUMERIC)"] if self.name == "sqlite" else []
+    def may_differ_by_case(self, left: str, right: str) -> str:
+        """Whether two texts might be equal if this database's LOWER knew every alphabet."""
+        size = {"sqlite": "LENGTH(CAST({} AS BLOB))", "postgres": "OCTET_LENGTH({})"}.get(self.name)
+        if size is None:
+            return "FALSE"
+        foreign = (f"{size.format(text)} > LENGTH({text})" for text in (left, right))
+        return joined("AND", [f"LENGTH({left}) = LENGTH({right})", *foreign])
+
+    def is_numeric(self, column: str) -> str:
+        return self._readings.is_numeric.format(x=column)
+
+    def number(self, column: str) -> Reading:
+        return self._readings.number.of(column)
+
+    def level(self, column: str) -> Reading:
+        return (self._readings.level or self._readings.number).of(column)
+
+    def microseconds(self, column: str) -> Reading:
+        reading = self._readings.microseconds.of(column)
+        return Reading(self.double(reading.value), reading.test)
+
+    def remainder(self, x: str, y: str, whole: bool) -> str:
+        """x less a multiple of y, smaller than y and of either sign. It is exact: 1 %% 0.1 is nearly 0.1, and not 0."""
+        if self.name in _FMOD:
+            return _FMOD[self.name].format(x, f"NULLIF({y}, 0)")
+        times, in_range = f"FLOOR({x} / NULLIF({y}, 0))", f"ABS({x}) < {number(2**52)}"
+        if whole:
+            return f"CASE WHEN {in_range} THEN {x} - {times} * {y} END"
+        # Veltkamp's split gives halves of 26 bits, whose products with a quotient of 26 bits are not rounded.
+        y = self.double(y)  # PostgreSQL would work with a constant in decimals
+        high = f"({number(2**27 + 1)} * {y} - ({number(2**27 + 1)} * {y} - {y}))"
+        exact = f"ABS({times}) < {number(2**26)} OR ({y} = FLOOR({y}) AND {in_range})"
+        return f"CASE WHEN {exact} THEN {x} - {times} * {high} - {times} * ({y} - {high}) END"
 
     def extreme(self, which: str, operands: Sequence[str]) -> str:
         """LEAST or GREATEST. Some databases skip a NULL operand, and others give NULL."""
         function = {"LEAST": "MIN", "GREATEST": "MAX"}[which] if self.name == "sqlite" else which
         return f"{function}({', '.join(operands)})"
+
+
+def _has_foreign_capital(char: str) -> bool:
+    return not char.isascii() and char.upper() != char and char.upper().lower() == char
 
 
 def number(value: float) -> str:

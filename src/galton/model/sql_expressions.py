@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import re
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -19,6 +18,7 @@ from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
 from galton.formula.transforms import Affine, Bins, Polynomial, Transform
 from galton.model.sql_dialects import Dialect, joined, number, total
+from galton.model.sql_levels import LevelColumn, Match
 from galton.tables import Level
 
 MAX_CHARACTERS = 50_000_000
@@ -27,11 +27,19 @@ MAX_CHARACTERS = 50_000_000
 # Near zero, a series takes over from a difference that would cancel.
 _EXP = "CASE WHEN {x} < -700 THEN 0e0 WHEN {x} < 709 THEN EXP({x}) END"
 _LN = "LN(CASE WHEN {x} > 0 THEN {x} END)"
+
+
+def _logarithm(base: int) -> str:
+    """Whole at a power of the base, where a floor or a comparison would show the last bit."""
+    ratio = f"{_LN} / {number(math.log(base))}"
+    return f"CASE WHEN POWER({number(base)}, FLOOR({ratio} + 0.5)) = {{x}} THEN FLOOR({ratio} + 0.5) ELSE {ratio} END"
+
+
 FUNCTIONS = {
     "exp": _EXP,
     "log": _LN,
-    "log2": f"({_LN} / {number(math.log(2))})",
-    "log10": f"({_LN} / {number(math.log(10))})",
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
     "log1p": "CASE WHEN ABS({x}) < 1e-5 THEN {x} * (1 - {x} / 2) WHEN {x} > -1 THEN LN(1 + {x}) END",
     "expm1": "CASE WHEN ABS({x}) < 1e-5 THEN {x} * (1 + {x} / 2) ELSE " + _EXP + " - 1 END",
     "logit": "LN(CASE WHEN {x} > 0 AND {x} < 1 THEN {x} / (1 - {x}) END)",
@@ -56,13 +64,10 @@ FUNCTIONS = {
 }
 OPERATORS = {
     "/": "({x} / NULLIF({y}, 0))",
-    "%/%": "(1e0 * FLOOR({x} / NULLIF({y}, 0)))",
-    "%%": "({x} - {y} * FLOOR({x} / NULLIF({y}, 0)))",
     "**": "CASE WHEN {y} = 0 THEN 1e0 WHEN {x} = 0 THEN CASE WHEN {y} > 0 THEN 0e0 END"
     " WHEN {x} < 0 AND {y} <> FLOOR({y}) THEN NULL WHEN {y} * LN(ABS({x})) < -700 THEN 0e0"
     " WHEN {y} * LN(ABS({x})) < 709 THEN POWER({x}, {y}) END",
 }
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def limited(sql: str) -> str:
@@ -111,14 +116,17 @@ class Expressions:
     def _column(self, name: str) -> str:
         column, kind = self.dialect.identifier(name), self.encoding.inputs[name]
         if kind == "boolean":
-            return self._answer(column)
-        return self.dialect.days(column) if kind == "date" else self.dialect.double(column)
+            return LevelColumn(self.dialect, column).answer()
+        if kind == "date":
+            return f"({self.dialect.microseconds(column).value} / 86400e6)"
+        return self.dialect.number(column).value if kind == "number" else self.dialect.level(column).or_null
 
-    def _answer(self, column: str) -> str:
-        """1 or 0, whether the database holds a boolean, a number or text."""
-        spellings = {**ANSWERS, "1": True, "0": False, "1.0": True, "0.0": False}
-        cases = " ".join(f"WHEN '{word}' THEN {number(value)}" for word, value in spellings.items())
-        return f"CASE LOWER({self.dialect.text(column)}) {cases} END"
+    def readable(self, name: str) -> str:
+        """What must hold before this column is read; it may be empty."""
+        column, kind = self.dialect.identifier(name), self.encoding.inputs[name]
+        if kind == "date":
+            return self.dialect.microseconds(column).test
+        return self.dialect.number(column).test if kind == "number" else ""
 
     def _learnt(self, node: Node) -> Transform | None:
         return self.encoding.transforms.get(str(node)) if isinstance(node, Call) else None
@@ -131,11 +139,11 @@ class Expressions:
         if operator in ("&", "|"):
             truths = [_choose(f"{self.number(part)} <> 0") for part in (node.first, *(part for _, part in node.rest))]
             return joined("*", truths) if operator == "&" else f"(1e0 * SIGN({total(truths)}))"
-        if operator in ("==", "!=") and (self._is_text(node.first) or self._is_text(second)):
-            same = self._same_text(node.first, second)
-            return _choose(same) if operator == "==" else _choose(same, "0e0", "1e0")
-        if operator == "%in%" and self._is_text(node.first):
-            return reduce(self._apply, node.rest[1:], _choose(self._same_text(node.first, second)))
+        if operator in ("==", "!=") and (self._is_labels(node.first) or self._is_labels(second)):
+            same = self._same(node.first, second)
+            return same if operator == "==" else f"(1 - {same})"
+        if operator == "%in%" and self._is_labels(node.first):
+            return reduce(self._apply, node.rest[1:], self._same(node.first, second))
         return reduce(self._apply, node.rest, self.number(node.first))
 
     def _apply(self, x: str, step: tuple[str, Node]) -> str:
@@ -145,6 +153,10 @@ class Expressions:
         y, fixed = self.number(operand), None if column_names(operand) else float(constant(operand, operand))
         if operator == "**" and fixed is not None and fixed.is_integer() and abs(fixed) <= 10:
             return f"POWER({x}, {y})" if fixed >= 0 else f"POWER(NULLIF({x}, 0), {y})"
+        if operator in ("%%", "%/%"):
+            rest = limited(self.dialect.remainder(x, y, whole=fixed is not None and fixed.is_integer()))
+            modulus = limited(f"CASE WHEN {rest} * SIGN({y}) < 0 THEN {rest} + {y} ELSE {rest} END")
+            return modulus if operator == "%%" else f"(1e0 * FLOOR(({x} - {modulus}) / NULLIF({y}, 0) + 0.5))"
         if operator in OPERATORS:
             return limited(OPERATORS[operator].format(x=x, y=y))
         return f"({x} * {y})" if operator == "*" else _choose(f"{x} {operator.replace('==', '=')} {y}")
@@ -170,63 +182,64 @@ class Expressions:
                 return f"CASE WHEN {joined('AND', [f'{part} IS NOT NULL' for part in (x, *others)])} THEN {extreme} END"
         return FUNCTIONS[name].format(x=x)
 
-    def _is_text(self, node: Node) -> bool:
-        if isinstance(node, Name):
-            return self.encoding.inputs[node.name] == "text"
-        if isinstance(node, Call) and function_name(node) in (*FACTORS, "I", "lower"):
-            return self._is_text(node.arguments[0])
-        return isinstance(self._learnt(node), Bins)
+    def _labelled(self, node: Node) -> tuple[Node, bool]:
+        """What is inside C(), I() and lower(), and whether it is lowered."""
+        lowered = False
+        while isinstance(node, Call) and function_name(node) in (*FACTORS, "I", "lower"):
+            node, lowered = node.arguments[0], lowered or function_name(node) == "lower"
+        return node, lowered
 
-    def _text(self, node: Node) -> str:
-        if isinstance(node, Name):
-            return self.dialect.text(self.dialect.identifier(node.name))
-        if not self._is_text(node):
-            return self.dialect.text(self.number(node))
-        assert isinstance(node, Call)
-        if isinstance(bins := self._learnt(node), Bins):
-            return self._bin(self.number(node.arguments[0]), bins)
-        inner = self._text(node.arguments[0])
-        return f"LOWER({inner})" if function_name(node) == "lower" else inner
+    def _level_column(self, node: Node) -> LevelColumn | None:
+        node, lowered = self._labelled(node)
+        if isinstance(node, Name) and self.encoding.inputs[node.name] in ("text", "label"):
+            return LevelColumn(self.dialect, self.dialect.identifier(node.name), lowered)
+        return None
 
-    def _bin(self, x: str, bins: Bins) -> str:
+    def _binned(self, node: Node) -> str | None:
+        node, lowered = self._labelled(node)
+        if not isinstance(node, Call) or not isinstance(bins := self._learnt(node), Bins):
+            return None
+        labels = tuple(map(str.lower, bins.labels)) if lowered else bins.labels
+        return self.dialect.exact(self._bin(self.number(node.arguments[0]), bins, labels))
+
+    def _is_labels(self, node: Node) -> bool:
+        return bool(self._level_column(node) or self._binned(node))
+
+    def _bin(self, x: str, bins: Bins, names: Sequence[str]) -> str:
         ends = ["<=" if bins.right else "<"] * len(bins.breaks)
         if bins.include_lowest:
             ends[0 if bins.right else -1] = "<" if bins.right else "<="
-        labels = ["NULL", *map(self.dialect.string, bins.labels)]
+        labels = ["NULL", *map(self.dialect.string, names)]
         cases = zip(ends, map(number, bins.breaks), labels, strict=True)
         return f"CASE {' '.join(f'WHEN {x} {end} {edge} THEN {label}' for end, edge, label in cases)} END"
 
-    def _same_text(self, left: Node, right: Node) -> str:
+    def _same(self, left: Node, right: Node) -> str:
+        """1 or 0, for labels against constants or another variable."""
         if column_names(left) and column_names(right):
-            return f"{self.dialect.exact(self._text(left))} = {self._text(right)}"
+            return self._same_variables(left, right)
         variable, fixed = (left, right) if column_names(left) else (right, left)
+        if column := self._level_column(variable):
+            return column.among(_members(fixed))
         subject, literals = self.levels(variable, _members(fixed))
-        return f"{subject} IN ({', '.join(literals)})" if literals else f"{subject} <> {subject}"
+        return _choose(f"{subject} IN ({', '.join(literals)})" if literals else f"{subject} <> {subject}")
 
-    def levels(self, node: Node, levels: Sequence[Level]) -> tuple[str, list[str]]:
-        """An expression, and the value that it has at each of these levels."""
-        while isinstance(node, Call) and function_name(node) in (*FACTORS, "I"):
-            node = node.arguments[0]
-        words = [str(level) for level in levels]
-        if isinstance(node, Name) and self.encoding.inputs[node.name] in ("text", "label"):
-            column, answers = self.dialect.identifier(node.name), [ANSWERS.get(word.lower()) for word in words]
-            if len(answers) == 2 and set(answers) == {False, True}:
-                return self._answer(column), [number(bool(answer)) for answer in answers]
-            if answers in ([False], [True]):
-                return self._spelled(column, answers[0] is True), ["1"]
-            if any(type(level) is int and abs(level) > 2**53 for level in levels) and not self._is_text(node):
-                return column, words  # a float would merge neighbours
-        if not self._is_text(node) and not any(isinstance(level, str) for level in levels):
-            return self.number(node), [number(float(level)) for level in levels]
-        text = self._text(node)
-        if words and all(map(_DAY.fullmatch, words)):
-            text = f"REPLACE({text}, ' 00:00:00', '')"
-        return self.dialect.exact(text), list(map(self.dialect.string, words))
+    def _same_variables(self, *pair: Node) -> str:
+        columns = list(map(self._level_column, pair))
+        texts = [c.spelled(list(ANSWERS)) if c else self._binned(n) for c, n in zip(columns, pair, strict=True)]
+        kinds = {self.encoding.inputs[name] for node in pair for name in column_names(node)}
+        if None in texts or kinds == {"label"}:
+            return _choose(" = ".join(map(self.number, pair)))
+        left, right = map(str, texts)
+        lowered = any(column and column.lowered for column in columns)
+        doubt = f" WHEN {self.dialect.may_differ_by_case(left, right)} THEN NULL" * lowered
+        return f"CASE WHEN {left} = {right} THEN 1e0{doubt} WHEN {left} <> {right} THEN 0e0 END"
 
-    def _spelled(self, column: str, answer: bool) -> str:
-        """1 for this answer however it is held, and 0 for any other value."""
-        present = f"CASE WHEN {column} IS NOT NULL THEN 0 END"
-        return f"CASE WHEN {self._answer(column)} = {int(answer)} THEN 1 ELSE {present} END"
+    def levels(self, node: Node, levels: Sequence[Level]) -> Match:
+        if column := self._level_column(node):
+            return column.match(levels)
+        if binned := self._binned(node):
+            return binned, [self.dialect.string(str(level)) for level in levels]
+        return self.number(node), [number(float(level)) for level in levels]
 
     def combination(self, node: Node, weights: np.ndarray) -> str:
         """The weighted sum of a basis's columns."""
