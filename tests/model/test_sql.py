@@ -62,6 +62,10 @@ RIGHT_SIDES = [
     "cut(z, c(-2, -0.5, 0, 2.5)) + cut(n, c(1, 4, 8), include.lowest=TRUE, labels=c('low', \"it's high\")):x",
     "cut(n, c(1, 4, 8), right=FALSE, include.lowest=TRUE) + I(cut(x, c(0, 0.5, 1)) == '(0,0.5]')",
     "x + offset(log(n)) + offset(z)",
+    "interaction(a, g) + interaction(answer, z > 0):x + I(interaction(flag, mixed) %in% c('TRUE.one', 'none'))",
+    "relevel(factor(a), 'q') + as.numeric(z > 0) + as.integer(3 * z) + I(n %in% 2:4)",
+    "I(day >= '2024-02-10') + I(as.Date(moment) - as.Date('2024-01-05')) + I(day %in% c('2024-01-01')):x",
+    "I(moment < '2024-01-20 10:30') + cut(moment, as.Date(c('2024-01-01', '2024-01-09', '2024-03-01')))",
 ]
 
 

@@ -12,9 +12,12 @@ import numpy as np
 
 from galton.errors import DataError, FormulaError
 from galton.formula.coding import Shape, require_few_basis_columns
+from galton.formula.crossing import Crossing
+from galton.formula.dates import require_dated_columns
 from galton.formula.encoding import Encoding, InputKind, complete_rows, count, require_finite
 from galton.formula.functions import (
     FACTORS,
+    constant,
     evaluate,
     evaluate_numbers,
     factor_settings,
@@ -24,7 +27,7 @@ from galton.formula.functions import (
     settings,
 )
 from galton.formula.levels import Levels, as_labels, in_order
-from galton.formula.syntax import Call, Name, Node, column_names, label, walk
+from galton.formula.syntax import Call, Name, Node, children, column_names, label, walk
 from galton.formula.terms import Formula
 from galton.formula.transforms import LEARNERS, MAX_ALL_BINS, Bins, Transform
 from galton.sources.source import Source
@@ -67,6 +70,9 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
     """`classes` says that a numeric response holds labels."""
     transforms = _transforms(formula, chunks)
     seen = chunks.reduce(lambda chunk: _Seen(formula, chunk, transforms, classes), _Seen.merge)
+    for node in _nodes(formula):
+        if not isinstance(node, Name):
+            require_dated_columns(node, seen.kinds)
     if not seen.n_complete:
         raise _nothing_to_fit(seen)
     shapes: dict[Node, Shape] = {
@@ -89,7 +95,7 @@ def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]
     transforms: dict[str, Transform] = {}
     n_basis_columns = n_bins = 0
     for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
-        if isinstance(call, Call) and function_name(call) in LEARNERS and str(call) not in transforms:
+        if isinstance(call, Call) and function_name(call) in (*LEARNERS, "interaction") and str(call) not in transforms:
             inner = {text: transforms[text] for text in map(str, walk(call)) if text in transforms}
             transforms[str(call)] = learnt = _learn(call, chunks, inner)
             n_basis_columns += getattr(learnt, "width", 0)
@@ -102,6 +108,8 @@ def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]
 
 def _learn(call: Call, chunks: Source[Chunk], earlier: Mapping[str, Transform]) -> Transform:
     """As in R, a transform learns from every row that has its argument, even rows that are dropped later."""
+    if call.function == "interaction":
+        return _learn_crossing(call, chunks, earlier)
     argument, learner = first_argument(call), LEARNERS[function_name(call)]
     positional, keywords = settings(call)
 
@@ -118,6 +126,23 @@ def _learn(call: Call, chunks: Source[Chunk], earlier: Mapping[str, Transform]) 
         return learner(chunks.map(present), *positional, **keywords)
     except (DataError, FormulaError) as error:
         raise type(error)(f"In {call}, {str(error).removesuffix('.')}.") from None
+
+
+def _learn_crossing(call: Call, chunks: Source[Chunk], earlier: Mapping[str, Transform]) -> Crossing:
+    keywords = {key: constant(value, call) for key, value in call.keywords}
+    separator = keywords.pop("sep", ".")
+    keywords.pop("drop", None)  # as in lm(), a combination that no row has is always dropped
+    if keywords or not isinstance(separator, str) or not call.arguments:
+        raise FormulaError(f"In {call}, interaction() takes columns, then sep='.'.")
+
+    def levels(part: Node) -> tuple[Level, ...]:
+        def used(chunk: Chunk) -> _Used:
+            labels = as_labels(_variable(part, chunk, earlier, single=True))
+            return _Used(labels, ~labels.missing)
+
+        return _factor(part, chunks.reduce(used, _Used.merge).in_order()).values
+
+    return Crossing(tuple(map(levels, call.arguments)), separator)
 
 
 class _Seen:
@@ -179,7 +204,7 @@ class _Used:
             self.marks[codes[8192:]] = True
         self.others: dict[Level, bool] = {}
 
-    def merge(self, other: _Used) -> None:
+    def merge(self, other: _Used) -> _Used:
         if other.levels is self.levels:
             self.marks |= other.marks
         else:
@@ -188,6 +213,7 @@ class _Used:
             self.others.update(zip(compress(other.levels, other.marks.tolist()), repeat(True)))
         self._note(other.others.items())
         self.declared |= other.declared
+        return self
 
     def _note(self, marked: Iterable[tuple[Level, bool]]) -> None:
         for level, mark in marked:
@@ -235,7 +261,7 @@ def _response_kind(node: Node, value: np.ndarray | Labels | None, columns: Mappi
     if value is None:
         return "counts"
     if isinstance(value, Labels):
-        if isinstance(node, Call) and function_name(node) in FACTORS and node.keywords:
+        if isinstance(node, Call) and function_name(node) in FACTORS and len(children(node)) > 1:
             return "ordered"
         return "categorical" if value.declared else "labels"
     return "boolean" if isinstance(node, Name) and _kind(columns[node.name]) == "boolean" else "numbers"
@@ -245,6 +271,7 @@ def _factor(node: Node, levels: list[Level]) -> Levels:
     """Apply C(x, ref=..., levels=...)."""
     if not isinstance(node, Call) or function_name(node) not in FACTORS:
         return Levels(tuple(levels))
+    levels = list(_factor(node.arguments[0], levels).values)  # relevel(factor(g, levels=...), 'b')
     (ref, listed), found = factor_settings(node), Levels(tuple(levels))
     order = [found.code(level) for level in listed]
     if listed and (unlisted := set(range(len(levels))) - set(order)):

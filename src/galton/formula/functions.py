@@ -1,97 +1,23 @@
-"""Evaluate an expression on a chunk's columns. Only the functions listed here exist."""
+"""Evaluate an expression on a chunk's columns. Only the functions of the vocabulary exist."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from galton.errors import DataError, FormulaError
+from galton.formula import dates
+from galton.formula.crossing import Crossing
 from galton.formula.levels import MISSING, Levels, as_labels
+from galton.formula.mathematics import MATHEMATICS, OPERATORS, UNARY_OPERATORS, truth
 from galton.formula.syntax import PRECEDENCE, Call, Chain, Constant, Name, Node, Unary, children, column_names, label
 from galton.formula.transforms import LEARNERS, MAX_BINS, Transform
+from galton.formula.vocabulary import FACTORS, LISTS, function_name, misused
 from galton.tables.columns import Chunk, Labels, Level, Numbers, Role
 
 Value = Any  # an array with a row for each of the chunk's, Labels, or a constant: a number, text or a list
-LISTS, FACTORS = ("[", "c"), ("C", "factor", "as.factor")
-
-
-def _truth(test: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    """A test as 0 or 1, and missing where an operand is."""
-    return lambda *operands: np.where(reduce(np.logical_or, map(np.isnan, operands)), np.nan, test(*operands))
-
-
-def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    return np.square(base) if np.ndim(exponent) == 0 and exponent == 2 else np.power(base, exponent)
-
-
-def _log(x: np.ndarray, base: float | None = None) -> np.ndarray:
-    return np.log(x) if base is None else np.log(x) / np.log(base)
-
-
-def _round(x: np.ndarray, digits: float = 0) -> np.ndarray:
-    if np.ndim(digits) or abs(digits) > 300:
-        raise ValueError("digits must be a constant")
-    return np.round(x, int(digits))
-
-
-def _ifelse(test: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
-
-
-def _unary(function: np.ufunc) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda x: function(x)  # a ufunc would take a second argument as the place to write
-
-
-def _binary(function: np.ufunc) -> Callable[..., np.ndarray]:
-    return lambda x, y, *more: reduce(function, more, function(x, y))
-
-
-OPERATORS: dict[str, Callable[..., np.ndarray]] = {
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": _power, "%%": np.mod, "%/%": np.floor_divide,
-    "==": _truth(np.equal), "!=": _truth(np.not_equal), "<": _truth(np.less), "<=": _truth(np.less_equal),
-    ">": _truth(np.greater), ">=": _truth(np.greater_equal), "&": _truth(np.logical_and), "|": _truth(np.logical_or),
-}  # fmt: skip
-UNARY_OPERATORS: dict[str, Callable[..., np.ndarray]] = {
-    "-": np.negative,
-    "+": np.positive,
-    "!": _truth(np.logical_not),
-}
-MATHEMATICS: dict[str, Callable[..., np.ndarray]] = {
-    **{
-        name: _unary(getattr(np, name))
-        for name in (
-            "log2", "log10", "log1p", "exp", "expm1", "sqrt", "square", "abs", "sign", "floor", "ceil", "trunc",
-            "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh",
-        )
-    },
-    "log": _log,
-    "round": _round,
-    "power": _power,
-    "logit": lambda x: np.log(x / (1 - x)),
-    "minimum": _binary(np.minimum),
-    "maximum": _binary(np.maximum),
-    "ifelse": _ifelse,
-}  # fmt: skip
-OTHER_SPELLINGS = {
-    "ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh",
-    "pmin": "minimum", "pmax": "maximum", "where": "ifelse", "tolower": "lower",
-}  # fmt: skip
-_REFERENCE = "Choose a reference level with C(g, ref='a')."
-INSTEAD = {  # for functions of R and patsy that are written otherwise here
-    "relevel": _REFERENCE,
-    "Treatment": _REFERENCE,
-    "Q": "Put an awkward name in backticks: `unit price`.",
-    "s": "For a smooth curve, use a spline: ns(x, 4).",
-    "as.numeric": "A column of numbers, dates or booleans is used as a number as it stands.",
-}
-
-
-def function_name(call: Call) -> str:
-    return OTHER_SPELLINGS.get(call.plain_name, call.plain_name)
 
 
 def evaluate(node: Node, chunk: Chunk, transforms: Mapping[str, Transform]) -> Value:
@@ -121,12 +47,19 @@ def _plain(value: Value) -> Value:
 def settings(call: Call) -> tuple[list[Value], dict[str, Value]]:
     """The constants after a call's first argument. R's Boundary.knots is boundary_knots."""
     keywords = {key.lower().replace(".", "_"): constant(value, call) for key, value in call.keywords}
-    return [constant(argument, call) for argument in call.arguments[1:]], keywords
+    positional = [constant(argument, call) for argument in call.arguments[1:]]
+    if call.function == "cut" and len(positional) < 2:
+        breaks = call.arguments[1] if positional else dict(call.keywords).get("breaks")
+        if breaks and dates.is_conversion(breaks) and isinstance(edges := constant(breaks, call), list):
+            keywords = {"right": False, "labels": list(map(dates.spelled, sorted(edges)[:-1]))} | keywords  # as in R
+    return positional, keywords
 
 
 def factor_settings(call: Call) -> tuple[Level | None, list[Level]]:
     """The `ref` and `levels` of C()."""
     positional, keywords = settings(call)
+    if positional and call.function in ("relevel", "factor"):
+        keywords.setdefault("ref" if call.function == "relevel" else "levels", positional.pop())
     ref, listed = keywords.pop("ref", None), keywords.pop("levels", [])
     if positional or keywords or isinstance(ref, list) or not isinstance(listed, list):
         raise FormulaError(f"In {call}, {call.function}() takes a column, then ref='a' or levels=c('a', 'b').")
@@ -144,7 +77,7 @@ def roles(node: Node, role: Role = "auto") -> list[tuple[str, Role]]:
     match node:
         case Name():
             return [(node.name, role)]
-        case Call() if function_name(node) in (*FACTORS, "lower"):
+        case Call() if function_name(node) in (*FACTORS, "lower", "interaction"):
             inner: Role = "label"
         case Call(function="I"):
             inner = role
@@ -180,6 +113,8 @@ class _Evaluator:
         if node.precedence == PRECEDENCE["=="] and len(node.rest) > 1:
             raise FormulaError(f"Comparisons don't chain in {node}. Join two with &, as in (a < x) & (x < b).")
         left = self.value(node.first)
+        if node.rest[0][0] == ":" and len(node.rest) == 1 and not column_names(node):
+            return _range(node, left, self.value(node.rest[0][1]))
         for operator, operand in node.rest:
             right = self.value(operand)
             if operator == "%in%":
@@ -195,11 +130,17 @@ class _Evaluator:
 
     def call(self, call: Call) -> Value:
         name = function_name(call)
+        if call.function in ("as.numeric", "as.double", "as.integer"):
+            _refuse_positions(call)
         if name in MATHEMATICS:
             arguments = map(self.numbers, call.arguments)
             return _called(call, MATHEMATICS[name], list(arguments), {k: self.numbers(v) for k, v in call.keywords})
-        if name in LEARNERS and str(call) in self.transforms:
-            return self.transforms[str(call)](self.numbers(first_argument(call)))
+        if (name in LEARNERS or name == "interaction") and (learnt := self.transforms.get(str(call))):
+            if isinstance(learnt, Crossing):
+                return learnt([as_labels(self.column(part)) for part in call.arguments])
+            return learnt(self.numbers(first_argument(call)))
+        if name == "as.Date":
+            return self.whole_days(call)
         if name in LISTS and not call.keywords:
             return _listed(call)
         if name == "seq":
@@ -211,7 +152,20 @@ class _Evaluator:
             return Labels(labels.codes, tuple(map(bool, labels.levels))) if _is_test(call.arguments[0]) else labels
         if name in ("I", "lower") and len(call.arguments) == 1 and not call.keywords:
             return self.value(call.arguments[0]) if name == "I" else _lowered(as_labels(self.column(call.arguments[0])))
-        raise _misused(call)
+        raise misused(call)
+
+    def whole_days(self, call: Call) -> Value:
+        if len(call.arguments) != 1 or call.keywords:
+            raise FormulaError(
+                f"In {call}, as.Date() takes no format: a column's dates are recognised as they are read. "
+                "Where the order of day and month is open, pass date_order= (--date-order)."
+            )
+        value = self.value(call.arguments[0])
+        if isinstance(value, list):
+            if None in (moments := list(map(dates.days, value))):
+                raise FormulaError(f"{call} lists something that is not a date. {dates.HOW}")
+            return np.floor(np.array(moments, float)).tolist()
+        return np.floor(_numeric(value, call.arguments[0]))
 
     def column(self, node: Node) -> np.ndarray | Labels:
         value = self.value(node)
@@ -226,14 +180,29 @@ def _is_test(node: Node) -> bool:
     return isinstance(node, Unary) and node.operator == "!"
 
 
+def _refuse_positions(call: Call) -> None:
+    """R gives the positions of a factor's levels, which are seldom meant and would shift with the data."""
+    for inner in call.arguments:
+        if isinstance(inner, Call) and function_name(inner) in FACTORS and inner.function != "as.character":
+            raise FormulaError(f"In R, {call} numbers the levels 1, 2, 3. Compute that column, or use the values.")
+
+
+def as_number(value: Value, node: Node) -> float:
+    """A constant, which may be a date."""
+    return float(_numeric(value, node))
+
+
 def _numeric(value: Value, node: Node) -> np.ndarray:
     if isinstance(value, Labels):
         if any(isinstance(level, str) for level in value.levels):
             example = next(level for level in value.levels if isinstance(level, str))
             raise DataError(f"{label(node)} is text (such as {example!r}), but the formula uses it as a number.")
         return np.array([*value.levels, np.nan], float).take(value.codes)
+    if (day := dates.days(value)) is not None:
+        return np.asarray(day)
     if isinstance(value, str | list) or np.ndim(value) > 1:
-        raise FormulaError(f"{node} can't be used as a number here.")
+        hint = f" {dates.HOW}" if isinstance(value, str) and value[:1].isdigit() else ""
+        raise FormulaError(f"{node} can't be used as a number here.{hint}")
     return np.asarray(value, float)
 
 
@@ -262,11 +231,30 @@ def _sequence(start: float, to: float, by: float = 1) -> list[float]:
     return [round(start + step * by, 12) for step in range(count)]
 
 
+def _range(node: Chain, first: Value, last: Value) -> list[float]:
+    """R's 1:3."""
+    start, end = as_number(first, node), as_number(last, node)
+    if not abs(end - start) < MAX_BINS:
+        raise FormulaError(f"A list in a formula holds at most {MAX_BINS:,} values.")
+    return _sequence(start, end, 1 if start <= end else -1)
+
+
 def _among(value: Value, members: list[Value], node: Node) -> np.ndarray:
     if not isinstance(value, Labels):
-        return _truth(lambda x: np.isin(x, [_numeric(member, node) for member in members]))(_numeric(value, node))
+        return truth(lambda x: np.isin(x, [_numeric(member, node) for member in members]))(_numeric(value, node))
+    if value.declared and value.levels and members and not any(isinstance(member, str | bool) for member in members):
+        _refuse_codes(value, node)
     codes = Levels(tuple(members)).codes(value)
     return np.where(codes == MISSING, np.nan, codes >= 0)
+
+
+def _refuse_codes(labels: Labels, node: Node) -> None:
+    """sex == 1, where the levels are a Stata file's labels, would be false in every row."""
+    if all(isinstance(level, str) and not level.lstrip("-").replace(".", "", 1).isdigit() for level in labels.levels):
+        raise FormulaError(
+            f"In {node}, a number is compared with levels such as {labels.levels[0]!r}. Name the level, or use "
+            "as.numeric() for the codes behind a Stata, SPSS or SAS file's labels."
+        )
 
 
 def _same_labels(left: Value, right: Value, node: Node) -> np.ndarray:
@@ -283,17 +271,3 @@ def _lowered(labels: Labels) -> Labels:
     merged = {level: code for code, level in enumerate(dict.fromkeys(lowered))}
     lookup = np.array([*(merged[level] for level in lowered), MISSING])
     return Labels(lookup.take(labels.codes), tuple(merged), labels.declared)
-
-
-def _misused(call: Call) -> FormulaError:
-    name = function_name(call)
-    if name == "cbind":
-        return FormulaError("cbind(successes, failures) takes two columns, and can only be the whole response.")
-    if name == "offset":
-        return FormulaError("offset() can only be added to the other terms: y ~ x + offset(log(years)).")
-    known = [*MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *FACTORS, "c", "seq", "I", "lower"]
-    if name in (*known, "["):
-        return FormulaError(f"{call} doesn't have the arguments that {name}() takes.")
-    close = get_close_matches(name[:50], known, 1)
-    hint = f"Did you mean {close[0]}()?" if close else "A formula doesn't run Python: compute the column first."
-    return FormulaError(f"There is no function {call.function[:50]}() in formulas. {INSTEAD.get(name, hint)}")

@@ -1,6 +1,7 @@
 """Text to an expression tree, by precedence climbing."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NoReturn
 
@@ -23,18 +24,25 @@ from galton.formula.syntax import (
 MAX_LENGTH = 500_000
 MAX_NESTING = 50
 
+_QUOTED = r"`(?:[^`]|``)*`"
+_TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"'
 _TOKEN = re.compile(
-    rf"""(?P<space>\s+)
-      | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    rf"""(?P<space>\s+|(?:base|stats|splines)::(?=\w+[\w.]*\())
+      | (?P<number>[0-9]+L\b|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<name>{IDENTIFIER})
-      | (?P<quoted>`(?:[^`]|``)*`)
-      | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
+      | (?P<quoted>{_QUOTED})
+      | (?P<text>{_TEXT})
       | (?P<unclosed>[`'"].*)
       | (?P<sign>\*\*|[=!<>]=|%in%|%%|%/%|.)""",
     re.VERBOSE | re.DOTALL,
 )
 # What a Chinese keyboard types, and other spellings of the same operator.
-_SPELLINGS = dict(zip("～＋－−＊／：（），＝", "~+--*/:(),=", strict=True)) | {"^": "**", "%": "%%"}
+_NARROW = str.maketrans("～＋－−＊／：（），＝", "~+--*/:(),=")
+_SPELLINGS = {chr(wide): chr(narrow) for wide, narrow in _NARROW.items()} | {"^": "**", "%": "%%"}
+
+# Anywhere else, R's T and F may be columns.
+_SWITCHES = ("raw", "intercept", "right", "include.lowest", "center", "scale", "drop")
+_SHORT_ANSWERS: dict[Node, Node] = {Name("T"): Constant(True), Name("F"): Constant(False)}
 
 
 @lru_cache(maxsize=64)
@@ -50,6 +58,22 @@ def parse_formula(text: str) -> tuple[Node, Node]:
 
 def parse_expression(text: str) -> Node:
     return _Parser(text).whole()
+
+
+def with_backticks(text: str, names: Collection[str]) -> str:
+    """The text with these column names quoted, wherever they stand whole and outside quotes."""
+    plain = text.translate(_NARROW)
+    found = {narrow: name for name in names if (narrow := name.translate(_NARROW)) in plain}
+    if not found:
+        return text
+    choices = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    pieces, end = [], 0
+    for match in re.finditer(rf"(?<![\w.])(?P<column>{choices})(?![\w.])|{_QUOTED}|{_TEXT}", plain):
+        if match["column"]:
+            written = text[match.start() : match.end()]
+            pieces += [text[end : match.start()], str(Name(written if written in names else found[match[0]]))]
+            end = match.end()
+    return "".join([*pieces, text[end:]])
 
 
 def shortened(text: str, around: int = 0) -> str:
@@ -132,6 +156,7 @@ class _Parser:
         self.at += 1
         match kind, word:
             case "number", _:
+                word = word.removesuffix("L")
                 return Constant(int(word) if word.isdigit() and len(word) < 19 else float(word))
             case "text", _:
                 return Constant(re.sub(r"\\(.)", r"\1", word[1:-1], flags=re.DOTALL))
@@ -161,7 +186,8 @@ class _Parser:
                 if key in keywords:
                     raise FormulaError(f"{shortened(function)}() is given {shortened(key)}= twice.")
                 self.at += 1
-                keywords[key] = self.expression()
+                value = self.expression()
+                keywords[key] = _SHORT_ANSWERS.get(value, value) if key in _SWITCHES else value
             else:
                 arguments.append(self.expression())
             if self.sign() != ",":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,7 +12,7 @@ from itertools import chain
 from typing import TypeGuard
 
 from galton.errors import FormulaError
-from galton.formula.parser import parse_expression, parse_formula, shortened
+from galton.formula.parser import parse_expression, parse_formula, shortened, with_backticks
 from galton.formula.syntax import (
     Call,
     Chain,
@@ -26,9 +26,11 @@ from galton.formula.syntax import (
     replace_names,
     walk,
 )
+from galton.formula.vocabulary import require_known_functions
 
 MAX_TERMS = 50_000
 MAX_STEPS = 1_000_000  # of expansion, in which terms may also repeat or cancel
+_LONGEST_TYPED = 10_000  # characters; a longer formula was written by a program, which can quote names
 
 Term = tuple[Node, ...]
 Terms = dict[frozenset[Node], Term]  # a:b and b:a are one term, spelled as it was first written
@@ -74,7 +76,7 @@ def build_formula(
         free = [name for name in columns if name not in employed] or columns
         left, right = Name(free[-1]), Dot()
     else:
-        left, right = (replace_names(side, names.find) for side in parse_formula(text))
+        left, right = names.resolve(text, parse_formula)
     if not column_names(left):
         raise FormulaError(f"The response, {shortened(str(left))}, names no column.")
     written = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
@@ -131,7 +133,39 @@ class _Names:
         """An option names a column as it is, without backticks, or is an expression."""
         if text in self.exact or self.spellings[text]:
             return self.find(Name(text))
-        return replace_names(parse_expression(text), self.find)
+        return self.resolve(text, _one_expression)[0]
+
+    def resolve(self, text: str, parse: Callable[[str], Sequence[Node]]) -> list[Node]:
+        """Text that has no meaning as it stands may name columns such as weight (kg) without their backticks."""
+        try:
+            return self._matched(parse(text))
+        except FormulaError:
+            if len(text) > _LONGEST_TYPED:
+                raise
+            quoted = with_backticks(text, {name for name in self.columns if self._needs_backticks(name)})
+            if quoted == text:
+                raise
+        return self._matched(parse(quoted))
+
+    def _matched(self, nodes: Sequence[Node]) -> list[Node]:
+        for node in nodes:
+            require_known_functions(node)
+        return [replace_names(node, self.find) for node in nodes]
+
+    def _needs_backticks(self, name: str) -> bool:
+        """Not so a column called a-b beside the columns a and b, where the text keeps its usual meaning."""
+        if name.isidentifier() or "~" in name or not any(map(str.isalpha, name)):
+            return False
+        try:
+            node = parse_expression(name)
+            require_known_functions(node)
+        except FormulaError:
+            return True
+        return not all(part in self.exact or self.spellings[part] for part in column_names(node))
+
+
+def _one_expression(text: str) -> list[Node]:
+    return [parse_expression(text)]
 
 
 def _is_offset(node: Node) -> TypeGuard[Call]:
@@ -176,6 +210,7 @@ class _Algebra:
                 raise FormulaError("galton has no | terms. For a fixed effect, add the factor: y ~ x + C(group).")
         raise FormulaError(
             f"{shortened(str(node))} is not a term. Arithmetic and comparisons go inside I(): I(x / 2), I(x > 0)."
+            + " A column whose name is a number goes in backticks: `2020`." * isinstance(node, Constant)
         )
 
     def _sum(self, node: Chain, adding: bool, in_product: bool) -> Terms:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError, FormulaError
+from galton.formula.crossing import Crossing
 from galton.formula.splines import Spline
 from galton.sources.source import Source
 from galton.sources.statistics import extent, quantiles
@@ -77,7 +78,7 @@ class Bins:
         return Labels(codes, self.labels, declared=True)
 
 
-Transform = Affine | Polynomial | Spline | Bins
+Transform = Affine | Polynomial | Spline | Bins | Crossing
 
 
 def _whole(value: Any, name: str, low: int, high: int) -> int:

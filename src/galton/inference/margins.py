@@ -104,7 +104,7 @@ def _plain(units: np.ndarray, coef: np.ndarray, place: int) -> np.ndarray:
 
 
 def _is_test(node: Node) -> bool:
-    inner = node.arguments[0] if isinstance(node, Call) and node.function == "I" else None
+    inner = node.arguments[0] if isinstance(node, Call) and node.function in ("I", "as.numeric", "as.integer") else None
     if isinstance(inner, Unary):
         return inner.operator == "!"
     return isinstance(inner, Chain) and (inner.precedence <= 4 or inner.rest[0][0] == "%in%")

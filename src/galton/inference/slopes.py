@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from galton.errors import DataError
-from galton.formula.functions import OPERATORS, evaluate_numbers, function_name
+from galton.formula.functions import FACTORS, OPERATORS, evaluate_numbers, function_name
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
 from galton.formula.transforms import Transform
 from galton.tables.columns import Chunk
 
-STEPS = ("sign", "floor", "ceil", "trunc", "round", "cut", "C", "factor", "as.factor", "lower")
+STEPS = ("sign", "floor", "ceil", "trunc", "round", "cut", *FACTORS, "lower", "interaction")
 SLOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I": np.ones_like,
+    "as.numeric": np.ones_like,
     "log": np.reciprocal,
     "log2": lambda x: 1 / (x * np.log(2)),
     "log10": lambda x: 1 / (x * np.log(10)),
@@ -83,6 +84,8 @@ class Slopes:
         others = [*call.arguments[1:], *(named[key] for key in sorted(named, key=lambda key: key == "no"))]
         if name in SLOPES and not others:
             return _chained(SLOPES[name](self._value(first)), self(first))
+        if name == "as.Date":  # a step, but one whose slope by the day is what is asked for
+            return self(first)
         if name == "log":
             return self._operation(Call("log", (first,)), "/", Call("log", (others[0],)))
         if name == "power":

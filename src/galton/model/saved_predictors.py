@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from galton.formula.coding import Shape, require_few_basis_columns
+from galton.formula.crossing import Crossing
 from galton.formula.encoding import Encoding, InputKind, Matrix, Predictors
 from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
@@ -18,7 +19,13 @@ from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polyn
 from galton.model.plain import record, typed
 from galton.tables import Chunk, Column, Labels, Numbers
 
-TRANSFORMS: dict[str, type[Transform]] = {"affine": Affine, "polynomial": Polynomial, "spline": Spline, "bins": Bins}
+TRANSFORMS: dict[str, type[Transform]] = {
+    "affine": Affine,
+    "polynomial": Polynomial,
+    "spline": Spline,
+    "bins": Bins,
+    "crossing": Crossing,
+}
 _TEXTS = "tuple[str, ...]"
 
 
@@ -98,6 +105,8 @@ def _transform(data: dict[str, Any]) -> Transform:
             sound = 1 <= learnt.degree <= 10 and len(knots) <= MAX_KNOTS + 2 and _finite(*knots) and _rising(knots)
         case Bins():
             sound = len(set(learnt.labels)) == len(learnt.labels) == len(learnt.breaks) - 1 and _rising(learnt.breaks)
+        case Crossing():
+            sound = bool(learnt.labels)
     if not sound:
         raise ValueError("a transform is not one that a formula can make")
     return learnt

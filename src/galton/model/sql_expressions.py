@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError
+from galton.formula.crossing import Crossing
 from galton.formula.encoding import Encoding
-from galton.formula.functions import FACTORS, MATHEMATICS, constant, function_name
-from galton.formula.levels import ANSWERS
+from galton.formula.functions import FACTORS, MATHEMATICS, as_number, constant, function_name
+from galton.formula.levels import ANSWERS, Levels
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
 from galton.formula.transforms import Affine, Bins, Polynomial, Transform
@@ -36,6 +37,7 @@ def _logarithm(base: int) -> str:
 
 
 FUNCTIONS = {
+    "as.numeric": "{x}",
     "exp": _EXP,
     "log": _LN,
     "log2": _logarithm(2),
@@ -97,7 +99,7 @@ class Expressions:
 
     def _number(self, node: Node) -> str:
         if not column_names(node):
-            return number(constant(node, node))
+            return number(as_number(constant(node, node), node))
         match node:
             case Name():
                 return self._column(node.name)
@@ -111,6 +113,10 @@ class Expressions:
         if function_name(node) in MATHEMATICS:
             return self._mathematics(node)
         x, learnt = self.number(node.arguments[0]), self._learnt(node)
+        if isinstance(learnt, Crossing):
+            raise DataError(f"In SQL, {node} can only be a term, or be compared with its levels.")
+        if node.function == "as.Date":
+            return FUNCTIONS["floor"].format(x=x)
         return f"({_minus(x, learnt.center)} / {number(learnt.scale)})" if isinstance(learnt, Affine) else x
 
     def _column(self, name: str) -> str:
@@ -149,8 +155,10 @@ class Expressions:
     def _apply(self, x: str, step: tuple[str, Node]) -> str:
         operator, operand = step
         if operator == "%in%":
-            return _choose(f"{x} IN ({', '.join(map(number, _members(operand))) or number(math.inf)})")
-        y, fixed = self.number(operand), None if column_names(operand) else float(constant(operand, operand))
+            members = (number(as_number(member, operand)) for member in _members(operand))
+            return _choose(f"{x} IN ({', '.join(members) or number(math.inf)})")
+        y = self.number(operand)
+        fixed = None if column_names(operand) else as_number(constant(operand, operand), operand)
         if operator == "**" and fixed is not None and fixed.is_integer() and abs(fixed) <= 10:
             return f"POWER({x}, {y})" if fixed >= 0 else f"POWER(NULLIF({x}, 0), {y})"
         if operator in ("%%", "%/%"):
@@ -203,7 +211,8 @@ class Expressions:
         return self.dialect.exact(self._bin(self.number(node.arguments[0]), bins, labels))
 
     def _is_labels(self, node: Node) -> bool:
-        return bool(self._level_column(node) or self._binned(node))
+        crossed = isinstance(self._learnt(self._labelled(node)[0]), Crossing)
+        return crossed or bool(self._level_column(node) or self._binned(node))
 
     def _bin(self, x: str, bins: Bins, names: Sequence[str]) -> str:
         ends = ["<=" if bins.right else "<"] * len(bins.breaks)
@@ -239,7 +248,21 @@ class Expressions:
             return column.match(levels)
         if binned := self._binned(node):
             return binned, [self.dialect.string(str(level)) for level in levels]
+        inner, lowered = self._labelled(node)
+        if isinstance(inner, Call) and isinstance(crossing := self._learnt(inner), Crossing) and not lowered:
+            known = Levels(crossing.labels)
+            return self._cell(inner, crossing), [number(known.code(level)) for level in levels]
         return self.number(node), [number(float(level)) for level in levels]
+
+    def _cell(self, call: Call, crossing: Crossing) -> str:
+        """The position of a row's combination among all of them."""
+        places, stride = [], 1
+        for part, levels in zip(call.arguments, crossing.parts, strict=True):
+            subject, literals = self.levels(part, levels)
+            cases = " ".join(f"WHEN {literal} THEN {code * stride}" for code, literal in enumerate(literals))
+            places.append(f"CASE {subject} {cases} END")
+            stride *= len(levels)
+        return total(places)
 
     def combination(self, node: Node, weights: np.ndarray) -> str:
         """The weighted sum of a basis's columns."""

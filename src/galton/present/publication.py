@@ -13,9 +13,9 @@ import numpy as np
 from galton.errors import OptionError
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
-from galton.formula.functions import FACTORS, function_name
 from galton.formula.levels import Levels
-from galton.formula.syntax import Call, Node, label
+from galton.formula.syntax import Node, label
+from galton.formula.vocabulary import unwrapped
 from galton.model.model import Model
 from galton.present.formats import Row, Sheet
 from galton.present.text import number
@@ -116,11 +116,6 @@ def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
         outcomes = [f"{model.response.name} = {outcome}{against}" for outcome in classes[-n_predictors:]]
     for run, outcome in enumerate(outcomes):
         yield from ((outcome, cell, None if at is None else run * len(predictors.names) + at) for cell, at in rows)
-
-
-def unwrapped(node: Node) -> Node:
-    """What is inside C() or factor(), or else the variable itself."""
-    return node.arguments[0] if isinstance(node, Call) and function_name(node) in FACTORS else node
 
 
 def variable_names(encoding: Encoding) -> dict[Node, str]:

@@ -10,10 +10,10 @@ import numpy as np
 from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels, as_labels, in_order
 from galton.formula.syntax import Name, column_names
+from galton.formula.vocabulary import unwrapped
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.prediction import intervals, means, predict_design
-from galton.present.publication import unwrapped
 from galton.sources.source import Source
 from galton.tables import Chunk, Labels, Level, Numbers
 from galton.tables.combining import concatenate

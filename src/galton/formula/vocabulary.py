@@ -1,0 +1,62 @@
+"""Which functions a formula has, under which names, and what to write in place of those that it lacks."""
+
+from difflib import get_close_matches
+
+from galton.errors import FormulaError
+from galton.formula.mathematics import MATHEMATICS
+from galton.formula.syntax import Call, Name, Node, walk
+from galton.formula.transforms import LEARNERS
+
+LISTS, FACTORS = ("[", "c"), ("C", "factor", "as.factor", "relevel")
+OTHER_SPELLINGS = {
+    "ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh", "qlogis": "logit",
+    "pmin": "minimum", "pmax": "maximum", "where": "ifelse", "if_else": "ifelse", "tolower": "lower",
+    "as.double": "as.numeric", "as.integer": "trunc",
+    "as_factor": "factor", "as.character": "factor", "droplevels": "factor",
+}  # fmt: skip
+FUNCTIONS = (
+    *MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *FACTORS, *LISTS,
+    "seq", "I", "lower", "as.Date", "interaction", "cbind", "offset",
+)  # fmt: skip
+INSTEAD = {  # for functions of R and patsy that are written otherwise here
+    "Treatment": "Choose a reference level with C(g, ref='a').",
+    "Q": "Put an awkward name in backticks: `unit price`.",
+    "s": "For a smooth curve, use a spline: ns(x, 4).",
+    "is.na": "Rows with a missing value in any of the model's columns are left out already.",
+    **dict.fromkeys(("mean", "sd"), "center(x) subtracts the mean, and scale(x) also divides by the SD."),
+    **dict.fromkeys(("min", "max"), "To compare row by row, use pmin(x, y) or pmax(x, y)."),
+    **dict.fromkeys(("ordered", "as.ordered"), "Give the order of the levels with C(g, levels=c('a', 'b'))."),
+}
+
+
+def function_name(call: Call) -> str:
+    return OTHER_SPELLINGS.get(call.plain_name, call.plain_name)
+
+
+def unwrapped(node: Node) -> Node:
+    """What is inside C(), factor() and relevel(), or else the variable itself."""
+    while isinstance(node, Call) and function_name(node) in FACTORS and node.arguments:
+        node = node.arguments[0]
+    return node
+
+
+def require_known_functions(node: Node) -> None:
+    """Before any cell is read, since an unknown function would have its arguments read as numbers."""
+    for part in walk(node):
+        if isinstance(part, Call) and function_name(part) not in FUNCTIONS:
+            raise misused(part)
+
+
+def misused(call: Call) -> FormulaError:
+    name = function_name(call)
+    if name == "cbind":
+        return FormulaError("cbind(successes, failures) takes two columns, and can only be the whole response.")
+    if name == "offset":
+        return FormulaError("offset() can only be added to the other terms: y ~ x + offset(log(years)).")
+    if name in FUNCTIONS:
+        return FormulaError(f"{call} doesn't have the arguments that {call.function}() takes.")
+    close = get_close_matches(name[:50], FUNCTIONS, 1)
+    hint = f"Did you mean {close[0]}()?" if close else "A formula doesn't run Python: compute the column first."
+    if len(call.arguments) == 1 and isinstance(call.arguments[0], Name) and len(str(call)) < 80:
+        hint += f" If it is a column's name, put it in backticks: {Name(str(call))}."
+    return FormulaError(f"There is no function {call.function[:50]}() in formulas. {INSTEAD.get(name, hint)}")
