@@ -129,6 +129,11 @@ def test_a_missing_level_is_refused():
             attempt()
 
 
+def test_a_series_is_not_a_frame():
+    with pytest.raises(ValueError, match="2-dimensional"):
+        GLMRegressor().fit(frame["zone"], counts)
+
+
 def test_series_go_by_position_unless_reordered():
     y = pd.Series(counts)
     expected = GLMRegressor().fit(frame, counts).coef_

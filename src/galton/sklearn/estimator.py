@@ -20,7 +20,6 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from galton.api.data.frames import needs_encoding
 from galton.api.data.loading import load_arrays
 from galton.api.data.matrices import design_of, layout_of
 from galton.api.fit import Fit
@@ -38,7 +37,7 @@ from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.model.response import Response, outside_range, range_error
-from galton.sklearn.factors import Factors, require_complete
+from galton.sklearn.factors import Factors, has_factors, require_complete
 from galton.solvers.penalised.elastic_net import Shape
 from galton.solvers.penalised.online import Learner
 from galton.tables.frames.pairing import index_error, indexes_of, reordering
@@ -84,7 +83,7 @@ class Estimator(BaseEstimator):
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **more: Any) -> tuple[Any, Any, Any]:
         require_same_order(X=X, y=y, sample_weight=sample_weight, **more)
-        if needs_encoding(X) if reset else self._factors is not None:
+        if has_factors(X) if reset else self._factors is not None:
             validate_data(self, X, y, reset=reset, skip_check_array=True)
             y = _check_y(y, y_numeric=not is_classifier(self), estimator=self)
             check_consistent_length(X, y)
@@ -174,7 +173,7 @@ class Estimator(BaseEstimator):
     def _design(self, X: Any) -> Design:
         """Of a batch. The first one fixes the levels."""
         if not hasattr(self, "coef_"):
-            self._factors = Factors.declared(X, bool(self.fit_intercept)) if needs_encoding(X) else None
+            self._factors = Factors.declared(X, bool(self.fit_intercept)) if has_factors(X) else None
             self._response = Response("y")
         if self._factors is None:
             return design_of(X, layout_of(X, bool(self.fit_intercept)), slice(0, X.shape[0]))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.data.frames import additive
+from galton.api.data.frames import additive, needs_encoding
 from galton.errors import DataError
 from galton.formula.discovery import discover
 from galton.formula.encoding import Encoding, Rows
@@ -65,6 +65,11 @@ class Factors:
 
     def _rows(self, X: Any) -> Rows:
         return self.encoding.rows(_read(X, _roles(self.encoding)))
+
+
+def has_factors(X: Any) -> bool:
+    """A lone Series is left for scikit-learn to refuse."""
+    return len(getattr(X, "shape", ())) == 2 and needs_encoding(X)
 
 
 def require_complete(X: Any) -> None:

@@ -138,7 +138,7 @@ def _response(y: Any, n_rows: int, options: Options) -> tuple[np.ndarray | Label
             raise DataError(f"y holds a negative count in row {(counts < 0).any(axis=1).argmax() + 1}.")
         trials = counts.sum(axis=1)
         return counts[:, 0] / np.where(trials == 0, 1.0, trials), "counts", trials
-    if isinstance(y, np.ndarray) and y.dtype.kind in "biuf" and options.family != "multinomial":
+    if isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind in "biuf" and options.family != "multinomial":
         return vector(y, "y", n_rows), "boolean" if y.dtype.kind == "b" else "numbers", None
     column = labels_of(y, "y", n_rows, "label" if options.family == "multinomial" else "auto")
     if isinstance(column, Labels):
