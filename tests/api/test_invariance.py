@@ -44,8 +44,6 @@ def test_order_units_blocks_and_threads(family, link, rows, monkeypatch):
     X, y = problem(family, rows)
     options = {"family": family, "link": link}
     base = galton.fit_arrays(X, y, **options)
-    assert np.array_equal(figures(galton.fit_arrays(X, y, threads=1, **options)), figures(base))
-    assert np.array_equal(figures(galton.fit_arrays(X, y, threads=3, **options)), figures(base))
     order = np.lexsort((X[:, 0], y))
     np.testing.assert_allclose(figures(galton.fit_arrays(X[order], y[order], **options)), figures(base), rtol=2e-6)
 
@@ -65,7 +63,10 @@ def test_order_units_blocks_and_threads(family, link, rows, monkeypatch):
             )
 
     monkeypatch.setattr(training, "BLOCK_CELLS", rows // 3)
-    np.testing.assert_allclose(figures(galton.fit_arrays(X, y, **options)), figures(base), rtol=2e-6)
+    one, three = (galton.fit_arrays(X, y, threads=threads, **options) for threads in (1, 3))
+    assert len(one.fitted("A test").estimate.likelihood.source.parts) > 3
+    assert np.array_equal(figures(one), figures(three))
+    np.testing.assert_allclose(figures(one), figures(base), rtol=2e-6)
 
 
 @pytest.mark.parametrize(("family", "link"), MODELS)

@@ -147,7 +147,7 @@ def resealed(document):
         (lambda text: b"[" * 100_000, "isn't complete JSON"),
         (lambda text: b"\x80\x04cos\nsystem\n.", "isn't complete JSON"),
         (lambda text: b'{"coef": [1]}', "not a galton model"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "newer galton"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 99'), "newer galton"),
         (lambda text: text.replace(b'"coef": [', b'"coef": [1'), "damaged"),
         (lambda text: resealed(json.loads(text.replace(b"log(m)", b"exec(m)"))), "no function exec"),
     ],

@@ -180,9 +180,10 @@ def test_factors_as_codes_match_their_dummies():
     y = random.poisson(np.exp(0.5 * (a == 3) + 0.2 * b + x))
     options = {"family": "poisson", "l1_ratio": 0.5, "n_alphas": 12, "alpha_min_ratio": 0.01}
     coded = galton.path("y ~ C(a) + x + C(b)", {"a": a, "b": b, "x": x, "y": y}, penalty_factor={"C(b)": 0}, **options)
-    dummies = np.column_stack([np.eye(90)[a][:, 1:], x, np.eye(5)[b][:, 1:]])
-    plain = galton.path_arrays(dummies, y, penalty_factor=[1] * 90 + [0] * 4, **options)
-    np.testing.assert_allclose(coded.coef, plain.coef, atol=1e-7)
+    dummies = np.column_stack([np.eye(90)[a], x, np.eye(5)[b][:, 1:]])
+    scales = np.array([*[np.sqrt(dummies[:, :90].var(axis=0).mean())] * 90, x.std(), 1, 1, 1, 1])
+    plain = galton.path_arrays(dummies / scales, y, penalty_factor=[1] * 91 + [0] * 4, standardize=False, **options)
+    np.testing.assert_allclose(coded.coef * [1, *scales], plain.coef, atol=1e-7)
 
 
 def test_an_unpenalised_sparse_fit_matches_the_dense_one(simulate):

@@ -15,9 +15,9 @@ from galton.objectives.likelihood import Likelihood
 from galton.sources.local import in_memory
 
 
-def folds_of(y, family, count=5, seed=0, size=1000, groups=None):
-    design = Design.of(np.arange(len(y), dtype=float)[:, None])
-    whole = Block(design, y, clusters=None if groups is None else groups[:, None])
+def folds_of(y, family, count=5, seed=0, size=1000, groups=None, X=None, weights=None):
+    design = Design.of(np.arange(len(y), dtype=float)[:, None] if X is None else X)
+    whole = Block(design, y, weights, clusters=None if groups is None else groups[:, None])
     blocks = [whole[first : first + size] for first in range(0, len(y), size)]
     likelihood = Likelihood.of(in_memory(blocks), make_family(family, n_classes=3), design.layout, False)
     splits = seeded_folds(likelihood, count, seed, groups is not None).splits
@@ -45,7 +45,8 @@ def test_groups_stay_together():
 def test_cross_validation_refits_each_fold_with_its_own_scaling(simulate):
     X, y = simulate("binomial", 150)
     X[:, 7], X[3, 7] = 0, 1  # as a level that one fold never sees
-    alphas, folds, weights = [0.1, 0.02, 0.004], folds_of(y, "binomial"), 1.0 + np.arange(150) % 3
+    alphas, weights = [0.1, 0.02, 0.004], 1.0 + np.arange(150) % 3
+    folds = folds_of(y, "binomial", X=X, weights=weights)
     path = galton.path_arrays(X, y, alphas=alphas, folds=5, weights=weights)
     losses = np.empty((150, 3))
     for fold in range(5):

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from galton.families.family import Curvature, Edge, Family, Terms, log_factorial, x_log_x
-from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, SQRT
+from galton.families.links import CLOGLOG, IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, PROBIT, SQRT
 from galton.linalg.block import Block
 from galton.linalg.gram import Gram
 
@@ -73,6 +73,13 @@ class Binomial(Family):
     @property
     def canonical(self) -> bool:
         return self.link is LOGIT
+
+    @property
+    def convex(self) -> bool:
+        return self.link in (LOGIT, PROBIT, CLOGLOG, LOG, IDENTITY, SQRT)
+
+    def initial_mean(self, block: Block) -> np.ndarray:
+        return (block.weighted(block.y) + 0.5) / (block.weighted(np.ones(len(block))) + 1)
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean * (1 - mean)
@@ -144,6 +151,13 @@ class Poisson(Family):
     @property
     def canonical(self) -> bool:
         return self.link is LOG
+
+    @property
+    def convex(self) -> bool:
+        return self.link in (LOG, IDENTITY, SQRT)
+
+    def initial_mean(self, block: Block) -> np.ndarray:
+        return block.y + 0.1
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean
@@ -222,6 +236,10 @@ class NegativeBinomial(Family):
     """Variance mean + mean ** 2 / theta, with theta held fixed. At infinite theta it is the Poisson."""
 
     theta: float = np.inf
+
+    @property
+    def convex(self) -> bool:
+        return self.link is LOG
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean * (1 + mean / self.theta)

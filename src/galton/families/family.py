@@ -86,6 +86,10 @@ class Family(ABC):
     def edges(self) -> tuple[Edge, ...]:
         return tuple(Edge(eta, end) for end in self.attainable_ends if np.isfinite(eta := self.link.at(end)))
 
+    def initial_mean(self, block: Block) -> np.ndarray:
+        """R's: the response, moved off the ends of its range."""
+        return block.y + 0.1 * (block.y == 0) if self.attainable_ends else block.y
+
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         """Flat coefficients as `Design.times` wants them."""
         return coef

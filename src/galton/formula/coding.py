@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -87,7 +87,9 @@ class CodedTerm:
         return parts[0] if len(parts) == 1 else [":".join(reversed(cell)) for cell in product(*reversed(parts))]
 
 
-def code_terms(formula: Formula, shapes: Mapping[Node, Shape]) -> tuple[CodedTerm, ...]:
+def code_terms(
+    formula: Formula, shapes: Mapping[Node, Shape], every_level: Container[Term] = ()
+) -> tuple[CodedTerm, ...]:
     """R's rule: a factor drops its reference level if the rest of its term lies within an earlier term."""
     earlier: dict[Node, list[frozenset[Node]]] = defaultdict(list)
     covered: set[frozenset[Node]] = {frozenset()}
@@ -103,7 +105,7 @@ def code_terms(formula: Formula, shapes: Mapping[Node, Shape]) -> tuple[CodedTer
             if rest not in covered:
                 candidates = min((earlier[v] for v in rest), key=len)
                 covered.update(rest for other in candidates if rest <= other)
-            all_levels.append(needs_constant or rest not in covered or len(shape) == 1)
+            all_levels.append(needs_constant or rest not in covered or len(shape) == 1 or term in every_level)
             needs_constant = False
         for variable in term:
             earlier[variable].append(whole)
@@ -111,6 +113,25 @@ def code_terms(formula: Formula, shapes: Mapping[Node, Shape]) -> tuple[CodedTer
         coded.append(CodedTerm(term, tuple(shapes[variable] for variable in term), tuple(all_levels)))
     _require_limits(coded)
     return tuple(coded)
+
+
+def precedence(terms: tuple[CodedTerm, ...], intercept: bool) -> np.ndarray | None:
+    """Which of some dependent columns to drop: the highest. What a factor's levels determine comes after that factor.
+
+    So terms of factors alone come first, from the one with most cells down, each after the terms that it contains.
+    """
+    factors = sorted((at for at, term in enumerate(terms) if not term.numbers), key=lambda at: -terms[at].n_cells)
+    if not factors:
+        return None
+    order: dict[int, None] = {}
+    for at in factors:
+        if len(held := set(terms[at].variables)) > 1:
+            inner = (other for other in factors if held.issuperset(terms[other].variables))
+            order |= dict.fromkeys(sorted(inner, key=lambda other: len(terms[other].variables)))
+        order[at] = None
+    places = np.argsort(list(order | dict.fromkeys(range(len(terms)))))
+    by_term = np.repeat([-1, *places], [intercept, *(term.width for term in terms)])
+    return by_term * len(by_term) + np.arange(len(by_term))
 
 
 def _require_limits(terms: list[CodedTerm]) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise, starmap
 from typing import Literal
@@ -15,8 +15,8 @@ from galton.errors import DataError, Remedy
 from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import MISSING, UNSEEN, Levels, as_labels
-from galton.formula.syntax import Name, Node, column_names, label
-from galton.formula.terms import Formula
+from galton.formula.syntax import Name, Node, column_names, compact, label
+from galton.formula.terms import Formula, Term
 from galton.formula.transforms import Transform
 from galton.linalg.design import Design, Layout, csr
 from galton.tables.columns import Chunk, Labels, Numbers
@@ -31,6 +31,7 @@ class Encoding:
     transforms: dict[str, Transform]
     shapes: dict[Node, Shape]
     absorb: bool = False  # whether a very large factor may be kept as a diagonal
+    every_level: frozenset[Term] = frozenset()  # terms whose reference levels have coefficients too, under a penalty
 
     @property
     def intercept(self) -> bool:
@@ -42,7 +43,7 @@ class Encoding:
 
     @cached_property
     def terms(self) -> tuple[CodedTerm, ...]:
-        return code_terms(self.formula, self.shapes)
+        return code_terms(self.formula, self.shapes, self.every_level)
 
     @cached_property
     def _storage(self) -> tuple[Layout, dict[int, int]]:
@@ -63,6 +64,16 @@ class Encoding:
         ends = list(accumulate((term.width for term in self.terms), initial=int(self.intercept)))
         names = _distinct([term.name for term in self.terms], "terms")
         return dict(zip(names, starmap(range, pairwise(ends)), strict=True))
+
+    def penalised(self, free: Container[str]) -> Encoding:
+        """A penalty would shrink every level towards the reference, and so make its name matter. Hence none is one."""
+
+        def has_reference(term: CodedTerm) -> bool:
+            """Alone beside an intercept, two levels share one coefficient whichever comes first."""
+            return bool(term.factors) and (term.n_cells > 2 or len(term.variables) > 1 or not self.intercept)
+
+        chosen = (term.variables for term in self.terms if has_reference(term) and compact(term.name) not in free)
+        return replace(self, every_level=frozenset(chosen))
 
     def part(self, variables: Iterable[Node]) -> tuple[Encoding, np.ndarray]:
         """Just the terms that hold any of these variables, coded as they are here, and their coefficients."""

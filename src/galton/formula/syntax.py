@@ -163,3 +163,8 @@ def replace_names(node: Node, replacement: Callable[[Name], Node]) -> Node:
             rest = tuple((operator, replace_names(operand, replacement)) for operator, operand in node.rest)
             return Chain(replace_names(node.first, replacement), rest)
     return node
+
+
+def compact(name: str) -> str:
+    """The same for all spellings of a name, such as I(x^2) and I(x ** 2)."""
+    return name.replace(" ", "").replace("^", "**").replace('"', "'").strip("`")

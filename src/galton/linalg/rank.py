@@ -6,6 +6,7 @@ the rounding of the data that made it.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -153,3 +154,24 @@ def _without(basis: Basis, keep: np.ndarray, aliases: list[Alias]) -> Basis:
     mixed = (np.cumsum(keep) - 1)[basis.mixed[stays]]
     in_order = tuple(sorted((*basis.aliases, *aliases), key=lambda alias: alias.column))
     return Basis(basis.layout, basis.kept[keep], mixed, basis.mix[:, stays], in_order)
+
+
+def by_precedence(basis: Basis, precedence: np.ndarray, lengths: np.ndarray) -> Basis:
+    """Of each set of dependent columns, drop the one that is last in `precedence`. Nothing is mixed in the result."""
+    tangled = [alias for alias in basis.aliases if len(alias.columns) > 1]
+    if all(precedence[alias.columns].max() == precedence[alias.column] for alias in tangled):
+        return basis
+    columns = np.unique(np.concatenate([alias.columns for alias in tangled]))
+    null, aliases = np.zeros((len(tangled), len(columns))), [a for a in basis.aliases if len(a.columns) == 1]
+    for row, alias in zip(null, tangled, strict=True):
+        row[np.searchsorted(columns, alias.columns)] = alias.weights * lengths[alias.columns]
+    for at, (row, alias) in enumerate(zip(null, tangled, strict=True)):  # Gaussian elimination
+        real = np.flatnonzero((np.abs(row) > 1e-7 * np.abs(row).max()) | ((columns == alias.column) & (row != 0)))
+        pivot = real[precedence[columns[real]].argmax()]
+        later = at + 1 + np.flatnonzero(null[at + 1 :, pivot])
+        null[later] -= np.outer(null[later, pivot] / row[pivot], row)
+        null[later, pivot] = 0.0
+        aliases.append(replace(alias, column=int(columns[pivot])))
+    filled = np.ones(basis.layout.width, bool)
+    filled[[alias.column for alias in aliases]] = False
+    return _without(Basis.plain(basis.layout), filled, aliases)

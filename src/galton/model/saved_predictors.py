@@ -52,6 +52,7 @@ def predictor_data(predictors: Predictors) -> dict[str, Any]:
             for call, learnt in predictors.transforms.items()
         },
         "absorb": predictors.absorb,
+        "every_level": [at for at, term in enumerate(formula.terms) if term in predictors.every_level],
     }
 
 
@@ -76,7 +77,8 @@ def read_predictors(data: dict[str, Any], n_coefficients: int) -> Predictors:
     require_few_basis_columns(sum(getattr(learnt, "width", 0) for learnt in transforms.values()))
     if not set(data["inputs"].values()) <= set(get_args(InputKind)):
         raise ValueError("a column has an unknown kind")
-    encoding = Encoding(formula, data["inputs"], transforms, shapes, typed("bool", data["absorb"]))
+    every_level = frozenset(terms[at] for at in typed("tuple[int, ...]", data["every_level"]))
+    encoding = Encoding(formula, data["inputs"], transforms, shapes, typed("bool", data["absorb"]), every_level)
     if sum(term.width for term in encoding.terms) > n_coefficients:
         raise ValueError("its coefficients don't match its terms")
     _try_on_no_rows(encoding)

@@ -18,13 +18,14 @@ from galton.families.links import Link
 from galton.families.multinomial import Multinomial
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
+from galton.model.migrations import migrated
 from galton.model.model import Model, Provenance, Statistics
 from galton.model.plain import numbers, record, to_plain, typed
 from galton.model.response import Response
 from galton.model.saved_predictors import predictor_data, read_predictors
 from galton.tables import write_whole
 
-FORMAT, VERSION = "galton-model", 1
+FORMAT, VERSION = "galton-model", 2
 MAX_BYTES = 500_000_000
 MAX_COVARIANCE_CELLS = 2_000_000  # beyond this only the variances are saved
 _DAMAGE = (GaltonError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -54,10 +55,10 @@ def load_model(path: str | os.PathLike[str], link: Link | None = None) -> Model:
             f"{name} was saved by a newer galton (format version {version}; this reads {VERSION}). Upgrade galton."
         )
     try:
-        if version != VERSION or digest != _digest(document):
+        if version not in range(1, VERSION + 1) or digest != _digest(document):
             raise ValueError("its contents don't match its checksum")
         with np.errstate(all="ignore"):
-            return _model(document, link)
+            return _model(migrated(document, version), link)
     except _NeedsLink as error:
         raise DataError(*error.args) from None
     except _DAMAGE as error:

@@ -17,7 +17,7 @@ from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block, thin
 from galton.linalg.design import Design, Layout
 from galton.linalg.gram import Gram
-from galton.linalg.rank import FLOAT64_PRECISION, GROWTH_LIMIT, find_basis
+from galton.linalg.rank import FLOAT64_PRECISION, GROWTH_LIMIT, by_precedence, find_basis
 from galton.objectives.objective import Point, Scale
 from galton.sources.source import Source
 
@@ -69,6 +69,7 @@ class Likelihood:
     basis: Basis
     intercept: bool  # whether the design's first column is one
     precision: np.ndarray | float = FLOAT64_PRECISION  # of each column's values
+    precedence: np.ndarray | None = None  # of dependent columns, the highest is dropped; by default the last
 
     @staticmethod
     def of(
@@ -77,8 +78,10 @@ class Likelihood:
         layout: Layout,
         intercept: bool,
         precision: np.ndarray | float = FLOAT64_PRECISION,
+        precedence: np.ndarray | None = None,
     ) -> Likelihood:
-        return Likelihood(source, family, Totals.of(source, family), Basis.plain(layout), intercept, precision)
+        totals = Totals.of(source, family)
+        return Likelihood(source, family, totals, Basis.plain(layout), intercept, precision, precedence)
 
     @cached_property
     def blocks(self) -> Source[Block]:
@@ -173,18 +176,41 @@ class Likelihood:
         return size / abs(family.link.slope_at(mean)), self.totals.weight * size * size / variance
 
     @cached_property
+    def rough_magnitudes(self) -> np.ndarray:
+        """A sample's, if it holds every column. They may steer, but not decide."""
+        if self.sample is not None and self.sample.rough_magnitudes.all():
+            return self.sample.rough_magnitudes
+        return self.magnitudes
+
+    @cached_property
     def magnitudes(self) -> np.ndarray:
-        """Each working column's largest absolute value, or near enough."""
-        if self.sample is not None and self.sample.magnitudes.all():
-            return self.sample.magnitudes
+        """Each working column's largest absolute value, or near enough, over all the rows."""
         return self.blocks.reduce(lambda block: block.design.magnitudes(), np.maximum)
+
+    def first_point(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
+        """`at`, in a pass that also tests the rough magnitudes on every row, to spare a slow pass for exact ones."""
+        rough, summarise = self.rough_magnitudes, partial(_summarise, self.family, self.family.shaped(coef), curvature)
+        if "magnitudes" in vars(self) or self.basis.layout.n_sparse:
+            return self.at(coef, curvature)
+        probe = np.cos(np.arange(len(rough)) * 2.4)  # a far value in any column shows in this combination
+        probe = (probe + np.sign(probe)) / rough
+        limit = 4 * np.sqrt(len(rough))
+
+        def with_far_rows(block: Block) -> tuple[float, np.ndarray, Gram | None, int]:
+            return *summarise(block), int(np.abs(block.design.times(probe)).max(initial=0.0) > limit)
+
+        loss, score, gram, far = self.blocks.reduce(with_far_rows)
+        if not far:
+            vars(self)["magnitudes"] = rough
+        return Point(coef, loss - self.totals.saturated, -score.ravel("F"), gram)
 
     @cached_property
     def scale(self) -> Scale:
+        return self.scale_for(self.magnitudes)
+
+    def scale_for(self, magnitudes: np.ndarray) -> Scale:
         unit, information = self.units
-        magnitudes = (
-            self.magnitudes if self.family.n_predictors == 1 else np.tile(self.magnitudes, self.family.n_predictors)
-        )
+        magnitudes = magnitudes if self.family.n_predictors == 1 else np.tile(magnitudes, self.family.n_predictors)
         levels = magnitudes == 1 if self.basis.layout.n_sparse else None
         return Scale(magnitudes / unit, information, self.totals.n_rows, levels, self.is_costly)
 
@@ -206,6 +232,11 @@ class Likelihood:
             return self
         self._require_representable(gram.diagonal())
         basis, _ = find_basis(gram_of, self.basis, gram, 0.0 if weights else self.precision, self.totals.weight, limit)
+        if self.precedence is not None and self.basis.is_plain and basis.aliases:
+            chosen = by_precedence(basis, self.precedence, np.sqrt(gram.diagonal()))
+            if chosen is not basis:
+                chosen, _ = find_basis(gram_of, chosen, gram_of(chosen), self.precision, self.totals.weight, limit)
+                basis = chosen if len(chosen.kept) == len(basis.kept) else basis
         return self if basis is self.basis else replace(self, basis=basis)
 
     def _require_representable(self, squares: np.ndarray) -> None:

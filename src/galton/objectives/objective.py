@@ -36,18 +36,11 @@ class Scale:
     n_rows: int
     levels: np.ndarray | None = None  # which coefficients belong to a column of zeros and ones
     costly: bool = False  # as in Likelihood.is_costly
-    sensitivity: np.ndarray | None = None  # if known, the relative change in each standard error per unit of step
 
     def size(self, step: np.ndarray, coef: np.ndarray | None = None) -> float:
         """Given `coef`, a column with a far outlier, whose mean is long since saturated, counts relative to itself."""
         moves = step * self.reach if coef is None else step / (1 / self.reach + 1e-3 * np.abs(coef))
         return abs(moves.item(scipy.linalg.blas.idamax(moves))) if len(moves) else 0.0
-
-    def effect(self, step: np.ndarray, size: float) -> float:
-        """On the standard errors. `size` bounds it, but over many rows most of a step's changes cancel."""
-        if self.sensitivity is None:
-            return size
-        return max(float(np.abs(self.sensitivity @ step).max()), size / 100)
 
     def rounding(self, loss: float) -> float:
         """Changes in the loss below this mean nothing."""

@@ -107,7 +107,7 @@ def _epochs(likelihood: Likelihood, point: Point, recipe: GradientDescent) -> It
 
 
 def _run(likelihood: Likelihood, goal: Goal, recipe: GradientDescent) -> tuple[Point, Trace]:
-    point = likelihood.at(np.full(likelihood.width, float(recipe.start)))
+    point = likelihood.first_point(np.full(likelihood.width, float(recipe.start)))
     if not point.is_valid and not recipe.start:
         point = likelihood.at(valid_start(likelihood))  # zero is outside the domain of a link such as the inverse
     if not point.is_valid:

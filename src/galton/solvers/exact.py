@@ -19,15 +19,14 @@ from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import MANY_ROWS, Result, newton
+from galton.solvers.scoring import best_scoring_point
 from galton.solvers.separation import Separated, find_separation
 from galton.solvers.start import (
     Guess,
-    data_start,
     discriminant_start,
     fit_sample,
     level_start,
     sample_curvature,
-    sensitivity,
     valid_start,
 )
 
@@ -37,15 +36,33 @@ FIRST_STEPS = 30  # after these, look for a reason before trying harder
 def tolerance_for(likelihood: Likelihood) -> float:
     """The last step is taken too, so coefficients get about twice these digits, and standard errors these."""
     n_rows = likelihood.totals.n_rows
-    return 1e-7 if n_rows < MANY_ROWS else 1e-6 if n_rows < 200_000 else 4e-6
+    return 1e-7 if n_rows < MANY_ROWS else 2e-6
 
 
 def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray | None = None) -> Estimate:
     """Raises Separated if there is no maximum. `start` is in the design's own columns."""
     likelihood.require_manageable()
-    family = likelihood.family
-    if family.least_squares:
+    if likelihood.family.least_squares:
         return least_squares(likelihood)
+    if likelihood.family.convex:
+        return _climb(likelihood, information, start)
+    try:
+        found = _climb(likelihood, information, start)
+    except ConvergenceError:
+        likelihood = likelihood.conditioned()
+        if (rival := best_scoring_point(likelihood, None)) is None:
+            raise
+    else:
+        likelihood = found.likelihood
+        rival = best_scoring_point(likelihood, found.working)
+        if rival is None or rival.loss >= found.loss - 1e3 * likelihood.scale.rounding(found.loss):
+            return found
+    return _climb(likelihood, information, likelihood.basis.to_original(rival.coef))
+
+
+def _climb(likelihood: Likelihood, information: bool, start: np.ndarray | None) -> Estimate:
+    """To the nearest peak."""
+    family = likelihood.family
     likelihood, result, has_maximum = _first_attempt(likelihood, information, start)
     if (
         not has_maximum
@@ -111,10 +128,8 @@ def _first_attempt(
         guess, first = guess if better is first else None, better
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
-    guide, scale = None, likelihood.scale
-    if guess is not None:
-        guide, scale = guess.solve, replace(scale, sensitivity=sensitivity(likelihood, guess) if finish else None)
-    result = newton(likelihood, first, scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish)
+    guide = None if guess is None else guess.solve
+    result = newton(likelihood, first, likelihood.scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish)
     return likelihood, result, has_maximum
 
 
@@ -136,7 +151,7 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
     if start is not None:
         return None, likelihood.at(likelihood.basis.to_working(start), "observed")
     if guess := fit_sample(likelihood) or sample_curvature(likelihood):
-        first = likelihood.at(guess.coef, None if guess.full_rank else "observed")
+        first = likelihood.first_point(guess.coef, None if guess.full_rank else "observed")
         if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.scale.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off
     return None, likelihood.at(level_start(likelihood), "expected")
@@ -145,10 +160,7 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
 def _better_start(likelihood: Likelihood, first: Point, at_null: bool, cholesky: Cholesky | None) -> Point:
     if not first.is_valid or (at_null and not likelihood.keeps_intercept):
         first, at_null = likelihood.at(valid_start(likelihood), "observed"), False
-    if not likelihood.family.convex:
-        other = data_start(likelihood)
-    else:
-        other = discriminant_start(likelihood, first, cholesky) if at_null and cholesky else None
+    other = discriminant_start(likelihood, first, cholesky) if at_null and cholesky else None
     if other is not None and (point := likelihood.at(other, "observed")).loss < first.loss:
         first = point
     if not first.is_valid:

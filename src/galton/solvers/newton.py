@@ -67,8 +67,7 @@ def newton(
         size, decrement = scale.size(step, point.coef if len(trace) > 8 else None), -float(point.gradient.dot(step))
         settled = decrement * scale.n_rows <= (1e4 * tolerance) ** 2 * abs(point.loss) + 1e-22 * scale.information
         stalls = stalls + 1 if cholesky and decrement >= 0.9 * last_decrement and size < 1e-4 else 0
-        effect = scale.effect(step, size)
-        small = (effect <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
+        small = (size <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
         if small and (cholesky is not None or (point.curvature is None and not finish)):
             return Result(point, step, True, cholesky, trace)
         if cholesky or last_size == math.inf:  # a sample has few rows of each level, so it steers those badly
@@ -76,7 +75,7 @@ def newton(
         else:
             rate = size / last_size
         fresh = (
-            eager or small or rate > (3 * SLOW if scale.costly else SLOW) or (finish and effect * rate <= tolerance / 2)
+            eager or small or rate > (3 * SLOW if scale.costly else SLOW) or (finish and size * rate <= tolerance / 2)
         )
         if cholesky and held is None and len(trace) < 8 and size > LEAP:
             step, fresh = _tempered(point, step, cholesky, scale), True

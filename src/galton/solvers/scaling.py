@@ -19,7 +19,7 @@ class Scaling:
     def of(likelihood: Likelihood, centre_sparse: bool) -> Scaling:
         """A sample's moments serve, if it holds every column."""
         sample, layout = likelihood.sample, likelihood.basis.working_layout
-        rows = sample if sample is not None and sample.magnitudes.all() else likelihood
+        rows = sample if sample is not None and sample.rough_magnitudes.all() else likelihood
         means, squares = (total / rows.totals.weight for total in rows.blocks.reduce(sums_and_squares))
         centred = (layout.stored < layout.ones + layout.n_dense) | centre_sparse
         centred[:1] = False

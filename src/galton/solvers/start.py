@@ -13,14 +13,13 @@ from galton.families.family import Curvature, Terms
 from galton.families.links import IDENTITY, LOG, LOGIT
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block, thin
-from galton.linalg.gram import Cholesky, Gram
+from galton.linalg.gram import Cholesky
 from galton.linalg.rank import sound_cholesky
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Ridged
 from galton.solvers.newton import MANY_ROWS, Result, newton
 
 SAMPLE_TOLERANCE = 0.02
-SAMPLE_NOISE = 3  # how much a hundredth of the rows typically overstates a sensitivity
 
 
 def null_intercepts(likelihood: Likelihood) -> np.ndarray:
@@ -125,23 +124,6 @@ def discriminant_start(likelihood: Likelihood, null: Point, cholesky: Cholesky) 
     return null.coef - step / (1 - min(r_squared, 0.4))
 
 
-def data_start(likelihood: Likelihood) -> np.ndarray | None:
-    """R's start: one scoring step from means equal to the responses. It matters where the loss isn't convex."""
-    family = likelihood.family
-
-    def summarise(block: Block) -> tuple[np.ndarray, Gram]:
-        eta = family.link.link(block.y)
-        weights = block.weighted(np.square(family.link.derivative(eta)) / family.variance(block.y))
-        target = eta if block.offset is None else eta - block.offset
-        usable = np.isfinite(weights * target)
-        return block.design.transposed_times(np.where(usable, weights * target, 0)), block.design.gram(
-            np.where(usable, weights, 0)
-        )
-
-    moments, gram = likelihood.blocks.reduce(summarise)
-    return cholesky.solve(moments) if (cholesky := gram.cholesky()) else None
-
-
 @dataclass(frozen=True, eq=False)
 class Guess:
     """The fit of a sample."""
@@ -161,7 +143,7 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     """A faint ridge keeps the sample's fit finite, though it may be separated or miss some levels."""
     if (sample := likelihood.sample) is None:
         return None
-    scale, start = replace(sample.scale, reach=likelihood.scale.reach), null_start(sample)
+    scale, start = sample.scale_for(likelihood.rough_magnitudes), null_start(sample)
     rows = 0.2 if scale.levels is None else np.where(scale.levels, 3.0, 0.2)  # the ridge, in rows' worth of evidence
     ridged = Ridged(sample, rows * scale.information / scale.n_rows * np.square(scale.reach) + 1e-300, start)
     guess, coded = fit_sample(sample), scale.levels is not None and likelihood.family.n_predictors == 1
@@ -185,27 +167,6 @@ def sample_curvature(likelihood: Likelihood) -> Guess | None:
     if not (point.curvature and point.is_valid and (cholesky := sound_cholesky(point.curvature))):
         return None
     return Guess(point.coef, point.loss, cholesky, sample.totals.weight / likelihood.totals.weight, True, False)
-
-
-def sensitivity(likelihood: Likelihood, guess: Guess) -> np.ndarray | None:
-    """`Scale.sensitivity`, measured on a hundredth of the rows."""
-    few = likelihood.sample and likelihood.sample.sample
-    family = likelihood.family
-    if few is None or not guess.full_rank or likelihood.basis.layout.n_sparse or family.n_predictors > 1:
-        return None
-    inverse, nudge = guess.cholesky.solve(np.eye(likelihood.width)), 1e-5 * likelihood.units[0]
-
-    def summarise(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        eta = block.predictor(guess.coef)
-        weight, nudged = (family.terms(block.y, at, "expected")[2] for at in (eta, eta + nudge))
-        assert weight is not None and nudged is not None
-        # Each row's share in each variance, but for `weight`.
-        shares = block.weighted(np.square(block.design.times(inverse)))
-        return block.design.transposed_times(shares * ((nudged - weight) / nudge)[:, None]), weight @ shares
-
-    changes, variances = few.blocks.reduce(summarise)
-    found = (changes / variances / 2).T / SAMPLE_NOISE
-    return found if np.isfinite(found).all() else None
 
 
 def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray, n_predictors: int) -> tuple[bool, bool]:

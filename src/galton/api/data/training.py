@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,10 +14,11 @@ from galton.errors import DataError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
 from galton.families.links import PROBABILITY_LINKS
+from galton.formula.coding import precedence
 from galton.formula.discovery import Survey, discover
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.functions import function_name
-from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, label
+from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
 from galton.formula.terms import Formula, build_formula
 from galton.linalg.block import Block
 from galton.linalg.dense import STACKED_ROWS
@@ -145,6 +146,9 @@ def table_training(
             "so it looks like a name or an ID."
         )
     encoding = replace(encoding, absorb=family.name != "multinomial" and not options.penalised)
+    if options.penalised:
+        given = options.penalty_factor if isinstance(options.penalty_factor, Mapping) else {}
+        encoding = encoding.penalised({compact(str(name)) for name, factor in given.items() if np.all(factor == 0)})
     layout = encoding.layout
     rows = block_rows(layout)
     if whole is not None and rows > PART_ROWS and isinstance(chunks, Local):
@@ -165,6 +169,7 @@ def table_training(
         Layout(False, layout.width) if expand else layout,
         formula.intercept,
         _precision(encoding, survey),
+        precedence(encoding.terms, encoding.intercept),
     )
     provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
     if options.family is None and family.least_squares and any(map(_is_logarithm, formula.offsets)):

@@ -1,4 +1,4 @@
-"""Seeded folds. They depend on the rows and their order, and not on how the rows are cut into blocks."""
+"""Seeded folds. They depend on what the rows hold, and not on their order or on how they are cut into blocks."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from galton.families.family import Family
 from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block
 from galton.objectives.likelihood import Likelihood
+from galton.objectives.moments import Moments, shifted
 from galton.sources.local import in_memory
 from galton.sources.source import Source
 
@@ -67,44 +68,65 @@ def _by_group(likelihood: Likelihood, count: int, seed: int) -> Rows:
     n_codes = 1 + likelihood.source.reduce(lambda block: int(_groups(block).max(initial=-1)), max)
     sizes = likelihood.source.reduce(lambda block: np.bincount(_groups(block), minlength=n_codes))
     _require_enough(int(np.count_nonzero(sizes)), "groups in fold_group", count)
-    order = np.lexsort((np.random.default_rng(seed).random(n_codes), -sizes))
+    key_of = _sort_keys(likelihood)
+    keys = likelihood.source.reduce(lambda block: np.bincount(_groups(block), key_of(block), n_codes))
+    order = np.random.default_rng(seed).permutation(np.argsort(keys))  # so that the groups' names don't matter
+    order = order[np.argsort(-sizes[order], kind="stable")]
     turn, folds = np.arange(n_codes) % (2 * count), np.empty(n_codes, np.intp)
     folds[order] = np.minimum(turn, 2 * count - 1 - turn)
     return lambda block: folds[_groups(block)]
 
 
 def _by_stratum(likelihood: Likelihood, count: int, seed: int) -> Rows:
-    """Each run of `count` rows of one stratum is dealt to all the folds, starting at a random one."""
-    family = likelihood.family
+    """Rows are put in an order of their own, shuffled, and then dealt round the folds a stratum at a time."""
     _require_enough(likelihood.totals.n_rows, "rows", count)
-    n_strata = family.n_classes if isinstance(family, Multinomial) else 3
-    tallies = likelihood.source.gather(
-        lambda block: (_fingerprint(block), np.bincount(_strata(family, block.y), minlength=n_strata))
+    key_of, family = _sort_keys(likelihood), likelihood.family
+    prints, keys, strata = zip(
+        *likelihood.source.gather(lambda block: (_fingerprint(block), key_of(block), _strata(family, block.y))),
+        strict=True,
     )
-    counts = np.array([tally for _, tally in tallies])
-    before = dict(zip((key for key, _ in tallies), np.cumsum(counts, axis=0) - counts, strict=True))
-    totals = counts.sum(axis=0)
-    leftovers = np.cumsum(totals % count) - totals % count  # last, short runs follow one another round the folds
-    keys = np.random.default_rng(seed).integers(2**62, size=n_strata + 1).astype(np.uint64)
+    random = np.random.default_rng(seed)
+    order = random.permutation(np.argsort(np.concatenate(keys)))
+    order = order[np.argsort(np.concatenate(strata)[order], kind="stable")]
+    folds = np.empty(len(order), np.min_scalar_type(count))
+    folds[order] = np.resize(np.arange(count, dtype=folds.dtype), len(order))
+    by_block = dict(zip(prints, np.split(folds, np.cumsum(list(map(len, keys)))), strict=False))
+    return lambda block: by_block[_fingerprint(block)]
 
-    def fold_of(block: Block) -> np.ndarray:
-        strata, folds = _strata(family, block.y), np.empty(len(block), np.intp)
-        for stratum, first in enumerate(before[_fingerprint(block)]):
-            rows = np.flatnonzero(strata == stratum)
-            run, place = np.divmod(first + np.arange(len(rows)), count)
-            last = (leftovers[stratum] + int(keys[-1])) % count
-            start = np.where(run == totals[stratum] // count, last, _scrambled(run, keys[stratum]) % count)
-            folds[rows] = (start + place) % count
-        return folds
 
-    return fold_of
+def _sort_keys(likelihood: Likelihood) -> Rows:
+    """A number for each row that only equal rows share, whatever the columns' units and the levels' names."""
+    totals, moments = likelihood.totals, Moments.of(likelihood)
+    centred = shifted(likelihood, moments.shift).source
+    mean = centred.reduce(lambda block: block.total(block.y)) / totals.weight
+    products, squares = centred.reduce(
+        lambda block: (
+            block.design.transposed_times(block.weighted(block.y - mean)),
+            block.total((block.y - mean) ** 2),
+        )
+    )
+    spread, deviations = (
+        np.sqrt(squares / totals.weight) or 1.0,
+        np.where(moments.deviations > 0, moments.deviations, np.inf),
+    )
+    correlations = products / (totals.weight * spread * deviations)
+    # Columns that are alike in every way would otherwise be told apart by rounding.
+    slopes = (correlations + 1e-10 * np.cos(np.arange(len(deviations)))) / deviations
+
+    def key_of(block: Block) -> np.ndarray:
+        weights = block.weighted(np.full(len(block), totals.n_rows / totals.weight))
+        return block.predictor(slopes) + np.e * (block.y - mean) / spread + np.sqrt(2) * weights
+
+    return key_of
 
 
 def _strata(family: Family, y: np.ndarray) -> np.ndarray:
     """The class; or, for counts and amounts, whether the response is zero."""
     if isinstance(family, Multinomial):
-        return y.astype(np.intp)
-    return sum((at * (y == end) for at, end in enumerate(family.attainable_ends, 1)), np.zeros(len(y), np.intp))
+        return y.astype(np.int32)
+    return sum((at * (y == end) for at, end in enumerate(family.attainable_ends, 1)), np.zeros(len(y), np.int8)).astype(
+        np.int8
+    )
 
 
 def _fingerprint(block: Block) -> tuple[int, int]:
@@ -116,14 +138,6 @@ def _fingerprint(block: Block) -> tuple[int, int]:
         *([] if design.sparse is None else [design.sparse.indices[:4096]]),
     ]
     return len(block), zlib.crc32(b"".join(part.tobytes() for part in parts))
-
-
-def _scrambled(numbers: np.ndarray, key: np.uint64) -> np.ndarray:
-    """SplitMix64's finaliser: a random number for each position, with no state."""
-    mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + key
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return (mixed >> np.uint64(32)).astype(np.int64)
 
 
 def _require_enough(available: int, what: str, count: int) -> None:

@@ -18,7 +18,8 @@ from galton.api.penalties.folds import Folds, seeded_folds
 from galton.api.penalties.penalty_path import Grid, PenaltyPath
 from galton.errors import OptionError, SeparationError
 from galton.families.multinomial import Multinomial
-from galton.formula.encoding import Predictors
+from galton.formula.encoding import Encoding, Predictors
+from galton.formula.syntax import compact
 from galton.present.progress import progress
 from galton.present.text import listed
 from galton.solvers.estimate import Estimate, traced
@@ -61,13 +62,28 @@ def _net(training: Training, options: Options) -> ElasticNet:
     if not len(factors):
         raise OptionError("The model has no terms, so there is nothing to penalise.")
     try:
-        return ElasticNet(likelihood, Shape(float(options.l1_ratio), bool(options.standardize), factors))
+        return ElasticNet(
+            likelihood,
+            Shape(float(options.l1_ratio), bool(options.standardize), factors, *_levels(training.predictors)),
+        )
     except FreeColumnsSeparate as separated:
         free = [name for name, span in training.predictors.spans.items() if np.isin(span, separated.columns).any()]
         raise SeparationError(
             f"Unpenalised terms predict {training.response.name} perfectly in some rows, so no best fit exists. "
             f"Give a penalty_factor above 0 to {listed(free)}."
         ) from None
+
+
+def _levels(predictors: Predictors) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    """`Shape.shared` and `Shape.exhaustive`."""
+    shared, exhaustive = [], []
+    if isinstance(predictors, Encoding):
+        for term, span in zip(predictors.terms, predictors.spans.values(), strict=True):
+            if term.variables in predictors.every_level:
+                products = term.stored() % term.n_products
+                shared += [span.start + np.flatnonzero(products == at) for at in range(term.n_products)]
+                exhaustive += [] if term.numbers else shared[-1:]
+    return tuple(shared), tuple(exhaustive)
 
 
 def _trace(training: Training, net: ElasticNet, options: Options, grid: Grid, folds: Folds | None) -> PenaltyPath:
@@ -136,7 +152,7 @@ def _columns_named(predictors: Predictors, name: str) -> Sequence[int]:
         **predictors.spans
     }
     for spelling, columns in known.items():
-        if spelling.replace(" ", "").strip("`") == name.replace(" ", "").replace("^", "**").strip("`"):
+        if compact(spelling) == compact(name):
             return columns
     close = get_close_matches(name, list(known)[-5000:], 1)
     hint = f"Did you mean {close[0]}?" if close else f"The terms are {listed(list(predictors.spans))}."

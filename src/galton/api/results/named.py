@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from galton.formula.syntax import compact
 from galton.model.model import Model
 from galton.present.text import aligned
 
@@ -27,13 +28,13 @@ class ByName(Mapping[str, float]):
         if not isinstance(key, str):
             return np.array(self._values[key])[()]
         if key not in self._places:
-            spellings = {_compact(name): name for name in self._places}
-            if _compact(key) not in spellings:
+            spellings = {compact(name): name for name in self._places}
+            if compact(key) not in spellings:
                 close = get_close_matches(key, list(self._places)[:5000], 3)
                 raise KeyError(
                     f"There is no coefficient {key!r}." + (f" Close to it: {', '.join(close)}." if close else "")
                 )
-            key = spellings[_compact(key)]
+            key = spellings[compact(key)]
         return float(self._values[self._places[key]])
 
     def __contains__(self, key: object) -> bool:
@@ -51,8 +52,3 @@ class ByName(Mapping[str, float]):
     def __repr__(self) -> str:
         rows = [[name, f"{value:.8g}"] for name, value in zip(self._model.names[:100], self._values, strict=False)]
         return "\n".join(aligned(rows, rule=False) + [f"… {len(self) - 100:,} more"] * (len(self) > 100))
-
-
-def _compact(name: str) -> str:
-    """So that I(x^2) finds I(x ** 2)."""
-    return name.replace(" ", "").replace("^", "**").replace('"', "'")

@@ -36,10 +36,18 @@ class Shape:
     l1_ratio: float
     standardize: bool
     factors: np.ndarray  # for each column; 0 for the intercept
+    shared: tuple[np.ndarray, ...] = ()  # sets of columns, such as a factor's, that are standardised as one
+    exhaustive: tuple[np.ndarray, ...] = ()  # those of them that add up to the intercept
 
     def sizes(self, problem: Standardised, moments: Moments) -> np.ndarray:
         """What is penalised, for a unit of each standardised coefficient."""
-        return (moments.deviations if self.standardize else 1.0) / problem.scales
+        if not self.standardize:
+            return 1.0 / problem.scales
+        deviations = moments.deviations.copy()
+        for columns in self.shared:  # each on its own scale, the thinnest level would be shrunk least
+            if len(present := columns[deviations[columns] > 0]):
+                deviations[present] = np.sqrt(np.square(deviations[present]).mean())
+        return deviations / problem.scales
 
     def penalty(self, problem: Standardised, moments: Moments) -> Penalty:
         """Of strength 1. Any penalty holds an idle column at zero, since its gradient is zero."""
@@ -153,6 +161,13 @@ class ElasticNet:
         if isinstance(self.likelihood.family, Multinomial):  # only differences between classes are determined
             runs = self.problem.runs(original)
             runs[:, self.free] -= runs[:, self.free].mean(axis=0)
+        for columns in self.shape.exhaustive if self.shape.l1_ratio == 1 and self.likelihood.intercept else ():
+            # With an even number of levels, a lasso can't choose among their medians. Take the middle one.
+            present, runs = columns[self.problem.scales[columns] < np.inf], self.problem.runs(original)
+            if len(present) and not len(present) % 2 and np.ptp(self.shape.factors[present]) == 0:
+                middle = np.median(runs[:, present], axis=1)
+                runs[:, present] -= middle[:, None]
+                runs[:, 0] += middle
         if not np.isfinite(original).all():
             raise ConvergenceError("The penalised fit has coefficients too large to hold. Rescale the predictors.")
         return original
