@@ -4,6 +4,7 @@ fit = galton.fit("height ~ father + mother + sex", "heights.csv")
 print(fit)
 """
 
+import concurrent.futures.thread  # noqa: F401  late imports need it, and it can't load once the main thread has ended
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import threading
 from operator import add
 
@@ -126,3 +128,24 @@ def test_blas_has_one_thread_in_every_part_and_is_restored_after_an_error():
         with pytest.raises(ZeroDivisionError):
             reduce_on_threads(lambda item: 1 / item, add, range(5), 5)
         assert blas_threads() == before
+
+
+OUTLIVING = """
+import sys, threading, galton
+
+def fit(after=threading.main_thread().join):
+    after()
+    print(round(galton.fit("y ~ x + g", sys.argv[1], threads=2).coef["x"], 6))
+
+if sys.argv[2] == "second":
+    fit(int)
+threading.Thread(target=fit).start()
+"""
+
+
+@pytest.mark.skipif((3, 12) <= sys.version_info < (3, 12, 3), reason="Python itself starts no thread then")
+@pytest.mark.parametrize("turn", ["first", "second"])
+def test_a_fit_after_the_main_thread_has_ended(tmp_path, turn):
+    (path := tmp_path / "rows.csv").write_text("x,g,y\n" + "1,a,3.5\n2,a,6.5\n1,b,4.5\n2,b,7.5\n" * 100_000)
+    done = subprocess.run([sys.executable, "-c", OUTLIVING, path, turn], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "3.0\n" * (1 + (turn == "second")), done.stderr

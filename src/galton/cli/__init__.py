@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import io
 import os
 import shlex
 import sys
@@ -13,6 +12,7 @@ from typing import NoReturn
 import galton
 from galton.cli import compare, evaluate, fit, open, path, predict, show
 from galton.cli.output import show_warning, tell
+from galton.cli.streams import standard_streams
 
 COMMANDS = (fit, predict, show, evaluate, compare, path, open)
 EXAMPLES = """examples:
@@ -32,6 +32,32 @@ def run() -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        with standard_streams(), warnings.catch_warnings():
+            warnings.simplefilter("default", galton.GaltonNote)
+            warnings.showwarning = show_warning
+            parsed = _parse(arguments)
+            parsed.run(parsed)
+    except galton.GaltonError as error:
+        for guess in getattr(error, "__notes__", ()):
+            tell("note", guess)
+        tell("error", str(error))
+        return 1
+    except MemoryError:
+        tell("error", "Out of memory. Give a budget, such as --memory 1GB, to stream the data from disk.")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as with `| head`
+        return 141
+    except OSError as error:
+        failed = f"Can't use {error.filename}" if error.filename else "Can't write the output"
+        tell("error", f"{failed}: {error.strerror or error}.")
+        return 1
+    return 0
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="galton",
         description="Linear, logistic and generalized linear regression, from a file as you saved it.",
@@ -47,8 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments and os.path.isfile(arguments[0]):
             parser.error(f"a command comes before the file, as in: galton fit {shlex.join(arguments)}")
         parser.parse_args(arguments)
-        parser.print_help()
-        return 0
+        return argparse.Namespace(run=lambda _: parser.print_help())
     # Intermixed, so that a formula may follow a flag.
     command_parser = commands.choices[arguments[0]]
     parsed, extra = command_parser.parse_known_intermixed_args(arguments[1:])
@@ -58,30 +83,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command_parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     if os.path.isfile(getattr(parsed, "formula", None) or "") and "~" in parsed.file[1:]:  # as in Python and R
         command_parser.error("the file comes first, then the formula.")
-    return _run(parsed)
-
-
-def _run(parsed: argparse.Namespace) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a console that lacks a character still gets the result
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", galton.GaltonNote)
-            warnings.showwarning = show_warning
-            parsed.run(parsed)
-            sys.stdout.flush()
-    except galton.GaltonError as error:
-        for guess in getattr(error, "__notes__", ()):
-            tell("note", guess)
-        tell("error", str(error))
-        return 1
-    except MemoryError:
-        tell("error", "Out of memory. Give a budget, such as --memory 1GB, to stream the data from disk.")
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    return 0
+    return parsed

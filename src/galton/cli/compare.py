@@ -5,7 +5,8 @@ from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import check_plot, print_json, require_separate, tell
+from galton.cli.output import check_plot, print_json, tell
+from galton.cli.paths import require_separate
 
 EXAMPLES = """
     galton compare points.txt --plot solvers.png

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import galton
 from galton.cli import flags
 from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
-from galton.cli.output import check_plot, require_separate, tell
+from galton.cli.output import check_plot, tell
+from galton.cli.paths import require_separate
 from galton.errors import OptionError
 
 if TYPE_CHECKING:

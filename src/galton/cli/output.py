@@ -1,14 +1,12 @@
 """Results go to standard output; notes and errors to standard error."""
 
-import glob
-import json
 import math
-import os
 import sys
 from typing import Any
 
-from galton.errors import DataError, OptionError
-from galton.present.text import printable
+from galton.cli.streams import abandon
+from galton.errors import OptionError
+from galton.terminal import printable_lines
 
 FIELDS = (
     "family", "link", "event", "n_obs", "n_dropped", "df_resid", "converged", "deviance", "null_deviance",
@@ -17,7 +15,12 @@ FIELDS = (
 
 
 def tell(kind: str, message: str) -> None:
-    print(f"{kind}: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    if sys.stderr is None:  # closed, and print would turn to standard output
+        return
+    try:
+        print(f"{kind}: {printable_lines(message)}", file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -30,6 +33,8 @@ def fit_fields(fit: Any) -> dict[str, Any]:
 
 
 def print_json(value: Any) -> None:
+    import json
+
     print(json.dumps(_strict(value), indent=1, allow_nan=False))
 
 
@@ -43,19 +48,6 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def require_separate(inputs: list[str], outputs: list[str | None]) -> None:
-    """No output may land on an input or on another output, and each needs a folder. Checked before any work is done."""
-    taken = {
-        _identity(path): "an input" for pattern in inputs for path in (pattern, *glob.glob(pattern, recursive=True))
-    }
-    for path in filter(None, outputs):
-        if _identity(path) in taken:
-            raise DataError(f"{path} is {taken[_identity(path)]} too, and would be overwritten. Choose another name.")
-        if not os.path.isdir(folder := os.path.dirname(path) or "."):
-            raise DataError(f"Can't write {path}: there is no folder {folder}.")
-        taken[_identity(path)] = "another output"
-
-
 def check_plot(path: str | None, kind: str | None = None) -> None:
     """Refuse a wrong name before a long fit."""
     if path:
@@ -64,10 +56,3 @@ def check_plot(path: str | None, kind: str | None = None) -> None:
         image_format(path)
     elif kind:
         raise OptionError(f"--plot-kind needs a file to draw in. Add --plot {kind}.png.")
-
-
-def _identity(path: str) -> object:
-    if not os.path.exists(path):
-        return os.path.realpath(path)
-    status = os.stat(path)
-    return status.st_dev, status.st_ino

@@ -6,7 +6,7 @@ from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.output import require_separate
+from galton.cli.paths import require_separate
 
 EXAMPLES = """
     galton predict model.json new.csv

@@ -1,7 +1,8 @@
 """galton show"""
 
 import argparse
-from pathlib import Path
+import os
+import sys
 from typing import Any
 
 import galton
@@ -9,6 +10,7 @@ from galton.cli import flags
 from galton.cli.analyses import Results, add_tables, model_analyses, table_options, wants_table
 from galton.cli.output import print_json
 from galton.errors import OptionError
+from galton.terminal import printable_lines
 
 EXAMPLES = """
     galton show model.json
@@ -39,14 +41,15 @@ def run(parsed: argparse.Namespace) -> None:
     if parsed.sql is not None:
         if others or parsed.json or parsed.test or parsed.vif or wants_table(parsed):
             raise OptionError("--sql prints one model, and nothing else.")
-        print(first.to_sql(parsed.sql))
+        sql = first.to_sql(parsed.sql)
+        print(printable_lines(sql) if sys.stdout.isatty() else sql)
     elif not others:
         results.describe(first, first.summary(parsed.full), model_analyses(first, parsed))
     elif parsed.json:
         models = [results.fields(fit, model_analyses(fit, parsed)) for fit in fits]
         print_json({"models": [{"file": path} | fields for path, fields in zip(parsed.models, models, strict=True)]})
     else:
-        stems = [Path(path).stem for path in parsed.models]
+        stems = [os.path.splitext(os.path.basename(path))[0] for path in parsed.models]
         names = stems if len(set(stems)) == len(stems) else parsed.models
         print(galton.side_by_side(fits, format=parsed.format or "text", names=names, **options))
         for name, fit in zip(names, fits, strict=True):

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from tkinter import filedialog, messagebox, ttk
 
 import galton
-from galton.cli.output import require_separate, tell
+from galton.cli.output import tell
+from galton.cli.paths import require_separate
 
 TABLES = [("Tables", ".csv .tsv .txt .dat .xlsx .xls .ods .parquet .gz .zip"), ("All files", "*")]
 

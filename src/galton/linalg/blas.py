@@ -3,10 +3,11 @@
 import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
+
+from galton.tables.threads import Pool
 
 
 @cache
@@ -35,7 +36,7 @@ class _SharedLimit:
 
     def reset(self) -> None:
         self.lock, self.users, self.held = threading.Lock(), 0, ExitStack()
-        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="galton-blas")
+        self.keeper = Pool(1, thread_name_prefix="galton-blas")
 
     def __enter__(self) -> None:
         with self.lock:

@@ -1,22 +1,44 @@
 """Compile the few loops that arrays can't express. Import this late: Numba takes half a second to load."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 LANES = 8
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's own fails the call if a file is damaged or the disk is full. This one forgets, and compiles again."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            self._forget()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except Exception:
+            self._forget()  # or the index might point to older code
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            self.flush()
+
+
 def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
-    try:
-        return numba.njit(loop, cache=True, **options)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(loop, **options)
+    function = numba.njit(loop, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+    with suppress(RuntimeError, OSError):  # no cache folder is writable
+        function._cache = _OptionalCache(loop)
+    return function
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:

@@ -194,7 +194,8 @@ class Expressions:
         """What is inside C(), I() and lower(), and whether it is lowered."""
         lowered = False
         while isinstance(node, Call) and function_name(node) in (*FACTORS, "I", "lower"):
-            node, lowered = node.arguments[0], lowered or function_name(node) == "lower"
+            lowered |= function_name(node) == "lower"
+            node = node.arguments[0]
         return node, lowered
 
     def _level_column(self, node: Node) -> LevelColumn | None:

@@ -65,7 +65,7 @@ class LevelColumn:
         matches: list[Match] = [
             (self.spelled(words), list(map(self.dialect.string, texts))),
             (self._number, [number(float(member)) for member in members if _is_exact_float(member)]),
-            (typed, [number(float(value)) for value in (*numerals, *sorted(answers))]),
+            (typed, list(map(number, [*map(float, numerals), *sorted(answers)]))),
             (self._moment, list(filter(None, map(_microseconds, words)))),
         ]
         tests = [f"{subject} IN ({', '.join(literals)})" for subject, literals in matches if literals]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from galton.errors import OptionError
+from galton.present import latex
 from galton.present.text import aligned, printable
 
 
@@ -82,30 +83,18 @@ def _html(sheet: Sheet) -> str:
     return "\n".join(lines)
 
 
-_LATEX = str.maketrans(
-    {char: "\\" + char for char in "{}$&#%_"}
-    | {char: "{" + char + "}" for char in "[]*`"}  # these mean something after \\, or in a ligature
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "×": r"$\times$", "²": r"\textsuperscript{2}"}
-)
-
-
-def _escape_latex(text: str) -> str:
-    escaped = re.sub(r"-(?=-)", "-{}", printable(text).translate(_LATEX))
-    return re.sub(r"(?<![^\s(])-(?=\d)", "$-$", escaped)
-
-
 def _latex(sheet: Sheet) -> str:
     def line(row: Row) -> str:
-        return " & ".join(_indented(row, r"\quad ", _escape_latex)) + r" \\"
+        return " & ".join(_indented(row, r"\quad ", latex.escape)) + r" \\"
 
-    lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}[htbp]", r"\centering"]
+    lines = [r"\centering"]
     if sheet.title:
-        lines.append(rf"\caption{{{_escape_latex(sheet.title)}}}")
+        lines.append(rf"\caption{{{latex.escape(sheet.title)}}}")
     lines += [rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}", r"\toprule", line(Row(sheet.header))]
     for rows in filter(None, (sheet.rows, sheet.figures)):
         lines += [r"\midrule", *map(line, rows)]
     lines += [r"\bottomrule", r"\end{tabular}"]
     if sheet.notes:
-        lines.append(rf"\par\smallskip{{\footnotesize {_escape_latex(' '.join(sheet.notes))}}}")
-    return "\n".join([*lines, r"\end{table}"])
+        lines.append(rf"\par\smallskip{{\footnotesize {latex.escape(' '.join(sheet.notes))}}}")
+    opening = [r"% Needs \usepackage{booktabs}", r"\begin{table}[htbp]", *latex.preamble(lines)]
+    return "\n".join([*opening, *lines, r"\end{table}"])

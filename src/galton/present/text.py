@@ -4,14 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 
-
-def printable(text: str) -> str:
-    """Users' text can't move the cursor or change the colours: control characters are shown as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(
-        repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char for char in text
-    )
+from galton.terminal import printable
 
 
 def display_width(text: str) -> int:

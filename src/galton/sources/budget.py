@@ -1,6 +1,5 @@
 """How much memory a fit may take."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from galton.errors import OptionError
 
 DEFAULT_SHARE = 0.5
-_ASSUMED_MEMORY = 8 * 2**30  # where the system doesn't say
 _SIZE = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -30,11 +28,9 @@ def budget(memory: object) -> int:
 
 @cache
 def usable_memory() -> int:
-    try:
-        physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
-        physical = _ASSUMED_MEMORY
-    return min([physical, *container_limits()])
+    import psutil
+
+    return min([psutil.virtual_memory().total, *container_limits()])
 
 
 def container_limits(root: Path = Path("/")) -> Iterator[int]:

@@ -4,13 +4,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from functools import cache
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from galton.linalg.blas import join_limit, single_threaded_blas
+from galton.tables.threads import Pool
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -21,8 +22,8 @@ np.empty(1 << 24, np.uint8)
 
 
 @cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="galton")
+def _pool(threads: int) -> Pool:
+    return Pool(threads, thread_name_prefix="galton")
 
 
 def reduce_on_threads(function: Callable[[T], U], merge: Callable[[U, U], U], items: Sequence[T], threads: int) -> U:

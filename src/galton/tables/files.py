@@ -85,4 +85,5 @@ def _piped(name: str, data: bytes) -> File:
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_size, status.st_mtime_ns, status.st_ino
+    """Without the file's number, which a network drive may change at any time."""
+    return status.st_size, status.st_mtime_ns

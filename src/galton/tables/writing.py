@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 from galton.errors import DataError
+from galton.tables.signals import unwinding_on_termination
+from galton.terminal import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,25 +24,31 @@ _SIGNED_NUMBER = r"^ *([-+－]? ?[$€£¥￥]?[\d.,' \u00a0\u202f]*\d\.?([eE][-
 @contextmanager
 def write_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once it is complete."""
-    target = os.path.realpath(os.path.expanduser(path))
-    partial = os.path.join(os.path.dirname(target), f".galton-{os.urandom(6).hex()}.part")
+    expanded = os.path.expanduser(path)
+    is_device = os.path.exists(expanded) and not os.path.isfile(expanded)  # or a pipe; neither can be replaced
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device can't be replaced
-            with open(path, "wb") as stream:
-                yield stream
-            return
-        with open(partial, "xb") as stream:
-            if os.path.exists(target):
-                os.chmod(partial, stat.S_IMODE(os.stat(target).st_mode))
+        with open(expanded, "wb") if is_device else _replacing(os.path.realpath(expanded)) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(partial, target)
     except OSError as error:
         raise DataError(f"Can't write {os.fspath(path)}: {error.strerror or error}.") from None
-    finally:
-        with suppress(OSError):
-            os.remove(partial)
+
+
+@contextmanager
+def _replacing(target: str) -> Iterator[BinaryIO]:
+    partial = os.path.join(os.path.dirname(target), f".galton-{os.urandom(6).hex()}.part")
+    with unwinding_on_termination():
+        try:
+            with open(partial, "xb") as stream:
+                if os.path.exists(target):
+                    with suppress(OSError):  # a network drive may have no modes
+                        os.chmod(partial, stat.S_IMODE(os.stat(target).st_mode))
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(partial, target)
+        finally:
+            with suppress(OSError):
+                os.remove(partial)
 
 
 def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
@@ -55,7 +63,7 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
         raise DataError(f"Can't write {os.fspath(path)}: a table is written as .csv, which Excel opens, or .parquet.")
     with write_whole(path) as stream:
         if suffix in (".parquet", ".pq"):
-            _write_parquet(frames, stream, os.path.dirname(os.path.abspath(path)))
+            _write_parquet(frames, stream, os.path.dirname(os.path.abspath(os.path.expanduser(path))))
         else:
             stream.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
             _write_csv(frames, stream)
@@ -64,12 +72,21 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
 def _write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     import polars as pl
 
+    as_text = _printable if stream.isatty() else _disarmed
     for count, frame in enumerate(frames):
         if count == 0:
-            names = _disarmed(pl.Series(frame.columns, dtype=pl.String))
+            names = as_text(pl.Series(frame.columns, dtype=pl.String))
             stream.write(pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode())
-        columns = {str(position): _disarmed(column) for position, column in enumerate(frame)}
+        columns = {str(position): as_text(column) for position, column in enumerate(frame)}
         stream.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+
+
+def _printable(column: pl.Series) -> pl.Series:
+    import polars as pl
+
+    if (column := _disarmed(column)).dtype != pl.String:
+        return column
+    return pl.Series([cell and printable(cell) for cell in column.to_list()], dtype=pl.String)
 
 
 def _disarmed(column: pl.Series) -> pl.Series:
@@ -95,7 +112,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str
 
     import polars as pl
 
-    with TemporaryDirectory(prefix=".galton-", dir=folder) as scratch:
+    with unwinding_on_termination(), TemporaryDirectory(prefix=".galton-", dir=folder) as scratch:
         parts = []
         for count, frame in enumerate(frames):
             frame.write_ipc(part := os.path.join(scratch, str(count)), compression="lz4")

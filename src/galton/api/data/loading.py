@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
@@ -27,6 +26,7 @@ from galton.sources.cluster import connect, current_client, is_dask
 from galton.sources.source import Source
 from galton.tables import Chunk, Table, open_table
 from galton.tables.frames.partitioned import Partitioned
+from galton.tables.threads import Pool
 
 CURVATURE_COPIES = 6
 WORTH_A_THREAD = 200_000  # rows
@@ -82,7 +82,7 @@ def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
         return
     import polars  # noqa: F401  first, so that it doesn't wait its turn
 
-    with ThreadPoolExecutor(1) as pool:
+    with Pool(1) as pool:
         pool.map(import_module, ("scipy.linalg", "scipy.special"))
         if table.source.holds_words([name for variable in formula.variables for name in column_names(variable)]):
             pool.submit(load_compiled_loop)

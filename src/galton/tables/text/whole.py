@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
@@ -15,6 +14,7 @@ from galton.tables.text.outline import Row
 from galton.tables.text.parser import Parsed, Parser, Schema
 from galton.tables.text.records import count_rows, count_rows_roughly, is_bare
 from galton.tables.text.rows import FOOT_LINES, without_foot
+from galton.tables.threads import Pool
 
 _CACHED_BYTES = 1 << 18
 _UNCOUNTED = -1
@@ -41,7 +41,7 @@ def _rows(parser: Parser, schema: Schema, casts: Schema) -> pl.DataFrame | None:
     file, path = parser.file, parser.file.text.plain_path
     if not path or file.dialect.is_spaces or file.early_decimal == "," or file.text.has_end_mark():
         return None
-    with ThreadPoolExecutor(1) as pool:
+    with Pool(1) as pool:
         counting = pool.submit(lambda: _count(parser, count_rows_roughly) if _needs_count(parser) else _UNCOUNTED)
         frame = parser.by_polars(path, schema, casts, file.first_line - 1)
     if frame is None or frame.height < len(file.head_rows):
