@@ -115,7 +115,11 @@ def duckdb(_):
 
 
 def sqlite(_):
-    return closing(sqlite3.connect(":memory:"))
+    connection = sqlite3.connect(":memory:")
+    if not connection.execute("SELECT 1 FROM pragma_function_list WHERE name = 'exp'").fetchall():
+        connection.close()
+        pytest.skip("needs SQLite's math functions")
+    return closing(connection)
 
 
 @pytest.fixture(scope="session", params=[duckdb, sqlite, postgres, mysql])

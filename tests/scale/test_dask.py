@@ -183,6 +183,7 @@ def test_a_closed_client(client, frame):
         fit.residuals()
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
 def test_a_killed_worker_changes_nothing(frame, on_workers, monkeypatch):
     """Last, since the cluster may be left a worker short."""
     data = dd.from_pandas(frame, npartitions=6)

@@ -2,6 +2,7 @@ import errno
 import gc
 import os
 import stat
+import sys
 import tempfile
 import tracemalloc
 
@@ -129,7 +130,7 @@ def test_a_file_that_changes(frame, tmp_path, monkeypatch):
         galton.fit("level ~ x", path, memory=SMALL)
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
 def test_a_forked_child_leaves_the_cache_alone():
     cache = disk.Disk()

@@ -120,7 +120,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="no fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_reading_after_a_fork(save):
     command = [sys.executable, "-c", FORKING, save("x,g\n" + "1.5,a\n" * MANY)]
     assert subprocess.run(command, capture_output=True, text=True, timeout=90).stdout.split() == [str(1.5 * MANY)] * 4

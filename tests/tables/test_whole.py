@@ -84,7 +84,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="no fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_libraries_that_load_during_a_failed_read_serve_later_fits_and_forks(save):
     content = "x,g,y\n" + "1,a,3\n2,a,5\n1,b,5\n3,b,9\n2,a,4\n2,a,6\n" * 40_000
     command = [sys.executable, "-c", FRESH, save(content + "1,a,3,4\n", "bad.csv"), save(content)]
