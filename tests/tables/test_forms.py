@@ -76,7 +76,6 @@ FORMS = {
     "thousands spaces": lambda text: european(text).replace("1500", "1\u00a0500"),
     "thousands commas": lambda text: text.replace("1500.75", '"1,500.75"').replace("1200", '"1,200"'),
     "currency": lambda text: text.replace("0.5,", "$0.50,").replace("-12.25", "($12.25)").replace(",40", ",¥40"),
-    "percent": lambda text: text.replace("0.5,", "50%,").replace("8.125", "812.5%"),
     "typographic": lambda text: text.replace("-", "\u2212").replace("8.125", "８．１２５"),
     "missing spelled out": lambda text: text.replace(",\n", ",#N/A\n"),
 }

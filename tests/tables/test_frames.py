@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -20,9 +20,12 @@ DATA = {
     "day": [date(2024, 1, 5), None, date(1969, 12, 31)],
     "moment": [datetime(2024, 1, 5, 12, tzinfo=UTC), None, datetime(1970, 1, 1, tzinfo=UTC)],
     "money": [Decimal("1.25"), None, Decimal("2.00")],
+    "stay": [timedelta(hours=36), None, timedelta(days=-1)],
+    "clock": [time(18), None, time(0)],
     "digits": ["1.5", None, "N/A"],
 }
-WANTED = DATA | {"day": [19727, None, -1], "moment": [19727.5, None, 0], "digits": [1.5, None, None]}
+WANTED = DATA | {"day": [19727, None, -1], "moment": [19727.5, None, 0]}
+WANTED |= {"stay": [1.5, None, -1], "clock": [0.75, None, 0]}
 MAKERS = {
     "dict": dict,
     "records": lambda data: [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)],
@@ -65,12 +68,19 @@ def test_labels_keep_their_values(make, read):
     assert read(make({"day": DATA["day"]}), "label") == {"day": ["2024-01-05", None, "1969-12-31"]}
 
 
-def test_text_is_judged_as_in_files(make, read):
+def test_text_is_a_factor_unless_it_looks_measured(make, read):
+    for levels in (["02139", "10027"], ["1", "2", "4+"], ["0.5", "1.0", "1.00"], ["2019-03", "2019-04"], ["#N/A", "a"]):
+        assert read(make({"x": levels * 5})) == {"x": levels * 5}
+    for form in ("{}.5", "{}", "${}", "{} kg", "19{}-01-05"):
+        with pytest.raises(DataError, match=r"'x' .*looks like .*C\(x\)"):
+            read(make({"x": list(map(form.format, range(10, 40)))}))
+    with pytest.raises(DataError, match=r"beside '\?'.*as\.numeric\(x\)"):
+        read(make({"x": [*map(str, range(50, 80)), "?"] * 9}))
     with pytest.raises(DataError, match="Column 'x' has 'oops' at row 3"):
-        read(make({"x": ["1", "2", "oops"]}))
+        read(make({"x": ["1", "2", "oops"]}), "number")
     with pytest.raises(DataError, match="differ only by case"):
         read(make({"x": ["a", "A"]}))
-    assert read(make({"x": ["1.234", "2,5"]})) == {"x": [1234, 2.5]}
+    assert read(make({"x": ["1.234", "2,5"]}), "number") == {"x": [1234, 2.5]}
     assert read(make({"x": ["2024-01-05"]}), "date") == {"x": [19727]}
 
 

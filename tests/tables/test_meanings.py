@@ -25,6 +25,21 @@ def column(*cells, separator="\t"):
         (["None", "Mild", "NA", "", "null", "-"], ["None", "Mild", None, None, "null", "-"]),
         (["yes", "YES", "yes", "No", "no", "No"], ["yes", "yes", "yes", "No", "No", "No"]),
         (["cafe\u0301", " café ", "a\u00a0b", "ａ b"], ["café", "café", "a b", "a b"]),
+        (["No", "#N/A", "#DIV/0!", "N/A", "Yes"], ["No", None, None, None, "Yes"]),
+        (["1.5", "#NULL!", "#NULL!", "#DIV/0!"], [1.5, None, None, None]),
+        (["02139", "10027", "NA"], ["02139", "10027", None]),
+        (["038.9", "250.1"], ["038.9", "250.1"]),
+        (["0", "0.5", "-05"], [0, 0.5, -5]),
+        (["0", "5%"], [0, 0.05]),
+        (["0", "4.245"], [0, 4.245]),
+        (["987", "4.245", "4.2"], [987, 4.245, 4.2]),
+        (["5 mg", "10 mg", "20 mg"] * 2, ["5 mg", "10 mg", "20 mg"] * 2),
+        (["2024-01", "2024/01", "2024M1", "Jan 2024", "JAN2024", "Jan-24", "01/2024", "2024年1月"], [19723] * 8),
+        (["05JAN2024", "05JAN24", "05JAN2024:06:00:00"], [19727, 19727, 19727.25]),
+        (["2009-10", "2010-11"], ["2009-10", "2010-11"]),
+        (["2019-01", "2019-36", "2019-37"], ["2019-01", "2019-36", "2019-37"]),
+        (["06:00", "6:00 PM", "36:00:00", "1 days 12:00:00"], [0.25, 0.75, 1.5, 1.5]),
+        (["1:10", "1:20", "1:40"], ["1:10", "1:20", "1:40"]),
         (["1", "2", "a", "b"], ["1", "2", "a", "b"]),
         (["2024-01-05", "2024/1/5", "2024年1月5日", "5 Jan 2024", "Jan 5, 2024", "5-Jan-24"], [19727] * 6),
         (["05.01.2024", "31.01.2024", "NA"], [19727, 19753, None]),
@@ -44,6 +59,13 @@ def test_auto(written, wanted, read):
         (["5", "-", "$ -"], r"'-' at line 3.*--dash zero", {"dash": "zero"}, [5, 0, 0]),
         (["5", "-"], "--dash missing", {"dash": "missing"}, [5, None]),
         (["05/01/2024"], "'05/01/2024'.*--date-order dmy", {"date_order": "dmy"}, [19727]),
+        (["4.245", "987"], r"'4.245' at line 2.* beside '987'.*--decimal", {"decimal": ","}, [4245, 987]),
+        (["4.245", "987"], "--decimal", {"decimal": "."}, [4.245, 987]),
+        (["12%", "50"], r"'12%' at line 2.*'50'.*--percent all", {"percent": "all"}, [0.12, 0.5]),
+        (["12%", "0.5"], "--percent marked", {"percent": "marked"}, [0.12, 0.5]),
+        (["NA", "EU"], "'NA' among codes such as 'EU'", {"missing": ""}, ["NA", "EU"]),
+        (["NA", "EU"], "--missing NA", {"missing": "NA"}, [None, "EU"]),
+        ([*"12345", *["nd"] * 9], "'nd' at line 7.*--missing nd", {"missing": "nd"}, [1, 2, 3, 4, 5, *[None] * 9]),
         (["01.05.2024"], "--date-order mdy", {"date_order": "mdy"}, [19727]),
     ],
 )
@@ -83,10 +105,12 @@ def test_levels_that_differ_by_case(read):
 
 
 def test_labels_are_numbers_only_if_nothing_is_lost(read):
-    levels = read(column("6", "6.0", "1.5", "N/A", "9007199254740993"), "label")["x"]
-    assert levels == [6, 6, 1.5, None, 9007199254740993]
+    levels = read(column("6", "6.0", "2", "N/A", "9007199254740993"), "label")["x"]
+    assert levels == [6, 6, 2, None, 9007199254740993]
     assert type(levels[1]) is int
-    assert read(column("007", "12"), "label")["x"] == ["007", "12"]
+    assert read(column("0.50", "1.00", "10"), "label")["x"] == [0.5, 1, 10]
+    for codes in (["007", "12"], ["250.1", "250.10"], ["250", "250.0", "250.1"]):
+        assert read(column(*codes), "label")["x"] == codes
 
 
 def test_roles_of_a_fitted_model(read):

@@ -25,6 +25,9 @@ BUDGET = 400_000
         ("05/01/2024", "31/01/2024", "auto", [19727, 19753]),
         ("yes", "YES", "auto", ["yes", "yes"]),
         ("12", "007", "label", ["12", "007"]),
+        ("12", "012", "auto", ["12", "012"]),
+        ("250.1", "038.9", "auto", ["250.1", "038.9"]),
+        ("250.1", "250.10", "label", ["250.1", "250.10"]),
         ("12", "13", "label", [12, 13]),
     ],
 )
@@ -39,8 +42,7 @@ def test_the_last_row_can_settle_the_first(early, late, role, wanted, save, cell
 def test_numbers_that_turn_out_to_be_text(save, cells):
     table = open_table(save("n,x\n" + "1000,1\n" * MANY + "100,a\n" * (MANY + 1)))
     assert cells(table.read({"x": "auto"}))["x"] == ["1"] * MANY + ["a"] * (MANY + 1)
-    with pytest.raises(DataError, match=f"'a' at line {MANY + 2}"):
-        list(table.chunks({"x": "auto"}, BUDGET))
+    assert cells(*table.chunks({"x": "auto"}, BUDGET)) == cells(table.read({"x": "auto"}))
 
 
 @pytest.mark.parametrize("writer", ["write_csv", "write_parquet", "write_ipc", "write_ipc_stream"])

@@ -21,7 +21,8 @@ LATE = [
     b"", b'"c",1,2\n', b'"c,1",2\n', b'c,"1",2\n', b'"c\nd",1,2\n', b"c,1\n", b"c,1,2,3\n", b"c,1,2,\n",
     b"c,1\nc,1,2,3\n", b"\n", b" , , \n", b"Total,9,9\n", b"Total,,\nsource: me\n", b"caf\xe9,1,2\n",
     b"caf\xc3\xa9,1,2\n", b"c,1,2\rd,1,2\n", b"c,1,2", b"\x1a", b"c,1,2\x1a", b"c,1,99999999999999999999\n", b",1,2\n",
-    b'"",1,2\n', b"NA,nan,inf\n", b" a , 1 , 2 \n", b"c,1,\n",
+    b'"",1,2\n', b"NA,nan,inf\n", b" a , 1 , 2 \n", b"c,1,\n", b"c,1,02\n", b'c,1,"02"\n', b"c,1, 02\n", b"c,1e+02,2\n",
+    b"c,1,4.245\n" * 2, b"c,1,2%\n", b"#N/A,#NULL!,2\n",
 ]  # fmt: skip
 
 

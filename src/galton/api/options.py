@@ -18,7 +18,7 @@ from galton.tables import Level, ReadOptions
 from galton.tables.threads import available_threads
 
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "none")
-READING = frozenset(option.name for option in fields(ReadOptions))
+READING = frozenset(option.name for option in fields(ReadOptions)) - {"learnt"}
 _NO_READING = ReadOptions()
 
 

@@ -6,7 +6,19 @@ from typing import Any
 
 from galton.errors import OptionError
 
-READING = ("encoding", "separator", "decimal", "header", "skip", "date_order", "dash", "sheet")
+READING = (
+    "encoding",
+    "separator",
+    "decimal",
+    "header",
+    "skip",
+    "date_order",
+    "dash",
+    "sheet",
+    "missing",
+    "percent",
+    "first_year",
+)
 MODEL = ("family", "link", "power", "event", "weights", "offset", "threads", "memory", "scheduler")
 INFERENCE = ("cov", "cluster", "firth", "separation")
 PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
@@ -50,6 +62,9 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("--skip", type=int, metavar="N", help="lines above the table")
     add("--date-order", choices=("dmy", "mdy"), help="how to read 05/01/2024")
     add("--dash", choices=("zero", "missing"), help="what a lone - means among numbers")
+    add("--missing", metavar="MARKER", action="append", help="such as -99, or age=-99 for one column. Repeatable")
+    add("--percent", choices=("all", "marked"), help="whether 12 beside 12%% is a percentage too")
+    add("--first-year", type=int, metavar="YEAR", help="the earliest year that two digits may mean")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by number from 1")
 
 

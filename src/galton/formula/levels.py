@@ -38,6 +38,9 @@ class Levels:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __contains__(self, level: Level) -> bool:
+        return level in self._exact
+
     def __reduce__(self) -> tuple[type, tuple[tuple[Level, ...]]]:
         return Levels, (self.values,)
 

@@ -16,6 +16,7 @@ from galton.inference.tails import critical_value, two_sided
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.response import Response
+from galton.tables import Level
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Provenance:
     cov_details: str = ""
     notes: tuple[str, ...] = ()  # on the fit: what was dropped, and what to be careful of
     reading_notes: tuple[str, ...] = ()  # on the file
+    missing: tuple[str, ...] = ()  # the user's markers, which hold for new data too
+    first_years: tuple[tuple[Level, ...], ...] = ()  # each date column, and the earliest year that two digits may mean
 
 
 @dataclass(frozen=True, eq=False)

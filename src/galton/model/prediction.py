@@ -19,6 +19,7 @@ from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
 from galton.model.model import Model
+from galton.model.remembering import as_learnt
 from galton.tables import Chunk, Numbers, ReadOptions, Role, Table, open_table
 
 ROLES: dict[InputKind, Role] = {
@@ -30,7 +31,6 @@ ROLES: dict[InputKind, Role] = {
 }
 
 PIECE_CELLS = 4_000_000  # a wide model predicts few rows at a time
-LAST_DAY = 2_932_896  # 9999-12-31; a larger number, such as 20240105, is not a count of days
 
 Outcome = Callable[[Design, np.ndarray], np.ndarray]  # from complete rows and their linear predictor
 
@@ -70,7 +70,7 @@ def open_for(
     roles = (extra or {}) | {name: ROLES[kind] for name, kind in encoding.inputs.items()}
     trained = model.provenance.columns or (*encoding.inputs, "y")
     predictors = tuple(name for name in trained if Name(name) != encoding.formula.response)
-    table = open_table(data, reading, roles if model.provenance.has_header else predictors)
+    table = open_table(data, as_learnt(model, reading), roles if model.provenance.has_header else predictors)
     if not table.has_header:
         names = next((names for names in (trained, predictors) if len(names) == len(table.names)), None)
         if names is None:
@@ -116,15 +116,8 @@ def predict_chunk(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
 
 def _check_dates(encoding: Encoding, chunk: Chunk) -> None:
     for name, kind in encoding.inputs.items():
-        if not isinstance(column := chunk.columns[name], Numbers) or column.kind != "date":
-            continue
-        if kind != "date":
+        if kind != "date" and isinstance(column := chunk.columns[name], Numbers) and column.kind == "date":
             raise DataError(f"{name} holds dates here, but the model knows it as a plain number.")
-        for row in np.flatnonzero(np.abs(column.values) > LAST_DAY)[:1]:
-            raise DataError(
-                f"{name} is {column.values[row]:.15g} in {chunk.locate(row)}, but the model knows it as a date. "
-                "Give dates, or days since 1970."
-            )
 
 
 def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> tuple[np.ndarray, Gaps]:

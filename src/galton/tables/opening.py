@@ -52,8 +52,9 @@ def _frame(data: Any, notes: Notes) -> Input:
     if ancestry & {("pyarrow", "Table"), ("pyarrow", "RecordBatch")}:
         from galton.tables.frames.typed import open_pyarrow
 
-        names = _names(data.schema.names, notes)
-        return call_safely(open_pyarrow, data.rename_columns(list(names)))
+        typed = call_safely(open_pyarrow, data, _names(data.schema.names, notes))
+        notes += typed.notes
+        return typed
     items = data if isinstance(data, list | tuple) else [data]
     if items and all(isinstance(item, Mapping) for item in items):
         keys = dict.fromkeys(key for item in items for key in item)
@@ -114,8 +115,8 @@ def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes
 
         format = "Parquet" if is_parquet else "Arrow" if start.startswith(b"A") else "Arrow stream"
         typed = call_safely(open_typed_file, file, format)
-        if typed.orders is None:
-            notes.add("Sorted the levels of categorical columns. With pyarrow installed, their stored order is kept.")
+        for note in typed.notes:
+            notes.add(note)
         return typed
     from galton.tables.text.delimited import open_delimited
 

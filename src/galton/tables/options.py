@@ -3,13 +3,30 @@
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
-from typing import Literal
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, Literal
 
 from galton.errors import DataError
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " ", "spaces": "  "}
-_CHOICES = {"decimal": (".", ","), "header": (True, False), "date_order": ("dmy", "mdy"), "dash": ("zero", "missing")}
+_CHOICES = {
+    "decimal": (".", ","),
+    "header": (True, False),
+    "date_order": ("dmy", "mdy"),
+    "dash": ("zero", "missing"),
+    "percent": ("all", "marked"),
+}
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What a fitted model remembers of its columns, by name."""
+
+    levels: Mapping[str, frozenset[str]] = field(default_factory=dict)  # those that could pass for missing, such as NA
+    first_years: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,10 @@ class ReadOptions:
     sheet: str | int | None = None  # a name, or a position counted from 1
     dash: Literal["zero", "missing"] | None = None
     skip: int | None = None  # lines above the table
+    missing: Any = None  # markers, or a dict of them by column; kept as a tuple such as ("-99", "age=0")
+    percent: Literal["all", "marked"] | None = None
+    first_year: int | None = None  # that two digits may mean
+    learnt: Learnt = Learnt()  # not the user's to give
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -34,6 +55,9 @@ class ReadOptions:
             raise DataError(f"skip must be a number of lines, not {self.skip!r}.")
         if self.sheet is not None and type(self.sheet) not in (str, int):
             raise DataError(f"sheet must be a name, or a position counted from 1, not {self.sheet!r}.")
+        if self.first_year is not None and (type(self.first_year) is not int or not 100 <= self.first_year <= 9900):
+            raise DataError(f"first_year must be a year, such as 1925, not {self.first_year!r}.")
+        object.__setattr__(self, "missing", () if self.missing is None else _markers(self.missing))
         if self.separator is not None:
             object.__setattr__(self, "separator", _separator(self.separator))
         if self.encoding is not None:
@@ -41,6 +65,30 @@ class ReadOptions:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)
             except (LookupError, TypeError, ValueError):
                 raise DataError(f"Unknown encoding {self.encoding!r}. Try utf-8, gbk, cp1252 or utf-16.") from None
+
+    def markers(self, column: str) -> set[str]:
+        """The user's markers of a missing value in one column."""
+        return {marker.removeprefix(f"{column}=") for marker in self.missing}
+
+    def require_columns(self, names: tuple[str, ...]) -> None:
+        """A marker for a misspelt column would do nothing, in silence."""
+        for marker in self.missing:
+            if re.match(r"\w.*=", marker) and not marker.startswith(tuple(f"{name}=" for name in names)):
+                raise DataError(
+                    f"missing= names the column {marker.rpartition('=')[0]!r}, which the data doesn't have."
+                )
+
+
+def _markers(given: object) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        return tuple(f"{column}={marker}" for column, some in given.items() for marker in _markers(some))
+    markers = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    for marker in markers:
+        if not isinstance(marker, str | Real) or isinstance(marker, bool):
+            raise DataError(f"missing must be a number, text, a list of them or a dict by column, not {marker!r}.")
+        if re.fullmatch(r"(.*=)?-?[\d.]+([, ]+-?[\d.]+)+", str(marker)):
+            raise DataError(f"{marker!r} is several markers. Give missing= a list, or repeat --missing.")
+    return tuple(str(marker).strip() for marker in markers)
 
 
 def _separator(given: str) -> str:
@@ -52,7 +100,8 @@ def _separator(given: str) -> str:
 
 def flag(name: str, value: str) -> str:
     """An option in both of its spellings, for a message."""
-    return f'{name}="{value}" (--{name.replace("_", "-")} {value})'
+    typed = value if re.fullmatch(r"[\w.,]+|-\d+", value) else f"'{value}'"
+    return f'{name}="{value}" (--{name.replace("_", "-")} {typed})'
 
 
 class Notes(list[str]):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from galton.errors import DataError
 from galton.tables import forks
-from galton.tables.cells.cells import Cells
-from galton.tables.cells.planning import Plan, Tallies, detached, tally
-from galton.tables.cells.tally import UnclearText
-from galton.tables.columns import Chunk, Numbers, Role
+from galton.tables.cells.markers import without_markers
+from galton.tables.cells.planning import Plan, Tallies, detached, tally, undecided
+from galton.tables.cells.reading import UnclearMarker, UnclearText
+from galton.tables.columns import Chunk, Role
 from galton.tables.combining import Combined, Renamed, concatenate
 from galton.tables.files import File
 from galton.tables.frames.partitioned import Partitioned
@@ -105,24 +106,21 @@ class Table:
     def _with_notes(self, method: Callable[..., Iterator[Any]], *args: object) -> Iterator[tuple[object, Notes]]:
         return ((item, self.notes) for item in method(*args))
 
+    def _parsed(
+        self, source: Input, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False
+    ) -> Iterator[Piece]:
+        return map(partial(without_markers, self.options), source.pieces(roles, max_bytes, written))
+
     def _read(self, roles: dict[str, Role]) -> Iterator[Chunk]:
-        pieces = list(self.source.pieces(roles, None))
-        if len(pieces) == 1:
-            # Numbers and categoricals that came in one piece leave nothing to decide.
-            chunk = pieces[0].chunk
-            if not (unsettled := {name: role for name, role in roles.items() if not _settled(chunk, name, role)}):
-                yield chunk
-                return
-            plan = self._plan(tally(unsettled, pieces))
-            yield replace(chunk, columns=chunk.columns | plan.convert(pieces[0], self.notes).columns)
-            return
-        plan = self._plan(tally(roles, pieces))
-        if plan.roles != roles:
-            pieces = list(self.source.pieces(plan.roles, None))
-        yield concatenate([plan.convert(pieces.pop(0), self.notes) for _ in range(len(pieces))], self.name)
+        pieces = list(self._parsed(self.source, roles, None))
+        plan = self._plan(tally(undecided(roles, pieces), pieces))
+        if roles | plan.roles != roles:
+            pieces = list(self._parsed(self.source, roles | plan.roles, None))
+        chunks = [plan.convert(pieces.pop(0), self.notes) for _ in range(len(pieces))]
+        yield chunks[0] if len(chunks) == 1 else concatenate(chunks, self.name)
 
     def _pieces(self, roles: dict[str, Role], max_bytes: int | None) -> Iterator[Piece]:
-        return map(detached, self.source.pieces(roles, max_bytes))
+        return map(detached, self._parsed(self.source, roles, max_bytes))
 
     def _stream(self, roles: dict[str, Role], max_bytes: int, written: bool) -> Iterator[tuple[Any, Chunk]]:
         key = tuple(roles.items())
@@ -130,7 +128,7 @@ class Table:
             self._plans[key] = self._plan_ahead(roles, max_bytes)
         plan, start = self._plans[key], 0
         most_rows = max(max_bytes // (8 * len(roles) + 8), 1)
-        for piece in self.source.pieces(plan.roles, max_bytes, written):
+        for piece in self._parsed(self.source, plan.roles, max_bytes, written):
             chunk = plan.convert(piece, self.notes)
             origin = Stitched(chunk.origin.name, runs=((start, chunk.origin, chunk.start),))
             for part in Chunk(chunk.columns, chunk.n_rows, start, origin).split(most_rows):
@@ -138,16 +136,16 @@ class Table:
             start += chunk.n_rows
 
     def _plan_ahead(self, roles: dict[str, Role], max_bytes: int) -> Plan:
-        """A column that starts with plain numbers must go on so. Only the others take a pass of their own."""
+        """A column that must be numbers, and starts so, can only go on so. The others take a pass of their own."""
         parts = self.source.parts if isinstance(self.source, Combined) else (self.source,)
-        tallies = tally(roles, (next(part.pieces(roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
+        tallies = tally(roles, (next(self._parsed(part, roles, min(max_bytes, _HEAD_BYTES))) for part in parts))
         unsettled = {
             name: role
             for name, role in roles.items()
-            if role != "text" and (tallies[name].has_cells or not tallies[name].counts.total())
+            if role != "text" and (role == "auto" or tallies[name].has_cells or not tallies[name].counts.total())
         }
         if unsettled:
-            tallies |= tally(unsettled, self.source.pieces(unsettled, max_bytes))
+            tallies |= tally(unsettled, self._parsed(self.source, unsettled, max_bytes))
         return self._plan(tallies)
 
     def _plan(self, tallies: Tallies) -> Plan:
@@ -158,7 +156,8 @@ class Table:
         from galton.tables.text.parsing import parse_frame
 
         source = self.source
-        parsed = parse_frame(source) if isinstance(source, Delimited) and source.needs_polars() else None
+        worthwhile = source.needs_polars() and not self.options.missing
+        parsed = parse_frame(source) if isinstance(source, Delimited) and worthwhile else None
         kept, table = (parsed[0], replace(self, source=parsed[1])) if parsed else ({}, self)
         roles: dict[str, Role] = dict.fromkeys(table.names, "auto")
         while True:
@@ -168,11 +167,7 @@ class Table:
             except UnclearText as unclear:
                 self.notes.add(f"{unclear.finding}, so it is kept as text.")
                 roles[unclear.column] = "text"
+                if isinstance(unclear, UnclearMarker):
+                    as_written = (*table.options.missing, f"{unclear.column}=")
+                    table = replace(table, options=replace(table.options, missing=as_written))
         yield to_frame(chunk, not source.has_types, kept)[list(self.names)]
-
-
-def _settled(chunk: Chunk, name: str, role: Role) -> bool:
-    column = chunk.columns[name]
-    if isinstance(column, Numbers):
-        return role != "date" or column.kind == "date"
-    return not isinstance(column, Cells) and role not in ("number", "date")

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +22,7 @@ from galton.formula.syntax import column_names
 from galton.formula.terms import Formula
 from galton.linalg.design import load_compiled_loop
 from galton.model.model import Provenance
+from galton.model.remembering import remembered
 from galton.sources.budget import budget
 from galton.sources.cluster import connect, current_client, is_dask
 from galton.sources.source import Source
@@ -43,10 +45,14 @@ def load_training(text: str | None, data: object, options: Options, resources: E
         return libsvm_training(text, data, options)
     table = open_table(data, options.reading)
     try:
+        table.options.require_columns(table.names)
         formula = formula_for(text, table.names, options)
         chunks, whole = _place(table, formula, options, resources)
         provenance = Provenance(table.name, table.names, table.has_header, reading_notes=tuple(table.notes))
         training = table_training(formula, chunks, whole, provenance, options)
+        training = replace(
+            training, provenance=remembered(training.provenance, training.predictors.encoding, chunks, table.options)
+        )
         table.check_unchanged()
     except GaltonError as error:
         for guess in table.notes:  # a wrong guess may be the cause

@@ -21,7 +21,7 @@ def is_sparse(X: object) -> bool:
 
 def as_matrix(X: Any) -> Any:
     """A two-dimensional array of real numbers in its own dtype, or a CSR matrix."""
-    matrix: Any = X.tocsr() if is_sparse(X) else real_array(X, "X")
+    matrix: Any = (X.reshape(-1, 1) if X.ndim == 1 else X).tocsr() if is_sparse(X) else real_array(X, "X")
     if is_sparse(matrix) and matrix.ndim == 2 and not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -39,6 +39,8 @@ def real_array(values: Any, name: str) -> np.ndarray:
         )
         if array.dtype.kind in "cmM":
             raise ValueError(f"its dtype is {array.dtype}")
+        if array.dtype == object and hasattr(values, "isna"):  # pandas' NA is no float
+            array = np.where(values.isna(), np.nan, array)
         return array if array.dtype.kind in "biuf" else array.astype(float)
     except (TypeError, ValueError) as error:
         advice = " For text or dates, give a data frame." * (name == "X")
@@ -105,7 +107,7 @@ def complete_rows_of(design: Design, names: Matrix, first_row: int) -> np.ndarra
 def matrix_names(X: Any, names: Sequence[str] | None, n_columns: int, intercept: bool) -> list[str] | None:
     if names is None:
         columns = None if isinstance(X, np.ndarray) else getattr(X, "columns", None)
-        if columns is None or not all(isinstance(name, str) for name in columns):
+        if columns is None or list(columns) == list(range(n_columns)):
             return None
         names = columns
     listed = list(map(str, names))
@@ -124,7 +126,7 @@ def labels_of(values: Any, name: str, n_rows: int, role: Any) -> Numbers | Label
         values = np.asarray(values)
     column = (
         values
-        if hasattr(values, "dtype") and not isinstance(values, np.ndarray)
+        if (hasattr(values, "dtype") or hasattr(values, "null_count")) and not isinstance(values, np.ndarray)
         else _one_per_row(np.asarray(values, None if isinstance(values, np.ndarray) else object), name, n_rows)
     )
     chunk = open_table({name: column}).read({name: role})

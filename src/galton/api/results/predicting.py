@@ -88,7 +88,10 @@ def _by_position(predictors: Matrix, data: Any) -> bool:
     columns = getattr(data, "columns", None)
     if columns is None or _is_array(data):
         return _is_array(data) or is_dask(data) or getattr(data, "ndim", None) == 1
-    return predictors.columns == Matrix(predictors.n_columns).columns and not {"x1"} & set(map(str, columns))
+    unnamed = predictors.columns == Matrix(predictors.n_columns).columns and not {"x1"} & set(map(str, columns))
+    if unnamed and set(columns) == set(range(len(columns))) and list(columns) != sorted(columns):
+        raise DataError("The model's columns have no names, and this frame's are numbered out of order. Sort them.")
+    return unnamed
 
 
 def _as_table(model: Model, data: Any) -> Any:

@@ -18,9 +18,14 @@ from galton.tables.columns import Column, Labels, Level, Numbers, Role
 
 Meaning = Literal["number", "date", "missing", "dash", "word"]
 
-MISSING_NUMBER = frozenset(
-    {"", ".", "?", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "#n/a", "#na", "<na>", "\\n"}
+_SPREADSHEET_ERRORS = (
+    "#N/A #NA #NULL! #DIV/0! #VALUE! #REF! #NAME? #NUM! #SPILL! #CALC! #ERROR! "
+    "#NV #WERT! #ZAHL! #BEZUG! #N/D #N/B #¡VALOR! #¡DIV/0! #VALEUR! #Н/Д"
 )
+# What programs write for a missing value. Words that may be answers, such as None, are missing only among numbers.
+MISSING_TEXT = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "<NA>", "\\N", *_SPREADSHEET_ERRORS.split()})
+MISSING_NUMBER = frozenset({"", ".", "?", "n.a.", "-nan", "none", *map(str.lower, MISSING_TEXT)})
+_MISSING_SHAPES = frozenset(numerals.shapes(list(MISSING_NUMBER)))
 EXACT = "\0exact"  # the shape of a cell that holds a real number, as a workbook's may
 _FULL_WIDTH = [*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B)]
 _LOOK_ALIKES: dict[int, int | None] = {code: code - 0xFEE0 for code in _FULL_WIDTH}
@@ -50,7 +55,7 @@ class Cells(Labels):
 
 @lru_cache(maxsize=4096)
 def meaning(shape: str) -> Meaning:
-    if shape.lower() in MISSING_NUMBER:
+    if shape.lower() in _MISSING_SHAPES:
         return "missing"
     if shape == EXACT:
         return "number"
@@ -73,9 +78,9 @@ def tidy(cell: str) -> str:
 
 
 def file_cells(codes: np.ndarray, levels: Iterable[Any]) -> Cells:
-    """Cells of a text file or a workbook, where padding means nothing, and empty and NA are missing."""
+    """Cells of a text file or a workbook, where padding means nothing, and an empty one is missing."""
     tidied = (tidy(level) if isinstance(level, str) else level for level in levels)
-    merged = relabel(codes, [None if level in ("", "NA") else level for level in tidied])
+    merged = relabel(codes, [None if level == "" else level for level in tidied])
     return Cells(merged.codes, merged.levels, loose=True)
 
 

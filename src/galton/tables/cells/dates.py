@@ -1,16 +1,18 @@
-"""Dates as people write them, to days since 1970."""
+"""Dates as people write them, to days since 1970, and times to days."""
 
 from __future__ import annotations
 
 import re
 from datetime import date
+from itertools import pairwise
 
+FIRST_YEAR = 1930  # that two digits may mean, in Excel
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _MONTH = f"(?P<month>{'|'.join(_MONTHS)})"
 _TIME = (
-    r"(?:(?:T|,? +|(?<=日))(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r"(?:(?:T|:|,? +|(?<=日))(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 _PATTERNS = [
@@ -24,11 +26,76 @@ _PATTERNS = [
         rf"{_MONTH}\.? (?P<day>\d\d?),? (?P<year>\d{{4}})",
     )
 ]
+_MONTH_PATTERNS = [
+    re.compile(month, re.IGNORECASE | re.ASCII)
+    for month in (
+        r"(?P<year>\d{4})(?:[-/](?=\d\d)|m| ?年 ?)(?P<month>\d\d?) ?月?",
+        r"(?P<month>\d\d?)/(?P<year>\d{4})",
+        rf"{_MONTH}\.?[- ]?(?P<year>\d{{4}}|(?<=-)\d\d)",
+        rf"(?P<year>\d{{4}})[- ]{_MONTH}",
+    )
+]
+_CLOCK = re.compile(
+    r"(?:(?P<days>\d+) days?,? )?"
+    r"(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 def date_pattern(shape: str) -> re.Pattern[str] | None:
     """The pattern that all cells of this shape match, if they look like dates."""
     return next((pattern for pattern in _PATTERNS if pattern.fullmatch(shape)), None)
+
+
+def month_pattern(shape: str) -> re.Pattern[str] | None:
+    """Its shape doesn't make 2019-03 a month: 2019-20 is a season, and 2019-37 a week."""
+    return next((pattern for pattern in _MONTH_PATTERNS if pattern.fullmatch(shape)), None)
+
+
+def months_among(words: list[str]) -> list[str]:
+    found = {word: days(pattern, word, None) for word in words if (pattern := month_pattern(word))}
+    months = [word for word, day in found.items() if day is not None and abs(day) < 1e5]  # from 1696 to 2243
+    seasons = all(word[:4].isdigit() and word[5:] == f"{(int(word[:4]) + 1) % 100:02}" for word in months)
+    return [] if seasons else months
+
+
+def times_among(words: list[str]) -> list[str]:
+    """Without seconds, 70:30 is a ratio, and so are 1:10, 1:20 and 1:40."""
+    found = [match for word in words if (match := _CLOCK.fullmatch(word))]
+    if not any(match["second"] or match["half"] for match in found):
+        hours = {match["hour"] for match in found}
+        found = [] if hours == {"1"} else [match for match in found if int(match["hour"]) <= 24]
+    return [match[0] for match in found]
+
+
+def time_in_days(cell: str) -> float | None:
+    match = _CLOCK.fullmatch(cell)
+    return (86400 * int(match["days"] or 0) + _seconds(match)) / 86400 if match else None
+
+
+def short_years(pattern: re.Pattern[str], cells: list[str]) -> set[int]:
+    """The two-digit years in cells of one shape."""
+    match = pattern.fullmatch(cells[0])
+    assert match
+    place = slice(*match.span("year"))
+    return {int(cell[place]) for cell in cells} if len(match["year"]) == 2 else set()
+
+
+def first_year_of(years: set[int]) -> int | None:
+    """A start for the hundred years that keeps these two-digit years in one run. None if several would do."""
+    ordered = sorted(full_year(year, FIRST_YEAR) for year in years)
+    gaps = {later: later - earlier for earlier, later in pairwise([ordered[-1] - 100, *ordered])}
+    starts = [year for year, gap in gaps.items() if 2 * gap > max(gaps.values())]
+    if ordered[0] in starts and gaps[ordered[0]] > 1:
+        return FIRST_YEAR
+    if len(starts) > 1:
+        return None
+    middle = starts[0] + (100 - gaps[starts[0]]) // 2  # Excel's rule still places the run as a whole
+    return starts[0] + full_year(middle % 100, FIRST_YEAR) - middle
+
+
+def full_year(year: int, first_year: int) -> int:
+    return first_year + (year - first_year) % 100
 
 
 def has_open_order(pattern: re.Pattern[str]) -> bool:
@@ -43,20 +110,22 @@ def order_of(pattern: re.Pattern[str], cell: str) -> str | None:
     return None if first_is_day == next_is_day else "dmy" if first_is_day else "mdy"
 
 
-def days(pattern: re.Pattern[str], cell: str, order: str | None) -> float | None:
+def days(pattern: re.Pattern[str], cell: str, order: str | None, first_year: int = FIRST_YEAR) -> float | None:
     """None for a day or a time that doesn't exist."""
     match = pattern.fullmatch(cell)
     assert match
     if has_open_order(pattern):
         day, month = match.group("next", "first") if order == "mdy" else match.group("first", "next")
     else:
-        day, month = match.group("day", "month")
-    year = int(match["year"])
-    if len(match["year"]) == 2:
-        year += 2000 if year < 30 else 1900  # Excel's rule
+        day, month = match.groupdict().get("day", "1"), match["month"]
+    year = full_year(int(match["year"]), first_year) if len(match["year"]) == 2 else int(match["year"])
     try:
         whole = date(year, _MONTHS.get(month.lower()) or int(month), int(day)).toordinal() - _EPOCH
-        return (whole * 86400 + _seconds(match)) / 86400 if match["hour"] else whole
+        if not match.groupdict().get("hour"):
+            return whole
+        if int(match["hour"]) > 24 or int(match["minute"]) > 59 or float(match["second"] or 0) >= 61:
+            return None
+        return (whole * 86400 + _seconds(match)) / 86400
     except ValueError:
         return None
 
@@ -64,11 +133,9 @@ def days(pattern: re.Pattern[str], cell: str, order: str | None) -> float | None
 def _seconds(match: re.Match[str]) -> float:
     """Since midnight, in UTC where a zone is given."""
     hour, minute, second = int(match["hour"]), int(match["minute"]), float(match["second"] or 0)
-    if hour > 24 or minute > 59 or second >= 61:
-        raise ValueError(match[0])
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    if match["zone"]:
+    if match.groupdict().get("zone"):
         hour -= int(match["zone"])
         minute -= int(match["zone"][0] + (match["zone_minute"] or "0"))
     return 3600 * hour + 60 * minute + second

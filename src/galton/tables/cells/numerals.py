@@ -30,6 +30,7 @@ def _pattern(point: str, groups: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ", '"), ",": _pattern(",", ". '")}
 _LEADING_ZERO = re.compile(r"\n *0\d", re.ASCII)
 _DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?![\deE]))|(?<!\d)0?\.|\d{4}\.", re.ASCII)
+_SIGNIFICANT = re.compile("[1-9]")
 _DASH = re.compile(rf"{_CURRENCY}? *- *{_CURRENCY}?")
 
 
@@ -91,6 +92,10 @@ def is_padded(cells: Iterable[str]) -> bool:
 def settles_point(cells: Iterable[str]) -> bool:
     """Whether one of these numbers, or shapes, has a point that can't be a thousands mark."""
     return _DECIMAL_POINT.search("\n".join(cells)) is not None
+
+
+def is_zero(cell: str) -> bool:
+    return _SIGNIFICANT.search(cell) is None
 
 
 def is_dash(shape: str) -> bool:

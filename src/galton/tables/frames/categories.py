@@ -1,19 +1,30 @@
-"""The order of a categorical's levels in a Parquet or Arrow file, which polars forgets and pyarrow can tell."""
+"""What polars forgets of Arrow's and Parquet's columns: which are categoricals, in what order, and which an index."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from galton.tables.columns import Column, Labels
+from galton.tables.columns import Column, Labels, Level
 
-Orders = dict[str, tuple[str, ...]]
+Orders = dict[str, tuple[Level, ...]]  # empty for a categorical whose order is not stored
 
 
-def stored_orders(content: Any, format: str, columns: list[str]) -> Orders | None:
-    """None if they can't be found out. The first batch has the whole dictionary."""
+def pandas_columns(metadata: Mapping[Any, Any] | None) -> tuple[list[str], list[str]]:
+    """The index columns and the categoricals, as pandas describes a frame that it stores."""
+    try:
+        frame = json.loads(next(text for key, text in (metadata or {}).items() if key in ("pandas", b"pandas")))
+        categoricals = [column["field_name"] for column in frame["columns"] if column["pandas_type"] == "categorical"]
+        return [name for name in frame["index_columns"] if isinstance(name, str)], categoricals
+    except (StopIteration, ValueError, LookupError, TypeError):
+        return [], []
+
+
+def first_batch(content: Any, format: str, columns: list[str]) -> Any:
+    """It has each whole dictionary. None if there is no row, or no pyarrow."""
     try:
         import pyarrow as pa
         import pyarrow.parquet as pq
@@ -22,26 +33,26 @@ def stored_orders(content: Any, format: str, columns: list[str]) -> Orders | Non
     try:
         if format == "Parquet":
             with pq.ParquetFile(content) as file:
-                batch = next(file.iter_batches(1, columns=columns), None)
-        elif format == "Arrow":
+                return next(file.iter_batches(1, columns=columns), None)
+        if format == "Arrow":
             with pa.ipc.open_file(content) as file:
-                batch = file.get_batch(0) if file.num_record_batches else None
-        else:
-            batch = next(iter(pa.ipc.open_stream(content)), None)
-    except pa.ArrowException:
+                return file.get_batch(0) if file.num_record_batches else None
+        return next(iter(pa.ipc.open_stream(content)), None)
+    except (pa.ArrowException, TypeError):  # pandas raises the latter for its own intervals
         return None
-    fields = [] if batch is None else [batch.schema.field(name) for name in columns]
-    return {
-        field.name: tuple(batch[field.name].dictionary.drop_null().to_pylist())  # type: ignore[index]
-        for field in fields
-        # Polars' own categoricals have no order.
-        if pa.types.is_dictionary(field.type) and not any(key.startswith(b"_PL_") for key in field.metadata or ())
-    }
 
 
-def in_declared_order(column: Column, order: Sequence[str]) -> Column:
+def dictionaries(table: Any) -> list[str]:
+    """The categoricals of a pyarrow table or batch. Polars' own have no order, or one that it remembers."""
+    own = [field.name for field in table.schema if any(key.startswith(b"_PL_") for key in field.metadata or ())]
+    return [field.name for field in table.schema if hasattr(field.type, "index_type") and field.name not in own]
+
+
+def in_declared_order(column: Column, order: Sequence[Level]) -> Column:
     if not isinstance(column, Labels):
         return column
+    if not order:
+        return Labels(column.codes, column.levels)
     codes = {level: code for code, level in enumerate(dict.fromkeys([*order, *column.levels]))}
     moves = np.array([*map(codes.__getitem__, column.levels), -1], np.int32)
     return Labels(moves[column.codes], tuple(codes), declared=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
 from numbers import Complex, Number, Real
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +51,8 @@ class InMemory(Input):
 
 def to_column(name: str, array: Any, role: Role) -> Column:
     as_labels = role in ("label", "text")
+    if isinstance(array, Labels):
+        return array
     if not isinstance(array, np.ndarray):
         return _from_pandas(name, array, role)
     kind = array.dtype.kind
@@ -97,9 +99,11 @@ def numbers_as_labels(array: np.ndarray) -> Labels:
 def _from_pandas(name: str, array: Any, role: Role) -> Column:
     dtype, as_labels = array.dtype, role in ("label", "text")
     if dtype.name == "category":
-        levels = dtype.categories.tolist()
-        merged = relabel(array.codes, [_level(level) for level in levels])
-        return Labels(merged.codes, merged.levels, declared=True)
+        return _categorical(array.codes, dtype.categories.tolist())
+    if dtype.name.startswith("dictionary"):
+        return from_dictionary(array.__arrow_array__())
+    if dtype.name.startswith("period") and not as_labels:
+        return _numbers(array.to_timestamp().to_numpy())
     if dtype.kind in _KINDS and not as_labels:
         return Numbers(array.to_numpy(dtype=np.float64, na_value=np.nan), _KINDS[dtype.kind])
     if dtype.kind in "mM" and not dtype.name.startswith(("date32", "date64")):  # Arrow's dates come as objects
@@ -110,6 +114,24 @@ def _from_pandas(name: str, array: Any, role: Role) -> Column:
     except (TypeError, NotImplementedError):
         raise DataError(f"Column {name!r} must hold one number or text in each cell.") from None
     return _from_objects(name, codes, distinct.tolist(), as_labels)
+
+
+def from_dictionary(column: Any) -> Labels:
+    """A pyarrow dictionary, in one chunk or several."""
+    array = column.combine_chunks() if hasattr(column, "chunks") else column
+    codes = array.indices.cast("int32").fill_null(-1).to_numpy()
+    values = array.dictionary.to_pylist()
+    closed = getattr(array.type.value_type, "closed", "right")
+    return _categorical(codes, [_interval(value, closed) if isinstance(value, dict) else value for value in values])
+
+
+def _interval(ends: dict[str, Any], closed: str) -> str:
+    """As pandas names a level of `cut`."""
+    return f"{'(['[closed in ('left', 'both')]}{', '.join(map(str, ends.values()))}{')]'[closed in ('right', 'both')]}"
+
+
+def _categorical(codes: np.ndarray, categories: list[Any]) -> Labels:
+    return replace(relabel(codes, [_level(category) for category in categories]), declared=True)
 
 
 def _from_objects(name: str, codes: np.ndarray, distinct: list[Any], as_labels: bool) -> Column:
@@ -145,10 +167,16 @@ def _level(value: Any) -> Level | None:
     """A plain Python value, or None for any library's missing one."""
     if isinstance(value, np.datetime64):
         value = value.astype("M8[us]")
+    if isinstance(value, np.timedelta64):
+        value = value / _DAY
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value.replace(tzinfo=None)) - datetime.min
+    if isinstance(value, timedelta):
+        value = value / timedelta(days=1)
     if isinstance(value, int):
         return value
     if isinstance(value, Number):
@@ -168,18 +196,28 @@ def pandas_array(series: Any) -> Any:
 def dict_arrays(data: Mapping[Any, Any]) -> list[Any]:
     """One array for each value. Scalars are repeated to the length of the rest, or make one row."""
     arrays = [_array(str(name), values) for name, values in paired(data).items()]
-    lengths = {str(name): len(array) for name, array in zip(data, arrays, strict=True) if array.ndim}
+    lengths = {str(name): len(array) for name, array in zip(data, arrays, strict=True) if not _is_scalar(array)}
     if len(set(lengths.values())) > 1:
         short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
         raise DataError(f"Column {short!r} has {lengths[short]} rows, but {long!r} has {lengths[long]}.")
     n_rows = max(lengths.values(), default=1)
-    return [array if array.ndim else np.repeat(array, n_rows) for array in arrays]
+    return [np.repeat(array, n_rows) if _is_scalar(array) else array for array in arrays]
+
+
+def _is_scalar(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and not array.ndim
 
 
 def _array(name: str, values: Any) -> Any:
     library = type(values).__module__.partition(".")[0]
     if library == "pandas" and hasattr(values, "factorize"):
         return pandas_array(values) if hasattr(values, "array") else values
+    if library == "pyarrow" and hasattr(getattr(values, "type", None), "index_type"):
+        return from_dictionary(values)
+    if library == "polars" and str(getattr(values, "dtype", "")).startswith(("Enum", "Categorical")):
+        from galton.tables.frames.series import to_columns
+
+        return to_columns(values.to_frame(name), {name: "label"})[name]
     if library in ("polars", "pyarrow") and hasattr(values, "to_numpy"):
         plain = np.asarray(values)
         values = plain if plain.dtype.kind != "O" else plain.tolist()

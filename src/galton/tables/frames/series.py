@@ -23,6 +23,8 @@ def to_columns(frame: pl.DataFrame, roles: Mapping[str, Role], loose: bool = Fal
 
 
 def _column(series: pl.Series, role: Role, loose: bool) -> Column:
+    if isinstance(series.dtype, pl.BaseExtension):
+        series = series.ext.storage()
     dtype, as_labels = series.dtype, role in ("label", "text")
     if isinstance(dtype, pl.Enum):
         return Labels(_codes(series), tuple(dtype.categories), declared=True)
@@ -33,7 +35,7 @@ def _column(series: pl.Series, role: Role, loose: bool) -> Column:
         if isinstance(dtype, pl.Categorical):
             return Labels(codes, levels)
         return file_cells(codes, levels) if loose else Cells(codes, levels)
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Time):
+    if dtype.is_nested() or dtype == pl.Binary:
         raise DataError(f"Column {series.name!r} is of type {dtype}, which a model can't use.")
     if dtype.is_integer() or dtype == pl.Boolean:
         if not as_labels:
@@ -41,6 +43,8 @@ def _column(series: pl.Series, role: Role, loose: bool) -> Column:
         if series.has_nulls() or dtype == pl.Int128:  # NumPy would make floats of them
             codes, levels = _factorize(series.cast(pl.String))
             return Labels(codes, tuple(level == "true" if dtype == pl.Boolean else int(level) for level in levels))
+    if dtype == pl.Time:
+        series = series.to_physical().cast(pl.Duration("ns"))
     if dtype.is_decimal() or dtype == pl.Null:
         series = series.cast(pl.Float64)
     return to_column(series.name, series.to_numpy(), role)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,8 +15,9 @@ from galton.errors import DataError
 from galton.tables.columns import Chunk, Role
 from galton.tables.files import File
 from galton.tables.forks import call_safely
-from galton.tables.frames.categories import Orders, in_declared_order, stored_orders
-from galton.tables.frames.series import to_columns
+from galton.tables.frames.categories import Orders, dictionaries, first_batch, in_declared_order, pandas_columns
+from galton.tables.frames.memory import from_dictionary
+from galton.tables.frames.series import to_columns, to_frame
 from galton.tables.input import Input, Piece
 from galton.tables.origins import Origin
 from galton.tables.threads import map_ahead
@@ -26,22 +28,34 @@ Format = Literal["Parquet", "Arrow", "Arrow stream"]
 _BYTES_PER_CELL = 24  # in polars, in NumPy, and while it is decoded
 _HELD_BYTES_PER_CELL = 12
 _SMALLEST_SLICE = 1 << 17  # rows, since each slice decodes a row group
-_STORED_INDEX = "__index_level_0__"
+_UNNAMED_INDEX = "__index_level_"
 
 
 class Typed(Input):
-    """`orders` are those of a file's categoricals, and None if they can't be read."""
+    """`orders` are those of the categoricals that polars doesn't know as such, and `notes` say what was left out."""
 
     def __init__(
-        self, data: Data, names: tuple[str, ...], format: Format | None = None, orders: Orders | None = None
+        self,
+        data: Data,
+        names: tuple[str, ...],
+        format: Format | None = None,
+        orders: Orders | None = None,
+        name: str = "",
+        notes: Sequence[str] = (),
     ) -> None:
-        self.data, self.names, self.format, self.orders = data, names, format, orders
-        self.name = data.name if isinstance(data, File) else ""
+        self.data, self.names, self.format, self.orders, self.name, self.notes = (
+            data,
+            names,
+            format,
+            orders or {},
+            name,
+            notes,
+        )
 
     def __reduce__(self) -> tuple[type[Typed], tuple[Any, ...]]:
         # To pickle a frame, polars joins its chunks on threads, which a forked child lacks.
         data = pl.DataFrame([s.rechunk() for s in self.data]) if isinstance(self.data, pl.DataFrame) else self.data
-        return Typed, (data, self.names, self.format, self.orders)
+        return Typed, (data, self.names, self.format, self.orders, self.name, self.notes)
 
     def needs_polars(self) -> bool:
         return True
@@ -60,7 +74,9 @@ class Typed(Input):
 
     def holds_words(self, columns: Sequence[str]) -> bool:
         schema = call_safely(_schema, self.data, self.format)
-        return any(isinstance(schema[name], pl.String | pl.Categorical | pl.Enum) for name in columns)
+        return any(
+            name in self.orders or isinstance(schema[name], pl.String | pl.Categorical | pl.Enum) for name in columns
+        )
 
     def _count(self) -> int:
         with _explained(self.data, self.format):
@@ -70,8 +86,9 @@ class Typed(Input):
         start = 0
         with _explained(self.data, self.format):
             for frame in self._frames(self.names if written else list(roles) or self.names[:1], max_bytes):
-                columns = to_columns(frame, roles)
-                columns |= {n: in_declared_order(columns[n], o) for n, o in (self.orders or {}).items() if n in roles}
+                coded: dict[str, Role] = {name: "label" for name in self.orders if name in roles}
+                columns = to_columns(frame, {**roles, **coded})
+                columns |= {name: in_declared_order(columns[name], self.orders[name]) for name in coded}
                 chunk = Chunk(columns, frame.height, start, Origin(self.name))
                 if isinstance(self.data, File):
                     self.data.check_unchanged()
@@ -104,10 +121,49 @@ class Typed(Input):
 
 def open_typed_file(file: File, format: Format) -> Typed:
     with _explained(file, format):
+        batch = None if format == "Parquet" else first_batch(_content(file), format, [])
+        if batch is not None and any(_is_beyond_polars(batch[name]) for name in dictionaries(batch)):
+            return _by_pyarrow(file, format)
         schema = _schema(file, format)
-        coded = [name for name, dtype in schema.items() if dtype == pl.Categorical and name != _STORED_INDEX]
-        orders = stored_orders(_content(file), format, coded) if coded else {}
-    return Typed(file, tuple(name for name in schema if name != _STORED_INDEX), format, orders)
+        coded = [name for name, dtype in schema.items() if dtype == pl.Categorical]
+        if format == "Parquet":
+            index, categoricals = pandas_columns(pl.read_parquet_metadata(_content(file)))
+            batch = first_batch(_content(file), format, coded) if coded else None
+        else:
+            index, categoricals = pandas_columns(None if batch is None else batch.schema.metadata)
+    orders: Orders = dict.fromkeys(categoricals, ())
+    if batch is not None:
+        orders |= {name: from_dictionary(batch[name]).levels for name in dictionaries(batch)}
+    names, notes = _without_index(list(schema), index)
+    if batch is None and set(coded) & set(names):
+        notes.append("Sorted the levels of categorical columns. With pyarrow installed, their stored order is kept.")
+    return Typed(file, names, format, orders, file.name, notes)
+
+
+def _is_beyond_polars(dictionary: Any) -> bool:
+    """Intervals, and the -1 that pandas stores under a missing value."""
+    return bool(
+        dictionary.null_count or getattr(dictionary.dictionary, "storage", dictionary.dictionary).type.num_fields
+    )
+
+
+def _by_pyarrow(file: File, format: Format) -> Typed:
+    import pyarrow as pa
+
+    try:
+        table = (pa.ipc.open_file if format == "Arrow" else pa.ipc.open_stream)(_content(file)).read_all()
+    except pa.ArrowException as error:
+        raise OSError(error) from None
+    return open_pyarrow(table, table.schema.names, file.name)
+
+
+def _without_index(names: Sequence[str], index: list[str]) -> tuple[tuple[str, ...], list[str]]:
+    """The columns, and a note if the index has a name, and so may be looked for among them."""
+    named = [repr(name) for name in index if name in names and not name.startswith(_UNNAMED_INDEX)]
+    notes = [f"Left out the index, {', '.join(named)}. To make it a column, save the frame after reset_index()."]
+    return tuple(name for name in names if name not in index and not name.startswith(_UNNAMED_INDEX)), notes * bool(
+        named
+    )
 
 
 def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Typed:
@@ -115,14 +171,15 @@ def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Typed:
         return Typed(frame, tuple(frame.columns if isinstance(frame, pl.DataFrame) else frame.collect_schema()))
 
 
-def open_pyarrow(table: Any) -> Typed:
-    frame = pl.DataFrame(table)
-    for name, column in zip(table.schema.names, table.columns, strict=True):
-        if frame.schema[name] == pl.Categorical:  # polars would forget the order of the levels
-            chunks = getattr(column, "chunks", [column])
-            levels = dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.drop_null().to_pylist())
-            frame = frame.with_columns(frame[name].cast(pl.String).cast(pl.Enum(list(levels))))
-    return Typed(frame, tuple(name for name in table.schema.names if name != _STORED_INDEX))
+def open_pyarrow(table: Any, names: Sequence[str], name: str = "") -> Typed:
+    index, _ = pandas_columns(table.schema.metadata)
+    table = table.rename_columns(list(names))
+    labels = {column: from_dictionary(table[column]) for column in dictionaries(table)}
+    # Without their order, which an Enum would keep only for text.
+    coded = to_frame(Chunk({n: replace(column, declared=False) for n, column in labels.items()}, len(table)), False)
+    frame = pl.DataFrame([*pl.DataFrame(table.drop_columns(list(labels))), *coded])
+    kept, notes = _without_index(names, index)
+    return Typed(frame[list(kept)], kept, None, {n: column.levels for n, column in labels.items()}, name, notes)
 
 
 def _content(file: File) -> str | io.BytesIO:
