@@ -119,6 +119,11 @@ def test_batches_with_factors():
     assert exact.partial_fit(frame[["x", "zone"]], counts).score(frame[["x", "zone"]], counts) > best - 0.02
 
 
+def test_penalised_batches_keep_every_level():
+    names = GLMRegressor(alpha=0.1).partial_fit(frame[["colour"]], counts).coef_names_
+    assert names == ["colour[blue]", "colour[green]", "colour[red]"]
+
+
 def test_a_missing_level_is_refused():
     holed = frame.assign(colour=frame.colour.where(frame.index != 2))
     for attempt in (

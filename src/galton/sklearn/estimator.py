@@ -22,6 +22,7 @@ from sklearn.utils.validation import (
 
 from galton.api.data.loading import load_arrays
 from galton.api.data.matrices import design_of, layout_of
+from galton.api.data.training import under_penalty
 from galton.api.fit import Fit
 from galton.api.fitting import fit_arrays
 from galton.api.options import Options
@@ -175,6 +176,8 @@ class Estimator(BaseEstimator):
         if not hasattr(self, "coef_"):
             self._factors = Factors.declared(X, bool(self.fit_intercept)) if has_factors(X) else None
             self._response = Response("y")
+            if self._factors is not None and self._alpha(1.0):
+                self._factors = Factors(under_penalty(self._factors.encoding, self.penalty_factor))
         if self._factors is None:
             return design_of(X, layout_of(X, bool(self.fit_intercept)), slice(0, X.shape[0]))
         with self._own_options():

@@ -147,8 +147,7 @@ def table_training(
         )
     encoding = replace(encoding, absorb=family.name != "multinomial" and not options.penalised)
     if options.penalised:
-        given = options.penalty_factor if isinstance(options.penalty_factor, Mapping) else {}
-        encoding = encoding.penalised({compact(str(name)) for name, factor in given.items() if np.all(factor == 0)})
+        encoding = under_penalty(encoding, options.penalty_factor)
     layout = encoding.layout
     rows = block_rows(layout)
     if whole is not None and rows > PART_ROWS and isinstance(chunks, Local):
@@ -178,6 +177,11 @@ def table_training(
     return Training(
         encoding, response, checked(likelihood, response), pairs, survey.n_rows - survey.n_complete, names, provenance
     )
+
+
+def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:
+    given = penalty_factor if isinstance(penalty_factor, Mapping) else {}
+    return encoding.penalised({compact(str(name)) for name, factor in given.items() if np.all(factor == 0)})
 
 
 def _pairs(maker: BlockMaker, rows: int, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Block]]:
