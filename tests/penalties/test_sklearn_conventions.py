@@ -134,6 +134,14 @@ def test_a_missing_level_is_refused():
             attempt()
 
 
+def test_doubtful_text_is_settled_by_its_type():
+    text = frame[["x"]].astype(str)
+    for attempt in (GLMRegressor().fit, galton.fit_arrays):
+        with pytest.raises(galton.DataError, match=r"looks like measurements.*Convert it to numbers"):
+            attempt(text, counts)
+    assert len(GLMRegressor(alpha=0.1).fit(text.astype("category"), counts).coef_) == N
+
+
 def test_a_series_is_not_a_frame():
     with pytest.raises(ValueError, match="2-dimensional"):
         GLMRegressor().fit(frame["zone"], counts)

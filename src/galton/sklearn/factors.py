@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.data.frames import additive, needs_encoding
+from galton.api.data.frames import additive, needs_encoding, read_columns
 from galton.errors import DataError
 from galton.formula.discovery import discover
 from galton.formula.encoding import Encoding, Rows
@@ -87,7 +87,7 @@ def _read(X: Any, roles: Mapping[str, Role] | None = None) -> Chunk:
             raise DataError(f"X must be rows x columns; it has shape {X.shape}.")
         X = dict(enumerate(X.T))
     table = open_table(X)
-    chunk = table.read(dict.fromkeys(table.names, "auto")) if roles is None else table.renamed(roles).read(roles)
+    chunk = read_columns(table, roles or dict.fromkeys(table.names, "auto"))
     for name, column in chunk.columns.items():
         if (missing := column.missing).any():
             raise DataError(

@@ -22,6 +22,7 @@ from galton.formula.terms import Formula
 from galton.model.model import Provenance
 from galton.sources.cluster import is_dask
 from galton.tables import Chunk, Numbers, Role, Table, open_table
+from galton.tables.cells.reading import UnclearText
 
 _HELD_AS_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
@@ -83,10 +84,18 @@ def additive(formula: Formula, columns: Sequence[str], intercept: bool) -> Formu
     return replace(formula, terms=tuple((Name(name),) for name in columns), intercept=intercept)
 
 
+def read_columns(table: Table, roles: Mapping[str, Role]) -> Chunk:
+    """All of them, by position. With no formula to settle a doubtful column, its type must."""
+    try:
+        return table.renamed(roles).read(roles)
+    except UnclearText as unclear:
+        raise DataError(f"{unclear.finding}. Convert it to numbers, or to a categorical for a factor.") from None
+
+
 def _read(
     roles: Mapping[str, Role], columns: Sequence[str], called: Mapping[str, str], table: Table, vectors: dict[str, Any]
 ) -> Chunk:
-    chunk = table.renamed(columns).read({name: roles[name] for name in columns})
+    chunk = read_columns(table, {name: roles[name] for name in columns})
     beside = {
         called[name]: Numbers(vector(values, name, chunk.n_rows))
         if roles[called[name]] == "number"
