@@ -98,7 +98,7 @@ def test_every_form_of_array_gives_the_plain_answer(family, rows):
         padded[:, ::2],
         sparse.csc_matrix(X),
     ):
-        fit = galton.fit_arrays(form, y, family=family, weights=weights, offset=offset)
+        fit = galton.fit_arrays(form, y, family=family, weights=weights, offset=offset, cov="classical")
         np.testing.assert_allclose([fit.coef, fit.se], expected, rtol=1e-6)
 
 

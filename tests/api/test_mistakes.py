@@ -122,8 +122,17 @@ def test_a_pickled_fit_predicts_and_holds_no_rows():
 
 def test_a_rate_without_its_family_is_pointed_out():
     data = {"claims": [0, 1, 3, 0, 2], "years": [1.0, 0.5, 2.0, 0.2, 1.5]}
-    assert 'family="poisson"' in galton.fit("claims ~ 1", data, offset="log(years)").summary()
-    assert 'family="poisson"' not in galton.fit("claims ~ 1", data, offset="log(years)", family="gaussian").summary()
+    data["ln_years"] = data["catalogue"] = data["years"]
+    for formula in (
+        "claims ~ offset(log(years) - 1)",
+        "I(claims > 0) ~ offset(log(years))",
+        "claims ~ offset(ln_years)",
+    ):
+        with pytest.raises(galton.OptionError, match='family="poisson"'):
+            galton.fit(formula, data)
+    assert galton.fit("claims ~ 1", data, offset="log(years)", family="gaussian").family == "gaussian"
+    for formula in ("log(claims + 1) ~ offset(log(years))", "claims ~ offset(catalogue)"):
+        assert galton.fit(formula, data).family == "gaussian"
     with pytest.raises(galton.OptionError, match="Give its logarithm"):
         galton.fit("claims ~ 1", data, exposure="years")
 

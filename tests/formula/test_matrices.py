@@ -13,7 +13,7 @@ import galton
 from galton.formula.discovery import discover, training_roles
 from galton.formula.terms import build_formula
 from galton.sources.local import in_memory
-from galton.sources.statistics import quantiles
+from galton.sources.statistics import Counted, quantiles
 from galton.tables import open_table
 
 R = json.loads((Path(__file__).parent / "answers.json").read_text())
@@ -79,7 +79,7 @@ def test_quantiles_over_uneven_parts_are_exact(draw):
     x = rng.poisson(2, 30_000).astype(float) if draw == "ties" else rng.standard_cauchy(30_000)
     parts = np.split(np.sort(x) if draw == "sorted" else x, [0, 1, 700, 9000, 9000, 25_000])
     probabilities = np.arange(1, 40) / 40
-    assert_allclose(quantiles(in_memory(parts), probabilities), np.quantile(x, probabilities), rtol=1e-12)
+    assert_allclose(quantiles(in_memory(parts).map(Counted), probabilities), np.quantile(x, probabilities), rtol=1e-12)
 
 
 def levels_of(parts, right):

@@ -190,7 +190,7 @@ class Fit:
 
     def test(self, hypothesis: str | Sequence[str]) -> pl.DataFrame:
         """A Wald test of linear hypotheses on coefficients, such as "a = b" or "a = 0, 2 * b - c = 1"."""
-        return _frame(analyses.hypothesis_test(self.model, hypothesis))
+        return _frame(analyses.hypothesis_test(self.model, hypothesis, self._fitted))
 
     def margins(self, level: float = 0.95) -> pl.DataFrame:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""

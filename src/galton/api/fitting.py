@@ -17,11 +17,10 @@ from galton.api.data.training import BLOCK_CELLS, Training
 from galton.api.fit import Fit
 from galton.api.options import Options
 from galton.api.separation import drop_separated, explain
+from galton.api.standard_errors import standard_errors
 from galton.errors import GaltonError
 from galton.families.distributions import Gaussian
-from galton.inference.diagnostics import pearson_statistic
-from galton.inference.sandwich import bread, clustered, heteroskedastic
-from galton.linalg.covariance import Covariance
+from galton.inference.diagnostics import overdispersion, pearson_statistic
 from galton.model.model import Model, Statistics
 from galton.solvers.descent import descend
 from galton.solvers.estimate import Estimate
@@ -37,8 +36,9 @@ def fit(formula: str | None, data: object, **options: Any) -> Fit:
 
     `data` is a path, a glob or list of paths, a pandas, polars, pyarrow or Dask frame, or a dict of columns. With None
     for the formula, the last column is the response and the rest are predictors. The options are `family`, `link`,
-    `power`, `event`, `weights`, `offset`, `cov`, `cluster`, `firth`, `separation`, `alpha`, `l1_ratio`, `standardize`,
-    `penalty_factor`, `folds`, `fold_group`, `seed`, `solver`, `threads` and `memory`, and those of `read`.
+    `power`, `event`, `weights`, `frequency`, `survey_weights`, `survey_strata`, `offset`, `cov`, `cluster`, `firth`,
+    `separation`, `alpha`, `l1_ratio`, `standardize`, `penalty_factor`, `folds`, `fold_group`, `seed`, `solver`,
+    `threads` and `memory`, and those of `read`.
     """
     return _fit_from(partial(load_training, formula, data), Options.parse(options))
 
@@ -46,7 +46,7 @@ def fit(formula: str | None, data: object, **options: Any) -> Fit:
 def fit_arrays(X: Any, y: Any, *, intercept: bool = True, names: Sequence[str] | None = None, **options: Any) -> Fit:
     """Fit a regression of y on the columns of X: NumPy, SciPy sparse, Dask or a frame. The intercept comes first.
 
-    The options are those of `fit`, with arrays for `weights`, `offset` and `cluster`. Rows with a NaN are dropped.
+    The options are those of `fit`, with arrays in place of the names of columns. Rows with a NaN are dropped.
     A frame's text and categorical columns are factors. Series are paired with X by their index, or refused.
     """
     parsed = Options.parse(options)
@@ -102,72 +102,66 @@ def assemble(
     """`rank` and `alpha` are for a penalised fit, which has no likelihood-based figures."""
     likelihood = estimate.likelihood
     family, totals, rank = likelihood.family, likelihood.totals, likelihood.width if rank is None else rank
-    deviance, df_resid = 2 * float(estimate.loss), totals.n_rows - rank
+    deviance, df_resid = 2 * float(estimate.loss), totals.n_obs - rank
     dispersion = 1.0
     if not family.fixed_dispersion:
         pearson = deviance if isinstance(family, Gaussian) else pearson_statistic(estimate)
         dispersion = pearson / df_resid if df_resid > 0 else math.nan
     loglik = math.nan
-    if not (alpha or options.firth or family.name == "tweedie"):
+    if all(each.has_likelihood for each in training.weights) and not (
+        alpha or options.firth or family.name == "tweedie"
+    ):
         constant = likelihood.constant()
-        loglik = float(family.loglik(deviance, constant, totals.n_rows, totals.weight))
+        loglik = float(family.loglik(deviance, constant, totals.n_obs, totals.weight))
     n_parameters = rank + (not family.fixed_dispersion or family.name == "negative_binomial")
     null = float(null_deviance(likelihood) if estimate.null_deviance is None else estimate.null_deviance)
     if null <= 1e-28 * likelihood.units[1] + 1e-14 * abs(totals.saturated):
         null = 0.0  # the response is constant, and R² would be a ratio of rounding errors
+    errors = standard_errors(training, estimate, options, dispersion)
     statistics = Statistics(
-        totals.n_rows,
+        totals.n_obs,
         training.n_dropped,
-        df_resid,
+        int(errors.testing.df) if errors.kind == "survey" else df_resid,
         deviance,
         null,
         dispersion,
         loglik,
         n_parameters,
         estimate.converged,
+        totals.n_rows,
+        rank,
+        training.n_separated,
     )
-    covariance, details = _covariance(training, estimate, options, dispersion)
+    remarks = _dispersion_remarks(training, estimate, df_resid) if errors.kind == "classical" else ()
     provenance = replace(
         training.provenance,
         method=method,
         firth=bool(options.firth),
         alpha=alpha,
-        cov=str(options.cov) if covariance else "none",
-        cov_details=details,
-        notes=training.provenance.notes + estimate.remarks,
+        cov=errors.kind,
+        cov_details=errors.details,
+        notes=training.provenance.notes + estimate.remarks + errors.remarks + remarks,
     )
-    covariance = covariance and likelihood.basis.covariance(covariance)
     return Model(
         training.predictors,
         training.response,
         family,
         estimate.coef,
-        covariance,
+        errors.covariance,
         likelihood.basis.aliases,
         statistics,
         provenance,
+        errors.testing,
+        training.weights,
     )
 
 
-def _covariance(
-    training: Training, estimate: Estimate, options: Options, dispersion: float
-) -> tuple[Covariance | None, str]:
-    """In the working basis, with its description or the reason why there is none."""
-    if options.penalised:
-        return None, "they don't hold for a penalised fit"
-    if options.cov == "none":
-        return None, 'cov="none" skipped them'
-    if estimate.information is None:
-        return (
-            None,
-            "they don't hold on the edge of the domain" if estimate.converged else "they hold only at the optimum",
-        )
-    if options.cov == "cluster":
-        covariance, counts = clustered(estimate, training.cluster_names)
-        ways = (f"{name} ({count:,} clusters)" for name, count in zip(training.cluster_names, counts, strict=True))
-        return covariance, f"clustered by {' and '.join(ways)}"
-    if options.cov != "classical":
-        return heteroskedastic(estimate, str(options.cov)), f"{options.cov}, robust to unequal variances"
-    if math.isnan(dispersion):
-        return None, "the model leaves no residual degrees of freedom"
-    return bread(estimate).scaled(dispersion), "classical"
+def _dispersion_remarks(training: Training, estimate: Estimate, df: int) -> tuple[str, ...]:
+    remedy = estimate.likelihood.family.if_overdispersed
+    single_trials = training.response.classes and not estimate.likelihood.totals.saturated  # which can't show any
+    if not remedy or single_trials or df <= 0 or (ratio := overdispersion(estimate, df)) is None:
+        return ()
+    return (
+        f"The data is overdispersed: Pearson's statistic is {ratio:,.1f} times its degrees of freedom, so these "
+        f'standard errors are about {math.sqrt(ratio):,.1f} times too small. Use {remedy}, or cov="HC1".',
+    )

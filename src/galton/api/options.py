@@ -17,7 +17,7 @@ from galton.solvers.recipes import GradientDescent
 from galton.tables import Level, ReadOptions
 from galton.tables.threads import available_threads
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "none")
+COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "none")
 READING = frozenset(option.name for option in fields(ReadOptions)) - {"learnt"}
 _NO_READING = ReadOptions()
 
@@ -29,8 +29,11 @@ class Options:
     power: float | None = None
     event: Level | None = None
     weights: Any = None
+    frequency: Any = None
+    survey_weights: Any = None
+    survey_strata: Any = None
     offset: Any = None
-    cov: str | None = None
+    cov: str | None = None  # None leaves it to the kind of weights
     cluster: Any = None
     firth: bool = False
     separation: str = "error"
@@ -50,7 +53,7 @@ class Options:
     @staticmethod
     def parse(given: Mapping[str, Any]) -> Options:
         if not given:
-            return Options(cov="classical")
+            return Options()
         for name in given.keys() - OPTION_NAMES - READING:
             raise unknown_option(name, [*OPTION_NAMES, *READING])
         reading = {name: given[name] for name in given.keys() & READING}
@@ -68,12 +71,18 @@ class Options:
     def penalised(self) -> bool:
         return self.alpha != 0
 
+    @property
+    def is_survey(self) -> bool:
+        return self.survey_weights is not None or self.survey_strata is not None
+
+    @property
+    def row_weights(self) -> Any:
+        return self.survey_weights if self.weights is None else self.weights
+
     def _check_values(self) -> None:
         if self.family is not None:
             self.family = _one_of("family", self.family, list(FAMILIES))
-        self.cov = (
-            _one_of("cov", self.cov, COVARIANCES) if self.cov else "classical" if self.cluster is None else "cluster"
-        )
+        self.cov = _one_of("cov", self.cov, COVARIANCES) if self.cov else None if self.cluster is None else "cluster"
         self.separation = _one_of("separation", self.separation, ("error", "drop"))
         if isinstance(self.alpha, str):
             self.alpha = _one_of("alpha, if not a number,", self.alpha, ("cv", "cv-1se"))
@@ -103,18 +112,41 @@ class Options:
         _require("event", self.event, isinstance(self.event, Level | None), "one of the response's values")
 
     def _check_combinations(self) -> None:
-        if (self.cov == "cluster") != (self.cluster is not None):
-            raise OptionError('cov="cluster" and cluster= go together: name the column of clusters, and no other cov.')
+        if self.is_survey:
+            self._check_survey()
+        elif (self.cov in ("cluster", "CR2")) != (self.cluster is not None):
+            raise OptionError('cov="cluster" or "CR2" and cluster= go together: name the clusters, and no other cov.')
+        if self.frequency is not None and isinstance(self.alpha, str):
+            raise OptionError(
+                "Cross-validation would have to split the copies of a row among the folds, so it takes no frequency. "
+                "Repeat the rows, or give alpha as a number."
+            )
         methods = {"firth": self.firth, "a penalty (alpha)": self.penalised, "a gradient solver": self.solver}
         chosen = [name for name, used in methods.items() if used] + ['separation="drop"'] * (self.separation == "drop")
         if len(chosen) > 1:
             raise OptionError(f"A fit can use {chosen[0]} or {chosen[1]}, but not both.")
-        if (self.firth or self.penalised) and self.cov not in ("classical", "none"):
+        if (self.firth or self.penalised) and self.cov not in (None, "classical", "none"):
             raise OptionError(f"cov={self.cov!r} is for maximum likelihood, and doesn't hold with {chosen[0]}.")
         if self.fold_group is not None:
             if not isinstance(self.alpha, str):
                 raise OptionError('fold_group is for cross-validation: alpha="cv" or "cv-1se".')
             self.cluster = self.fold_group  # blocks carry its codes as they would a cluster's
+
+    def _check_survey(self) -> None:
+        if self.weights is not None or self.frequency is not None:
+            raise OptionError("A survey's rows are weighted by survey_weights alone. Leave out weights and frequency.")
+        if self.firth or self.penalised:
+            raise OptionError(
+                "Design-based errors don't hold with firth or a penalty. For estimates alone, use weights."
+            )
+        if self.cov not in (None if self.cluster is None else "cluster", "none"):
+            raise OptionError(f"A survey's standard errors come from its design, so leave out cov={self.cov!r}.")
+
+    def require_ways(self, n_ways: int) -> None:
+        """Of clustering."""
+        if n_ways > 1 and (self.is_survey or self.cov == "CR2"):
+            user = "A survey's sampling unit is" if self.is_survey else 'cov="CR2" takes'
+            raise OptionError(f"{user} one column of clusters, not {n_ways}.")
 
 
 OPTION_NAMES = frozenset(option.name for option in fields(Options)) - {"reading"}

@@ -81,15 +81,17 @@ class Results:
                 table = "\n" * (not parsed.format) + fit.publish(parsed.format or "text", **table_options(parsed))
             if table:
                 print(table)
-        self.print_analyses(analyses)
+        self.print_analyses(fit, analyses)
 
-    def print_analyses(self, analyses: Sequence[Analysis], suffix: str = "") -> None:
+    def print_analyses(self, fit: Fit, analyses: Sequence[Analysis], suffix: str = "") -> None:
+        from galton.model.weights import remarks_on
         from galton.present.formats import renderer
         from galton.present.results import results_sheet
 
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag}{suffix}"):
-                print("\n" + renderer(self.parsed.format or "text")(results_sheet(title + suffix, compute())))
+                sheet = results_sheet(title + suffix, compute(), remarks_on(fit.model.weights))
+                print("\n" + renderer(self.parsed.format or "text")(sheet))
 
     def fields(self, fit: Fit, analyses: Sequence[Analysis]) -> dict[str, Any]:
         fields, earlier = fit_fields(fit), len(self.errors)

@@ -19,8 +19,8 @@ READING = (
     "percent",
     "first_year",
 )
-MODEL = ("family", "link", "power", "event", "weights", "offset", "threads", "memory", "scheduler")
-INFERENCE = ("cov", "cluster", "firth", "separation")
+MODEL = ("family", "link", "power", "event", "weights", "frequency", "offset", "threads", "memory", "scheduler")
+INFERENCE = ("cov", "cluster", "survey_weights", "survey_strata", "firth", "separation")
 PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
 
 
@@ -83,7 +83,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     )
     add("--power", type=float, metavar="P", help="the tweedie variance power (1.5)")
     add("--event", metavar="VALUE", help="the response value that is modelled as 1")
-    add("--weights", metavar="COLUMN", help="a column or expression")
+    add("--weights", metavar="COLUMN", help="precisions, or a binomial's trials: a column or expression")
+    add("--frequency", metavar="COLUMN", help="how many rows each row stands for")
     add("--offset", metavar="COLUMN", help='a column or expression, such as "log(years)"')
     add = parser.add_argument_group("resources").add_argument
     add("--threads", type=int, metavar="N", help="by default every core that the process may use")
@@ -93,8 +94,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 def add_inference(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("standard errors and separation").add_argument
-    add("--cov", metavar="KIND", help="classical, HC0, HC1, HC2, HC3, cluster or none")
+    add("--cov", metavar="KIND", help="classical, HC0, HC1, HC2, HC3, cluster, CR2 or none")
     add("--cluster", metavar="COLUMN", action="append", help="cluster by this column; give it twice for two ways")
+    add("--survey-weights", metavar="COLUMN", help="for design-based errors; --cluster is then the sampling unit")
+    add("--survey-strata", metavar="COLUMN", help="the survey's strata")
     add("--firth", action="store_true", default=None, help="Firth's bias reduction, finite even under separation")
     add("--separation", choices=("error", "drop"), help="what to do with perfectly predicted rows (error)")
 

@@ -29,7 +29,8 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def fit_fields(fit: Any) -> dict[str, Any]:
     by_name = {name: dict(getattr(fit, name)) for name in ("coef", "se", "statistic", "p_value")}
-    return by_name | {name: getattr(fit, name) for name in FIELDS} | {"notes": fit.model.provenance.notes}
+    about = {"weights": {each.kind: each.name for each in fit.model.weights}, "notes": fit.model.provenance.notes}
+    return by_name | {name: getattr(fit, name) for name in FIELDS} | about
 
 
 def print_json(value: Any) -> None:

@@ -53,5 +53,5 @@ def run(parsed: argparse.Namespace) -> None:
         names = stems if len(set(stems)) == len(stems) else parsed.models
         print(galton.side_by_side(fits, format=parsed.format or "text", names=names, **options))
         for name, fit in zip(names, fits, strict=True):
-            results.print_analyses(model_analyses(fit, parsed), f" for {name}")
+            results.print_analyses(fit, model_analyses(fit, parsed), f" for {name}")
     results.finish()

@@ -58,7 +58,10 @@ class Gaussian(Family):
         return block.design.gram(block.weights) if curvature.strides == (0,) else super().gram(block, curvature)
 
     def likelihood_constant(self, block: Block) -> float:
-        return 0.0 if block.weights is None else float(np.log(block.weights).sum() / 2)
+        if block.weights is None:
+            return 0.0
+        logs = np.log(block.weighted_once(np.ones(len(block))))
+        return float(logs.sum() if block.frequency is None else logs @ block.frequency) / 2
 
     def loglik(self, deviance: float, constant: float, n_rows: int, total_weight: float) -> float:
         return _normal_loglik(deviance, n_rows) + constant
@@ -110,6 +113,10 @@ class Binomial(Family):
             weight = np.maximum(observed, up * down) if curvature == "larger" else observed
         return -y * log_mean - (1 - y) * log_rest, y * up - (1 - y) * down, weight
 
+    @property
+    def if_overdispersed(self) -> str:
+        return 'family="quasibinomial"' * self.fixed_dispersion
+
     def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
         return None if _is_binary(y) else -x_log_x(y) - x_log_x(1 - y)
 
@@ -148,6 +155,10 @@ def _logistic_terms(y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Ter
 
 
 class Poisson(Family):
+    @property
+    def if_overdispersed(self) -> str:
+        return 'family="negative_binomial" or "quasipoisson"' * self.fixed_dispersion
+
     @property
     def canonical(self) -> bool:
         return self.link is LOG

@@ -68,6 +68,11 @@ class Family(ABC):
         return self.name in ("binomial", "poisson", "negative_binomial", "multinomial")
 
     @property
+    def if_overdispersed(self) -> str:
+        """What to fit instead if rows vary more than this family allows; nothing if it allows any amount."""
+        return ""
+
+    @property
     def mean_range(self) -> tuple[float, float]:
         return 0.0, np.inf
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import compress, repeat
 
@@ -31,7 +31,10 @@ from galton.formula.syntax import Call, Name, Node, children, column_names, labe
 from galton.formula.terms import Formula
 from galton.formula.transforms import LEARNERS, MAX_ALL_BINS, Bins, Transform
 from galton.sources.source import Source
+from galton.sources.statistics import Counted
 from galton.tables.columns import Chunk, Column, Labels, Level, Numbers, Role, plain_level
+
+MOST_COPIES = 1e12  # of one row, so that sums of frequencies stay exact
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Survey:
     """What discovery found besides the encoding."""
 
     n_rows: int
-    n_complete: int
+    n_complete: int  # these next count each row as often as its frequency says
+    n_dropped: int
     missing: dict[str, int]  # by column
     response: tuple[Level, ...]  # its levels in order; for numbers, the smallest, the largest and one between
     response_kind: str  # "numbers", "boolean", "labels", "categorical", "ordered" (by C(y, ref=)) or "counts"
@@ -48,12 +52,16 @@ class Survey:
 
 
 def _nodes(formula: Formula) -> list[Node]:
-    return [formula.response, *formula.variables, *formula.offsets, *filter(None, [formula.weights]), *formula.clusters]
+    return [formula.response, *formula.variables, *_amounts(formula), *formula.clusters]
+
+
+def _amounts(formula: Formula) -> list[Node]:
+    return [*formula.offsets, *filter(None, [formula.weights, formula.frequency])]
 
 
 def training_roles(formula: Formula) -> dict[str, Role]:
     uses = [use for node in (formula.response, *formula.variables) for use in roles(node)]
-    uses += [use for node in (*formula.offsets, *filter(None, [formula.weights])) for use in roles(node, "number")]
+    uses += [use for node in _amounts(formula) for use in roles(node, "number")]
     uses += [use for node in formula.clusters for use in roles(node, "label")]
     strictest = sorted(uses, key=lambda use: ("label", "auto", "number").index(use[1]))
     return dict(uses) | dict(strictest)
@@ -64,6 +72,26 @@ def counts_of(response: Node) -> tuple[Node, ...]:
     if isinstance(response, Call) and response.function == "cbind" and len(response.arguments) == 2:
         return response.arguments
     return ()
+
+
+def frequency_of(formula: Formula, chunk: Chunk) -> np.ndarray | None:
+    """A row whose frequency is missing counts once, as an incomplete row."""
+    if formula.frequency is None:
+        return None
+    values = evaluate_numbers(formula.frequency, chunk, {})
+    present = complete_rows(chunk, column_names(formula.frequency))
+    return whole_counts(np.where(present, values, 1.0), label(formula.frequency), chunk.locate)
+
+
+def whole_counts(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np.ndarray:
+    whole = values.round()
+    if (bad := ~((np.abs(values - whole) <= 1e-9) & (whole >= 0) & (whole <= MOST_COPIES))).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f"{name} is {values[row]:.10g} in {locate(row)}, but a frequency is a whole number of rows, from 0 to "
+            f"{MOST_COPIES:g}. For a sample's weights, use survey_weights (--survey-weights)."
+        )
+    return whole
 
 
 def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[Encoding, Survey]:
@@ -86,7 +114,14 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
     values = _factor(response, seen.levels(response)).values if response in seen.labels else seen.response
     clusters = tuple(Levels(tuple(seen.levels(node))) for node in formula.clusters)
     survey = Survey(
-        seen.n_rows, seen.n_complete, dict(seen.missing), tuple(values), seen.response_kind, clusters, seen.float32
+        seen.n_rows,
+        seen.n_complete,
+        seen.n_dropped,
+        dict(seen.missing),
+        tuple(values),
+        seen.response_kind,
+        clusters,
+        seen.float32,
     )
     return Encoding(formula, {name: seen.kinds[name] for name in used}, transforms, shapes), survey
 
@@ -94,10 +129,13 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
 def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]:
     transforms: dict[str, Transform] = {}
     n_basis_columns = n_bins = 0
+    for part in walk(formula.frequency) if formula.frequency else ():
+        if isinstance(part, Call) and function_name(part) in LEARNERS:
+            raise FormulaError(f"A frequency is a count, so it can't use {part}.")
     for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
         if isinstance(call, Call) and function_name(call) in (*LEARNERS, "interaction") and str(call) not in transforms:
             inner = {text: transforms[text] for text in map(str, walk(call)) if text in transforms}
-            transforms[str(call)] = learnt = _learn(call, chunks, inner)
+            transforms[str(call)] = learnt = _learn(call, formula, chunks, inner)
             n_basis_columns += getattr(learnt, "width", 0)
             require_few_basis_columns(n_basis_columns)
             n_bins += len(learnt.labels) if isinstance(learnt, Bins) else 0
@@ -106,16 +144,16 @@ def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]
     return transforms
 
 
-def _learn(call: Call, chunks: Source[Chunk], earlier: Mapping[str, Transform]) -> Transform:
+def _learn(call: Call, formula: Formula, chunks: Source[Chunk], earlier: Mapping[str, Transform]) -> Transform:
     """As in R, a transform learns from every row that has its argument, even rows that are dropped later."""
     if call.function == "interaction":
         return _learn_crossing(call, chunks, earlier)
     argument, learner = first_argument(call), LEARNERS[function_name(call)]
     positional, keywords = settings(call)
 
-    def present(chunk: Chunk) -> np.ndarray:
-        values = evaluate_numbers(argument, chunk, earlier)
-        return values[np.isfinite(values)]
+    def present(chunk: Chunk) -> Counted:
+        some = Counted(evaluate_numbers(argument, chunk, earlier), frequency_of(formula, chunk))
+        return some.where(np.isfinite(some.x) & (some.counts is None or some.counts > 0))
 
     try:
         inspect.signature(learner).bind(None, *positional, **keywords)
@@ -151,7 +189,9 @@ class _Seen:
     def __init__(self, formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform], classes: bool) -> None:
         columns, head = chunk.columns, next(chunk.split(1))
         complete = complete_rows(chunk, columns)
-        self.missing = Counter({} if complete.all() else {n: count(c.missing) for n, c in columns.items()})
+        copies = frequency_of(formula, chunk)
+        tally = count if copies is None else lambda marks: int(copies @ marks)
+        self.missing = Counter({} if complete.all() else {n: tally(c.missing) for n, c in columns.items()})
         self.kinds = {n: _kind(c) for n, c in columns.items() if isinstance(c, Numbers) or c.levels}
         self.float32 = frozenset(n for n, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 4)
         examples = {node: _variable(node, head, transforms) for node in formula.variables}
@@ -163,8 +203,9 @@ class _Seen:
             labels[formula.response] = as_labels(response)
         for node, column in labels.items():
             if not isinstance(node, Name) and (lost := complete & column.missing).any():
-                self.missing[label(node)], complete = count(lost), complete & ~lost
-        self.n_rows, self.n_complete = chunk.n_rows, count(complete)
+                self.missing[label(node)], complete = tally(lost), complete & ~lost
+        self.n_rows, self.n_complete, self.n_dropped = chunk.n_rows, tally(complete), tally(~complete)
+        complete = complete if copies is None else complete & (copies > 0)
         self.labels = {node: _Used(column, complete) for node, column in labels.items()}
         self.response_kind = _response_kind(formula.response, response, columns)
         self.response: list[float] = []
@@ -179,6 +220,7 @@ class _Seen:
             if (kind == "text") != (self.kinds.setdefault(name, kind) == "text"):
                 raise DataError(f"{name} holds numbers in one part of the data and text in another. Give it one type.")
         self.n_rows, self.n_complete = self.n_rows + other.n_rows, self.n_complete + other.n_complete
+        self.n_dropped += other.n_dropped
         self.missing.update(other.missing)
         self.float32 |= other.float32
         self.response = _extremes(self.response + other.response)
@@ -295,5 +337,7 @@ def _refuse_identifier(name: str, shape: Shape | None, n_rows: int) -> None:
 def _nothing_to_fit(seen: _Seen) -> DataError:
     if not seen.n_rows:
         return DataError("The data has no rows.")
+    if not seen.n_dropped:
+        return DataError("Every row has a frequency of zero, so there is nothing to fit.")
     worst = max(seen.missing, key=seen.missing.__getitem__)
-    return DataError(f"No row is complete: {worst} is missing in {seen.missing[worst]:,} of {seen.n_rows:,} rows.")
+    return DataError(f"No row is complete: {worst} is missing in {seen.missing[worst]:,} of {seen.n_dropped:,} rows.")

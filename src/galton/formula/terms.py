@@ -47,6 +47,7 @@ class Formula:
     weights: Node | None = None
     clusters: tuple[Node, ...] = ()
     swept: frozenset[str] = frozenset()  # columns that only '.' brought in
+    frequency: Node | None = None
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -64,12 +65,14 @@ def build_formula(
     weights: str | None = None,
     offset: str | None = None,
     clusters: Sequence[str] = (),
+    frequency: str | None = None,
 ) -> Formula:
     """With no text, the last column that has no other job is the response, and the rest are predictors."""
     names = _Names(columns)
-    weight_node, offset_node = (None if option is None else names.option(option) for option in (weights, offset))
+    amounts = [None if option is None else names.option(option) for option in (weights, offset, frequency)]
+    weight_node, offset_node, frequency_node = amounts
     cluster_nodes = tuple(map(names.option, clusters))
-    employed = {name for node in (weight_node, offset_node, *cluster_nodes) if node for name in column_names(node)}
+    employed = {name for node in (*amounts, *cluster_nodes) if node for name in column_names(node)}
     left: Node
     right: Node
     if text is None:
@@ -87,7 +90,7 @@ def build_formula(
     if (left,) in terms:
         raise FormulaError(f"{label(left)} is the response, so it can't be a predictor too.")
     swept = frozenset(algebra.others).difference(column_names(right)) if algebra.used_dot else frozenset()
-    return Formula(left, tuple(terms), algebra.intercept, offsets, weight_node, cluster_nodes, swept)
+    return Formula(left, tuple(terms), algebra.intercept, offsets, weight_node, cluster_nodes, swept, frequency_node)
 
 
 class Spellings:

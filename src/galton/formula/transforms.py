@@ -15,7 +15,7 @@ from galton.errors import DataError, FormulaError
 from galton.formula.crossing import Crossing
 from galton.formula.splines import Spline
 from galton.sources.source import Source
-from galton.sources.statistics import extent, quantiles
+from galton.sources.statistics import Counted, extent, quantiles
 from galton.tables.columns import Labels
 
 MAX_DEGREE = 30
@@ -23,7 +23,7 @@ MAX_KNOTS = 300
 MAX_BINS = 10_000
 MAX_ALL_BINS = 100_000  # in one formula
 
-Values = Source[np.ndarray]  # the argument's values, without the missing ones
+Values = Source[Counted]  # the argument's values, without the missing ones
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,10 @@ def _number(value: Any, name: str) -> float:
 def learn_scale(values: Values, center: Any = True, scale: Any = True) -> Affine:
     count, low, _ = _varying(values) if scale is True else _present(values)
     if center is True:
-        center = low + values.reduce(lambda x: (x - low).sum()) / count
+        center = low + values.reduce(lambda some: some.total(some.x - low)) / count
     center = _number(center, "center")
     if scale is True:
-        scale = np.sqrt(values.reduce(lambda x: np.square(x - center).sum()) / (count - 1))
+        scale = np.sqrt(values.reduce(lambda some: some.total(np.square(some.x - center))) / (count - 1))
     return Affine(center, _number(scale, "scale") or 1.0)
 
 
@@ -148,12 +148,12 @@ def learn_poly(values: Values, degree: Any = 1, raw: Any = False) -> Polynomial:
     return learnt
 
 
-def _weighted_distance(polynomial: Polynomial, origin: float, x: np.ndarray) -> float:
-    return (x - origin) @ np.square(polynomial.sequence(x)[-1])
+def _weighted_distance(polynomial: Polynomial, origin: float, some: Counted) -> float:
+    return some.total((some.x - origin) * np.square(polynomial.sequence(some.x)[-1]))
 
 
-def _squared_length(polynomial: Polynomial, x: np.ndarray) -> float:
-    return np.square(polynomial.sequence(x)[-1]).sum()
+def _squared_length(polynomial: Polynomial, some: Counted) -> float:
+    return some.total(np.square(polynomial.sequence(some.x)[-1]))
 
 
 def learn_bs(
@@ -187,7 +187,7 @@ def _knots(values: Values, df: Any, smallest_df: int, knots: Any, boundary: Any)
     count = 0 if df is None else _whole(df, "df", smallest_df, MAX_KNOTS) - smallest_df
     if not count:
         return low, high
-    inside = values.map(lambda x: x[(x >= low) & (x <= high)])
+    inside = values.map(lambda some: some.where((some.x >= low) & (some.x <= high)))
     if boundary is not None:
         _varying(inside)
     interior = quantiles(inside, np.arange(1, count + 1) / (count + 1))

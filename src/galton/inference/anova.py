@@ -1,6 +1,6 @@
 """Type II tests: each term after all the others, leaving out the terms that contain it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -16,15 +16,20 @@ Cost = Callable[[tuple[int, ...]], tuple[float, int]]
 
 def type_two(predictors: Predictors, cost: Cost, df_resid: float) -> dict[str, list]:
     """Chi-squared tests if `df_resid` is infinite, and else F tests."""
-    cost, spans, rows = cache(cost), predictors.spans, []
-    variables = {term.name: set(term.variables) for term in predictors.encoding.terms}
-    interactions = {name: held for name, held in variables.items() if len(held) > 1}
-    for name, span in spans.items():
-        containing = (other for other, held in interactions.items() if variables[name] < held)
-        relatives = [column for other in containing for column in spans[other]]
+    cost, rows = cache(cost), []
+    for name, span, relatives in terms_with_relatives(predictors):
         (before, lost_before), (after, lost) = cost(tuple(sorted(relatives))), cost(tuple(sorted([*relatives, *span])))
         rows.append((name, lost - lost_before, *joint_test(max(after - before, 0.0), lost - lost_before, df_resid)))
     return {key: [row[at] for row in rows] for at, key in enumerate(("term", "df", "statistic", "p_value"))}
+
+
+def terms_with_relatives(predictors: Predictors) -> Iterator[tuple[str, range, list[int]]]:
+    """Each term's name and columns, and the columns of the terms that contain it."""
+    variables = {term.name: set(term.variables) for term in predictors.encoding.terms}
+    interactions = {name: held for name, held in variables.items() if len(held) > 1}
+    for name, span in predictors.spans.items():
+        containing = (other for other, held in interactions.items() if variables[name] < held)
+        yield name, span, [column for other in containing for column in predictors.spans[other]]
 
 
 def refitting(estimate: Estimate, dispersion: float) -> Cost:

@@ -1,18 +1,21 @@
 """Residuals, influence and variance inflation. Row results line up with the input, with NaN for rows left out."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from galton.errors import DataError, OptionError
 from galton.families.multinomial import Multinomial
 from galton.inference.sandwich import PINNED, bread, leverages
+from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, picks, root_of
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.solvers.estimate import Estimate
 
 RESIDUALS = ("response", "pearson", "deviance", "standardized")
+OVERDISPERSED = 1.5
 
 
 def by_row(estimate: Estimate, values: Callable[[Block, np.ndarray], np.ndarray]) -> np.ndarray:
@@ -23,7 +26,7 @@ def by_row(estimate: Estimate, values: Callable[[Block, np.ndarray], np.ndarray]
 
 
 def _root_weighted(block: Block, values: np.ndarray) -> np.ndarray:
-    return values if block.weights is None else (values.T * np.sqrt(block.weights)).T
+    return values if block.weights is None else (values.T * np.sqrt(block.weighted_once(np.ones(len(block))))).T
 
 
 def pearson_statistic(estimate: Estimate) -> float:
@@ -31,6 +34,19 @@ def pearson_statistic(estimate: Estimate) -> float:
     return estimate.likelihood.blocks.reduce(
         lambda block: block.total(np.square(family.pearson(block.y, block.predictor(coef))))
     )
+
+
+def overdispersion(estimate: Estimate, df: int) -> float | None:
+    """Pearson's statistic per degree of freedom, if it is both large and beyond chance."""
+    likelihood = estimate.likelihood
+    if (
+        2 * estimate.loss < 1.2 * df
+        and (sample := likelihood.sample) is not None
+        and pearson_statistic(replace(estimate, likelihood=sample)) < 1.2 * sample.totals.n_obs
+    ):
+        return None  # neither the deviance nor a tenth of the rows shows a sign, which spares most large fits a pass
+    ratio = pearson_statistic(estimate) / df
+    return ratio if ratio > OVERDISPERSED and joint_test(ratio * df, df, np.inf)[1] < 0.001 else None
 
 
 def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
@@ -49,7 +65,7 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
         error = (family.indicators(block.y) if isinstance(family, Multinomial) else block.y) - family.mean(eta)
         if name == "response":
             return error
-        size = np.sqrt(block.weighted(family.deviances(block.y, eta)))
+        size = np.sqrt(block.weighted_once(family.deviances(block.y, eta)))
         return size if isinstance(family, Multinomial) else np.copysign(size, error)
 
     return by_row(estimate, values)

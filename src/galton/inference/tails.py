@@ -1,14 +1,16 @@
 """Tail areas and critical values. Infinite degrees of freedom mean a known dispersion."""
 
+from typing import Any
+
 import numpy as np
 
 from galton.errors import OptionError
 
 
-def two_sided(statistic: np.ndarray, df: float) -> np.ndarray:
+def two_sided(statistic: np.ndarray, df: float | np.ndarray) -> np.ndarray:
     from scipy.special import ndtr, stdtr
 
-    return 2 * (ndtr(-np.abs(statistic)) if df == np.inf else stdtr(df, -np.abs(statistic)))
+    return 2 * (ndtr(-np.abs(statistic)) if np.all(df == np.inf) else stdtr(df, -np.abs(statistic)))
 
 
 def require_level(level: float) -> None:
@@ -16,11 +18,18 @@ def require_level(level: float) -> None:
         raise OptionError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
 
 
-def critical_value(level: float, df: float = np.inf) -> float:
+def critical_value(level: float, df: float | np.ndarray = np.inf) -> Any:
+    """One for each of `df`."""
     from scipy.special import ndtri, stdtrit
 
     require_level(level)
-    return float(-(ndtri((1 - level) / 2) if df == np.inf else stdtrit(df, (1 - level) / 2)))
+    return -(ndtri((1 - level) / 2) if np.all(df == np.inf) else stdtrit(df, (1 - level) / 2))
+
+
+def hotelling_test(chi_squared: float, df: int, wishart_df: float) -> tuple[float, float]:
+    """F and its p-value, for a covariance with so few degrees of freedom that each further constraint costs one."""
+    left = wishart_df - df + 1
+    return joint_test(chi_squared * left / wishart_df, df, left) if left > 0 else (np.nan, np.nan)
 
 
 def joint_test(chi_squared: float, df: int, df_resid: float) -> tuple[float, float]:

@@ -44,6 +44,13 @@ def wald_for_zeros(coef: np.ndarray, covariance: Covariance, coefficients: list[
     return wald(coef, covariance, picks(coefficients, len(coef)))
 
 
+def beyond(covariance: Covariance, coefficients: list[int], others: list[int]) -> np.ndarray:
+    """The combinations that are these coefficients, less what the estimates of the others predict of them."""
+    own, rest = (picks(chosen, len(covariance.root)) for chosen in (coefficients, others))
+    slopes = np.linalg.lstsq(covariance.root[others].T, covariance.root[coefficients].T)[0]
+    return np.asarray(own - slopes.T @ rest)
+
+
 def picks(coefficients: list[int], width: int) -> np.ndarray:
     """The combinations that are these coefficients."""
     rows = np.zeros((len(coefficients), width))

@@ -19,13 +19,14 @@ class Block:
     offset: np.ndarray | None = None
     clusters: np.ndarray | None = None  # rows x ways, integer keys
     repeats: np.ndarray | None = None  # the part of a binomial weight that is not a number of trials
+    frequency: np.ndarray | None = None  # the copies that each row stands for; a factor of `weights` and `repeats`
     kept: np.ndarray | None = None  # which of the input's rows these are; None if all of them
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Block:
-        extras = (self.weights, self.offset, self.clusters, self.repeats)
+        extras = (self.weights, self.offset, self.clusters, self.repeats, self.frequency)
         return Block(self.design[rows], self.y[rows], *(None if part is None else part[rows] for part in extras))
 
     def keep(self, mask: np.ndarray) -> Block:
@@ -45,10 +46,18 @@ class Block:
         return whole
 
     def with_design(self, design: Design) -> Block:
-        return Block(design, self.y, self.weights, self.offset, self.clusters, self.repeats, self.kept)
+        return Block(design, self.y, self.weights, self.offset, self.clusters, self.repeats, self.frequency, self.kept)
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         return values if self.weights is None else (values.T * self.weights).T
+
+    def weighted_once(self, values: np.ndarray) -> np.ndarray:
+        """By the weight of one copy of each row."""
+        return self.weighted(values) if self.frequency is None else (self.weighted(values).T / self.frequency).T
+
+    @property
+    def n_obs(self) -> int:
+        return len(self.y) if self.frequency is None else int(self.frequency.sum())
 
     def total(self, values: np.ndarray) -> float:
         return float(np.add.reduce(values, None) if self.weights is None else self.weights.dot(values))
@@ -58,6 +67,18 @@ class Block:
         if self.offset is not None:
             eta += self.offset
         return eta
+
+
+def combined_weights(
+    given: np.ndarray | None, trials: np.ndarray | None, frequency: np.ndarray | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """A block's `weights` and `repeats`. Without counts of trials, the given weights take their place."""
+    repeats = frequency if trials is None else _product(given, frequency)
+    return _product(given if trials is None else trials, repeats), repeats
+
+
+def _product(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | None:
+    return right if left is None else left if right is None else left * right
 
 
 def thin(blocks: Iterable[Block], stride: int) -> Iterator[Block]:

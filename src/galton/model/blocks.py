@@ -7,12 +7,12 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.family import Family
-from galton.formula.discovery import counts_of
+from galton.formula.discovery import counts_of, frequency_of
 from galton.formula.encoding import Encoding, Rows, complete_rows, require_finite
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
 from galton.formula.syntax import Node, label
-from galton.linalg.block import Block
+from galton.linalg.block import Block, combined_weights
 from galton.model.response import Response, outside_range, range_error
 from galton.tables.columns import Chunk, Labels, plain_level
 
@@ -25,19 +25,24 @@ class BlockMaker:
     clusters: Sequence[Levels] = ()
     expand: bool = False
     refuse_unseen: bool | None = None  # on new data; training has no unseen levels
+    unit: float = 1.0  # of the weights
 
     def __call__(self, chunk: Chunk) -> Block:
         """Call this under np.errstate. A row is complete if none of the chunk's columns is missing."""
         formula, transforms = self.encoding.formula, self.encoding.transforms
         usable = complete_rows(chunk, (name for name in chunk.columns if name not in self.encoding.inputs))
-        repeats = None if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
-        rows = self.encoding.rows(chunk, usable if repeats is None else usable & (repeats != 0))
+        given = None if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
+        frequency = frequency_of(formula, chunk)
+        for amounts in (given, frequency):
+            usable = usable if amounts is None else usable & (amounts != 0)
+        rows = self.encoding.rows(chunk, usable)
         if self.refuse_unseen is not None:
             rows.exclude_unseen(self.refuse_unseen)
-        if formula.weights is not None and repeats is not None:
-            _require_amount(repeats, formula.weights, rows, "A weight")
+        if formula.weights is not None and given is not None:
+            _require_amount(given, formula.weights, rows, "A weight")
+            given = given / self.unit
         y, trials = self._counts(rows) if counts_of(formula.response) else (self._response(rows), None)
-        weights = trials if repeats is None else repeats if trials is None else repeats * trials
+        weights, repeats = combined_weights(given, trials, frequency)
         keys = [
             levels.codes(as_labels(evaluate(node, chunk, transforms)))
             for node, levels in zip(formula.clusters, self.clusters, strict=False)
@@ -46,11 +51,12 @@ class BlockMaker:
             rows.complete &= key >= 0
         return Block(
             rows.design(self.expand),
-            np.array(rows.kept(y)),  # copies, since the user's arrays may change later
-            None if weights is None else np.array(rows.kept(weights)),
+            np.array(rows.kept(y)),  # a copy, since the user's arrays may change later
+            None if weights is None else rows.kept(weights),
             rows.offset,
             rows.kept(np.column_stack(keys)) if keys else None,
-            None if trials is None or repeats is None else np.array(rows.kept(repeats)),
+            None if repeats is None else rows.kept(repeats),
+            None if frequency is None else rows.kept(frequency),
             None if rows.complete.all() else rows.complete,
         )
 

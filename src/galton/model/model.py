@@ -16,6 +16,7 @@ from galton.inference.tails import critical_value, two_sided
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.response import Response
+from galton.model.weights import Weights
 from galton.tables import Level
 
 
@@ -23,7 +24,7 @@ from galton.tables import Level
 class Statistics:
     """NaN where a fit has no such figure."""
 
-    n_obs: int
+    n_obs: int  # with each row counted as often as its frequency says
     n_dropped: int  # incomplete rows
     df_resid: int
     deviance: float
@@ -32,6 +33,18 @@ class Statistics:
     loglik: float
     n_parameters: int  # as AIC counts them, with the dispersion or theta
     converged: bool
+    n_rows: int  # as the data holds them
+    rank: int
+    n_separated: int = 0  # rows left out because they are predicted perfectly
+
+
+@dataclass(frozen=True)
+class Testing:
+    """How an estimate over its standard error is judged."""
+
+    df: float  # of t; infinite for the normal, and 0 where nothing can be tested
+    own_df: tuple[float, ...] = ()  # each coefficient's, where they differ; `df` is then the least
+    untestable: tuple[int, ...] = ()  # coefficients whose variance is zero by construction
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,8 @@ class Model:
     aliases: tuple[Alias, ...]
     statistics: Statistics
     provenance: Provenance
+    testing: Testing
+    weights: tuple[Weights, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -92,6 +107,8 @@ class Model:
         variances = self.covariance.variances()
         if self.aliases or self.covariance.signs is not None or self.covariance.extra is not None:
             variances = np.where(self.aliased | (variances < 0), np.nan, variances)
+        if self.testing.untestable:
+            variances[list(self.testing.untestable)] = np.nan
         return np.sqrt(variances)
 
     @property
@@ -101,15 +118,19 @@ class Model:
 
     @property
     def p_value(self) -> np.ndarray:
-        return self.se if self.covariance is None else two_sided(self.statistic, self.test_df)
+        return self.se if self.covariance is None else two_sided(self.statistic, self.coefficient_df)
 
     @property
     def test_df(self) -> float:
         """Of the t distribution behind tests and intervals; infinite for the normal."""
-        return math.inf if self.family.fixed_dispersion else self.statistics.df_resid
+        return self.testing.df
+
+    @property
+    def coefficient_df(self) -> float | np.ndarray:
+        return np.array(self.testing.own_df) if self.testing.own_df else self.testing.df
 
     def wald_limits(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        margin = critical_value(level, self.test_df) * self.se
+        margin = critical_value(level, self.coefficient_df) * self.se
         return self.estimates - margin, self.estimates + margin
 
     @property

@@ -183,7 +183,7 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
     covariance, family = model.require_covariance("An interval"), model.family
     critical = critical_value(level, model.test_df)
     covariance.of_rows(Design.of(np.empty((0, len(model.coef)))))  # refuses if only the variances were kept
-    if kind == "prediction" and isinstance(model.predictors, Encoding) and model.predictors.formula.weights:
+    if kind == "prediction" and any(weights.kind == "prior" for weights in model.weights):
         note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
     def limits(design: Design, eta: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Response:
     name: str
     classes: tuple[Level, ...] = ()  # a classifier's labels in the order of their codes; the event is the second of two
     recoded: bool = False  # whether values are looked up in `classes`, or are the numbers to fit as they stand
+    zero_one: bool = False  # a number that is only ever 0 or 1, whose mean is a risk
 
     @cached_property
     def _levels(self) -> Levels:
@@ -64,7 +65,7 @@ def describe_response(name: str, kind: str, values: Sequence[Level], family: str
         if kind in LABELLED:
             advice = f" For the rate of one of them, write I({name} == {values[1]!r})." if len(values) == 2 else ""
             raise DataError(f"{name} holds labels ({_listed(values)}), but the {family} family needs numbers.{advice}")
-        return Response(name)
+        return Response(name, zero_one=set(values) <= {0, 1})
     if kind not in LABELLED and family != "multinomial" and _are_proportions(values):
         if event is not None and Levels((1,)).code(event) < 0:
             raise OptionError(f"{name} holds proportions, so event has no meaning. Model I(1 - {name}) instead.")

@@ -19,10 +19,11 @@ from galton.families.multinomial import Multinomial
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.migrations import migrated
-from galton.model.model import Model, Provenance, Statistics
+from galton.model.model import Model, Provenance, Statistics, Testing
 from galton.model.plain import numbers, record, to_plain, typed
 from galton.model.response import Response
 from galton.model.saved_predictors import predictor_data, read_predictors
+from galton.model.weights import Weights
 from galton.tables import write_whole
 
 FORMAT, VERSION = "galton-model", 2
@@ -109,6 +110,8 @@ def _model_data(model: Model) -> dict[str, Any]:
         "aliases": [asdict(alias) for alias in model.aliases],
         "statistics": asdict(model.statistics),
         "provenance": asdict(model.provenance),
+        "testing": asdict(model.testing) | {"df": float(model.test_df)},
+        "weights": [asdict(weights) for weights in model.weights],
         "covariance": model.covariance and _covariance_data(model.covariance),
     }
 
@@ -126,7 +129,10 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     statistics, provenance = record(Statistics, data["statistics"]), record(Provenance, data["provenance"])
     if statistics.n_obs < 1 or statistics.dispersion < 0:
         raise ValueError("its statistics are impossible")
-    model = Model(predictors, response, family, coef, covariance, aliases, statistics, provenance)
+    testing, weights = record(Testing, data["testing"]), tuple(record(Weights, each) for each in data["weights"])
+    if len(testing.own_df) not in (0, len(coef)) or not all(0 <= at < len(coef) for at in testing.untestable):
+        raise ValueError("its tests don't match its terms")
+    model = Model(predictors, response, family, coef, covariance, aliases, statistics, provenance, testing, weights)
     if model.names != data["names"]:
         raise ValueError("its names don't match its terms")
     return model

@@ -35,10 +35,11 @@ class Totals:
     absolute: float  # the same for its absolute value
     saturated: float  # the loss of a perfect fit
     has_offset: bool
+    n_obs: int  # with each row counted as often as its frequency says
 
     @staticmethod
     def of(blocks: Source[Block], family: Family) -> Totals:
-        def summarise(block: Block) -> tuple[int, float, np.ndarray, float, float, int]:
+        def summarise(block: Block) -> tuple[int, float, np.ndarray, float, float, int, int]:
             y, saturated = block.y, family.saturated_loss(block.y)
             weight = len(y) if block.weights is None else block.weights.sum()
             if isinstance(family, Multinomial):
@@ -53,10 +54,11 @@ class Totals:
                 absolute,
                 0.0 if saturated is None else block.total(saturated),
                 block.offset is not None,
+                block.n_obs,
             )
 
-        n_rows, weight, response, absolute, saturated, offsets = blocks.reduce(summarise)
-        return Totals(n_rows, weight, response, absolute, saturated, bool(offsets))
+        n_rows, weight, response, absolute, saturated, offsets, n_obs = blocks.reduce(summarise)
+        return Totals(n_rows, weight, response, absolute, saturated, bool(offsets), n_obs)
 
 
 @dataclass(frozen=True, eq=False)

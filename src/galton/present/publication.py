@@ -17,8 +17,9 @@ from galton.formula.levels import Levels
 from galton.formula.syntax import Node, label
 from galton.formula.vocabulary import unwrapped
 from galton.model.model import Model
+from galton.model.weights import remarks_on
 from galton.present.formats import Row, Sheet
-from galton.present.text import number
+from galton.present.text import counted, number
 
 Cell = tuple[tuple[str, str | None], ...]  # each variable of a term, with its level or its column of a basis
 
@@ -57,6 +58,8 @@ def ratio_name(model: Model) -> str:
         return "Hazard ratio"
     if link != "log":
         raise OptionError(f"With the {link} link, exp(coefficient) is not a ratio. That needs logit, log or cloglog.")
+    if model.response.zero_one and not model.predictors.encoding.formula.offsets:
+        return "Risk ratio"
     names = {"binomial": "Risk ratio", "poisson": "Rate ratio", "negative_binomial": "Rate ratio"}
     return names.get(family, "Ratio of means")
 
@@ -197,6 +200,9 @@ def _remarks(column: Column, measure: str, style: Style) -> list[str]:
         remarks.append(f"Intervals are {100 * style.level:g}% {kind} intervals.")
     if style.method == "profile" and style.p_values and model.covariance is not None:
         remarks.append("P-values are Wald's.")
+    remarks += remarks_on(model.weights)
+    left_out = {"incomplete": model.statistics.n_dropped, "perfectly predicted": model.statistics.n_separated}
+    remarks += [f"{counted(count, f'{why} row')} left out." for why, count in left_out.items() if count]
     if about.cov != "classical":
         remarks.append(f"Standard errors{' are' if model.covariance else ' are left out:'} {about.cov_details}.")
     if about.firth or about.alpha or not model.statistics.converged:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 HEADINGS = {"se": "std. error", "p_value": "p", "df_resid": "residual df"}
 
 
-def results_sheet(title: str, frame: pl.DataFrame) -> Sheet:
+def results_sheet(title: str, frame: pl.DataFrame, notes: list[str]) -> Sheet:
     rows = [Row([_cell(name, value) for name, value in row.items()]) for row in frame.iter_rows(named=True)]
-    return Sheet([HEADINGS.get(name, name) for name in frame.columns], rows, title=title)
+    return Sheet([HEADINGS.get(name, name) for name in frame.columns], rows, notes=notes, title=title)
 
 
 def _cell(name: str, value: object) -> str:

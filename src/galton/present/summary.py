@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import textwrap
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from galton.families.choice import power_of
 from galton.formula.encoding import Encoding
-from galton.formula.syntax import label
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.text import aligned, counted, listed, number, p_value, printable
@@ -91,9 +91,10 @@ def _facts(model: Model) -> list[tuple[str, str]]:
         facts.append(("Event", f"{response.name} = {response.classes[1]} (against {response.classes[0]})"))
     source = f"{about.data}{'' if about.has_header else ' (no header)'}, " if about.data else ""
     dropped = f"; {counted(statistics.n_dropped, 'incomplete row')} dropped" if statistics.n_dropped else ""
-    facts.append(("Data", f"{source}{counted(statistics.n_obs, 'row')}{dropped}"))
-    if isinstance(model.predictors, Encoding) and model.predictors.formula.weights is not None:
-        facts.append(("Weights", label(model.predictors.formula.weights)))
+    copies = f" standing for {statistics.n_obs:,}" if statistics.n_obs != statistics.n_rows else ""
+    facts.append(("Data", f"{source}{counted(statistics.n_rows, 'row')}{copies}{dropped}"))
+    if model.weights:
+        facts.append(("Weights", "; ".join(map(str, model.weights))))
     facts.append(("Method", about.method + ("" if statistics.converged else "; not converged")))
     if about.cov != "classical":
         facts.append(("Std. errors", about.cov_details if model.covariance else f"none: {about.cov_details}"))
@@ -119,6 +120,9 @@ def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]],
         header += ["std. error", "z" if model.test_df == math.inf else "t", "p", "95% lower", "95% upper"]
         columns += [(model.se, number), (model.statistic, _statistic), (model.p_value, p_value)]
         columns += [(limits, number) for limits in model.wald_limits()]
+        if model.testing.own_df:
+            header.insert(4, "df")
+            columns.insert(3, (np.where(np.isnan(model.se), np.nan, model.testing.own_df), partial(number, digits=3)))
     shown, rows, following = np.flatnonzero(_shown(model, full)).tolist(), [], 0
     for at in [*shown, len(model.coef)]:
         if at > following and not model.provenance.alpha:
@@ -135,7 +139,7 @@ def _statistic(value: float) -> str:
 
 def _figures(model: Model) -> list[tuple[str, str]]:
     statistics, family = model.statistics, model.family
-    on_df = f" on {statistics.df_resid:,} degrees of freedom"
+    on_df = f" on {statistics.df_resid:,} degrees of freedom" * (model.provenance.cov != "survey")
     if model.is_least_squares:
         figures = [("Residual SD", _when(math.sqrt(statistics.dispersion), "{}" + on_df)), ("R²", _r_squared(model))]
         figures += [
@@ -163,15 +167,15 @@ def _r_squared(model: Model) -> str:
     statistics, intercept = model.statistics, model.predictors.intercept
     if math.isnan(model.r_squared) or statistics.df_resid <= 0 or model.provenance.alpha:
         return _when(model.r_squared, "{}", 4)
-    adjusted = 1 - (1 - model.r_squared) * (statistics.n_obs - intercept) / statistics.df_resid
+    adjusted = 1 - (1 - model.r_squared) * (statistics.n_obs - intercept) / (statistics.n_obs - statistics.rank)
     uncentred = "" if intercept else "; uncentred, as there is no intercept"
     return f"{model.r_squared:.4f} (adjusted {adjusted:.4f}{uncentred})"
 
 
 def _f_test(model: Model) -> str:
     statistics = model.statistics
-    df = statistics.n_obs - statistics.df_resid - model.predictors.intercept
-    if model.provenance.cov != "classical" or df <= 0 or not statistics.dispersion > 0:
+    df = statistics.rank - model.predictors.intercept
+    if model.provenance.cov != "classical" or df <= 0 or not statistics.dispersion > 0 or not model.test_df:
         return ""
     gain = max(statistics.null_deviance - statistics.deviance, 0.0)
     statistic, tail = joint_test(gain / statistics.dispersion, df, statistics.df_resid)

@@ -1,6 +1,7 @@
 """Exact statistics of one column, by passes, so that they are the same wherever the column lives."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,15 +13,40 @@ SKETCH_POINTS = 1025
 Bracket = tuple[int, np.ndarray, np.ndarray]  # how many values lie below it, and those inside with their counts
 
 
-def extent(values: Source[np.ndarray]) -> tuple[int, float, float]:
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """Values, each of which occurs `counts` times, or else once."""
+
+    x: np.ndarray
+    counts: np.ndarray | None = None
+
+    @property
+    def n(self) -> int:
+        return len(self.x) if self.counts is None else int(self.counts.sum())
+
+    def total(self, terms: np.ndarray) -> float:
+        return float(terms.sum() if self.counts is None else terms @ self.counts)
+
+    def where(self, marks: np.ndarray) -> "Counted":
+        return Counted(self.x[marks], None if self.counts is None else self.counts[marks])
+
+    def tallied(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct values in order, and how often each occurs."""
+        if self.counts is None:
+            return np.unique(self.x, return_counts=True)
+        distinct, places = np.unique(self.x, return_inverse=True)
+        return distinct, np.bincount(places, self.counts).astype(np.int64)
+
+
+def extent(values: Source[Counted]) -> tuple[int, float, float]:
     """Count, smallest and largest."""
     return values.reduce(
-        lambda x: (len(x), float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))),
+        lambda some: (some.n, float(some.x.min(initial=np.inf)), float(some.x.max(initial=-np.inf))),
         lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2])),
     )
 
 
-def quantiles(values: Source[np.ndarray], probabilities: np.ndarray) -> np.ndarray:
+def quantiles(values: Source[Counted], probabilities: np.ndarray) -> np.ndarray:
     """R's default quantiles. A sketch brackets each one, and a second pass looks only inside the brackets."""
     sketches = [sketch for sketch in values.gather(_sketch) if sketch[1]]
     wanted = probabilities * (sum(count for _, count in sketches) - 1)
@@ -35,13 +61,16 @@ def quantiles(values: Source[np.ndarray], probabilities: np.ndarray) -> np.ndarr
     return np.array([_interpolate(rank, found) for rank, found in zip(wanted, brackets, strict=True)])
 
 
-def _sketch(x: np.ndarray) -> tuple[np.ndarray, int]:
-    ordered = np.sort(x)
-    return ordered[np.linspace(0, len(x) - 1, min(len(x), SKETCH_POINTS)).round().astype(int)], len(x)
+def _sketch(some: Counted) -> tuple[np.ndarray, int]:
+    ranks = np.linspace(0, some.n - 1, min(some.n, SKETCH_POINTS)).round().astype(np.int64)
+    if some.counts is None:
+        return np.sort(some.x)[ranks], some.n
+    distinct, counts = some.tallied()
+    return distinct[np.searchsorted(np.cumsum(counts), ranks, side="right")], some.n
 
 
-def _inside(lows: np.ndarray, highs: np.ndarray, x: np.ndarray) -> list[Bracket]:
-    distinct, counts = np.unique(x, return_counts=True)
+def _inside(lows: np.ndarray, highs: np.ndarray, some: Counted) -> list[Bracket]:
+    distinct, counts = some.tallied()
     below = np.concatenate([[0], np.cumsum(counts)])
     spans = zip(np.searchsorted(distinct, lows), np.searchsorted(distinct, highs, side="right"), strict=True)
     return [(int(below[first]), distinct[first:end].copy(), counts[first:end].copy()) for first, end in spans]

@@ -22,12 +22,14 @@ from galton.api.data.matrices import (
 )
 from galton.api.data.training import Training, checked, choose_family, is_small
 from galton.api.data.vectors import CLUSTERS, cluster_ways
+from galton.api.data.weighing import weights_of
 from galton.api.options import Options
 from galton.errors import DataError
-from galton.formula.discovery import few_values
+from galton.formula.discovery import few_values, whole_counts
 from galton.formula.encoding import Matrix
-from galton.formula.levels import in_order
-from galton.linalg.block import Block
+from galton.formula.levels import Levels, in_order
+from galton.inference.survey import Sampled, SurveyDesign
+from galton.linalg.block import Block, combined_weights
 from galton.linalg.design import Design
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
 from galton.model.model import Provenance
@@ -70,11 +72,14 @@ def array_training(
         if layout.n_sparse or (vectors.used is None and np.may_share_memory(next(iter(source)).design.dense, matrix)):
             source = source.cache()  # otherwise each block is a copy, made again on every pass to spare memory
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
-    likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), vectors.response)
+    response = vectors.response
+    likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), response)
     pairs = slices.map(lambda rows: (named_columns(matrix, predictors, vectors.offset, rows), block(rows)))
-    clusters = () if vectors.clusters is None else CLUSTERS[: vectors.clusters.shape[1]]
-    provenance = Provenance(family_inferred=options.family is None)
-    return Training(predictors, vectors.response, likelihood, pairs, vectors.n_dropped, clusters, provenance)
+    provenance, weights = Provenance(family_inferred=options.family is None), weights_of(options, likelihood, response)
+    names = tuple(vectors.groupings)
+    return Training(
+        predictors, response, likelihood, pairs, vectors.n_dropped, names, provenance, weights, vectors.survey
+    )
 
 
 class _Vectors:
@@ -82,20 +87,36 @@ class _Vectors:
 
     def __init__(self, y: Any, options: Options, n_rows: int, complete: np.ndarray | None) -> None:
         values, kind, trials = _response(y, n_rows, options)
-        repeats = None if options.weights is None else vector(options.weights, "weights", n_rows)
-        self.offset = None if options.offset is None else vector(options.offset, "offset", n_rows)
-        self.clusters = _clusters(options.cluster, n_rows)
+        given, frequency, self.offset = (
+            None if value is None else vector(value, name, n_rows)
+            for name, value in (
+                ("weights", options.row_weights),
+                ("frequency", options.frequency),
+                ("offset", options.offset),
+            )
+        )
+        self.groupings = _groupings(options, n_rows)
+        self.clusters = np.column_stack([way.codes for way in self.groupings.values()]) if self.groupings else None
         if self.clusters is not None:
             complete = _both(complete, self.clusters.min(axis=1) >= 0)
-        for name, given in (("y", values), ("y", trials), ("weights", repeats), ("offset", self.offset)):
-            complete = complete if given is None else _both(complete, _present(given, name))
-        self.n_dropped = 0 if complete is None else n_rows - int(complete.sum())
-        if self.n_dropped == n_rows:
+        named = ("y", values), ("y", trials), ("weights", given), ("frequency", frequency), ("offset", self.offset)
+        for name, column in named:
+            complete = complete if column is None else _both(complete, _present(column, name))
+        if complete is not None and not complete.any():
             raise DataError("No row is complete: each has a NaN in X, y, the weights or the offset.")
-        seen = _distinct(values[complete] if complete is not None and self.n_dropped else values)
+        self.n_dropped = 0 if complete is None else n_rows - int(complete.sum())
+        if frequency is not None:
+            frequency = whole_counts(np.nan_to_num(frequency, nan=1.0), "frequency", lambda row: f"row {row + 1}")
+            self.n_dropped = 0 if complete is None else int(frequency @ ~complete)
+            if not np.any(complete := _both(complete, frequency > 0)):
+                raise DataError("Every complete row has a frequency of zero, so there is nothing to fit.")
+        seen = _distinct(values if complete is None or complete.all() else values[complete])
         self.response, self.family = choose_family("y", kind, seen, options)
-        self.weights = trials if repeats is None else repeats if trials is None else repeats * trials
-        self.repeats, self.y = None if trials is None else repeats, self.response.coded(values)
+        self.survey = _survey(options, given, list(self.groupings.values()), n_rows)
+        if self.survey is not None and given is not None:
+            given = given / self.survey.mean_weight
+        self.weights, self.repeats = combined_weights(given, trials, frequency)
+        self.frequency, self.y = frequency, self.response.coded(values)
         used = _both(complete, None if self.weights is None else self.weights != 0)
         self.used = None if used is None or used.all() else used
         if not self.response.classes and outside_range(self.family, np.array(seen)).any():
@@ -109,7 +130,8 @@ class _Vectors:
 
     def block(self, design: Design, rows: slice) -> Block:
         extras = [
-            None if part is None else part[rows] for part in (self.weights, self.offset, self.clusters, self.repeats)
+            None if part is None else part[rows]
+            for part in (self.weights, self.offset, self.clusters, self.repeats, self.frequency)
         ]
         block = Block(design, self.y[rows], *extras)
         return block if self.used is None else block.keep(self.used[rows])
@@ -153,8 +175,16 @@ def _distinct(values: np.ndarray | Labels) -> tuple[Level, ...]:
     return tuple(used if values.declared else in_order(used))
 
 
-def _clusters(given: Any, n_rows: int) -> np.ndarray | None:
-    if given is None:
+def _groupings(options: Options, n_rows: int) -> dict[str, Labels]:
+    options.require_ways(len(ways := cluster_ways(options.cluster)))
+    named = [*zip(CLUSTERS, ways, strict=False), ("survey_strata", options.survey_strata)]
+    columns = {name: labels_of(way, name, n_rows, "label") for name, way in named if way is not None}
+    return {name: column for name, column in columns.items() if isinstance(column, Labels)}
+
+
+def _survey(options: Options, weights: np.ndarray | None, groupings: list[Labels], n_rows: int) -> SurveyDesign | None:
+    if not options.is_survey:
         return None
-    columns = (labels_of(way, "cluster", n_rows, "label") for way in cluster_ways(given))
-    return np.column_stack([column.codes for column in columns if isinstance(column, Labels)])
+    stratified = options.survey_strata is not None
+    sampled = Sampled.of(np.ones(n_rows) if weights is None else weights, groupings, stratified)
+    return sampled.design(Levels(tuple(groupings[-1].levels)) if stratified else None)

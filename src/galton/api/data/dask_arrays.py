@@ -13,6 +13,7 @@ import numpy as np
 from galton.api.data.matrices import as_matrix, complete_rows_of, design_of, matrix_names, named_columns, real_array
 from galton.api.data.training import Training, block_rows, checked, choose_family, formula_for
 from galton.api.data.vectors import CLUSTERS, as_columns, column_names, named_vectors, sized
+from galton.api.data.weighing import survey_design, weights_of
 from galton.api.options import Options
 from galton.errors import DataError, OptionError
 from galton.formula.discovery import discover, training_roles
@@ -89,22 +90,24 @@ def dask_training(
 ) -> Training:
     """Everything but X is a small table with a formula of its own, so that it is checked and coded as any table is."""
     matrix, vectors = as_dask_matrix(X), named_vectors(y, options)
-    n_columns, clusters = matrix.shape[1], tuple(name for name in CLUSTERS if name in vectors)
+    n_columns, clusters = matrix.shape[1], tuple(name for name in (*CLUSTERS, "survey_strata") if name in vectors)
     predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), "offset" in vectors)
     layout = Layout(intercept, 0, n_columns) if hasattr(matrix._meta, "tocsr") else Layout(intercept, n_columns)
     text, named = as_columns(options, column_names(vectors))
     formula = formula_for(text, list(vectors), named)
     pieces = aligned(matrix, vectors, client).transform(partial(_pieces, training_roles(formula), layout, predictors))
     pieces = pieces.cache()
-    encoding, survey = discover(formula, pieces.map(lambda piece: piece[0]), options.family == "multinomial")
+    chunks = pieces.map(lambda piece: piece[0])
+    encoding, survey = discover(formula, chunks, options.family == "multinomial")
     described, family = choose_family("y", survey.response_kind, survey.response, options)
-    maker = BlockMaker(encoding, described, family, survey.clusters)
+    design = survey_design(options, encoding, chunks, survey.clusters)
+    maker = BlockMaker(encoding, described, family, survey.clusters, unit=design.mean_weight if design else 1.0)
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     likelihood = Likelihood.of(pieces.map(partial(_block, maker)).cache(), family, layout, intercept, precision)
     pairs = pieces.map(lambda piece: (_named_columns(predictors, *piece), _block(maker, piece)))
     provenance = Provenance(family_inferred=options.family is None)
-    n_dropped = survey.n_rows - survey.n_complete
-    return Training(predictors, described, checked(likelihood, described), pairs, n_dropped, clusters, provenance)
+    kinds = weights_of(options, checked(likelihood, described), described)
+    return Training(predictors, described, likelihood, pairs, survey.n_dropped, clusters, provenance, kinds, design)
 
 
 def _pieces(

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from galton.api.data.weighing import survey_design, weights_of
 from galton.api.options import Options
 from galton.errors import DataError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
-from galton.families.links import PROBABILITY_LINKS
+from galton.families.links import LOG, PROBABILITY_LINKS
 from galton.formula.coding import precedence
-from galton.formula.discovery import Survey, discover
+from galton.formula.discovery import Survey, counts_of, discover
 from galton.formula.encoding import Encoding, Predictors
-from galton.formula.functions import function_name
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
 from galton.formula.terms import Formula, build_formula
+from galton.inference.survey import SurveyDesign
 from galton.linalg.block import Block
 from galton.linalg.dense import STACKED_ROWS
 from galton.linalg.design import Layout
@@ -27,6 +29,7 @@ from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
 from galton.model.blocks import BlockMaker
 from galton.model.model import Provenance
 from galton.model.response import Response, describe_response, infer_family
+from galton.model.weights import Weights
 from galton.objectives.likelihood import Likelihood
 from galton.present.text import listed
 from galton.sources.local import Local, in_memory
@@ -35,10 +38,7 @@ from galton.tables import Chunk, Level
 
 BLOCK_CELLS = 409_600  # fits in cache, yet dwarfs the cost of the Python that handles it
 PART_ROWS = 131_072
-FORGOTTEN_FAMILY = (
-    'The offset is a logarithm, but no family was given, so this is least squares. For a rate, pass family="poisson" '
-    "(--family poisson)."
-)
+LOGARITHM = re.compile(r"(?<![^\W_])(?i:log|ln)(?:\d|1p)*(?![a-z])|^(?:log|ln)(?=exp|pop|time|year|day|dur|area)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +48,19 @@ class Training:
     likelihood: Likelihood
     pairs: Source[tuple[Chunk, Block]]  # each block beside the columns that made it, encoded anew on every pass
     n_dropped: int
-    cluster_names: tuple[str, ...]
+    cluster_names: tuple[str, ...]  # and last, a survey's strata
     provenance: Provenance
+    weights: tuple[Weights, ...] = ()
+    survey: SurveyDesign | None = None
+    n_separated: int = 0
 
     def keeping(self, keep: Callable[[Block], np.ndarray]) -> Training:
-        """Without some rows."""
+        """Without some rows, which are predicted perfectly."""
         source = self.likelihood.source.map(lambda block: block.keep(keep(block))).cache()
         pairs = self.pairs.map(lambda pair: (pair[0], pair[1].keep(keep(pair[1]))))
-        return replace(self, likelihood=self.likelihood.over(source), pairs=pairs)
+        likelihood = self.likelihood.over(source)
+        n_separated = self.n_separated + self.likelihood.totals.n_obs - likelihood.totals.n_obs
+        return replace(self, likelihood=likelihood, pairs=pairs, n_separated=n_separated)
 
 
 def block_rows(layout: Layout) -> int:
@@ -90,8 +95,8 @@ def choose_family(name: str, kind: str, values: tuple[Level, ...], options: Opti
         raise OptionError(f'State the family for the {family.link.name} link: family="binomial" takes proportions.')
     if options.firth and chosen not in ("binomial", "poisson"):
         raise OptionError(f"firth is for the binomial and poisson families, not {chosen}.")
-    if chosen == "multinomial" and (options.offset is not None or options.cov in ("HC2", "HC3")):
-        raise OptionError("A multinomial model takes no offset, and has no leverages for HC2 or HC3.")
+    if chosen == "multinomial" and (options.offset is not None or options.cov in ("HC2", "HC3", "CR2")):
+        raise OptionError("A multinomial model takes no offset, and has no leverages for HC2, HC3 or CR2.")
     return response, family
 
 
@@ -121,7 +126,8 @@ def checked(likelihood: Likelihood, response: Response) -> Likelihood:
 def formula_for(text: str | None, columns: Sequence[str], options: Options) -> Formula:
     cluster = options.cluster
     clusters = list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
-    given = [("weights", options.weights), ("offset", options.offset), *(("cluster", item) for item in clusters)]
+    given = [(name, getattr(options, name)) for name in ("weights", "frequency", "survey_weights", "survey_strata")]
+    given += [("offset", options.offset), *(("cluster", item) for item in clusters)]
     for name, value in given:
         if not isinstance(value, str | None):
             raise OptionError(
@@ -129,13 +135,16 @@ def formula_for(text: str | None, columns: Sequence[str], options: Options) -> F
             )
     if cluster is not None and not 1 <= len(clusters) <= 2:
         raise OptionError("cluster takes one column, or two for two-way clustering.")
-    return build_formula(text, columns, options.weights, options.offset, clusters)
+    options.require_ways(len(clusters))
+    clusters += [] if options.survey_strata is None else [options.survey_strata]
+    return build_formula(text, columns, options.row_weights, options.offset, clusters, options.frequency)
 
 
 def table_training(
     formula: Formula, chunks: Source[Chunk], whole: Chunk | None, provenance: Provenance, options: Options
 ) -> Training:
     """`whole` is the table if it is in memory, where it can be cut again to suit the design."""
+    _ask_for_family(formula, options)
     encoding, survey = discover(formula, chunks, classes=options.family == "multinomial")
     response, family = choose_family(label(formula.response), survey.response_kind, survey.response, options)
     if family.name == "multinomial" and formula.offsets:
@@ -159,7 +168,8 @@ def table_training(
         and survey.n_rows * layout.n_stored <= BLOCK_CELLS
         and survey.n_rows * layout.width**2 <= 1e8
     )
-    maker = BlockMaker(encoding, response, family, survey.clusters, expand)
+    design = survey_design(options, encoding, chunks, survey.clusters)
+    maker = BlockMaker(encoding, response, family, survey.clusters, expand, unit=design.mean_weight if design else 1.0)
     pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
     source = pairs.map(lambda pair: pair[1]).cache()
     likelihood = Likelihood.of(
@@ -171,12 +181,8 @@ def table_training(
         precedence(encoding.terms, encoding.intercept),
     )
     provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
-    if options.family is None and family.least_squares and any(map(_is_logarithm, formula.offsets)):
-        provenance = replace(provenance, notes=(*provenance.notes, FORGOTTEN_FAMILY))
-    names = tuple(map(label, formula.clusters))
-    return Training(
-        encoding, response, checked(likelihood, response), pairs, survey.n_rows - survey.n_complete, names, provenance
-    )
+    names, weights = tuple(map(label, formula.clusters)), weights_of(options, checked(likelihood, response), response)
+    return Training(encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design)
 
 
 def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:
@@ -208,8 +214,15 @@ def _is_power(variable: Node) -> bool:
     return False
 
 
-def _is_logarithm(node: Node) -> bool:
-    return isinstance(node, Call) and function_name(node) == "log"
+def _ask_for_family(formula: Formula, options: Options) -> None:
+    """Counts with an exposure look like any other numbers, or like classes where no row has more than one."""
+    logged = [offset for offset in formula.offsets if LOGARITHM.search(str(offset))]
+    binomial = options.event is not None or counts_of(formula.response) or options.link not in (None, "log", LOG)
+    if logged and options.family is None and not binomial and not LOGARITHM.search(str(formula.response)):
+        raise OptionError(
+            f"The offset {label(logged[0])} is a logarithm, as for counts with an exposure, so state the family. "
+            'For a rate, pass family="poisson" (--family poisson); otherwise "gaussian", "binomial" or another.'
+        )
 
 
 def _missing_notes(survey: Survey) -> tuple[str, ...]:

@@ -14,7 +14,8 @@ from galton.sources.cluster import is_dask
 from galton.tables import Labels
 from galton.tables.frames.pairing import paired
 
-BY_ROW = ("weights", "offset")  # the options, besides cluster, that hold one value for each row
+# The options, besides cluster, that hold one value for each row.
+BY_ROW = ("weights", "frequency", "survey_weights", "survey_strata", "offset")
 CLUSTERS = ("cluster", "the second cluster")
 
 

@@ -44,7 +44,7 @@ def fit_penalised(training: Training, options: Options, grid: Grid | None = None
         estimate.null_deviance = 2 * net.null.loss * likelihood.totals.weight
     estimate.remarks = _remarks(training, net, path, alpha)
     redundant = np.count_nonzero(net.free) if isinstance(solution.family, Multinomial) else 0
-    rank = min(max(int(np.count_nonzero(coef) - redundant), 0), likelihood.totals.n_rows)
+    rank = min(max(int(np.count_nonzero(coef) - redundant), 0), likelihood.totals.n_obs)
     model = assemble(training, estimate, options, _method(options, alpha, path), rank=rank, alpha=alpha)
     fit = Fit(model, training, estimate)
     fit.cv = path

@@ -15,14 +15,18 @@ from galton.inference.diagnostics import variance_inflation
 from galton.inference.hypotheses import parse_hypotheses
 from galton.inference.margins import average_effects
 from galton.inference.profile import Profile
-from galton.inference.tails import critical_value, joint_test, two_sided
-from galton.inference.wald import wald, wald_for_zeros
+from galton.inference.tails import critical_value, hotelling_test, joint_test, require_level, two_sided
+from galton.inference.wald import beyond, wald, wald_for_zeros
+from galton.linalg.covariance import Covariance
 from galton.model.model import Model
 from galton.present.publication import ratio_name
 from galton.present.text import listed
 
 Columns = dict[str, Sequence | np.ndarray]
-NO_WALD = "as when there are fewer clusters than coefficients to test, or a factor has thousands of levels"
+NO_WALD = (
+    "as when there are fewer clusters than coefficients to test, a variance is zero by construction, "
+    "or a factor has thousands of levels"
+)
 
 
 def coefficient_table(model: Model, exponentiate: bool, level: float) -> Columns:
@@ -60,8 +64,10 @@ def term_tests(fitted: Fitted, test: str | None) -> Columns:
     simple = model.covariance is not None and model.covariance.extra is None and not model.aliases
     df_resid = math.inf if kind == "LR" else model.test_df
     if kind == "WALD" or (model.is_least_squares and simple):
-        statistic = partial(wald_for_zeros, model.coef, model.require_covariance("A Wald test"))
+        statistic = partial(_wald_for_zeros, model, model.require_covariance("A Wald test"))
         table = anova.type_two(model.predictors, anova.constraining(fitted.estimate, statistic), df_resid)
+        if model.testing.own_df:
+            table |= _small_sample_tests(fitted, table)
         rows = zip(table["term"], table["df"], table["statistic"], strict=True)
         if lost := [term for term, df, value in rows if df and math.isnan(value)]:
             note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")
@@ -72,6 +78,22 @@ def term_tests(fitted: Fitted, test: str | None) -> Columns:
         else:
             cost = anova.refitting(estimate, model.statistics.dispersion)
         return dict(anova.type_two(model.predictors, cost, df_resid))
+
+
+def _wald_for_zeros(model: Model, covariance: Covariance, coefficients: list[int]) -> float:
+    testable = set(coefficients).isdisjoint(model.testing.untestable)
+    return wald_for_zeros(model.coef, covariance, coefficients) if testable else math.nan
+
+
+def _small_sample_tests(fitted: Fitted, table: dict[str, list]) -> dict[str, list]:
+    """The same F statistics, each judged by the degrees of freedom of its own hypothesis."""
+    model, rows = fitted.model, []
+    covariance, terms = model.require_covariance("A Wald test"), anova.terms_with_relatives(model.predictors)
+    for (_, *spans), df, statistic in zip(terms, table["df"], table["statistic"], strict=True):
+        own, relatives = ([at for at in span if not model.aliased[at]] for span in spans)
+        wishart_df = math.nan if math.isnan(statistic) else fitted.test_df(beyond(covariance, own, relatives))
+        rows.append((*hotelling_test(statistic * df, df, wishart_df), wishart_df - df + 1))
+    return {key: [row[at] for row in rows] for at, key in enumerate(("statistic", "p_value", "df_resid"))}
 
 
 def default_test(model: Model) -> str:
@@ -88,13 +110,25 @@ def _kind_of_test(model: Model, test: str | None) -> str:
     return (test or default_test(model)).upper()
 
 
-def hypothesis_test(model: Model, hypothesis: str | Sequence[str]) -> Columns:
+def hypothesis_test(model: Model, hypothesis: str | Sequence[str], fitted: Fitted | None = None) -> Columns:
     covariance = model.require_covariance("A Wald test")
     combinations, targets = parse_hypotheses(hypothesis, model.names)
     if not model.determined(combinations).all():
         raise DataError("The data can't test this: the answer would depend on which aliased column was dropped.")
-    variance = covariance.of_combinations(combinations)[0, 0]
-    statistic, tail = joint_test(wald(model.coef, covariance, combinations, targets), len(targets), model.test_df)
+    variance, chi_squared = (
+        covariance.of_combinations(combinations)[0, 0],
+        wald(model.coef, covariance, combinations, targets),
+    )
+    if combinations[:, list(model.testing.untestable)].any() or (
+        fitted and np.isnan(fitted.variances(combinations)).any()
+    ):
+        variance = chi_squared = math.nan
+    statistic, tail = joint_test(chi_squared, len(targets), model.test_df)
+    extra = {}
+    if model.testing.own_df:
+        wishart_df = _wishart_df(model, combinations, fitted)
+        statistic, tail = hotelling_test(chi_squared, len(targets), wishart_df)
+        extra = {"df_resid": [wishart_df - len(targets) + 1]}
     if math.isnan(statistic):
         note(f"The covariance doesn't determine this test, {NO_WALD}.")
     single = len(targets) == 1
@@ -105,12 +139,21 @@ def hypothesis_test(model: Model, hypothesis: str | Sequence[str]) -> Columns:
         "df": [len(targets)],
         "statistic": [statistic],
         "p_value": [tail],
+        **extra,
     }
+
+
+def _wishart_df(model: Model, combinations: np.ndarray, fitted: Fitted | None) -> float:
+    if len(used := np.flatnonzero(combinations.any(axis=0))) == 1:
+        return model.testing.own_df[used[0]]
+    if fitted is None:
+        raise DataError("Under CR2, a test of several coefficients needs the training rows. Fit the model again.")
+    return fitted.test_df(combinations)
 
 
 def marginal_effects(fitted: Fitted, level: float) -> Columns:
     model, pairs = fitted.model, fitted.training.pairs
-    critical = critical_value(level, model.test_df)
+    require_level(level)
     with fitted.unchanged(columns=True):
         names, effects, gradients = average_effects(model.predictors.encoding, model.family, model.coef, pairs)
         if model.family.name == "multinomial":
@@ -120,15 +163,19 @@ def marginal_effects(fitted: Fitted, level: float) -> Columns:
         if known.any():
             known &= model.determined(gradients)
         effects, se = np.where(known, effects, np.nan), np.full(len(names), np.nan)
+        dfs = np.full(len(names), float(model.test_df))
         if model.covariance is not None:
             se[known] = np.sqrt(fitted.variances(gradients[known]))
-        statistic = effects / se
+            dfs[known] = [fitted.test_df(gradient[None]) for gradient in gradients[known]]
+            if lost := [names[at] for at in np.flatnonzero(known & np.isnan(se))]:
+                note(f"No standard error for the effect of {listed(lost)}: the covariance doesn't determine one.")
+        statistic, critical = effects / se, critical_value(level, dfs)
     if not known.all():
         note(
             f"No marginal effect for {listed([names[at] for at in np.flatnonzero(~known)])}: it depends on an aliased "
             "column or an empty cell, or its slope is infinite, or it moves in steps (put those in C())."
         )
-    tests = {"statistic": statistic, "p_value": two_sided(statistic, model.test_df)}
+    tests = {"statistic": statistic, "p_value": two_sided(statistic, dfs)}
     limits = {"lower": effects - critical * se, "upper": effects + critical * se}
     return {"term": names, "effect": effects, "se": se, **tests, **limits}
 

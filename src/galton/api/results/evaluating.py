@@ -18,7 +18,7 @@ from galton.api.data.vectors import at_hand
 from galton.api.options import read_options
 from galton.api.results import predicting
 from galton.errors import DataError, OptionError, note
-from galton.formula.discovery import training_roles
+from galton.formula.discovery import frequency_of, training_roles
 from galton.formula.encoding import Matrix
 from galton.formula.syntax import Name, column_names, label
 from galton.formula.terms import Formula, build_formula
@@ -121,7 +121,8 @@ def evaluate_blocks(model: Model, blocks: Source[Block]) -> Scores:
     """On rows that are already encoded, such as the training rows."""
 
     def tally(block: Block) -> Tally:
-        return _sums(model, block.y, block.predictor(model.shaped_coef), block.weights, block.offset, 0.5), len(block)
+        eta = block.predictor(model.shaped_coef)
+        return _sums(model, block.y, eta, block.weights, block.offset, 0.5, block.frequency), block.n_obs
 
     return _scores(model, blocks.gather(tally))
 
@@ -133,15 +134,17 @@ def _sums(
     weights: np.ndarray | None,
     offset: np.ndarray | None,
     threshold: float,
+    frequency: np.ndarray | None = None,
 ) -> Sums:
     """Rows without a prediction are left out."""
     known = ~np.isnan(eta if eta.ndim == 1 else eta[:, 0])
     if not known.any():
         return None
     rows = model.family, y[known], eta[known], (np.ones(len(y)) if weights is None else weights)[known]
+    n_obs = int(known.sum() if frequency is None else frequency @ known)
     if model.response.classes:
-        return (Hits.of(*rows, threshold),)
-    return Errors.of(*rows), Bands.of(*rows, None if offset is None else offset[known])
+        return (replace(Hits.of(*rows, threshold), n_rows=n_obs),)
+    return replace(Errors.of(*rows), n_rows=n_obs), Bands.of(*rows, None if offset is None else offset[known])
 
 
 def _scores(model: Model, tallies: list[Tally]) -> Scores:
@@ -175,13 +178,15 @@ def _from_table(
     memory = reading.pop("memory", None)
     table, roles = open_for(model, data, read_options(reading), wanted)
     formula = _weighted(encoding.formula, table, weights)
-    roles = training_roles(Formula(response, (), weights=formula.weights)) | roles
+    roles = training_roles(Formula(response, (), weights=formula.weights, frequency=formula.frequency)) | roles
     maker = BlockMaker(replace(encoding, formula=formula), model.response, model.family, (), False, unseen == "error")
 
     def tally(chunk: Chunk) -> tuple[Tally, Gaps]:
         block = maker(chunk)
         eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset)
-        return (_sums(model, block.y, eta, block.weights, block.offset, threshold), chunk.n_rows), gaps
+        copies = frequency_of(formula, chunk)
+        n_read = chunk.n_rows if copies is None else int(copies.sum())
+        return (_sums(model, block.y, eta, block.weights, block.offset, threshold, block.frequency), n_read), gaps
 
     tallies, gaps = zip(*read_once(table, roles, memory).gather(tally), strict=True)
     for guess in table.notes:
@@ -192,6 +197,8 @@ def _from_table(
 
 def _weighted(formula: Formula, table: Table, weights: str | None) -> Formula:
     """With the weights that were asked for; else the model's own, if this table has them."""
+    if formula.frequency is not None and (weights or not set(column_names(formula.frequency)) <= set(table.names)):
+        formula = replace(formula, frequency=None)
     if weights is not None:
         return replace(formula, weights=build_formula(f"{formula.response} ~ 1", table.names, weights).weights)
     if formula.weights is None or set(column_names(formula.weights)) <= set(table.names):

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from galton.api.data.training import Training
+from galton.api.standard_errors import robust_covariance
 from galton.errors import DataError
 from galton.formula.encoding import Encoding
-from galton.inference.sandwich import bread, clustered, heteroskedastic
+from galton.inference.bias_reduced import BiasReduced
+from galton.inference.sandwich import bread, negligible
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
@@ -22,7 +25,8 @@ from galton.sources.source import Source
 
 
 def is_robust(model: Model) -> bool:
-    return model.provenance.cov not in ("classical", "none")
+    """Whether deviances are no guide to its tests."""
+    return model.provenance.cov not in ("classical", "none") or not all(each.has_likelihood for each in model.weights)
 
 
 def require_optimum(model: Model, purpose: str) -> None:
@@ -84,13 +88,32 @@ class Fitted:
         return self.estimate.likelihood.basis.covariance(bread(self.estimate))
 
     def variances(self, combinations: np.ndarray) -> np.ndarray:
-        """Of each row's combination of coefficients. Robust ones that span a very large factor take a pass."""
+        """Of each row's combination of coefficients; NaN if it is zero by construction."""
         covariance, estimate = self.model.require_covariance("A standard error"), self.estimate
-        if covariance.inexact is None or not combinations[:, covariance.inexact].any():
+        if not is_robust(self.model):
             return covariance.of_combinations(combinations).diagonal()
-        assert estimate.information is not None
-        along = estimate.information.solve(estimate.likelihood.basis.pull_back(combinations.T))
-        lengths = np.linalg.norm(combinations @ covariance.root, axis=1) + 1e-300  # so that units don't matter
-        if self.model.provenance.cov == "cluster":
-            return clustered(estimate, self.training.cluster_names, along / lengths)[0].variances() * lengths**2
-        return heteroskedastic(estimate, self.model.provenance.cov, along / lengths).variances() * lengths**2
+        classical = self.classical_covariance("A standard error")
+        sizes = classical.of_combinations(combinations).diagonal()
+        if covariance.inexact is None or not combinations[:, covariance.inexact].any():
+            variances = covariance.of_combinations(combinations).diagonal()
+        else:  # those that span a very large factor take a pass
+            assert estimate.information is not None
+            along = estimate.information.solve(estimate.likelihood.basis.pull_back(combinations.T)) / np.sqrt(sizes)
+            robust = robust_covariance(self.training, estimate, self.model.provenance.cov, along)
+            variances = robust.covariance.variances() * sizes
+        untestable = list(self.model.testing.untestable)
+        unseen = np.square(combinations[:, untestable]) @ classical.variances()[untestable]
+        # A sandwich sees nothing of a lone row, which matters only if much of the estimate rests on it.
+        blind = (unseen > 0.25 * sizes) & self.model.provenance.cov.startswith("HC")
+        return np.where(blind | (variances < negligible(estimate) * sizes), np.nan, variances)
+
+    def test_df(self, combinations: np.ndarray) -> float:
+        """Of the covariance behind a joint test of these combinations. Only under CR2 does it depend on them."""
+        if not self.model.testing.own_df:
+            return self.model.test_df
+        return self._bias_reduced.df(self.estimate.likelihood.basis.pull_back(combinations.T).T)
+
+    @cached_property
+    def _bias_reduced(self) -> BiasReduced:
+        with self.unchanged() as estimate:
+            return BiasReduced.of(estimate, self.training.cluster_names[0])

@@ -62,7 +62,7 @@ def _rows(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
     parts = fitted.estimate.likelihood.source.gather(
         lambda block: (
             block.aligned(np.ones(len(block), bool), False),
-            np.column_stack([block.y, block.weighted(np.ones(len(block)))]),
+            np.column_stack([block.y, block.weighted(ones := np.ones(len(block))), block.weighted_once(ones)]),
         )
     )
     return np.concatenate([used for used, _ in parts]), np.concatenate([values for _, values in parts])

@@ -85,7 +85,7 @@ def _sheet(frame: pl.DataFrame, headings: Mapping[str, str]) -> Sheet:
 
 def _pass_cost(gallery: Gallery) -> float:
     """Of one pass that forms the curvature."""
-    return gallery.fit.n_obs * (len(gallery.model.coef) + 20.0) ** 2
+    return gallery.model.statistics.n_rows * (len(gallery.model.coef) + 20.0) ** 2
 
 
 def _too_slow(title: str, call: str) -> Section:

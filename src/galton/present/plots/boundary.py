@@ -32,7 +32,7 @@ def boundary(sample: Sample, axes: Axes) -> None:
         remark = "Each region is where one class is likeliest."
     n_shown = draw_classes(axes, sample)
     key(axes, sample.model.response.classes, MARKERS, title=plain(sample.model.response.name, 24))
-    heading(axes, formula_text(sample.model), f"{remark} {sampled(n_shown, sample.model.statistics.n_obs)}")
+    heading(axes, formula_text(sample.model), f"{remark} {sampled(n_shown, sample.model.statistics.n_rows)}")
 
 
 def surface(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

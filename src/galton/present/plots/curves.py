@@ -95,7 +95,7 @@ def _dodge(index: int, count: int) -> float:
 def draw_rows(axes: Axes, sample: Sample, along: Variable, by: Variable | None = None) -> str:
     """Returns what the reader should know of them."""
     model, x, y = sample.model, along.values, sample.response()[0]
-    n_rows, classes = model.statistics.n_obs, model.response.classes
+    n_rows, classes = model.statistics.n_rows, model.response.classes
     if classes:
         pooled = len(y) > MOST_OUTCOMES or bool(along.levels) or model.family.name == "multinomial"
     else:  # the rare rows with a claim would flatten the curve against the axis

@@ -23,7 +23,7 @@ def rank_rows(model: Model, blocks: Source[Block]) -> list[Ranking]:
 
     def summarise(block: Block) -> list[Ranking]:
         p = model.family.mean(block.predictor(model.shaped_coef))
-        if model.statistics.n_obs > MOST_ROWS:
+        if model.statistics.n_rows > MOST_ROWS:
             p = 1 / (1 + np.exp(np.log((1 - p) / p).clip(-40, 40).round(3)))
         return rankings(outcomes(model.family, block.y), p, block.weighted(np.ones(len(block))))
 

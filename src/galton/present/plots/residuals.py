@@ -46,7 +46,7 @@ class Residuals:
 
     @property
     def remark(self) -> str:
-        return sampled(len(self.row), self.model.statistics.n_obs)
+        return sampled(len(self.row), self.model.statistics.n_rows)
 
     @property
     def lumpy(self) -> bool:
@@ -67,7 +67,7 @@ def _measure(model: Model, estimate: Estimate, inverse: Covariance | None, block
     deviance = np.copysign(np.sqrt(block.weighted(family.deviances(block.y, eta))), pearson)
     cook = np.square(pearson / error) * hat / (room * estimate.likelihood.width)
     in_sample = np.zeros(len(block), bool)
-    in_sample[spread_rows(len(block), MOST_ROWS / model.statistics.n_obs)] = True
+    in_sample[spread_rows(len(block), MOST_ROWS / model.statistics.n_rows)] = True
     kept = in_sample.copy()
     for size in () if kept.all() else (np.abs(pearson), cook, hat):
         kept[np.argsort(-size)[:N_EXTREME]] = True
@@ -122,7 +122,7 @@ def leverage(rows: Residuals, axes: Axes) -> None:
     axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim(), xlabel="Leverage", ylabel="Standardized residual")
     axes.locator_params(axis="x", nbins=5)
     hat = np.linspace(0, min(axes.get_xlim()[1], 1), 100)[1:]
-    edge = np.sqrt(0.5 * (rows.model.statistics.n_obs - rows.model.statistics.df_resid) * (1 - hat) / hat)
+    edge = np.sqrt(0.5 * rows.model.statistics.rank * (1 - hat) / hat)
     visible = edge[-1] < np.abs(axes.get_ylim()).max()
     if visible:
         axes.plot(hat, np.column_stack([edge, -edge]), color=ORANGE, lw=1, ls=":")

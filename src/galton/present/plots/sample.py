@@ -85,7 +85,7 @@ class Sample:
     @staticmethod
     def of(model: Model, pairs: Source[tuple[Chunk, Block]]) -> Sample:
         encoding = model.predictors.encoding
-        share = min(MOST_ROWS, MOST_CELLS // max(len(encoding.inputs), 1)) / model.statistics.n_obs
+        share = min(MOST_ROWS, MOST_CELLS // max(len(encoding.inputs), 1)) / model.statistics.n_rows
         chunks, *vectors = zip(*pairs.gather(partial(_pick, tuple(encoding.inputs), share)), strict=True)
         y, weights, offset = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
         assert y is not None

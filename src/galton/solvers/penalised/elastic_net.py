@@ -118,7 +118,7 @@ class ElasticNet:
     def grid(self, n_alphas: int, ratio: float | None = None) -> np.ndarray:
         """Evenly spaced in the logarithm. It stops early with more columns than rows, where the fit becomes perfect."""
         if ratio is None:
-            ratio = 1e-4 if self.likelihood.totals.n_rows > len(self.free) else 1e-2
+            ratio = 1e-4 if self.likelihood.totals.n_obs > len(self.free) else 1e-2
             if self.shape.l1_ratio < SMALLEST_L1_RATIO:  # it began far out, and raw columns of small spread come last
                 sizes = self.shape.sizes(self.problem, self.moments)[self.moments.deviations > 0]
                 sizes = sizes[sizes > 0]

@@ -1,0 +1,112 @@
+"""A survey's design and its linearised covariance, as R's survey package gives it for sampling with replacement."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.formula.levels import Levels
+from galton.inference.sandwich import Robust, Slices, cluster_sums, row_scores, seen_along, summed
+from galton.linalg.block import Block
+from galton.linalg.gram import Gram
+from galton.solvers.estimate import Estimate
+from galton.tables.columns import Labels, Level
+
+
+@dataclass(eq=False)
+class Sampled:
+    """What some rows show of the design. Rows that the fit can't use were sampled too, so they count here."""
+
+    rows: Counter[Level]  # by stratum
+    units: set[tuple[Level, Level]]  # stratum and cluster
+    weight: float
+
+    @staticmethod
+    def of(weights: np.ndarray, groupings: Sequence[Labels], stratified: bool) -> Sampled:
+        """`groupings` are the clusters, if there are any, and then the strata."""
+        strata = groupings[-1] if stratified else Labels(np.zeros(len(weights), np.int8), ("",))
+        clusters = groupings[0] if len(groupings) > stratified else None
+        known = np.isfinite(weights) & ~strata.missing & (clusters is None or ~clusters.missing)
+        codes, units = strata.codes[known].astype(np.int64), set()
+        if clusters is not None:
+            keys = np.unique((codes << 32) | clusters.codes[known]).tolist()
+            units = {(strata.levels[key >> 32], clusters.levels[key & 0xFFFFFFFF]) for key in keys}
+        rows = Counter({strata.levels[code]: size for code, size in enumerate(np.bincount(codes).tolist()) if size})
+        return Sampled(rows, units, float(weights[known].sum()))
+
+    def __iadd__(self, other: Sampled) -> Sampled:
+        self.rows.update(other.rows)
+        self.units |= other.units
+        self.weight += other.weight
+        return self
+
+    def design(self, strata: Levels | None) -> SurveyDesign:
+        counts = Counter(stratum for stratum, _ in self.units) or self.rows
+        sizes = np.zeros(len(strata) if strata else 1)
+        for stratum, count in counts.items():
+            if (code := strata.code(stratum) if strata else 0) >= 0:
+                sizes[code] += count
+        return SurveyDesign(bool(self.units), strata, sizes, self.weight / max(self.rows.total(), 1) or 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyDesign:
+    """A block's keys are its cluster, if `clustered`, and then its stratum, if there are `strata`."""
+
+    clustered: bool  # otherwise each row is a sampling unit
+    strata: Levels | None
+    sizes: np.ndarray  # the units sampled in each stratum
+    mean_weight: float  # which the weights are divided by, so that deviances are on the sample's scale
+
+    def strata_of(self, block: Block) -> np.ndarray:
+        if self.strata is None or block.clusters is None:
+            return np.zeros(len(block), np.int64)
+        return block.clusters[:, -1].astype(np.int64)
+
+    def units_of(self, block: Block) -> np.ndarray:
+        """Clusters are nested in strata, so one label may name a cluster in each."""
+        assert block.clusters is not None
+        return (self.strata_of(block) << 32) | block.clusters[:, 0]
+
+    def inflation(self, strata: np.ndarray) -> np.ndarray:
+        return self.sizes[strata] / (self.sizes[strata] - 1)
+
+
+def design_based(estimate: Estimate, design: SurveyDesign, along: np.ndarray | None = None) -> Robust:
+    """Its counts are the sampling units and the strata that hold a row of the fit."""
+    likelihood, slices = estimate.likelihood, Slices.of(estimate, along)
+    if design.clustered:
+        keys, sums = cluster_sums(estimate, along, design.units_of)
+        strata, places = np.unique(keys >> 32, return_inverse=True)
+        n_units, totals = len(keys), summed(places, len(strata), np.ones(len(keys)), sums)
+        _refuse_lonely(design, strata)
+        meat = slices.meat_of_sums(sums, design.inflation(keys >> 32))
+    else:
+        strata, totals = cluster_sums(estimate, along, design.strata_of)
+        n_units = likelihood.totals.n_rows
+        _refuse_lonely(design, strata)
+        meat = slices.meat_of_gram(likelihood.blocks.reduce(partial(_outer_scores, estimate, design, along)))
+    meat += slices.meat_of_sums(totals, -1 / (design.sizes[strata] - 1))  # centres the scores within each stratum
+    return Robust(slices.sandwich(meat, rank=n_units), (n_units, len(strata)))
+
+
+def _outer_scores(estimate: Estimate, design: SurveyDesign, along: np.ndarray | None, block: Block) -> Gram:
+    scores = (row_scores(estimate, block).T * np.sqrt(design.inflation(design.strata_of(block)))).T
+    return estimate.likelihood.family.outer_scores(seen_along(block.design, along), scores)
+
+
+def _refuse_lonely(design: SurveyDesign, strata: np.ndarray) -> None:
+    if not len(lonely := strata[design.sizes[strata] < 2]):
+        return
+    if design.strata is None:
+        raise DataError("A survey's standard errors need at least two sampling units, but there is only one cluster.")
+    others = f" (as have {len(lonely) - 1:,} more)" if len(lonely) > 1 else ""
+    raise DataError(
+        f"The stratum {design.strata.values[lonely[0]]!r} has only one sampling unit{others}, so its variance is "
+        "unknown. Merge it with a similar stratum. To study a part of the sample, keep the other rows, with weight 0."
+    )
