@@ -1,8 +1,9 @@
 import io
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 from galton.errors import DataError
 from galton.tables import open_table
@@ -63,3 +64,30 @@ def test_sheets(read, save):
         read(book, sheet="blank")
     with pytest.raises(DataError, match="truncated"):
         read(book[:-100])
+
+
+@pytest.mark.parametrize("epoch", [CALENDAR_WINDOWS_1900, CALENDAR_MAC_1904])
+def test_durations_and_times_are_days(epoch, read):
+    book = openpyxl.Workbook()
+    book.epoch = epoch
+    for row in [["took", "at"], [timedelta(hours=9), time(6)], [timedelta(days=70.5), time(0)], [None, 1.125]]:
+        book.active.append(row)
+    book.active["B4"].number_format = "h:mm"
+    book.save(stream := io.BytesIO())
+    assert read(stream.getvalue()) == {"took": [0.375, 70.5, None], "at": [0.25, 0, 1.125]}
+
+
+def test_merged_cells(read):
+    book = openpyxl.Workbook()
+    rows = [["Trial"], ["diet", "cage", "mass"], [None, None, "pre", "post"], ["A", 7, 1, 2], [None, None, 5, 3]]
+    for row in [*rows, ["B", 8, 4], [None, 9, 6, 1], [None, 3, 2, 2]]:
+        book.active.append(row)
+    for cells in ["A1:D1", "A2:A3", "B2:B3", "C2:D2", "A4:A5", "B4:B5", "A6:A7", "C6:D6"]:
+        book.active.merge_cells(cells)
+    book.save(stream := io.BytesIO())
+    assert read(stream.getvalue()) == {
+        "diet": ["A", "A", "B", "B", None],
+        "cage": [7, 7, 8, 9, 3],
+        "pre": [1, 5, 4, 6, 2],
+        "post": [2, 3, 4, 1, 2],
+    }

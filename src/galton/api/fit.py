@@ -261,7 +261,7 @@ def read(path: Any, **options: Any) -> pl.DataFrame:
     """The table that a fit would see. Each guess that mattered is a GaltonNote.
 
     Options settle what a file leaves ambiguous: `encoding`, `separator`, `decimal`, `header`, `skip`, `date_order`,
-    `first_year`, `dash`, `percent`, `missing` and `sheet`.
+    `first_year`, `dash`, `percent`, `missing`, `sheet` and `summary_rows`.
     """
     table = open_table(path, read_options(options))
     frame = table.frame()

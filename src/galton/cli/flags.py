@@ -18,6 +18,7 @@ READING = (
     "missing",
     "percent",
     "first_year",
+    "summary_rows",
 )
 MODEL = ("family", "link", "power", "event", "weights", "frequency", "offset", "threads", "memory", "scheduler")
 INFERENCE = ("cov", "cluster", "survey_weights", "survey_strata", "firth", "separation")
@@ -65,6 +66,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("--missing", metavar="MARKER", action="append", help="such as -99, or age=-99 for one column. Repeatable")
     add("--percent", choices=("all", "marked"), help="whether 12 beside 12%% is a percentage too")
     add("--first-year", type=int, metavar="YEAR", help="the earliest year that two digits may mean")
+    add("--summary-rows", choices=("drop", "keep"), help="what to do with rows that may be totals or means")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by number from 1")
 
 

@@ -18,6 +18,7 @@ _CHOICES = {
     "date_order": ("dmy", "mdy"),
     "dash": ("zero", "missing"),
     "percent": ("all", "marked"),
+    "summary_rows": ("drop", "keep"),
 }
 
 
@@ -44,6 +45,7 @@ class ReadOptions:
     missing: Any = None  # markers, or a dict of them by column; kept as a tuple such as ("-99", "age=0")
     percent: Literal["all", "marked"] | None = None
     first_year: int | None = None  # that two digits may mean
+    summary_rows: Literal["drop", "keep"] | None = None
     learnt: Learnt = Learnt()  # not the user's to give
 
     def __post_init__(self) -> None:

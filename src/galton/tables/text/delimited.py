@@ -15,10 +15,11 @@ from galton.tables.files import File
 from galton.tables.input import Input, Piece
 from galton.tables.options import SEPARATORS, Notes, ReadOptions
 from galton.tables.origins import origin_of
-from galton.tables.text.decoding import Text, TextBlock, count_bytes
+from galton.tables.text.decoding import Text, TextBlock
 from galton.tables.text.dialect import Dialect, sniff
+from galton.tables.text.omitting import Omissions
 from galton.tables.text.outline import Outline, Row, find_outline
-from galton.tables.text.rows import FOOT_LINES, body_rows, column_votes, without_foot, written_frame
+from galton.tables.text.rows import body_rows, column_votes, written_frame
 
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
@@ -38,6 +39,7 @@ class Delimited(Input):
         self.name, self.names = text.file.name, tuple(outline.positions)
         self.has_header, self.first_line = outline.has_header, outline.first_line
         self.doubts_point = dialect.separator == ";"  # which is used where the comma is the decimal mark
+        self.omissions = Omissions(self)
 
     def needs_polars(self) -> bool:
         return not self.head.is_last
@@ -58,7 +60,7 @@ class Delimited(Input):
             yield from parse_pieces(self, roles, max_bytes, written)
             return
         self.text.file.check_unchanged()
-        rows = body_rows(self.head_rows, self.outline, self.name, self.text.notes)
+        rows = body_rows(self.head_rows, self.outline, self.name, self.early_decimal, self.options, self.text.notes)
         columns = {
             name: text_column([row.cells[self.outline.positions[name]] for row in rows], role, self.early_decimal)
             for name, role in roles.items()
@@ -67,29 +69,21 @@ class Delimited(Input):
         yield Piece(chunk, written_frame(rows, self.outline) if written else None, self)
 
     def body(self, size: int) -> Iterator[TextBlock]:
-        """The blocks of the data rows, without what stands above and below them."""
+        """The blocks of the data rows, without what stands above, among and below them."""
+        for block in map(self.omissions.blanked, self.raw_body(size)):
+            yield self._without_filler(block) if block.is_last else block
+
+    def raw_body(self, size: int) -> Iterator[TextBlock]:
         for block in self.text.blocks(size):
             if (above := self.first_line - block.first_line) > 0:
                 block = TextBlock(b"".join(block.data.split(b"\n", above)[above:]), self.first_line, block.is_last)
-            yield self._without_foot(block) if block.is_last else block
+            yield block
 
-    def _without_foot(self, block: TextBlock) -> TextBlock:
-        end = len(block.data.rstrip(b" \t\r\n" + self.dialect.delimiter.encode()))
-        # Split only the end: the first of these "lines" is all the rest.
-        lines = block.data[: block.data.find(b"\n", end)].rsplit(b"\n", FOOT_LINES) if end else []
-        above = lines[:-FOOT_LINES]
-        foot_line = block.first_line + sum(count_bytes(text, "\n") + 1 for text in above)
-        foot = self.dialect.regular(b"\n".join([*lines[-FOOT_LINES:], b""]))
-        rows = list(self.dialect.rows(foot, foot_line, self.name, strict=False))
-
-        def is_level(label: str, line: int) -> bool:
-            cell = re.compile(rb'(?m)(^|[,;|\t" ])%b([,;|\t"]| +\d|\r?$)' % re.escape(label.encode()))
-            return any(map(cell.search, lines[: len(above) + line - foot_line]))
-
-        kept = without_foot(rows, is_level, self.name, self.text.notes)
-        if len(kept) < len(rows):
-            del lines[len(above) + rows[len(kept)].line - foot_line :]
-        return TextBlock(b"\n".join([*lines, b""]), block.first_line, True)
+    def _without_filler(self, block: TextBlock) -> TextBlock:
+        """Without empty rows at the end, or the fence that closes a table pasted from Markdown."""
+        filler = b" \t\r\n" + self.dialect.delimiter.encode()
+        end = len(block.data.rstrip(filler).removesuffix(b"\n```").rstrip(filler))
+        return TextBlock(block.data[: block.data.find(b"\n", end) + 1] if end else b"", block.first_line, True)
 
     def head_cells(self, name: str) -> list[str]:
         position = self.outline.positions[name]
@@ -111,7 +105,7 @@ class Delimited(Input):
     @cached_property
     def _late_decimal(self) -> str | None:
         """The first rows anywhere that settle the mark do so for the whole file."""
-        for block in self.body(_HEAD_BYTES):
+        for block in self.raw_body(_HEAD_BYTES):
             quoted_commas = self.dialect.separator != "," or b'"' in block.data
             if b"." in block.data or (b"," in block.data and quoted_commas) or not block.data.isascii():
                 rows = self.dialect.rows(self.dialect.regular(block.data), block.first_line, self.name, strict=False)

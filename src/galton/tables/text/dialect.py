@@ -82,6 +82,8 @@ def sniff(head: str, known: Sequence[str]) -> Dialect:
         candidates = []
     if candidates == ["\t"] and not _same({line.count("\t") for line in body}) and _same(_widths(body)):
         candidates = []  # tabs that only align
+    if candidates == ["\t"] and _same(_widths([lines[0], *body])) and all(map(_has_spaced_numbers, body)):
+        candidates = []  # a tab among spaces
     if len(candidates) > 1:
         from clevercsv import Detector
 
@@ -110,6 +112,12 @@ def _commas_are_in_numbers(first: str, body: list[str]) -> bool:
     words = [word for word in " ".join(body if ", " in first else [first, *body]).split() if "," in word]
     spaced = min(_widths(body)) > 1
     return set(meanings(words)) == {"number"} and (spaced or (meanings([first]) == ["word"] and " " not in first))
+
+
+def _has_spaced_numbers(line: str) -> bool:
+    """Whether several numbers stand between two tabs."""
+    fields = (field for field in line.split("\t") if " " in field.strip())
+    return any(meanings([field]) == ["word"] and meanings(field.split()).count("number") > 1 for field in fields)
 
 
 def _widths(lines: list[str]) -> set[int]:

@@ -7,21 +7,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from galton.errors import DataError
 from galton.tables.cells.cells import Meaning, meanings, tidy
 from galton.tables.input import distinct_names
 from galton.tables.options import Notes, ReadOptions
+from galton.tables.text.headings import count_described, joined
 
 _JUDGED_ROWS = 60
 _FEW_ROWS = 10
 _POSITIONAL_NAME = re.compile(r"x\d+|y")
-_UNIT = re.compile(
-    r"[(\[（].*[)\]）]|[a-z]+/[a-zL]+|°[CF]|[%$€£¥℃]|[kcmµ]?[mglsL]|h|min|days?|years?|pcs|units?|USD|EUR"
-    r"|万?元|[个岁年天米克吨人]"
-)
 _VALUES = ("number", "date")
 
 
@@ -49,7 +46,11 @@ class _Line:
     """A row of the head, with what each of its cells looks like."""
 
     number: int
-    cells: list[str]
+    written: list[str]
+
+    @cached_property
+    def cells(self) -> list[str]:
+        return [cell.strip() for cell in self.written]
 
     @cached_property
     def senses(self) -> list[Meaning]:
@@ -58,6 +59,10 @@ class _Line:
     @cached_property
     def filled(self) -> list[int]:
         return [position for position, cell in enumerate(self.cells) if cell]
+
+    @property
+    def end(self) -> int:
+        return self.number + sum(cell.count("\n") for cell in self.written)
 
     @property
     def is_remark(self) -> bool:
@@ -125,12 +130,6 @@ class _Head:
         followed = {upper.number for upper, lower in pairwise(self.lines) if lower.number == upper.number + 1}
         return bool(followed) and line.number not in followed
 
-    def holds_units(self, line: _Line) -> bool:
-        values, words = self.tally(line)
-        units = sum(bool(_UNIT.fullmatch(cell)) for cell in line.cells)
-        several = words + line.senses.count("dash") >= 2  # a lone word is more likely a stray
-        return len(line.cells) == self.width and not values and several and 2 * units >= max(words, 1)
-
     def lacks_index_name(self, line: _Line) -> bool:
         """R writes one name fewer than there are fields."""
         if len(line.cells) != self.width - 1 or line.cells[0] == "#":
@@ -166,15 +165,14 @@ def find_outline(
     rows = [row for row in rows if row.line > (options.skip or 0) and not row.is_blank]
     if not rows:
         raise DataError(f"{name} has no rows" + (f" after line {options.skip}." if options.skip else "."))
-    head = _Head([_Line(line, [cell.strip() for cell in cells]) for line, cells in rows[:_JUDGED_ROWS]], spaced, quoted)
+    head = _Head([_Line(*row) for row in rows[:_JUDGED_ROWS]], spaced, quoted)
     if spaced:
         head = replace(head, lines=[_uncommented(line, head.width) for line in head.lines])
     header = None if options.header is False else _header(head, options, known)
-    first = header or (head.lines[0] if options.skip is not None else _first_data(head))
-    if first is not head.lines[0]:
-        shown = " ".join(filter(None, head.lines[0].cells))[:40]
-        notes.add(f"Left out the text above line {first.number}, from {shown!r} (to change: skip=, --skip).")
     if header is None:
+        first = head.lines[0] if options.skip is not None else _first_data(head)
+        if first is not head.lines[0]:
+            notes.add(_title_note(head.lines[0], first.number))
         outline = _unnamed([row for row in rows if row.line >= first.number], head.width, len(known))
         if options.header is None:
             names = list(outline.positions)
@@ -183,12 +181,45 @@ def find_outline(
         if outline.fields_needed < outline.width:
             notes.add(f"Left out the empty end of each row, so the last column is field {outline.fields_needed}.")
         return outline
-    outline = _named(header, head, [row for row in rows if row.line > header.number], notes)
-    below = [line for line in head.lines if line.number >= outline.first_line]
-    if len(below) > 2 and head.holds_units(below[0]):
-        notes.add(f"Left out line {below[0].number}, taken for units: {' '.join(below[0].cells).strip()[:40]!r}.")
-        return replace(outline, first_line=below[1].number)
-    return outline
+    below = [line for line in head.lines if line.number > header.number]
+    full = [line.cells for line in takewhile(lambda line: len(line.cells) == head.width, below)]
+    described = below[: count_described(full, head.typed, {marker.rpartition("=")[2] for marker in options.missing})]
+    names, other = _levels(header, described, head)
+    if other:
+        upper, lower = sorted([header.number, other.number])
+        notes.add(f"Joined the names in lines {upper} and {lower}, as in {max(names, key=len)[:40]!r}.")
+    if (above := head.lines[0]) is not header and above is not other:
+        notes.add(_title_note(above, min(header.number, (other or header).number)))
+    for line in described:
+        if line is not other:
+            shown = " ".join(" ".join(line.cells).split())[:40]
+            notes.add(f"Left out line {line.number}, which describes the columns, as units do: {shown!r}.")
+    last = [header, *described][-1]
+    outline = _named(names, header, head, [row for row in rows if row.line > last.number], notes)
+    return replace(outline, first_line=below[len(described)].number) if described else outline
+
+
+def _title_note(title: _Line, first_line: int) -> str:
+    shown = " ".join(filter(None, title.cells))[:40]
+    return f"Left out the text above line {first_line}, from {shown!r} (to change: skip=, --skip)."
+
+
+def _levels(header: _Line, described: list[_Line], head: _Head) -> tuple[list[str], _Line | None]:
+    """The names, and the line next to the header that completes them if some are missing or repeat."""
+    names = _tidied(header)
+    above = [line for line in head.lines if line.number == header.number - 1 and line.filled != [0]]
+    for other in [*described[:1], *above]:
+        if len(other.cells) == len(names):
+            needed = [name for name, cell in zip(names, other.cells, strict=True) if name or cell]
+            if len(set(needed) - {""}) < len(needed) and not other.is_remark:
+                is_upper = other.number > header.number
+                upper, lower = (names, _tidied(other)) if is_upper else (_tidied(other), names)
+                return joined(upper, lower, is_upper), other
+    return names, None
+
+
+def _tidied(line: _Line) -> list[str]:
+    return [" ".join(tidy(cell).split()) for cell in line.cells]
 
 
 def _uncommented(line: _Line, width: int) -> _Line:
@@ -212,7 +243,7 @@ def _header(head: _Head, options: ReadOptions, known: Sequence[str]) -> _Line | 
         first = candidates[0]
         return first if options.header or _heads_text(first, head, expected) else None
     # A gap sets notes apart from the table. Of a header in two rows, the names are the fuller, or the upper.
-    gaps = [at + 1 for at, (upper, lower) in enumerate(pairwise(candidates)) if lower.number > upper.number + 1]
+    gaps = [at + 1 for at, (upper, lower) in enumerate(pairwise(candidates)) if lower.number > upper.end + 1]
     return max(
         candidates[gaps[-1] if gaps else 0 :],
         key=lambda line: (not head.tally(line)[0], min(len(set(line.cells) - {""}), head.used)),
@@ -275,8 +306,7 @@ def _unnamed(rows: Sequence[Row], width: int, expected: int) -> Outline:
     return Outline(rows[0].line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)
 
 
-def _named(header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Outline:
-    given = [" ".join(tidy(cell).split()) for cell in header.cells]
+def _named(given: list[str], header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Outline:
     if head.lacks_index_name(header):
         given.insert(0, "")
     full = [row for row in rows if len(row.cells) == head.width]
@@ -290,6 +320,5 @@ def _named(header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Out
             index = used.pop(0)
             notes.add("Left out the first column, which has no name and only labels the rows.")
     names = distinct_names([given[position] or f"column_{position + 1}" for position in used], notes)
-    first_line = header.number + 1 + sum(cell.count("\n") for cell in header.cells)
     width = max(used[-1] + 1, min(len(given), head.width))
-    return Outline(first_line, width, dict(zip(names, used, strict=True)), True, index, used[-1] + 1)
+    return Outline(header.end + 1, width, dict(zip(names, used, strict=True)), True, index, used[-1] + 1)

@@ -1,28 +1,26 @@
-"""The body of a table as rows of Python strings: checked for shape, freed of totals, and turned into columns."""
+"""The body of a table as rows of Python strings: checked for shape, freed of summary rows, and turned into columns."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from galton.errors import DataError
 from galton.tables.cells import numerals
-from galton.tables.cells.cells import meaning, meanings
-from galton.tables.options import Notes
+from galton.tables.cells.cells import meaning
+from galton.tables.options import Notes, ReadOptions
+from galton.tables.summaries.sketch import Sketch, Sketcher
+from galton.tables.summaries.verdict import Sketched, summary_rows
 from galton.tables.text.outline import Outline, Row
 
 if TYPE_CHECKING:
     import polars as pl
 
-FOOT_LINES = 8
-_TOTAL = re.compile(
-    r"((grand |overall )?totals?|sum|summe|gesamt(summe)?|totale?"
-    r"|合\s*计|总\s*计|总\s*和|汇\s*总|共\s*计|合\s*計|總\s*計)"
-    r"\s*([:：]|\(.*\)|（.*）)?",
-    re.IGNORECASE,
-)
+_TYPING_ROWS = 50
 
 
 def checked_rows(rows: Iterable[Row], outline: Outline, name: str) -> list[Row]:
@@ -67,24 +65,10 @@ def _ragged(row: Row, outline: Outline, name: str) -> DataError:
     )
 
 
-def without_foot(rows: list[Row], is_level: Callable[[str, int], bool], name: str, notes: Notes) -> list[Row]:
-    """The rows without the blank ones at their end, nor a totals row and the footnotes below it.
-
-    `is_level(label, line)` tells whether a cell above that line has the label too, which makes it data.
-    """
+def without_filler(rows: list[Row]) -> list[Row]:
     end = len(rows)
     while end and _is_filler(rows[end - 1]):
         end -= 1
-    for at in reversed(range(max(end - FOOT_LINES, 0), end)):
-        row = rows[at]
-        senses = meanings(row.cells)
-        label = " ".join(cell.strip() for cell, sense in zip(row.cells, senses, strict=True) if sense == "word")
-        if len(row.cells) > 1 and _TOTAL.fullmatch(label) and not is_level(label, row.line):
-            below = ", and the notes below it" * (at < end - 1)
-            notes.add(f"Left out the totals row, {label!r}, at line {row.line} of {name}{below}.")
-            return rows[:at]
-        if {"number", "date"} & set(senses):
-            break
     return rows[:end]
 
 
@@ -93,13 +77,37 @@ def _is_filler(row: Row) -> bool:
     return (row.is_blank and row.cells != [""]) or row.cells == ["```"]
 
 
-def body_rows(rows: list[Row], outline: Outline, name: str, notes: Notes) -> list[Row]:
+def body_rows(
+    rows: list[Row], outline: Outline, name: str, decimal: str | None, options: ReadOptions, notes: Notes
+) -> list[Row]:
     """The checked data among all the rows below a header."""
+    rows = without_filler(rows)
+    if rows and outline.width > 1 and options.summary_rows != "keep":
+        rows = [row for row in rows if not row.is_blank]
+        table = sketched(rows, sketcher_of(rows, outline, decimal))
+        for at in reversed(summary_rows(table, name, options.summary_rows, notes)):
+            del rows[at]
+    return checked_rows(rows, outline, name)
 
-    def is_level(label: str, line: int) -> bool:
-        return line == rows[0].line or any(label in map(str.strip, row.cells) for row in rows if row.line < line)
 
-    return checked_rows(without_foot(rows, is_level, name, notes), outline, name)
+def sketcher_of(rows: Sequence[Row], outline: Outline, decimal: str | None) -> Sketcher:
+    positions = written_positions(outline).values()
+    return Sketcher.of(_columns(rows[:_TYPING_ROWS], positions), outline.index, decimal or ".")
+
+
+def sketched(rows: Sequence[Row], sketcher: Sketcher) -> Sketched:
+    cells = dict(rows)
+    return Sketched(sketch_rows(rows, sketcher), lambda lines: [cells[line] for line in lines])
+
+
+def sketch_rows(rows: Sequence[Row], sketcher: Sketcher) -> Sketch:
+    return sketcher.sketch(np.array([row.line for row in rows], int), _columns(rows, sketcher.positions))
+
+
+def _columns(rows: Sequence[Row], positions: Iterable[int]) -> dict[int, Sequence[str]]:
+    """Of unchecked rows, which may be short."""
+    columns = list(zip_longest(*(row.cells for row in rows), fillvalue=""))
+    return {at: columns[at] if at < len(columns) else [""] * len(rows) for at in positions}
 
 
 def column_votes(cells: Sequence[str]) -> Counter[str]:

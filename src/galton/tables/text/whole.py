@@ -7,13 +7,11 @@ from collections.abc import Callable
 import polars as pl
 
 from galton.tables.frames.series import categories_of, new_categorical
-from galton.tables.options import Notes
 from galton.tables.origins import Origin
 from galton.tables.text.decoding import TextBlock
 from galton.tables.text.outline import Row
 from galton.tables.text.parser import Parsed, Parser, Schema
 from galton.tables.text.records import count_rows, count_rows_roughly, is_bare
-from galton.tables.text.rows import FOOT_LINES, without_foot
 from galton.tables.threads import Pool
 
 _CACHED_BYTES = 1 << 18
@@ -47,7 +45,7 @@ def _rows(parser: Parser, schema: Schema, casts: Schema) -> pl.DataFrame | None:
     if frame is None or frame.height < len(file.head_rows):
         return None
     if (n_rows := counting.result()) == _UNCOUNTED:
-        n_rows = _count(parser, count_rows_roughly) if _has_foot(frame) else frame.height
+        n_rows = _count(parser, count_rows_roughly) if len(file.omissions.lines) or _has_filler(frame) else frame.height
     if n_rows is None or frame.height < n_rows or not file.text.plain_path:
         return None
     frame = _head(frame, n_rows)
@@ -79,6 +77,6 @@ def _has_blanks(cells: pl.Series) -> bool:
     return cells.has_nulls() or (cells.dtype == pl.String and not str(cells.min()).strip())
 
 
-def _has_foot(frame: pl.DataFrame) -> bool:
-    rows = [Row(0, ["" if cell is None else str(cell) for cell in row]) for row in frame.tail(FOOT_LINES).rows()]
-    return without_foot(rows, lambda *_: False, "", Notes()) != rows
+def _has_filler(frame: pl.DataFrame) -> bool:
+    last = Row(0, ["" if cell is None else str(cell) for cell in frame.row(-1)])
+    return last.is_blank or last.cells[0] == "```"

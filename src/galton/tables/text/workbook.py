@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import io
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import python_calamine as calamine
 
 from galton.errors import DataError
 from galton.tables.cells import numerals
 from galton.tables.cells.cells import factorize, file_cells
 from galton.tables.columns import Chunk, Column, Numbers, Role, plain_level
 from galton.tables.files import File
-from galton.tables.forks import call_safely
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.origins import origin_of
 from galton.tables.text.outline import Outline, Row, find_outline
 from galton.tables.text.rows import body_rows, column_votes, written_frame
+
+_EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
 class Sheet(Input):
@@ -61,29 +65,49 @@ class Sheet(Input):
 
 
 def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes: Notes) -> Sheet:
-    title, titles, cells, numbers = call_safely(_load, file, options.sheet)
+    title, titles, values = _load(file, options.sheet)
     if options.sheet is None and len(titles) > 1:
         others = ", ".join(repr(other) for other in titles[:6] if other != title)
         notes.add(f"Read sheet {title!r}, not {others} (to change: sheet=, --sheet).")
-    rows = [Row(line, list(row)) for line, row in enumerate(cells, 1)]
+    columns = [_times_as_days(column) for column in zip(*values, strict=True)]
+    numbers = np.array([[cell if type(cell) in (float, int) else np.nan for cell in column] for column in columns]).T
+    shown = zip(*(map(_shown, column) for column in columns), strict=True)
+    rows = [Row(line, list(row)) for line, row in enumerate(shown, 1)]
     outline = find_outline(rows, file.name, options, known, notes)
-    rows = body_rows(rows[outline.first_line - 1 :], outline, file.name, notes)
-    return Sheet(file.name, outline, rows, numbers[[row.line - 1 for row in rows]])
+    rows = body_rows(rows[outline.first_line - 1 :], outline, file.name, ".", options, notes)
+    return Sheet(file.name, outline, rows, numbers[[row.line - 1 for row in rows]].astype(float))
 
 
-def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[tuple[str, ...]], np.ndarray]:
-    """A sheet's title, all titles, its rows as text, and its numbers."""
-    import fastexcel
-
+def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[list[Any]]]:
+    """A sheet's title, all titles, and its rows."""
     try:
-        book = fastexcel.read_excel(file.read())
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
         title = _table_title(book) if wanted is None else _title(book.sheet_names, wanted, file.name)
-        return title, book.sheet_names, *_cells(book, title)
-    except fastexcel.FastExcelError:
+        try:
+            sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except calamine.MergedCellsNotSupported:
+            sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    except calamine.CalamineError:
         raise DataError(
             f"{file.name} can't be read as a workbook: it is damaged, truncated, locked by a password, "
             "or another kind of archive."
         ) from None
+    _fill_merged(rows, merged)
+    return title, book.sheet_names, rows
+
+
+def _fill_merged(rows: list[list[Any]], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+    """A merged cell belongs to each row beside it. A number belongs to each of its columns too, as a title doesn't."""
+    has_cells = [any(cell != "" for cell in row) for row in rows] if merged else []
+    for (top, left), (bottom, right) in merged:
+        if top < len(rows) and left < len(rows[top]):
+            value = rows[top][left]
+            width = min(right + 1, len(rows[top])) - left if type(value) in (float, int) else 1
+            for at in range(top, min(bottom + 1, len(rows))):
+                if has_cells[at]:
+                    rows[at][left : left + width] = [value] * width
 
 
 def _title(titles: list[str], wanted: str | int, name: str) -> str:
@@ -95,30 +119,32 @@ def _title(titles: list[str], wanted: str | int, name: str) -> str:
     raise DataError(f"{name} has no sheet {wanted!r}. Its sheets, from 1, are {', '.join(map(repr, titles))}.")
 
 
-def _table_title(book: Any) -> str:
+def _table_title(book: calamine.CalamineWorkbook) -> str:
     """The first visible sheet that has the size of a table, as a cover or a page of notes has not."""
     sizes = {}
-    for title in book.sheet_names if len(book.sheet_names) > 1 else ():
-        sheet = book.load_sheet(title, header_row=None, dtypes="string")
-        if sheet.visible == "visible":
+    for about in book.sheets_metadata if len(book.sheet_names) > 1 else ():
+        if about.visible == calamine.SheetVisibleEnum.Visible and about.typ == calamine.SheetTypeEnum.WorkSheet:
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
             if sheet.width > 1 and sheet.height > 5:
-                return str(title)
-            sizes[title] = sheet.width * sheet.height
-    return str(max(sizes, key=sizes.__getitem__, default=book.sheet_names[0]))
+                return about.name
+            sizes[about.name] = sheet.width * sheet.height
+    return max(sizes, key=sizes.__getitem__, default=book.sheet_names[0])
 
 
-def _cells(book: Any, title: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
-    """As text, numbers lose digits; as numbers, so does text such as 007. As booleans, text is told from both."""
-    text, floats, booleans = (
-        book.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float", "boolean")
-    )
-    numbers = np.full(text.shape, np.nan)
-    columns = []
-    for position, (words, values, truths) in enumerate(zip(text, floats, booleans, strict=True)):
-        stored = truths.is_not_null() & ~words.is_in(["true", "false"]).fill_null(True)
-        numbers[:, position] = np.where(stored.to_numpy(), values.to_numpy(), np.nan)
-        shown = words.fill_null("").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").to_list()
-        pairs = zip(shown, numbers[:, position].tolist(), strict=True)
-        columns.append([str(plain_level(value)) if value == value else cell for cell, value in pairs])
-    return list(zip(*columns, strict=True)), numbers
+def _times_as_days(column: Sequence[Any]) -> Sequence[Any]:
+    """Durations and times of day. A time past 24:00 arrives as a date in the first days of the workbook's calendar."""
+    if not {time, timedelta} & set(map(type, column)):
+        return column
+
+    def days(cell: Any) -> Any:
+        if isinstance(cell, time):
+            cell = datetime.combine(date.min, cell) - datetime.min
+        elif isinstance(cell, date) and cell.year in _EPOCHS and cell.month == 1:
+            cell = datetime(*cell.timetuple()[:6]) - _EPOCHS[cell.year]
+        return cell / timedelta(days=1) if isinstance(cell, timedelta) else cell
+
+    return list(map(days, column))
+
+
+def _shown(cell: Any) -> str:
+    return str(cell).lower() if isinstance(cell, bool) else str(plain_level(cell))

@@ -1,0 +1,1 @@
+"""Rows that sum up other rows: totals, subtotals, means and their companions."""

@@ -1,0 +1,122 @@
+"""Which lines of a file are left out as summaries, and which need the user's word."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.tables.cells.cells import meanings
+from galton.tables.options import Notes, flag
+from galton.tables.summaries.search import FOOT_ROWS, SURE, find_summaries
+from galton.tables.summaries.sketch import TOTAL, Sketch
+
+_TOTAL_LABEL = re.compile(rf"({TOTAL})\s*([:：]|\(.*\)|（.*）)?", re.IGNORECASE)
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Sketched:
+    """A table's sketch, with a way back to the cells of a few of its lines."""
+
+    sketch: Sketch
+    cells_at: Callable[[list[int]], Sequence[Sequence[str]]]
+
+    def labels(self, rows: Collection[int]) -> list[str]:
+        lines = self.cells_at([int(self.sketch.lines[row]) for row in rows])
+        senses = (zip(cells, meanings(cells), strict=True) for cells in lines)
+        return [" ".join(cell.strip() for cell, sense in pairs if sense == "word") for pairs in senses]
+
+
+def summary_rows(table: Sketched, name: str, choice: str | None, notes: Notes) -> list[int]:
+    """The rows to leave out. `choice` is the user's: "drop" settles the doubtful ones."""
+    sure, doubtful = _judged(table)
+    if doubtful and choice != "drop":
+        row = min(doubtful)
+        [label] = table.labels([row])
+        named = f" ({label[:40]!r})" * bool(label)
+        raise DataError(
+            f"Line {table.sketch.lines[row]} of {name}{named} may be a summary row "
+            f"rather than data: it {doubtful[row]}. Pass {flag('summary_rows', 'drop')} to leave out such rows, "
+            f"or {flag('summary_rows', 'keep')} to use every row."
+        )
+    rows = sorted({*sure, *doubtful})
+    if rows:
+        labels = [repr(label[:30]) for label in dict.fromkeys(table.labels(rows[:4])) if label]
+        lines = ", ".join(str(table.sketch.lines[row]) for row in rows[:4]) + ", ..." * (len(rows) > 4)
+        counted = f"{len(rows):,} summary rows, at lines" if len(rows) > 1 else "a summary row, at line"
+        shown = f": {', '.join(labels)}" * bool(labels)
+        notes.add(f"Left out {counted} {lines} of {name}{shown} (to change: summary_rows=, --summary-rows).")
+    return rows
+
+
+def _judged(table: Sketched) -> tuple[set[int], dict[int, str]]:
+    """The summary rows, and those in doubt with the reason."""
+    values, marks = table.sketch.values, table.sketch.marks
+    sure: set[int] = set()
+    doubtful: dict[int, str] = {}
+    foot, has_mean = -1, False
+    for finding in find_summaries(values, marks):
+        if finding.bits >= SURE or sure:
+            sure |= finding.statistics.keys()
+        else:
+            doubtful |= {row: f"has the {name} of other rows" for row, name in finding.statistics.items()}
+        if finding.is_below and max(finding.statistics) > foot:
+            foot, has_mean = max(finding.statistics), "mean" in finding.statistics.values()
+    if sure:
+        doubtful |= dict.fromkeys(_namesakes(table, sure), "is labelled as the summary rows are, but doesn't add up")
+    if (named := named_total(table)) is not None and named not in sure:
+        if named in doubtful or not _looks_like_data(table, named):
+            sure.add(named)
+            doubtful.pop(named, None)
+        else:
+            doubtful[named] = "is labelled as a total, but doesn't add up"
+        foot = max(foot, named)
+    if foot >= max(len(values) - FOOT_ROWS, 0):
+        below = [row for row in range(foot + 1, len(values)) if row not in sure]
+        if all(marks[row] or np.isnan(values[row]).all() for row in below):
+            sure.update(below)  # notes, and statistics of other kinds
+        elif has_mean:
+            doubtful |= dict.fromkeys(below, "stands below a row of means")
+    return sure, doubtful
+
+
+def _looks_like_data(table: Sketched, row: int) -> bool:
+    values = table.sketch.values
+    above, own = (sum(map(bool, cells)) for cells in table.cells_at(table.sketch.lines[row - 1 : row + 1].tolist()))
+    return own >= above and bool((values[row] <= np.fmax.reduce(values[:row], axis=0)).all())
+
+
+def _namesakes(table: Sketched, found: set[int]) -> list[int]:
+    """Rows with numbers that are set apart, and have a word that is typical of the summary rows and not of data."""
+    marks, has_numbers = table.sketch.marks, ~np.isnan(table.sketch.values).all(axis=1)
+    is_left = ~np.isin(np.arange(len(marks)), list(found))
+    apart = np.flatnonzero(is_left & (marks > 0) & has_numbers)[: 50 * _SAMPLE].tolist()
+    if not apart:
+        return []
+    sample = sorted(found)[:_SAMPLE]
+    nearby = np.clip(np.add.outer(sample, [-2, -1, 1, 2]), 0, len(marks) - 1)
+    data = np.unique(nearby[is_left[nearby] & (marks[nearby] == 0)]).tolist()
+    counts = Counter(word for label in table.labels(sample) for word in _words(label))
+    typical = {word for word, count in counts.items() if 2 * count > len(sample)} - _words(" ".join(table.labels(data)))
+    return [row for row, label in zip(apart, table.labels(apart), strict=True) if data and typical & _words(label)]
+
+
+def _words(label: str) -> set[str]:
+    return set(re.findall(r"[^\W\d]+", label.casefold()))
+
+
+def named_total(table: Sketched) -> int | None:
+    """A last row that is called the total, as no row above it is. Only notes may follow it."""
+    values = table.sketch.values
+    rows = range(max(len(values) - FOOT_ROWS, 1), len(values))
+    last = max((row for row in rows if not np.isnan(values[row]).all()), default=rows.start)
+    for row in range(last, len(values)):
+        if table.sketch.marks[row] and _TOTAL_LABEL.fullmatch(label := table.labels([row])[0]):
+            alike = np.flatnonzero(table.sketch.marks[:row])[-_SAMPLE:].tolist()
+            return None if label in table.labels(alike) else row
+    return None
