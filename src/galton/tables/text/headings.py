@@ -42,7 +42,7 @@ def _is_like(cell: str, column: Sequence[str]) -> bool:
 
 def joined(upper: Sequence[str], lower: Sequence[str], names_are_upper: bool) -> list[str]:
     """Names from two levels. An upper cell spans the empty ones to its right; it joins a lower name that repeats."""
-    groups = list(accumulate(upper, lambda left, cell: cell or left))
+    groups = list(accumulate(upper, lambda left, cell: cell or left, initial=""))[1:]
     spans, repeats = Counter(group for group, name in zip(groups, lower, strict=True) if name), Counter(lower)
     names = []
     for own, group, name in zip(upper, groups, lower, strict=True):
