@@ -1,6 +1,6 @@
 """Whatever type and collation the database gives a column, the SQL equals `predict`, or is NULL."""
 
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 
 import numpy as np
 import pytest
@@ -95,6 +95,38 @@ def test_text_that_looks_like_a_number(database):
         fit = fitted(right, ["6", "a", "b", "c"])
         database.agrees(fit, {"x": ["6", "6.0", "06", "6a", "a", None]})
         database.agrees(fit, {"x": [6.0, 7.0]}, x="DECIMAL(4, 2)")
+
+
+def test_bad_cells_fail_no_statement_that_stores_the_values(database):
+    """There MySQL's warnings about casts are errors."""
+    data = {"x": ["1", "NA", "9:99"], "d": ["2024-01-01", "never", "2024-02-30"], "b": ["no", "?", "1st"]}
+    train = {"x": [1, 2], "d": [date(2024, 1, 1), date(2024, 1, 2)], "b": [True, False], "y": [1.5, 2.5]}
+    sql = galton.fit("y ~ x + C(d) + b", train, alpha=0.1, l1_ratio=0).to_sql(database.dialect)
+    assert np.isnan(database.select(sql, data)).tolist() == [False, True, True]
+    database.run(f"CREATE TEMPORARY TABLE stored AS SELECT {sql} AS value FROM new_rows")
+
+
+def test_codes_keep_their_spelling(database):
+    fit = fitted("C(x)", ["007", "7", "10", "1.10", "1.1"])
+    database.agrees(fit, {"x": ["007", "7", "07", "10", "1.10", "1.1", "1.100"]}, x=blind(database))
+    for kind in ["DOUBLE PRECISION", "DECIMAL(5, 2)", "INT"]:
+        assert np.isfinite(database.agrees(fit, {"x": [7, 10, 1]}, x=kind)).sum() == 2
+
+
+@pytest.mark.parametrize("right", ["x", "C(x)"])
+def test_times_of_day_and_durations_are_days(database, right):
+    times = [time(0), time(8, 20), time(23, 59, 58, 123_400)]
+    fit = fitted(right, times)
+    for kind in ["TIME(6)" if database.dialect == "mysql" else "TIME", "TEXT"]:
+        assert np.isfinite(database.agrees(fit, {"x": times}, x=kind)).all()
+    assert np.isnan(held(database, fit, ["8:75", "08:20 pm", "day", ":", "2 dogs", "2024-01-01 08:20"], "TEXT")).all()
+    spans = {"26:30:00": timedelta(hours=26.5), "00:00:01": timedelta(seconds=1)}
+    if database.dialect != "sqlite":
+        spans["-01:30:00"] = timedelta(minutes=-90)
+    if database.dialect in ("duckdb", "postgres"):
+        spans |= {"2 days": timedelta(2), "1 day 06:00:00": timedelta(1.25)}
+    fit, kind = fitted(right, list(spans.values())), "TIME" if database.dialect == "mysql" else "INTERVAL"
+    assert_allclose(held(database, fit, list(spans), kind), fit.predict({"x": list(spans.values())}))
 
 
 ZONE = timezone(timedelta(hours=2))

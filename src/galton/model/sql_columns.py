@@ -1,4 +1,4 @@
-"""Reading a column of any type as a number or a moment. SQL can't ask its type, and each database's casts mislead.
+"""Reading a column of any type as a number or a moment. Its type is unknown, and each database's casts mislead.
 
 A reading's `value` is right, and can't fail the query, wherever its `test` holds. Both compile for every type.
 """
@@ -11,7 +11,10 @@ _NUMERAL = "^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9][0-9]?)? *$"
 _COMMON_DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
 _LEAP_YEAR = "[0-9][0-9](0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
 _DAY = f"(?:(?:[1-9][0-9]|0[1-9])[0-9][0-9]-({_COMMON_DAY})|({_LEAP_YEAR})-02-29)"
-_TIME = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_MINUTES = ":[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_TIME = f"[T ]([01][0-9]|2[0-3]){_MINUTES}"
+_UP_TO_99999 = "[0-9]" + 4 * "[0-9]?"
+_DURATION = f"^-?{_UP_TO_99999}({_MINUTES}| days?( [-+]?[0-9][0-9]?{_MINUTES})?)$"
 ISO_MOMENT = f"^{_DAY}({_TIME}(Z|[-+](0[0-9]|1[0-4])(:[0-5][0-9])?)?)?$"
 
 
@@ -31,6 +34,18 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Clock:
+    """A duration or a time of day. A model knows it only as a number of days."""
+
+    sign: str  # a quick test that it is no plain number
+    microseconds: Reading
+
+    def or_else(self, number: Reading) -> Reading:
+        value = f"CASE WHEN {self.sign} THEN {self.microseconds.value} / 86400e6 ELSE {number.value} END"
+        return Reading(value, f"CASE WHEN {self.sign} THEN {self.microseconds.test} ELSE {number.test or 'TRUE'} END")
+
+
+@dataclass(frozen=True)
 class Readings:
     is_numeric: str  # whether the column's type is a number or a boolean
     number: Reading
@@ -38,26 +53,39 @@ class Readings:
     level: Reading | None = None  # where a number is read otherwise as a level: a four-byte 0.1 is the level 0.1
 
 
+_DUCKDB_CLOCK = Clock(
+    "TYPEOF({x}) IN ('TIME', 'INTERVAL', 'VARCHAR') AND REGEXP_MATCHES(CAST({x} AS TEXT), '[d:]')",
+    Reading("EPOCH_US(TRY_CAST(CAST({x} AS TEXT) AS INTERVAL))", f"REGEXP_MATCHES(CAST({{x}} AS TEXT), '{_DURATION}')"),
+)
 _DUCKDB = Readings(
     "REGEXP_MATCHES(TYPEOF({x}), '^(BOOLEAN|BIT|FLOAT|DOUBLE|DECIMAL.*|[A-Z]*INT(EGER)?)$')",
-    Reading("TRY_CAST({x} AS DOUBLE)", "TYPEOF({x}) <> 'BIT'"),  # whose bits would be taken for a float's
+    _DUCKDB_CLOCK.or_else(Reading("TRY_CAST({x} AS DOUBLE)", "TYPEOF({x}) <> 'BIT'")),  # or its bits make a float
     Reading(
         "EPOCH_US(CASE WHEN TYPEOF({x}) IN ('DATE', 'TIMESTAMP') OR NOT REGEXP_MATCHES(CAST({x} AS TEXT), ':.*[-+Z]')"
         " THEN TRY_CAST({x} AS TIMESTAMP) ELSE MAKE_TIMESTAMP(EPOCH_US(TRY_CAST({x} AS TIMESTAMPTZ))) END)",
         "(TYPEOF({x}) <> 'VARCHAR' OR REGEXP_MATCHES(CAST({x} AS TEXT), '^[0-9][0-9][0-9][0-9]-'))",
     ),
-    Reading("COALESCE(TRY_CAST(CAST({x} AS TEXT) AS DOUBLE), TRY_CAST({x} AS DOUBLE))"),
+    _DUCKDB_CLOCK.or_else(Reading("COALESCE(TRY_CAST(CAST({x} AS TEXT) AS DOUBLE), TRY_CAST({x} AS DOUBLE))")),
 )
 
 # Only text can be cast from every type. JSON spells a moment the ISO way under any DateStyle.
 _PG_NUMERIC = "PG_TYPEOF({x}) IN ('float8', 'int4', 'int8', 'numeric', 'float4', 'int2', 'bool', 'bit')"
 _PG_ISO = "(TO_JSON({x}) #>> CAST(ARRAY[] AS TEXT[]))"
+_PG_TEXT = 'CAST({x} AS TEXT) COLLATE "C"'
+_PG_CLOCK = Clock(
+    f"PG_TYPEOF({{x}}) IN ('time', 'interval', 'text', 'varchar') AND {_PG_TEXT} ~ '[d:]'",
+    Reading(
+        f"CAST(1000000 * EXTRACT(EPOCH FROM CAST({_PG_TEXT} AS INTERVAL)) AS DOUBLE PRECISION)",
+        f"{_PG_TEXT} ~ '{_DURATION}'",
+    ),
+)
+_PG_NUMBER = Reading(
+    f"CAST(REPLACE(REPLACE({_PG_TEXT}, 'true', '1'), 'false', '0') AS DOUBLE PRECISION)",
+    f"({_PG_NUMERIC} OR {_PG_TEXT} ~ '{_NUMERAL}')",
+)
 _POSTGRES = Readings(
     _PG_NUMERIC,
-    Reading(
-        "CAST(REPLACE(REPLACE(CAST({x} AS TEXT) COLLATE \"C\", 'true', '1'), 'false', '0') AS DOUBLE PRECISION)",
-        f"({_PG_NUMERIC} OR CAST({{x}} AS TEXT) COLLATE \"C\" ~ '{_NUMERAL}')",
-    ),
+    _PG_CLOCK.or_else(_PG_NUMBER),
     Reading(
         f"1000000 * EXTRACT(EPOCH FROM CAST({_PG_ISO} ||"
         f" CASE WHEN {_PG_ISO} ~ ':.*[-+Z]' THEN '' ELSE ' UTC' END AS TIMESTAMPTZ))",
@@ -66,9 +94,18 @@ _POSTGRES = Readings(
 )
 
 # Any column may hold text, which casts to zero. The date functions round to milliseconds, so the fraction goes apart.
+_SQLITE_CLOCK = Clock(
+    "TYPEOF({x}) = 'text' AND INSTR({x}, ':')",
+    Reading(
+        "ROUND(1e6 * (3600 * CAST({x} AS INT) + 60 * SUBSTR({x}, INSTR({x}, ':') + 1, 2)"
+        " + SUBSTR({x}, INSTR({x}, ':') + 4)))",
+        "{x} GLOB '[0-9]*' AND {x} NOT GLOB '*[^0-9:.]*'"
+        " AND LTRIM({x}, '0123456789') || ':' || '00' GLOB ':[0-5][0-9]:[0-5][0-9]*'",
+    ),
+)
 _SQLITE = Readings(
     "TYPEOF({x}) IN ('integer', 'real')",
-    Reading("CAST({x} AS REAL)", "{x} = CAST({x} AS NUMERIC)"),
+    _SQLITE_CLOCK.or_else(Reading("CAST({x} AS REAL)", "{x} = CAST({x} AS NUMERIC)")),
     Reading(
         "1e6 * STRFTIME('%s', SUBSTR({x}, 1, 19) || LTRIM(SUBSTR({x}, 20), '.0123456789'))"
         " + ROUND(1e6 * CAST('0' || SUBSTR({x}, 20) AS REAL))",
@@ -77,13 +114,21 @@ _SQLITE = Readings(
 )
 
 # Bad text casts to its leading digits, and an ENUM to its position. A BIT's text is its bytes, but its HEX a number's.
-_MYSQL_NUMERIC = "CASE WHEN CHARSET({x}) = 'binary' THEN HEX({x}) = HEX({x} + 0) ELSE FALSE END"
+_MYSQL_NUMERIC = "IF(CHARSET({x}) = 'binary', HEX({x}) = HEX({x} + 0), FALSE)"
+_MYSQL_CLOCK = Clock(
+    f"IF({_MYSQL_NUMERIC}, FALSE, INSTR(CAST({{x}} AS CHAR), ':') > 0)",
+    Reading(
+        "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', ADDTIME('1970-01-01 00:00:00', CAST({x} AS CHAR)))",
+        f"CAST({{x}} AS CHAR) REGEXP '^-?([0-7]?[0-9]?[0-9]|8[0-2][0-9]|83[0-8]){_MINUTES}$'",
+    ),
+)
+_MYSQL_NUMBER = Reading(
+    "IF(CHARSET({x}) = 'binary', CAST({x} AS DOUBLE), CAST(CAST({x} AS CHAR) AS DOUBLE))",
+    f"({_MYSQL_NUMERIC} OR CAST({{x}} AS CHAR) REGEXP '{_NUMERAL}')",
+)
 _MYSQL = Readings(
     _MYSQL_NUMERIC,
-    Reading(
-        "IF(CHARSET({x}) = 'binary', CAST({x} AS DOUBLE), CAST(CAST({x} AS CHAR) AS DOUBLE))",
-        f"({_MYSQL_NUMERIC} OR CAST({{x}} AS CHAR) REGEXP '{_NUMERAL}')",
-    ),
+    _MYSQL_CLOCK.or_else(_MYSQL_NUMBER),
     Reading(
         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', REPLACE(CAST({x} AS CHAR), 'Z', ''))",
         f"CAST({{x}} AS CHAR) REGEXP '^{_DAY}({_TIME}Z?)?$'",

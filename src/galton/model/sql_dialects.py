@@ -49,6 +49,14 @@ class Dialect:
     def text(self, sql: str) -> str:
         return f"CAST({sql} AS {'CHAR' if self.name == 'mysql' else self._text})"
 
+    def without_point(self, column: str, text: str) -> str:
+        """A numeric column's 6.0 or 6.00 as 6."""
+        if self.name == "sqlite":
+            trimmed = f"CASE WHEN {text} LIKE '%.0' THEN REPLACE({text}, '.0', '') ELSE {text} END"
+        else:
+            trimmed = f"REGEXP_REPLACE({text}, '[.]0+$', '')"
+        return f"CASE WHEN {self.is_numeric(column)} THEN {trimmed} ELSE {text} END"
+
     def exact(self, text: str) -> str:
         """Text that compares letter for letter."""
         return _EXACT[self.name].format(text)

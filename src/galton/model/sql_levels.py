@@ -47,9 +47,11 @@ class LevelColumn:
         return self.spelled(words), list(map(self.dialect.string, words))
 
     def spelled(self, words: Sequence[str]) -> str:
-        """The text, with yes, no, true and false in the letter case that they have among the words."""
+        """The text, but with 6.0 as 6, and yes, no, true and false in the case that they have among the words."""
         answers = [word for word in words if word.lower() in ANSWERS]
         counts, text = Counter(map(str.lower, answers)), self.text(words)
+        if any(word.removeprefix("-").isdecimal() for word in words):
+            text = self.dialect.without_point(self.column, text)
         if cases := [f"WHEN '{word.lower()}' THEN '{word}'" for word in answers if counts[word.lower()] == 1]:
             text = f"CASE {self._folded} {' '.join(cases)} ELSE {text} END"
         return self.dialect.exact(text)
@@ -61,11 +63,10 @@ class LevelColumn:
         wholes = [word.removesuffix(".0") for word in numerals if float(word).is_integer()]
         texts = dict.fromkeys([*words, *wholes, *(f"{whole}.0" for whole in wholes)])
         answers = {ANSWERS[word.lower()] for word in words if word.lower() in ANSWERS}
-        typed = f"CASE WHEN {self.dialect.is_numeric(self.column)} THEN {self._number} END"
         matches: list[Match] = [
             (self.spelled(words), list(map(self.dialect.string, texts))),
             (self._number, [number(float(member)) for member in members if _is_exact_float(member)]),
-            (typed, list(map(number, [*map(float, numerals), *sorted(answers)]))),
+            (self._typed, list(map(number, [*map(float, numerals), *sorted(answers)]))),
             (self._moment, list(filter(None, map(_microseconds, words)))),
         ]
         tests = [f"{subject} IN ({', '.join(literals)})" for subject, literals in matches if literals]
@@ -78,6 +79,11 @@ class LevelColumn:
     @property
     def _number(self) -> str:
         return self.dialect.level(self.column).or_null
+
+    @property
+    def _typed(self) -> str:
+        """The number, if the column's type is one. Text such as 06 is a spelling."""
+        return f"CASE WHEN {self.dialect.is_numeric(self.column)} THEN {self._number} END"
 
     @property
     def _moment(self) -> str:
