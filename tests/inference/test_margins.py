@@ -130,3 +130,41 @@ def test_models_without_terms_or_errors(data):
     table = galton.fit("event ~ x", data, cov="none").margins()
     assert table["effect"][0] == pytest.approx(galton.fit("event ~ x", data).margins()["effect"][0])
     assert np.isnan(table["se"][0])
+
+
+def change(fit, data, column, low, high):
+    means = [fit.predict(data.with_columns(pl.lit(value).alias(column))).mean() for value in (low, high)]
+    return means[1] - means[0]
+
+
+@pytest.mark.parametrize("right", ["t + x", "t * x", "t:x + exp(t)"])
+def test_a_0_1_column_has_the_change_from_0_to_1(right, data):
+    data = data.with_columns(t=(pl.col("h") == "yes").cast(int))
+    fit = galton.fit(f"event ~ {right}", data)
+    as_truth = galton.fit(f"event ~ {right}", data.with_columns(pl.col("t").cast(bool)))
+    assert fit.margins()["effect"][0] == pytest.approx(change(fit, data, "t", 0, 1))
+    assert fit.margins()["se"][0] == pytest.approx(as_truth.margins()["se"][0])
+
+
+def test_a_0_1_column_of_an_array_and_one_that_is_not_quite(data):
+    t = (data["h"] == "yes").to_numpy() * 1.0
+    fit = galton.fit_arrays(t[:, None], data["event"])
+    assert fit.margins()["effect"][0] == pytest.approx(np.diff(fit.predict(np.array([[0.0], [1.0]])))[0])
+    t[-1] = 2
+    fit = galton.fit_arrays(t[:, None], data["event"])
+    mean = fit.predict(t[:, None])
+    assert fit.margins()["effect"][0] == pytest.approx(fit.coef["x1"] * (mean * (1 - mean)).mean())
+
+
+@pytest.mark.parametrize(
+    ("right", "reference", "levels"),
+    [
+        ("ifelse(g == 'a', 1, 0) + x", "b", "a"),
+        ("I(g == 'a') + I(g == 'b') + x", "c", "ab"),
+        ("I(x * (g %in% c('a', 'c'))) + x", "b", "ac"),
+    ],
+)
+def test_text_that_is_only_compared_is_put_at_each_level(right, reference, levels, data):
+    fit = galton.fit(f"event ~ {right}", data)
+    effects = {term: effect for term, effect, *_ in fit.margins().rows() if term != "x"}
+    assert effects == pytest.approx({f"g[T.{level}]": change(fit, data, "g", reference, level) for level in levels})

@@ -36,6 +36,36 @@ def test_the_default_event(event, other, order):
     assert_allclose(galton.fit("y ~ 1", data, event=str(other)).predict(data), 0.25)
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "患病|未患病", "有并发症|无并发症", "不良反应|无不良反应", "吸烟|不吸烟", "已婚|未婚",
+        "再発あり|再発なし", "흡연|비흡연",
+        "event|no event", "Diabetic|Non-diabetic", "infected|uninfected", "active|inactive", "Smoker|NonSmoker",
+        "current smoker|nonsmoker", "Churn|NoChurn", "DEFAULT|NO_DEFAULT", "bought|didn't buy", "1. Yes|2. No",
+        "(1) Ja|(2) Nein", "1=oui|2=non", "Sí|No", "com diabetes|sem diabetes", "Raucher|Nichtraucher", "да|нет",
+        "болен|не болен", "HIV+|HIV-", "ER(+)|ER(−)", "Relapse|Relapse-free", "symptomatic|asymptomatic", "J|N",
+        "Yes, but not daily|Never", "case found|case not found", "fully vaccinated|fully unvaccinated", "evet|hayır",
+        "abnormal|normal", "detected|Not Detected", "Ｙｅｓ|ｎｏ",
+    ],
+)  # fmt: skip
+def test_the_negated_label_is_never_the_event(pair):
+    event, other = pair.split("|")
+    for order in (None, [event, other], [other, event]):
+        fit = galton.fit("y ~ 1", three_to_one(event, other, order))
+        assert fit.event == event and "CHECK" not in str(fit)
+
+
+@pytest.mark.parametrize("pair", ["died|survived", "female|male", "No. 1|No. 2", "north|south", "indoor|outdoor"])
+def test_an_event_chosen_by_order_alone_is_pointed_out_first(pair):
+    other, event = pair.split("|")
+    data = three_to_one(event, other)
+    lines = str(galton.fit("y ~ 1", data)).splitlines()
+    assert f"y = {event}" in lines[2] and lines[3].startswith("CHECK THIS")
+    assert "CHECK" not in str(galton.fit("y ~ 1", data, event=event))
+    assert "CHECK" not in str(galton.fit("y ~ 1", three_to_one(event, other, [event, other])))
+
+
 def test_the_reference_of_c_is_never_the_event():
     assert galton.fit("C(y, ref='yes') ~ 1", three_to_one("yes", "no")).event == "no"
     assert galton.fit("C(y, ref=1) ~ 1", three_to_one(1, 0)).event == 0

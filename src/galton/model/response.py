@@ -11,10 +11,9 @@ import numpy as np
 from galton.errors import DataError, OptionError, Remedy
 from galton.families.family import Family
 from galton.formula.levels import Levels, as_labels
+from galton.model.events import plain_event
 from galton.tables.columns import Labels, Level, plain_level
 
-AFFIRMATIVE = frozenset({"yes", "true", "case", "positive", "是", "有", "阳性"})
-ABBREVIATED = (("n", "y"), ("f", "t"), ("neg", "pos"))  # affirmative only beside its own opposite
 LABELLED = ("labels", "categorical", "ordered")
 BINOMIAL = ("binomial", "quasibinomial")
 
@@ -25,6 +24,7 @@ class Response:
     classes: tuple[Level, ...] = ()  # a classifier's labels in the order of their codes; the event is the second of two
     recoded: bool = False  # whether values are looked up in `classes`, or are the numbers to fit as they stand
     zero_one: bool = False  # a number that is only ever 0 or 1, whose mean is a risk
+    event_guessed: bool = False  # by the labels' order alone
 
     @cached_property
     def _levels(self) -> Levels:
@@ -90,22 +90,27 @@ def _binary(name: str, kind: str, classes: tuple[Level, ...], event: Level | Non
             "proportion from 0 to 1. Correct the odd values.",
             Remedy('Or use cbind(successes, failures), or family="multinomial".', ("formula", "family")),
         )
-    chosen = _default_event(classes, kind) if event is None else Levels(classes).code(event)
+    evident = _evident_event(classes, kind) if event is None else Levels(classes).code(event)
+    chosen = _later(classes, kind) if evident is None else evident
     if chosen < 0:
         raise DataError(f"The event {event!r} is not a value of {name}, which holds {_listed(classes)}.")
     ordered = (classes[1 - chosen], classes[chosen])
-    return Response(name, ordered, recoded=kind in LABELLED or ordered != (0, 1))
+    return Response(name, ordered, recoded=kind in LABELLED or ordered != (0, 1), event_guessed=evident is None)
 
 
-def _default_event(classes: tuple[Level, ...], kind: str) -> int:
+def _evident_event(classes: tuple[Level, ...], kind: str) -> int | None:
     if kind == "ordered":
         return 1
     if not any(isinstance(label, str) for label in classes):
         return int(float(classes[1]) > float(classes[0]))
-    first, second = (str(label).casefold() for label in classes)
-    if (first in AFFIRMATIVE) != (second in AFFIRMATIVE):
-        return int(second in AFFIRMATIVE)
-    return int(second >= first or (kind == "categorical" and (second, first) not in ABBREVIATED))
+    first, second = map(str, classes)
+    if (found := plain_event(first, second)) is not None:
+        return found
+    return 1 if kind == "categorical" and second < first else None  # sorted levels may be nobody's choice
+
+
+def _later(classes: tuple[Level, ...], kind: str) -> int:
+    return int(kind == "categorical" or str(classes[1]).casefold() >= str(classes[0]).casefold())
 
 
 def _listed(values: Sequence[Level]) -> str:

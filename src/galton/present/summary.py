@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 import textwrap
 from dataclasses import dataclass
 from functools import partial
@@ -87,6 +88,11 @@ def _facts(model: Model) -> list[tuple[str, str]]:
         facts.append(("Classes", listed(list(map(str, response.classes))) + against))
     elif response.name.startswith("cbind("):
         facts.append(("Event", f"a success, the first count in {response.name}"))
+    elif response.event_guessed:
+        other, event = response.classes
+        doubt = "Neither label is plainly the event, so this is only the later one. To reverse every effect, pass"
+        advice = f"{doubt} event={other!r} (--event {shlex.quote(str(other))})."
+        facts[:0] = [("Event", f"{response.name} = {event} (against {other})"), ("CHECK THIS", advice)]
     elif response.classes:
         facts.append(("Event", f"{response.name} = {response.classes[1]} (against {response.classes[0]})"))
     source = f"{about.data}{'' if about.has_header else ' (no header)'}, " if about.data else ""
