@@ -19,7 +19,7 @@ _CURRENCY = r"(?:(?:US|HK|NT|[ACR])?\$|[€£¥₹₩₽元]|USD|EUR|GBP|CNY|RMB
 
 
 def _pattern(point: str, groups: str) -> re.Pattern[str]:
-    whole = rf"(?:1{{1,3}}(?P<group>[{groups}])111(?:(?P=group)111)*|11?(?:[{groups}]11)+[{groups}]111|[01]*)"
+    whole = rf"(?:1{{1,3}}(?P<group>[{groups}])111(?:(?P=group)111){{0,5}}|11?(?:[{groups}]11)+[{groups}]111|[01]*)"
     return re.compile(
         rf"(?P<before>[-+(]? ?{_CURRENCY}? *[-+(]?)"
         rf"(?P<digits>(?=[{point}]?[01]){whole}(?:[{point}][01]*)?(?P<exponent>[eE][-+]?[01]+)?|(?i:inf|infinity))"

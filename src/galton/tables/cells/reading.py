@@ -155,7 +155,10 @@ class Rules:
 
     def _refuse_units(self, figures: list[str]) -> None:
         units = {word: match["unit"].casefold() for word in figures if (match := _WITH_UNIT.fullmatch(word))}
-        usual = dict(Counter(units.values()).most_common(2))
+        counts = Counter(units.values())
+        usual = {
+            unit for unit, _ in counts.most_common(2) if len(unit) > 1 or len(counts) < 3
+        }  # 41B, 41C, 51D are codes
         measures = [word for word, unit in units.items() if unit in usual]
         if (
             self._most_words([*measures, *self.found.values])
@@ -174,7 +177,7 @@ class Rules:
         examples = [cell for cell in found.shapes.values() if not numerals.is_zero(cell)]
         unsigned = [cell for cell in examples if "%" not in cell]
         unpointed = [cell for cell in examples if "." not in cell and any(map(str.isdigit, cell))]
-        settled = self.options.decimal or numerals.settles_point(found.shapes)
+        settled = self.options.decimal or numerals.settles_point(found.shapes) or self._points_are_imputed(unpointed)
         return Reading(
             "numbers",
             next(iter(found.kinds)) if len(found.kinds) == 1 else "float",
@@ -182,6 +185,11 @@ class Rules:
             all_percent=percent == "all" and any("%" in shape for shape in found.shapes),
             unpointed="" if settled else max(unpointed, key=len, default=""),
         )
+
+    def _points_are_imputed(self, unpointed: list[str]) -> bool:
+        """A mean such as 10.251 among small whole numbers. Thousands would come with hundreds."""
+        small = all(sum(map(str.isdigit, cell)) < 3 for cell in unpointed)
+        return small and 20 * sum("." in cell for cell in self.found.values) < min(self._n_rows, MOST_VALUES)
 
     def _numbers_can_be_labels(self) -> bool:
         """If no two spellings would merge, but for 6 and 6.0 among whole numbers."""
