@@ -106,6 +106,11 @@ def test_levels_that_differ_by_case(read):
     assert read(column("north", "North"), "label")["x"] == ["north", "North"]
 
 
+def test_levels_that_differ_by_a_full_stop(read):
+    with pytest.raises(DataError, match=r"'East\.' and 'East'.*C\(x\)"):
+        read(column("East", "East.", "West"))
+
+
 def test_labels_are_numbers_only_if_nothing_is_lost(read):
     levels = read(column("6", "6.0", "2", "N/A", "9007199254740993"), "label")["x"]
     assert levels == [6, 6, 2, None, 9007199254740993]

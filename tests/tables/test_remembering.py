@@ -72,3 +72,8 @@ def test_markers_on_the_command_line(save, capsys):
 def test_markers_that_would_do_nothing(missing, message):
     with pytest.raises(DataError, match=message):
         galton.fit("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 2]}, missing=missing)
+
+
+def test_arrays_refuse_markers():
+    with pytest.raises(DataError, match="mark such values as NaN"):
+        galton.fit_arrays([1, 2, -99], [1, 3, 2], missing=-99)

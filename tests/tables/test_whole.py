@@ -111,3 +111,9 @@ def test_an_empty_last_field_without_a_header_is_pointed_out(save):
 
 def test_text_that_starts_as_zlib_data_does(read):
     assert read("x^2,y\n" + "x^3,1.5\n" * 30_000) == {"x^2": ["x^3"] * 30_000, "y": [1.5] * 30_000}
+
+
+@pytest.mark.parametrize("shift", range(-3, 2))
+def test_a_leading_zero_where_the_scan_cuts_the_file(shift, read):
+    rows = "1,2\n" * ((1 << 15) - 3) + "1" * (8 + shift) + ",2\n1,02\n" + "1,2\n" * 40_000
+    assert set(read("a,b\n" + rows, {"b": "auto"})["b"]) == {"2", "02"}

@@ -72,6 +72,12 @@ class ReadOptions:
         """The user's markers of a missing value in one column."""
         return {marker.removeprefix(f"{column}=") for marker in self.missing}
 
+    def refuse_markers(self) -> None:
+        if self.missing:
+            raise DataError(
+                "missing= is for a table that is fitted with a formula. In arrays, mark such values as NaN."
+            )
+
     def require_columns(self, names: tuple[str, ...]) -> None:
         """A marker for a misspelt column would do nothing, in silence."""
         for marker in self.missing:

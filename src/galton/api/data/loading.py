@@ -40,6 +40,7 @@ def load_training(text: str | None, data: object, options: Options, resources: E
     if not isinstance(text, str | None):
         raise FormulaError(f"The formula comes first, as text: fit('y ~ x', data). Got a {type(text).__name__}.")
     if is_libsvm(data):
+        options.reading.refuse_markers()
         _refuse_scheduler(options)
         _remark_on_size("A LIBSVM file is read whole, and needs", os.path.getsize(str(data)), budget(options.memory))
         return libsvm_training(text, data, options)
@@ -132,6 +133,7 @@ def load_arrays(
 ) -> Training:
     if options.memory is not None:
         budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
+    options.reading.refuse_markers()
     client = _client(options, resources) if is_dask(X) else None
     if not is_dask(X):
         _refuse_scheduler(options)

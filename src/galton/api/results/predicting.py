@@ -40,6 +40,7 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
     if offset is not None:
         data, offset = paired({"X": data, "offset": offset}).values()
     if isinstance(predictors, Matrix) and _by_position(predictors, data):
+        options.refuse_markers()
         results = (_on_dask_matrix if is_dask(data) else _on_matrix)(model, predictors, outcome, data, offset)
     else:
         table, roles = open_for(model if offset is None else _less_offset(model), _as_table(model, data), options)

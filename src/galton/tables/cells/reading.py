@@ -70,6 +70,8 @@ class Rules:
                 f"{found.name} holds dates in one part of the data and numbers in another. Give it one type."
             )
         figures = [word for word in found.words if word[:1] in "0123456789-+<>~" or word[-1:].isdigit()]
+        if found.role == "auto" and found.counts["word"] and not (figures or found.values):
+            return self._text()
         months = dates.months_among(figures)
         if found.role == "date" or self._mostly("date") or self._most_words(months):
             return self._declared(found.values or months) or self._dates(months)
@@ -252,9 +254,10 @@ class Rules:
         return first
 
     def _missing_text(self) -> frozenset[str]:
-        if "" in self.options.markers(self.found.name):
+        if self.options.missing and "" in self.options.markers(self.found.name):
             return frozenset()
-        return MISSING_TEXT - self.options.learnt.levels.get(self.found.name, frozenset())
+        known = self.options.learnt.levels.get(self.found.name)
+        return MISSING_TEXT - known if known else MISSING_TEXT
 
     def _text(self) -> Reading:
         found, name = self.found, self.found.name
@@ -271,9 +274,12 @@ class Rules:
             self.notes.add(f"""Took {min(unusual)!r} in {name!r} as missing (to keep it: missing="", --missing '').""")
         if found.role == "label":
             return Reading("text", missing=missing)
-        dotted = [word for word in words if word.endswith((".", "。")) and word[:-1] in found.words]
-        if dotted and found.loose:
-            self.notes.add(f"Column {name!r} has both {dotted[0]!r} and {dotted[0][:-1]!r} as levels.")
+        if found.loose and (dotted := [w for w in words if w.endswith((".", "。")) and w[:-1] in found.words]):
+            raise UnclearText(
+                name,
+                f"Column {name!r} has both {dotted[0]!r} and {dotted[0][:-1]!r} as levels",
+                f"Correct one of them, or write C({term(name)}) to keep them apart.",
+            )
         return Reading("text", spellings=self._spellings(words), missing=missing)
 
     def _spellings(self, words: list[str]) -> dict[str, str]:

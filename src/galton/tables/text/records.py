@@ -12,6 +12,7 @@ import numpy as np
 
 from galton.tables.text.decoding import TextBlock, count_bytes
 
+_CACHED_BYTES = 1 << 17
 _NEWLINE, _QUOTE = ord("\n"), ord('"')
 _IS_ALNUM = np.array([bytes([code]).isalnum() for code in range(256)])
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -56,13 +57,19 @@ def count_rows_roughly(block: TextBlock, delimiter: str, width: int) -> int | No
     return block.n_lines if count_bytes(block.data, delimiter) == block.n_lines * (width - 1) else None
 
 
-def is_bare(stream: IO[bytes], delimiter: str) -> bool:
-    """Whether no cell has a quote or a leading zero."""
-    while data := stream.read(1 << 17):
-        if b'"' in data or len(_leading_zeros(data, delimiter)):
-            return False
-        stream.seek(-2 * (len(data) > 2), 1)  # a zero may lie at the cut
-    return True
+def bare_delimiters(stream: IO[bytes], delimiter: str, counted: bool) -> int | None:
+    """The number of delimiters, if `counted`. None if a cell has a quote or a leading zero."""
+    total, edge = 0, b"\n"
+    while data := stream.read(_CACHED_BYTES):
+        cut = edge + data[:2]
+        if (
+            b'"' in data
+            or len(_leading_zeros(data, delimiter))
+            or (b"0" in cut and len(_leading_zeros(cut, delimiter)))
+        ):
+            return None
+        total, edge = total + (count_bytes(data, delimiter) if counted else 0), data[-2:]
+    return total
 
 
 def padded_fields(data: bytes, delimiter: str) -> set[int]:

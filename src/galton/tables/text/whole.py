@@ -11,11 +11,10 @@ from galton.tables.origins import Origin
 from galton.tables.text.decoding import TextBlock
 from galton.tables.text.outline import Row
 from galton.tables.text.parser import Parsed, Parser, Schema
-from galton.tables.text.records import count_rows, count_rows_roughly, is_bare
+from galton.tables.text.records import bare_delimiters, count_rows, count_rows_roughly
 from galton.tables.threads import Pool
 
 _CACHED_BYTES = 1 << 18
-_UNCOUNTED = -1
 
 
 def parse_whole(parser: Parser) -> Parsed | None:
@@ -26,12 +25,23 @@ def parse_whole(parser: Parser) -> Parsed | None:
     return None if frame is None else parser.typed(frame, Origin(parser.file.name, parser.file.first_line))
 
 
-def _needs_count(parser: Parser) -> bool:
-    """Not if polars reads every field, and so checks them, and no quote or leading zero stands among them."""
-    if not len(parser.positions) == parser.file.outline.width > 1:
-        return True
-    with parser.file.text.file.open() as stream:
-        return not is_bare(stream, parser.file.dialect.delimiter)
+def _survey(parser: Parser) -> Callable[[pl.DataFrame], int | None]:
+    """The number of rows, given the frame that polars meanwhile parses. Bare text is spared a count by blocks."""
+    file, width = parser.file, parser.file.outline.width
+    in_part, delimiter = len(parser.positions) < width, file.dialect.delimiter
+    with file.text.file.open() as stream:
+        for _ in range(file.first_line - 1):
+            stream.readline()
+        found = bare_delimiters(stream, delimiter, in_part) if width > 1 and not len(file.omissions.lines) else None
+    if found is None:
+        n_rows = _count(parser, count_rows_roughly)
+        return lambda _: n_rows
+
+    def checked(frame: pl.DataFrame) -> int | None:
+        is_regular = found == in_part * frame.height * (width - 1) and not _has_filler(frame)
+        return frame.height if is_regular else _count(parser, count_rows_roughly)
+
+    return checked
 
 
 def _rows(parser: Parser, schema: Schema, casts: Schema) -> pl.DataFrame | None:
@@ -40,12 +50,11 @@ def _rows(parser: Parser, schema: Schema, casts: Schema) -> pl.DataFrame | None:
     if not path or file.dialect.is_spaces or file.early_decimal == "," or file.text.has_end_mark():
         return None
     with Pool(1) as pool:
-        counting = pool.submit(lambda: _count(parser, count_rows_roughly) if _needs_count(parser) else _UNCOUNTED)
+        survey = pool.submit(_survey, parser)
         frame = parser.by_polars(path, schema, casts, file.first_line - 1)
     if frame is None or frame.height < len(file.head_rows):
         return None
-    if (n_rows := counting.result()) == _UNCOUNTED:
-        n_rows = _count(parser, count_rows_roughly) if len(file.omissions.lines) or _has_filler(frame) else frame.height
+    n_rows = survey.result()(frame)
     if n_rows is None or frame.height < n_rows or not file.text.plain_path:
         return None
     frame = _head(frame, n_rows)
