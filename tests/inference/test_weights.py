@@ -61,9 +61,9 @@ def test_a_lonely_sampling_unit_is_refused_but_one_left_by_a_domain_is_not():
 def test_cr2_equals_clubsandwich(case, tmp_path):
     fit = galton.fit(case["formula"], FILE, **case["options"])
     loaded = reloaded(fit, tmp_path)
-    assert_allclose(np.asarray(loaded.se)[:4], case["se"], rtol=1e-5)
-    assert_allclose(loaded.model.coefficient_df[:4], case["df"], rtol=1e-5)
-    assert_allclose(np.asarray(loaded.p_value)[:4], case["p_value"], rtol=1e-4)
+    first = int("factor(site)" in case["formula"])  # that intercept is the first cluster's own
+    for name, found in (("se", loaded.se), ("df", loaded.model.coefficient_df), ("p_value", loaded.p_value)):
+        assert_allclose(np.asarray(found)[first:4], case[name][first:], rtol=2e-5)
     assert loaded.test("x")["p_value"][0] == pytest.approx(case["p_value"][1], rel=1e-4)
     columns = ["statistic", "p_value", "df_resid"]
     assert_allclose(fit.test("g[T.b], g[T.c]").select(columns).row(0), case["joint"], rtol=1e-4)
@@ -98,10 +98,20 @@ def test_only_the_coefficients_without_a_variance_lose_it():
     rng = np.random.default_rng(0)
     data = {"state": np.repeat(list("abc"), 20), "after": np.tile([0, 1], 30), "y": rng.normal(size=60)}
     fit = galton.fit("y ~ state + after", data, cluster="state")
-    assert np.isnan(fit.p_value).tolist() == [False, True, True, False]
+    assert np.isnan(fit.p_value).tolist() == [True, True, True, False]
     assert fit.anova()["p_value"].is_nan().to_list() == [True, False]
     assert fit.margins()["se"].is_nan().to_list() == [True, True, False]
     assert np.isnan(fit.test("Intercept + 0.5 * after = 0")["p_value"][0])
+
+
+@pytest.mark.filterwarnings("ignore::galton.GaltonNote")
+@pytest.mark.parametrize("options", [{}, {"cov": "CR2"}, {"survey_weights": "w"}, {"family": "poisson"}])
+def test_a_covariate_lends_no_variance_to_a_term_for_one_cluster(options):
+    fit = galton.fit("count ~ x + I((site == 7) * (g == 'b'))", DATA, cluster="site", **options)
+    assert np.isnan(fit.se).tolist() == [False, False, True]
+    assert "terms for single clusters" in " ".join(str(fit).split())
+    fit = galton.fit("count ~ x + C(site)", DATA.filter(pl.col("site").is_in([1, 7, 10])), cluster="site", **options)
+    assert fit.margins()["se"].is_nan().to_list() == [False, True, True]
 
 
 def test_robust_errors_of_a_level_with_one_row_and_of_a_perfect_fit_are_nan():
@@ -187,6 +197,14 @@ def test_a_frequency_from_arrays_and_in_the_billions():
 def test_what_cannot_be_done_is_refused(options, cause):
     with pytest.raises(galton.GaltonError, match=cause):
         galton.fit("event ~ x", DATA, **options)
+
+
+def test_the_command_line_names_the_weights_under_every_table(cli):
+    flags = ["--survey-weights", "w", "--survey-strata", "stratum", "--anova", "--margins", "--format", "markdown"]
+    assert cli("fit", FILE, "event ~ x + g", *flags).out.count("as survey weights") == 3
+    assert "frequency weights" in str(
+        cli("fit", FILE, "y ~ x", "--frequency", "site", "--cluster", "g", "--cov", "cr2")
+    )
 
 
 def test_overdispersion_is_remarked_on_with_its_remedy():

@@ -9,6 +9,8 @@ import galton
 MODELS = {
     "gaussian splines": ("level ~ ns(x, 4) + bs(z, 5) + poly(u, 2) + group", {}),
     "weights and HC3": ("level ~ scale(x) * side + cut(u, 3)", {"weights": "u", "cov": "HC3"}),
+    "frequency": ("level ~ ns(x, 3) + poly(u, 2)", {"frequency": "round(u * u)", "cluster": "group", "cov": "CR2"}),
+    "survey": ("level ~ x + z", {"survey_weights": "u", "survey_strata": "side", "cluster": "group"}),
     "ill conditioned": ("level ~ I(x + 1000) + I((x + 1000)^2) + I(2 * x)", {}),
     "two-way clusters": ("won ~ x + group", {"cluster": ["firm", "group"]}),
     "probit": ("won ~ x + C(firm)", {"link": "probit", "cov": "HC1"}),

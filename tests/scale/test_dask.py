@@ -207,3 +207,11 @@ def test_columns_of_a_merge_on_workers(frame, same, on_workers):
     merged = dd.from_pandas(keyed[["key", "x", "colour"]], 3).merge(dd.from_pandas(keyed[["key", "u"]], 2), on="key")
     for columns in (["x"], ["x", "colour"]):
         same(galton.fit_arrays(merged[columns], merged.u), galton.fit_arrays(keyed[columns], keyed.u))
+
+
+@pytest.mark.parametrize("name", ["frequency", "survey_weights", "survey_strata"])
+def test_arrays_take_each_kind_of_weight(name, on_workers):
+    random = np.random.default_rng(0)
+    X, y, given = random.normal(size=(300, 2)), random.normal(size=300), random.integers(0, 4, 300)
+    found = galton.fit_arrays(da.from_array(X, (100, 2)), y, **{name: da.from_array(given, 70)})
+    np.testing.assert_allclose(found.p_value, galton.fit_arrays(X, y, **{name: given}).p_value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from galton.api.data.training import Training
 from galton.api.options import Options
 from galton.errors import note
 from galton.inference.bias_reduced import BiasReduced
-from galton.inference.sandwich import Robust, bread, clustered, heteroskedastic, negligible
+from galton.inference.pinned import pinned_part
+from galton.inference.sandwich import Robust, bread, cluster_keys, clustered, heteroskedastic, negligible
 from galton.inference.survey import design_based
 from galton.linalg.covariance import Covariance
 from galton.model.model import Testing
@@ -19,6 +21,7 @@ from galton.present.text import counted, listed
 from galton.solvers.estimate import Estimate
 
 FEW_CLUSTERS = 40
+MOST_UNSEEN = 0.25  # of an estimate's classical variance, that a sandwich may be blind to
 NOTHING_TO_TEST = (
     "The model fits every row exactly, so the standard errors are only rounding error, and there are no p-values or "
     "intervals."
@@ -58,11 +61,17 @@ def standard_errors(training: Training, estimate: Estimate, options: Options, di
 
 
 def robust_covariance(training: Training, estimate: Estimate, kind: str, along: np.ndarray | None = None) -> Robust:
-    if training.survey is not None:
-        return design_based(estimate, training.survey, along)
-    if kind == "cluster":
-        return clustered(estimate, training.cluster_names, along)
-    return heteroskedastic(estimate, kind, along)
+    """For CR2, the plain clustered one, which is blind in the same directions."""
+    if (survey := training.survey) is not None:
+        robust, keys_of = design_based(estimate, survey, along), survey.units_of if survey.clustered else None
+    elif kind in ("cluster", "CR2"):
+        robust = clustered(estimate, training.cluster_names, along)
+        keys_of = partial(cluster_keys, (0,)) if len(robust.counts) == 1 else None
+    else:
+        return heteroskedastic(estimate, kind, along)
+    if keys_of is None or along is not None:
+        return robust
+    return replace(robust, unseen=pinned_part(estimate, robust.covariance, keys_of))
 
 
 def _kind(training: Training, options: Options) -> str:
@@ -130,7 +139,8 @@ def _bias_reduced(training: Training, estimate: Estimate) -> StandardErrors:
     testing = Testing(float(np.fmin.reduce(dfs, initial=reduced.n_clusters - 1)), tuple(dfs.tolist()))
     details = f"CR2, clustered by {name} ({reduced.n_clusters:,} clusters), with Satterthwaite's degrees of freedom"
     covariance = basis.covariance(reduced.covariance(negligible(estimate)))
-    return _without_zeros(StandardErrors("CR2", details, testing, covariance), training, estimate, None)
+    unseen = robust_covariance(training, estimate, "CR2").unseen
+    return _without_zeros(StandardErrors("CR2", details, testing, covariance), training, estimate, unseen)
 
 
 def _without_zeros(
@@ -141,17 +151,18 @@ def _without_zeros(
     basis = estimate.likelihood.basis
     classical = basis.covariance(bread(estimate)).variances()
     lost = np.abs(errors.covariance.variances()) < negligible(estimate) * classical
-    reason = "the model has terms of its own for each cluster, which force that cluster's residuals to cancel"
     if unseen is not None:
-        lost |= basis.covariance(unseen).variances() > 1e-6 * classical
-        reason = "the estimate rests on rows that the model fits exactly, as when a level occurs only once"
+        lost |= basis.covariance(unseen).variances() > MOST_UNSEEN * classical
     if not lost.any():
         return errors
+    reason = "the estimate rests on rows that the model fits exactly, as when a level occurs only once"
+    if training.survey.clustered if training.survey else training.cluster_names:
+        reason = "the model has terms for single clusters, which force their residuals to cancel"
     if lost[classical > 0].all():
         return StandardErrors("none", f"they are zero by construction, as {reason}", Testing(errors.testing.df))
     names, columns = training.predictors.names, np.flatnonzero(lost).tolist()
     terms = listed(list(dict.fromkeys(names[at % len(names)] for at in columns)))
-    remark = f"No standard error for {terms}: the variance is zero by construction, or a part of it is, as {reason}."
+    remark = f"No standard error for {terms}: the variance is zero by construction, or much of it is, as {reason}."
     return replace(
         errors, testing=replace(errors.testing, untestable=tuple(columns)), remarks=(*errors.remarks, remark)
     )

@@ -94,6 +94,13 @@ class Slices:
         values[np.abs(values) <= max(1e-14 * np.abs(values).max(initial=0.0), self.floor)] = 0.0
         return values, vectors
 
+    def of_rows(self, meat: np.ndarray) -> Robust:
+        """For a meat with a term for each row, which is null only where rows have no residual."""
+        (values, vectors), extra = self.spectrum(meat), self.bread.extra
+        lone = None if extra is None else extra * (extra * meat[:, -1] <= self.floor)
+        unseen = Covariance(self.bread.root @ vectors[:, values <= 0], lone)
+        return Robust(self.around(meat, np.maximum(values, 0.0), vectors), unseen=unseen)
+
     def sandwich(self, meat: np.ndarray, rank: int | None = None) -> Covariance:
         """`rank` bounds that of a meat which can't be negative."""
         values, vectors = self.spectrum(meat)
@@ -109,12 +116,6 @@ class Slices:
             return Covariance(root, None, signs)
         remainder = extra * (extra * meat[:, -1] + 2 * (meat[:, :-1] * self.bread.root).sum(axis=1))
         return Covariance(root, remainder, signs, inexact=extra > 0)
-
-    def unseen(self, meat: np.ndarray, directions: np.ndarray) -> Covariance:
-        extra = self.bread.extra
-        return Covariance(
-            self.bread.root @ directions, None if extra is None else extra * (extra * meat[:, -1] <= self.floor)
-        )
 
 
 def heteroskedastic(estimate: Estimate, kind: str, along: np.ndarray | None = None) -> Robust:
@@ -138,9 +139,8 @@ def heteroskedastic(estimate: Estimate, kind: str, along: np.ndarray | None = No
         )
     inflation = likelihood.totals.n_obs / _residual_df(likelihood, kind)
     slices = Slices.of(estimate, along)
-    values, vectors = slices.spectrum(meat := slices.meat_of_gram(gram))
-    covariance = slices.around(meat, np.maximum(values, 0.0), vectors).scaled(inflation if kind == "HC1" else 1)
-    return Robust(covariance, unseen=slices.unseen(meat, vectors[:, values <= 0]))
+    robust = slices.of_rows(slices.meat_of_gram(gram))
+    return replace(robust, covariance=robust.covariance.scaled(inflation if kind == "HC1" else 1))
 
 
 def clustered(estimate: Estimate, names: Sequence[str], along: np.ndarray | None = None) -> Robust:
@@ -148,7 +148,7 @@ def clustered(estimate: Estimate, names: Sequence[str], along: np.ndarray | None
     likelihood, slices = estimate.likelihood, Slices.of(estimate, along)
     meats, counts = [], []
     for ways, sign in [((0,), 1)] if len(names) == 1 else [((0,), 1), ((1,), 1), ((0, 1), -1)]:
-        keys, sums = cluster_sums(estimate, along, partial(_keys, ways))
+        keys, sums = cluster_sums(estimate, along, partial(cluster_keys, ways))
         require_clusters(count := len(keys), names[ways[0]])
         meats.append(slices.meat_of_sums(sums, np.full(count, sign * count / (count - 1))))
         counts.append(count)
@@ -162,7 +162,7 @@ def require_clusters(count: int, name: str) -> None:
         raise DataError(f"Clustered standard errors need at least two clusters, but {name} has only one.")
 
 
-def _keys(ways: tuple[int, ...], block: Block) -> np.ndarray:
+def cluster_keys(ways: tuple[int, ...], block: Block) -> np.ndarray:
     assert block.clusters is not None
     keys = block.clusters[:, ways[0]].astype(np.int64)
     return keys if len(ways) == 1 else (keys << 32) | block.clusters[:, ways[1]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -92,7 +92,8 @@ def design_based(estimate: Estimate, design: SurveyDesign, along: np.ndarray | N
         _refuse_lonely(design, strata)
         meat = slices.meat_of_gram(likelihood.blocks.reduce(partial(_outer_scores, estimate, design, along)))
     meat += slices.meat_of_sums(totals, -1 / (design.sizes[strata] - 1))  # centres the scores within each stratum
-    return Robust(slices.sandwich(meat, rank=n_units), (n_units, len(strata)))
+    robust = Robust(slices.sandwich(meat, rank=n_units)) if design.clustered else slices.of_rows(meat)
+    return replace(robust, counts=(n_units, len(strata)))
 
 
 def _outer_scores(estimate: Estimate, design: SurveyDesign, along: np.ndarray | None, block: Block) -> Gram:

@@ -20,12 +20,12 @@ YES = _set(
     "हाँ हां jah ใช่ 是 是的 有 阳性 陽性 はい あり 有り 예 네 있음 양성"
 )
 NO = _set(
-    "no not non none never neither without negative neg false absent absence free nil didnt doesnt dont isnt wasnt "
-    "hasnt cannot nein nicht kein keine keiner keinen nie ohne falsch negativ pas sans aucun aucune jamais faux négatif "
-    "não nunca nenhum nenhuma sem sin ningún ninguno ninguna falso negativo negativa ausente senza nessun nessuno "
-    "nessuna assente nee neen niet geen zonder nooit onwaar negatief nej nei ikke inte ej ingen uden uten utan ei ne "
-    "bez brak nu fără nem nincs hayır hayir yok değil tidak bukan tanpa hapana không chưa нет не без ні немає όχι δεν "
-    "χωρίς μη לא ללא لا غير بدون خیر नहीं 안 못"
+    "no not non none never neither without negative neg false absent absence free nil didnt doesnt dont isnt "
+    "wasnt hasnt cannot nein nicht kein keine keiner keinen nie ohne falsch negativ pas sans aucun aucune "
+    "jamais faux négatif não nunca nenhum nenhuma sem sin ningún ninguno ninguna falso negativo negativa "
+    "ausente senza nessun nessuno nessuna assente nee neen niet geen zonder nooit onwaar negatief nej nei ikke "
+    "inte ej ingen uden uten utan ei ne bez brak nu fără nem nincs hayır hayir yok değil tidak bukan tanpa "
+    "hapana không chưa нет не без ні немає όχι δεν nem nincs χωρίς μη לא ללא لا غير بدون خیر नहीं 안 못 "
 )
 # Scripts that put no spaces round a word.
 NO_WITHIN = re.compile("[未无無没沒非否]|不(?!良)|[阴陰]性|いいえ|なし|ない|ません|せず|아니|없|않|음성|ไม่")

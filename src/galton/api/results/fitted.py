@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from galton.api.data.training import Training
-from galton.api.standard_errors import robust_covariance
+from galton.api.standard_errors import MOST_UNSEEN, robust_covariance
 from galton.errors import DataError
 from galton.formula.encoding import Encoding
 from galton.inference.bias_reduced import BiasReduced
@@ -101,11 +101,18 @@ class Fitted:
             along = estimate.information.solve(estimate.likelihood.basis.pull_back(combinations.T)) / np.sqrt(sizes)
             robust = robust_covariance(self.training, estimate, self.model.provenance.cov, along)
             variances = robust.covariance.variances() * sizes
-        untestable = list(self.model.testing.untestable)
-        unseen = np.square(combinations[:, untestable]) @ classical.variances()[untestable]
-        # A sandwich sees nothing of a lone row, which matters only if much of the estimate rests on it.
-        blind = (unseen > 0.25 * sizes) & self.model.provenance.cov.startswith("HC")
-        return np.where(blind | (variances < negligible(estimate) * sizes), np.nan, variances)
+        lost = variances < negligible(estimate) * sizes
+        if self._unseen is not None:
+            lost |= self._unseen.of_combinations(combinations).diagonal() > MOST_UNSEEN * sizes
+        return np.where(lost, np.nan, variances)
+
+    @cached_property
+    def _unseen(self) -> Covariance | None:
+        if not self.model.testing.untestable:
+            return None
+        with self.unchanged() as estimate:
+            unseen = robust_covariance(self.training, estimate, self.model.provenance.cov).unseen
+        return unseen and estimate.likelihood.basis.covariance(unseen)
 
     def test_df(self, combinations: np.ndarray) -> float:
         """Of the covariance behind a joint test of these combinations. Only under CR2 does it depend on them."""

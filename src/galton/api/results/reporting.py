@@ -15,6 +15,8 @@ from galton.api.options import unknown_option
 from galton.api.results.evaluating import LABELS, amount, evaluate_blocks
 from galton.api.results.pictures import MOST_EFFECTS, Gallery, compose
 from galton.errors import GaltonError, OptionError
+from galton.model.model import Model
+from galton.model.weights import remarks_on
 from galton.present.formats import Row, Sheet
 from galton.present.plots.coefficients import height
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
@@ -74,13 +76,13 @@ def _figures(gallery: Gallery, kind: str, size: tuple[float, float] = PANEL) -> 
     return [compose([panel], size) for panel in gallery.panels(kind)]
 
 
-def _sheet(frame: pl.DataFrame, headings: Mapping[str, str]) -> Sheet:
+def _sheet(model: Model, frame: pl.DataFrame, headings: Mapping[str, str]) -> Sheet:
     def cell(name: str, value: Any) -> str:
         return p_value(value) if name == "p_value" else number(value, 4) if isinstance(value, float) else str(value)
 
     rows = [Row([cell(name, row[name]) for name in headings]) for row in frame.head(MOST_TABLE_ROWS).to_dicts()]
     notes = [f"The first {len(rows)} of {len(frame):,} rows."] * (len(rows) < len(frame))
-    return Sheet(list(headings.values()), rows, notes=notes)
+    return Sheet(list(headings.values()), rows, notes=notes + remarks_on(model.weights))
 
 
 def _pass_cost(gallery: Gallery) -> float:
@@ -130,7 +132,7 @@ def _term_tests(gallery: Gallery) -> Section | None:
         return _too_slow("Tests by term", "anova()")
     test = "Wald" if model.provenance.cov != "classical" else "F" if model.is_least_squares else "likelihood-ratio"
     statistic = "χ²" if test == "likelihood-ratio" or model.test_df == np.inf else "F"
-    sheet = _sheet(gallery.fit.anova(), {"term": "", "df": "df", "statistic": statistic, "p_value": "p"})
+    sheet = _sheet(gallery.model, gallery.fit.anova(), {"term": "", "df": "df", "statistic": statistic, "p_value": "p"})
     return Section("Tests by term", f"Type II {test} tests: each term, given all that don't contain it.", [sheet])
 
 
@@ -144,7 +146,7 @@ def _margins(gallery: Gallery) -> Section | None:
     if len(model.coef) > MOST_TABLE_ROWS or _pass_cost(gallery) > MOST_WORK:
         return _too_slow("Marginal effects", "margins()")
     headings = {"term": "", "effect": "effect", "se": "std. error", "p_value": "p"}
-    sheet = _sheet(gallery.fit.margins(), headings | {"lower": "95% lower", "upper": "95% upper"})
+    sheet = _sheet(gallery.model, gallery.fit.margins(), headings | {"lower": "95% lower", "upper": "95% upper"})
     mean = "probability" if model.response.classes else f"mean of {model.response.name}"
     lead = f"The change in the {mean} for one unit more, or against the reference level, averaged over the rows."
     return Section("Marginal effects", lead, [sheet])
@@ -208,7 +210,7 @@ def _inflation(gallery: Gallery) -> Section | None:
         return None
     if len(model.predictors.spans) < 2 or len(model.coef) > MOST_TABLE_ROWS:
         return None
-    sheet = _sheet(gallery.fit.vif(), {"term": "", "df": "df", "vif": "VIF", "adjusted": "adjusted"})
+    sheet = _sheet(gallery.model, gallery.fit.vif(), {"term": "", "df": "df", "vif": "VIF", "adjusted": "adjusted"})
     lead = (
         "How far correlation with other terms inflates a term's variance. The adjusted figure, VIF to the power "
         "1 / (2 df), is the factor by which its intervals widen."

@@ -1,0 +1,49 @@
+"""What a clustered sandwich can't see: whatever the model fits within one cluster, whose residuals it then cancels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from galton.inference.sandwich import bread, negligible
+from galton.linalg.block import Block
+from galton.linalg.covariance import Covariance
+from galton.linalg.gram import Gram
+from galton.solvers.estimate import Estimate
+
+Keys = Callable[[Block], np.ndarray]
+SLACK = 1e-10
+
+
+def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Covariance | None:
+    """The part of the bread that comes from such directions; None if the sandwich plainly has none.
+
+    They are those that stay in the design's span when each cluster's rows are multiplied by an arbitrary number.
+    """
+    inverse = bread(estimate)
+    if np.count_nonzero(sandwich.root.any(axis=0)) >= inverse.root.shape[1] and (
+        inverse.extra is None
+        or sandwich.extra is None
+        or not (np.abs(sandwich.extra) < negligible(estimate) * inverse.extra).any()
+    ):
+        return None
+    assert estimate.information is not None
+    once, twice = (_multiplied(estimate, keys_of, power) for power in (1, 2))
+    root, moved = inverse.root, once @ inverse.root
+    outside, directions = np.linalg.eigh(root.T @ (twice @ root) - moved.T @ estimate.information.solve(moved))
+    if (extra := inverse.extra) is not None:
+        extra = extra * (twice.diagonal() * extra - np.square(once.diagonal() * extra) < SLACK)
+    return Covariance(root @ directions[:, outside < SLACK], extra)
+
+
+def _multiplied(estimate: Estimate, keys_of: Keys, power: int) -> Gram:
+    family = estimate.likelihood.family
+
+    def summarise(block: Block) -> Gram:
+        keys = keys_of(block)
+        arbitrary = 1 + ((keys & 0xFFFFFFFF) * 0.6180339887498949 + (keys >> 32) * 0.4142135623730951) % 1
+        curvature = family.terms(block.y, block.predictor(family.shaped(estimate.working)), "expected")[2]
+        assert curvature is not None
+        return family.gram(replace(block, weights=block.weighted(arbitrary**power)), curvature)
+
+    return estimate.likelihood.blocks.reduce(summarise)
