@@ -19,10 +19,15 @@ class Remedy(NamedTuple):
 class GaltonError(Exception):
     """Base of every error that galton raises. The message says what is wrong, where, and what to do."""
 
+    guesses: tuple[str, ...] = ()  # that were made in reading the data
     _separator = " "
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return self._separator.join(map(str, self.args))
+
+    def __str__(self) -> str:
+        return "\nNote: ".join([self.message, *self.guesses])
 
     @property
     def remedies(self) -> list[Remedy]:

@@ -76,7 +76,7 @@ def parquet():
         (b"", "is empty"),
         (b"\xef\xbb\xbf \r\n\n", "is empty"),
         (b",,\n,,\n", "has no rows"),
-        (bytes(range(256)) * 4, "is not delimited text"),
+        (bytes(range(256)) * 4, "unknown format"),
         ("x,y\n1,2\n".encode("utf-16-le"), "utf-16-le"),
         ("x,y\n1,2\n".encode("utf-16")[:-1], "not valid utf-16"),
         (gzip.compress(b"x,y\n" + b"1,2\n" * 100, mtime=0)[:-12], "truncated gzip"),

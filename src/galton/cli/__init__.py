@@ -39,9 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parsed = _parse(arguments)
             parsed.run(parsed)
     except galton.GaltonError as error:
-        for guess in getattr(error, "__notes__", ()):
+        for guess in error.guesses:
             tell("note", guess)
-        tell("error", str(error))
+        tell("error", error.message)
         return 1
     except MemoryError:
         tell("error", "Out of memory. Give a budget, such as --memory 1GB, to stream the data from disk.")

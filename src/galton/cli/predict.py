@@ -38,4 +38,5 @@ def run(parsed: argparse.Namespace) -> None:
     settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen", "memory"))
     settings["watched"] = bool(parsed.output) or not sys.stdout.isatty()
     reading = ReadOptions(**flags.given(parsed, flags.READING))
-    write_table(annotated(galton.load(parsed.model).model, parsed.file, reading, **settings), parsed.output)
+    frames, guessed = annotated(galton.load(parsed.model).model, parsed.file, reading, **settings)
+    write_table(frames, parsed.output, guessed if parsed.output or not sys.stdout.isatty() else None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,6 +65,16 @@ class Provenance:
     reading_notes: tuple[str, ...] = ()  # on the file
     missing: tuple[str, ...] = ()  # the user's markers, which hold for new data too
     first_years: tuple[tuple[Level, ...], ...] = ()  # each date column, and the earliest year that two digits may mean
+    labels: tuple[tuple[str, ...], ...] = ()  # each of the model's columns that the file describes, and its label
+
+    def label(self, name: str) -> str:
+        """What a table or a plot calls a column."""
+        return self._labels.get(name, name)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        counts = Counter(pair[-1] for pair in self.labels)
+        return {name: text if counts[text] == 1 else f"{text} ({name})" for name, text in self.labels}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +96,10 @@ class Model:
             return self.predictors.names
         classes = self.response.classes[-self.family.n_predictors :]
         return [f"{label}:{name}" for label in classes for name in self.predictors.names]
+
+    @property
+    def response_label(self) -> str:
+        return self.provenance.label(self.response.name)
 
     @property
     def shaped_coef(self) -> np.ndarray:

@@ -81,7 +81,8 @@ def open_for(
         table = table.renamed(names)
         matched = f"Found no header, so the columns are matched by position with {shortened(', '.join(names))}."
         table.notes[:] = [matched if guess.startswith("Found no header") else guess for guess in table.notes]
-    return _with_columns(table, encoding, roles), roles
+    with table.notes.explaining():
+        return _with_columns(table, encoding, roles), roles
 
 
 def _with_columns(table: Table, encoding: Encoding, roles: dict[str, Role]) -> Table:

@@ -127,6 +127,8 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     aliases = tuple(_alias(alias, width) for alias in data["aliases"])
     covariance = None if data["covariance"] is None else _covariance(data["covariance"], len(coef))
     statistics, provenance = record(Statistics, data["statistics"]), record(Provenance, data["provenance"])
+    if any(len(pair) != 2 for pair in provenance.labels):
+        raise ValueError("its labels are not pairs")
     if statistics.n_obs < 1 or statistics.dispersion < 0:
         raise ValueError("its statistics are impossible")
     testing, weights = record(Testing, data["testing"]), tuple(record(Weights, each) for each in data["weights"])

@@ -86,7 +86,7 @@ def estimates_sheet(columns: Sequence[Column], style: Style) -> Sheet:
             term = frozenset(name for name, _ in cell)
             rows = outcomes.setdefault(outcome, {}).setdefault(term, {})
             cell = tuple(sorted(cell, key=lambda part: order.setdefault(part[0], len(order))))
-            heading = " × ".join(style.labels.get(name, name) for name, _ in cell)
+            heading = " × ".join(style.labels.get(name) or column.model.provenance.label(name) for name, _ in cell)
             levels = [level for _, level in cell if level is not None]
             row = rows.setdefault(term, blank(heading, bool(outcome)))
             if levels:
@@ -116,7 +116,7 @@ def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
     outcomes = [""]
     if model.family.name == "multinomial":
         against = f" (against {classes[0]})" if n_predictors < len(classes) else ""
-        outcomes = [f"{model.response.name} = {outcome}{against}" for outcome in classes[-n_predictors:]]
+        outcomes = [f"{model.response_label} = {outcome}{against}" for outcome in classes[-n_predictors:]]
     for run, outcome in enumerate(outcomes):
         yield from ((outcome, cell, None if at is None else run * len(predictors.names) + at) for cell, at in rows)
 
@@ -195,7 +195,7 @@ def _remarks(column: Column, measure: str, style: Style) -> list[str]:
     event = "" if response.name.startswith("cbind(") else event
     plural = "Ratios of means" if measure == "Ratio of means" else f"{measure}s"
     kind = "profile-likelihood" if style.method == "profile" else "Wald"
-    remarks = [f"{plural} for {response.name}{event}."]
+    remarks = [f"{plural} for {style.labels.get(response.name, model.response_label)}{event}."]
     if column.has_limits:
         remarks.append(f"Intervals are {100 * style.level:g}% {kind} intervals.")
     if style.method == "profile" and style.p_values and model.covariance is not None:

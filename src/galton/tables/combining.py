@@ -20,7 +20,7 @@ class Combined(Input):
 
     def __init__(self, name: str, parts: Sequence[Input]) -> None:
         first = parts[0]
-        self.name, self.parts = name, parts
+        self.name, self.parts, self.variable_labels = name, parts, first.variable_labels
         self.names, self.has_header, self.has_types = first.names, first.has_header, first.has_types
         for part in parts[1:]:
             if odd := set(part.names) ^ set(first.names):

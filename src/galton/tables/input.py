@@ -45,6 +45,7 @@ class Input(ABC):
     names: tuple[str, ...]
     has_header = True
     has_types = True
+    variable_labels: Mapping[str, str] = {}  # what the file says that its columns are
 
     @abstractmethod
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:

@@ -9,16 +9,19 @@ from typing import Any
 
 from galton.errors import DataError
 from galton.tables.combining import Combined
-from galton.tables.files import File, find_file
+from galton.tables.files import File, find_files
 from galton.tables.forks import call_safely
+from galton.tables.formats.labelled import READERS, Labelled
+from galton.tables.formats.signatures import START_BYTES, format_of
 from galton.tables.frames.memory import InMemory, dict_arrays, pandas_array
 from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, distinct_names
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.table import Table
+from galton.tables.text.decoding import one_guess
+from galton.tables.text.delimited import Delimited, open_delimited
 
 _NO_OPTIONS = ReadOptions()
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_table(data: object, options: ReadOptions = _NO_OPTIONS, known: Iterable[str] = ()) -> Table:
@@ -27,8 +30,9 @@ def open_table(data: object, options: ReadOptions = _NO_OPTIONS, known: Iterable
     `known` holds the columns that a fitted model expects, which settle whether a tiny file has a header.
     """
     notes = Notes()
-    files = _find_files(data)
-    source = _files(data, files, options, tuple(known), notes) if files else _frame(data, notes)
+    files = find_files(_patterns(data))
+    with notes.explaining():
+        source = _files(data, files, options, tuple(known), notes) if files else _frame(data, notes)
     if not source.names:
         raise DataError(f"{source.name or 'The data'} has no columns.")
     return Table(source, options, notes, files)
@@ -76,48 +80,33 @@ def _patterns(data: Any) -> list[str]:
     return list(map(os.fsdecode, items)) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
-def _find_files(data: object) -> tuple[File, ...]:
-    paths = [path for pattern in _patterns(data) for path in _expand(os.path.expanduser(pattern))]
-    return tuple(find_file(path, path if len(paths) > 1 else os.path.basename(path)) for path in paths)
-
-
 def _files(data: object, files: Sequence[File], options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Input:
     parts, patterns = tuple(_file(file, options, known, notes) for file in files), _patterns(data)
-    return (
-        parts[0] if len(parts) == 1 else Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts)
-    )
-
-
-def _expand(pattern: str) -> list[str]:
-    if os.path.exists(pattern) or not set(pattern) & set("*?["):
-        return [pattern]
-    import glob
-
-    if paths := sorted(path for path in glob.glob(pattern, recursive=True) if not os.path.isdir(path)):
-        return paths
-    raise DataError(f"No file matches {pattern}")
+    if len(parts) == 1:
+        return parts[0]
+    one_guess(part.text for part in parts if isinstance(part, Delimited))
+    return Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts)
 
 
 def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Input:
-    """The first bytes tell the format: a file's name often lies."""
-    start = file.read(8)
-    if not start:
-        raise DataError(f"{file.name} is empty.")
-    if start.startswith(_WORKBOOKS):
+    format: Any = format_of(file.read(START_BYTES), file.name, options.encoding)
+    if format == "workbook":
         from galton.tables.text.workbook import open_workbook
 
         return open_workbook(file, options, known, notes)
     if options.sheet is not None:
         raise DataError(f"{file.name} is not a workbook, so it has no sheet {options.sheet!r}.")
-    is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").replace("\t", "").isprintable()
-    if is_parquet or start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from galton.tables.frames.typed import open_typed_file
+    if format == "text":
+        return open_delimited(file, options, known, notes)
+    if format == "JSON":
+        from galton.tables.formats.json_records import open_json
 
-        format = "Parquet" if is_parquet else "Arrow" if start.startswith(b"A") else "Arrow stream"
-        typed = call_safely(open_typed_file, file, format)
-        for note in typed.notes:
-            notes.add(note)
-        return typed
-    from galton.tables.text.delimited import open_delimited
+        return open_json(file, options.encoding)
+    if format in READERS:
+        return Labelled(file, format, options, notes)
+    from galton.tables.frames.typed import open_typed_file
 
-    return open_delimited(file, options, known, notes)
+    typed = call_safely(open_typed_file, file, format)
+    for note in typed.notes:
+        notes.add(note)
+    return typed

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
-from galton.errors import DataError
+from galton.errors import DataError, GaltonError
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " ", "spaces": "  "}
 _CHOICES = {
@@ -118,3 +119,12 @@ class Notes(list[str]):
     def add(self, note: str) -> None:
         if note not in self:
             self.append(note)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """An error raised inside carries these notes, since a wrong guess may be its cause."""
+        try:
+            yield
+        except GaltonError as error:
+            error.guesses = tuple(self)
+            raise

@@ -19,6 +19,7 @@ from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.origins import Stitched
+from galton.tables.text.decoding import one_guess
 from galton.tables.text.delimited import Delimited
 
 if TYPE_CHECKING:
@@ -79,6 +80,17 @@ class Table:
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None) -> Iterator[Piece]:
         """The rows parsed once and not yet converted, for a caller that keeps them and makes its own `Plan`."""
         return self._run(self._pieces, self._checked(roles), max_bytes)
+
+    def guessed_encoding(self) -> str | None:
+        """Text written back in this encoding has the bytes that it came with, whether the guess is right or not."""
+        source = self.source
+        while isinstance(source, Renamed):
+            source = source.source
+        parts = source.parts if isinstance(source, Combined) else (source,)
+        texts = [part.text for part in parts if isinstance(part, Delimited)]
+        for text in texts:
+            text.settle_encoding()
+        return one_guess(texts)
 
     def check_unchanged(self) -> None:
         for file in self.files:

@@ -51,11 +51,16 @@ def _replacing(target: str) -> Iterator[BinaryIO]:
                 os.remove(partial)
 
 
-def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
-    """Consecutive frames as one table: Parquet if the path ends so, else CSV, to standard output without a path."""
+def write_table(
+    frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None, guessed: str | None = None
+) -> None:
+    """Consecutive frames as one table: Parquet if the path ends so, else CSV, to standard output without a path.
+
+    CSV is UTF-8, unless the text was read in a `guessed` encoding: only that undoes a wrong guess.
+    """
     if path is None:
         sys.stdout.flush()
-        _write_csv(frames, sys.stdout.buffer)
+        _write_csv(frames, sys.stdout.buffer, guessed)
         sys.stdout.buffer.flush()
         return
     suffix = os.path.splitext(path)[1].lower()
@@ -65,20 +70,29 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
         if suffix in (".parquet", ".pq"):
             _write_parquet(frames, stream, os.path.dirname(os.path.abspath(os.path.expanduser(path))))
         else:
-            stream.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
-            _write_csv(frames, stream)
+            stream.write(b"" if guessed else codecs.BOM_UTF8)  # without it, Excel reads the local code page
+            _write_csv(frames, stream, guessed)
 
 
-def _write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+def _write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO, guessed: str | None) -> None:
     import polars as pl
+
+    def write(frame: pl.DataFrame) -> None:
+        try:
+            stream.write(frame.write_csv(include_header=False).encode(guessed or "utf-8"))
+        except UnicodeEncodeError as error:
+            raise DataError(
+                f"Can't write {error.object[error.start : error.end][:20]!r} in {guessed}, which is the input's "
+                "guessed encoding. Name the input's encoding with --encoding, and the output will be UTF-8."
+            ) from None
 
     as_text = _printable if stream.isatty() else _disarmed
     for count, frame in enumerate(frames):
         if count == 0:
             names = as_text(pl.Series(frame.columns, dtype=pl.String))
-            stream.write(pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode())
+            write(pl.DataFrame([names.to_list()], orient="row"))
         columns = {str(position): as_text(column) for position, column in enumerate(frame)}
-        stream.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+        write(pl.DataFrame(columns))
 
 
 def _printable(column: pl.Series) -> pl.Series:

@@ -16,7 +16,7 @@ from galton.api.data.placing import fits, on_cluster, on_disk, threaded
 from galton.api.data.training import Training, formula_for, table_training
 from galton.api.data.vectors import row_for_row
 from galton.api.options import Options
-from galton.errors import FormulaError, GaltonError, OptionError, note
+from galton.errors import FormulaError, OptionError, note
 from galton.formula.discovery import training_roles
 from galton.formula.syntax import column_names
 from galton.formula.terms import Formula
@@ -45,23 +45,27 @@ def load_training(text: str | None, data: object, options: Options, resources: E
         _remark_on_size("A LIBSVM file is read whole, and needs", os.path.getsize(str(data)), budget(options.memory))
         return libsvm_training(text, data, options)
     table = open_table(data, options.reading)
-    try:
+    with table.notes.explaining():
         table.options.require_columns(table.names)
         formula = formula_for(text, table.names, options)
         chunks, whole = _place(table, formula, options, resources)
-        provenance = Provenance(table.name, table.names, table.has_header, reading_notes=tuple(table.notes))
+        provenance = Provenance(
+            table.name, table.names, table.has_header, reading_notes=tuple(table.notes), labels=_labels(table, formula)
+        )
         training = table_training(formula, chunks, whole, provenance, options)
         training = replace(
             training, provenance=remembered(training.provenance, training.predictors.encoding, chunks, table.options)
         )
         table.check_unchanged()
-    except GaltonError as error:
-        for guess in table.notes:  # a wrong guess may be the cause
-            error.add_note(guess)
-        raise
     if whole is None and not (options.penalised or options.solver):
         _remark_on_curvature(training, budget(options.memory))
     return training
+
+
+def _labels(table: Table, formula: Formula) -> tuple[tuple[str, str], ...]:
+    described = table.source.variable_labels
+    used = training_roles(formula) if described else ()
+    return tuple((name, " ".join(described[name].split())) for name in used if described.get(name, "").strip())
 
 
 def _place(

@@ -31,8 +31,11 @@ def annotated(
     unseen: str = "error",
     memory: str | None = None,
     watched: bool = False,
-) -> Iterator[pl.DataFrame]:
-    """`watched` shows progress, which would garble rows that go to the same terminal."""
+) -> tuple[Iterator[pl.DataFrame], str | None]:
+    """The batches, and the input's encoding if it was guessed.
+
+    `watched` shows progress, which would garble rows that go to the same terminal.
+    """
     if interval and scale == "link":
         raise OptionError("Intervals are on the response scale, so they don't go with scale='link'.")
     outcome = intervals(model, level, interval) if interval else means(model, scale)
@@ -49,23 +52,27 @@ def annotated(
 
     if is_libsvm(data):
         X, y = libsvm_rows(model, data)
-        yield beside(pl.DataFrame({"y": y}), lambda outcome: (predict(model, outcome, X, unseen, None, {}), Gaps()))
-        return
+        whole = beside(pl.DataFrame({"y": y}), lambda outcome: (predict(model, outcome, X, unseen, None, {}), Gaps()))
+        return iter([whole]), None
     table, roles = open_for(model, data, reading)
-    missing: Counter[str] = Counter()
-    try:
-        with progress("Predicting", unit="rows") as advance:
-            for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
-                yield beside(written, partial(predict_chunk, model, unseen=unseen, chunk=chunk))
-                missing.update({name: count(column.missing) for name, column in chunk.columns.items()})
-                if watched:
-                    advance(chunk.n_rows)
-    finally:
-        for guess in table.notes:
-            note(guess)
-    if gappy := [f"{name} ({n_rows:,})" for name, n_rows in (+missing).most_common()]:
-        note(f"Rows have no prediction where a value is missing in {listed(gappy)}.")
-    gaps.report()
+
+    def batches() -> Iterator[pl.DataFrame]:
+        missing: Counter[str] = Counter()
+        try:
+            with progress("Predicting", unit="rows") as advance:
+                for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
+                    yield beside(written, partial(predict_chunk, model, unseen=unseen, chunk=chunk))
+                    missing.update({name: count(column.missing) for name, column in chunk.columns.items()})
+                    if watched:
+                        advance(chunk.n_rows)
+        finally:
+            for guess in table.notes:
+                note(guess)
+        if gappy := [f"{name} ({n_rows:,})" for name, n_rows in (+missing).most_common()]:
+            note(f"Rows have no prediction where a value is missing in {listed(gappy)}.")
+        gaps.report()
+
+    return batches(), table.guessed_encoding()
 
 
 def _columns(

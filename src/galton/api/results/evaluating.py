@@ -188,7 +188,8 @@ def _from_table(
         n_read = chunk.n_rows if copies is None else int(copies.sum())
         return (_sums(model, block.y, eta, block.weights, block.offset, threshold, block.frequency), n_read), gaps
 
-    tallies, gaps = zip(*read_once(table, roles, memory).gather(tally), strict=True)
+    with table.notes.explaining():
+        tallies, gaps = zip(*read_once(table, roles, memory).gather(tally), strict=True)
     for guess in table.notes:
         note(guess)
     reduce(operator.iadd, gaps).report()

@@ -44,10 +44,11 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
         results = (_on_dask_matrix if is_dask(data) else _on_matrix)(model, predictors, outcome, data, offset)
     else:
         table, roles = open_for(model if offset is None else _less_offset(model), _as_table(model, data), options)
-        chunks = read_once(table, roles, reading.get("memory"))
-        if offset is not None:
-            chunks = chunks.map(_offset_joiner(model, table, offset))
-        results = chunks.gather(partial(predict_chunk, model, outcome, unseen))
+        with table.notes.explaining():
+            chunks = read_once(table, roles, reading.get("memory"))
+            if offset is not None:
+                chunks = chunks.map(_offset_joiner(model, table, offset))
+            results = chunks.gather(partial(predict_chunk, model, outcome, unseen))
         for guess in table.notes:
             note(guess)
     gaps = Gaps()

@@ -21,7 +21,7 @@ def calibration(model: Model, bands: Bands, axes: Axes) -> None:
     axes.plot(tenths.rate, observed, "o", color=colour(0), ms=7, mec="white")
     axes.vlines(tenths.rate, observed - margin, observed + margin, color=colour(0), lw=1.3, alpha=0.5)
     axes.axline((tenths.rate[0], tenths.rate[0]), slope=1, **GUIDE)
-    name = plain(model.response.name, 24) + " per unit of exposure" * bands.has_exposure
+    name = plain(model.response_label, 24) + " per unit of exposure" * bands.has_exposure
     axes.set(xlabel=f"Predicted {name}", ylabel="Observed")
     heading(axes, "Calibration", "Rows grouped by prediction, with 95% intervals.")
 

@@ -31,7 +31,7 @@ def boundary(sample: Sample, axes: Axes) -> None:
             draw_contour(axes, x, y, lead, colors=INK, linewidths=1.0)
         remark = "Each region is where one class is likeliest."
     n_shown = draw_classes(axes, sample)
-    key(axes, sample.model.response.classes, MARKERS, title=plain(sample.model.response.name, 24))
+    key(axes, sample.model.response.classes, MARKERS, title=plain(sample.model.response_label, 24))
     heading(axes, formula_text(sample.model), f"{remark} {sampled(n_shown, sample.model.statistics.n_rows)}")
 
 

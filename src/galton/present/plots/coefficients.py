@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
@@ -15,6 +17,7 @@ from galton.present.style import INK, MUTED, colour, log_scale, plain
 from galton.present.text import display_width, number
 
 MOST_MARKS = 30
+LONGEST_LABEL = 40
 
 
 def shown_columns(model: Model) -> tuple[np.ndarray, int]:
@@ -72,11 +75,18 @@ def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: flo
     elif len(columns) < n_columns:
         chosen = "largest" if model.covariance is None else "with the smallest p"
         remark += f" Of {n_columns:,}, the {len(columns)} {chosen}."
-    heading(axes, f"{'Ratios' if ratios else 'Coefficients'} for {model.response.name}", remark, indent)
+    heading(axes, f"{'Ratios' if ratios else 'Coefficients'} for {model.response_label}", remark, indent)
 
 
 def _written(value: float) -> str:
     return number(value, 3).replace("-", "−")
+
+
+def _described(model: Model, names: list[str]) -> list[str]:
+    """With each column's label for its name, if that leaves room for a level."""
+    about = model.provenance
+    short = {name: shortened for name, _ in about.labels if len(shortened := about.label(name)) <= LONGEST_LABEL}
+    return [re.sub(r"\[.*?\](?=:|$)|[^:\[]+", lambda part: short.get(part[0], part[0]), name) for name in names]
 
 
 def label_rows(axes: Axes, model: Model, names: list[str]) -> float:
@@ -84,7 +94,9 @@ def label_rows(axes: Axes, model: Model, names: list[str]) -> float:
     if isinstance(model.predictors, Encoding):  # C(race, ref='white') would leave no room for the level
         for node, short in variable_names(model.predictors).items():
             names = [name.replace(f"{label(node)}[", f"{short}[") for name in names]
-    labels = [plain(name, 36) for name in names]
+    labels = [
+        plain(shown, 36 if shown == name else 56) for name, shown in zip(names, _described(model, names), strict=True)
+    ]
     axes.set_yticks(range(len(names)), labels, color=INK)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

@@ -30,7 +30,7 @@ def effect(sample: Sample, along: Variable, level: float, axes: Axes) -> None:
     if not along.levels:
         rug = np.unique(np.quantile(along.values, np.linspace(0, 1, 100), method="nearest"))
         axes.vlines(rug, 0, 0.025, SLATE, lw=0.7, alpha=0.5, transform=axes.get_xaxis_transform())
-    heading(axes, f"Effect of {along.name}", "Other columns at typical values." * (len(sample.predictors) > 1))
+    heading(axes, f"Effect of {along.label}", "Other columns at typical values." * (len(sample.predictors) > 1))
 
 
 def can_group(sample: Sample, variable: Variable) -> bool:
@@ -54,7 +54,7 @@ def label_mean(axes: Axes, sample: Sample) -> None:
     elif sample.model.family.name == "multinomial" or response.name.startswith("cbind("):
         axes.set_ylabel("Probability")
     else:
-        axes.set_ylabel(f"Probability that {plain(response.name, 20)} = {plain(response.classes[1], 14)}")
+        axes.set_ylabel(f"Probability that {plain(sample.model.response_label, 20)} = {plain(response.classes[1], 14)}")
 
 
 def _draw_means(axes: Axes, sample: Sample, along: Variable, by: Variable | None, level: float) -> bool:
@@ -67,9 +67,9 @@ def _draw_means(axes: Axes, sample: Sample, along: Variable, by: Variable | None
         series = [sample.predict({along.name: grid} | setting)[..., None] for setting in settings]
     if model.family.name == "multinomial":
         series = list(series[0].transpose(1, 0, 2))
-        key(axes, model.response.classes, title=plain(model.response.name))
+        key(axes, model.response.classes, title=plain(model.response_label))
     elif by is not None:
-        key(axes, by.levels, title=plain(by.name))
+        key(axes, by.levels, title=plain(by.label))
     for at, values in enumerate(series):
         mean, *limits = values.T
         if along.levels:

@@ -66,7 +66,7 @@ def cloud(axes: Axes, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None =
 
 
 def label_axis(axis: Axis, variable: Variable) -> None:
-    axis.set_label_text(plain(variable.name, 40))
+    axis.set_label_text(plain(variable.label, 50))
     if variable.is_date:
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         axis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

@@ -38,6 +38,7 @@ class Variable:
     levels: tuple[Level, ...] = ()
     holds_labels: bool = False  # whether the model reads the levels as labels, or as numbers
     is_date: bool = False
+    label: str = ""  # for axes and titles
 
     @cached_property
     def typical(self) -> float:
@@ -90,7 +91,10 @@ class Sample:
         y, weights, offset = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
         assert y is not None
         columns = concatenate(list(chunks), "").columns
-        variables = {name: _variable(encoding, name, column) for name, column in columns.items()}
+        variables = {
+            name: replace(_variable(encoding, name, column), label=model.provenance.label(name))
+            for name, column in columns.items()
+        }
         return Sample(model, variables, y, np.ones(len(y)) if weights is None else weights, offset)
 
     @cached_property
@@ -112,7 +116,7 @@ class Sample:
 
     def response(self) -> tuple[np.ndarray, str]:
         """What the curves are to be compared with, and its name."""
-        name = self.model.response.name
+        name = self.model.response_label
         if self.offset is not None and self._is_rate:
             return self.y / np.exp(self.offset), f"{name} per unit of exposure"
         if self.offset is not None and self.model.family.link.name == "identity":

@@ -18,11 +18,11 @@ _NUMERAL = re.compile(r"[-+]?(?!0\d)\d+(\.\d*|,00?)?([eE][-+]?\d+)?")
 def without_markers(options: ReadOptions, piece: Piece) -> Piece:
     if not options.missing:
         return piece
-    columns = {name: _emptied(column, options.markers(name)) for name, column in piece.chunk.columns.items()}
+    columns = {name: emptied(column, options.markers(name)) for name, column in piece.chunk.columns.items()}
     return replace(piece, chunk=replace(piece.chunk, columns=columns))
 
 
-def _emptied(column: Column, markers: set[str]) -> Column:
+def emptied(column: Column, markers: set[str]) -> Column:
     values = set(map(_value, markers))
     if not isinstance(column, Numbers):
         kept = relabel(column.codes, [None if _value(level) in values else level for level in column.levels])

@@ -26,7 +26,8 @@ class UnclearText(DataError):
         super().__init__(column, finding, advice)
         self.column, self.finding, self.advice = column, finding, advice
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return f"{self.finding}. {self.advice}"
 
 

@@ -183,7 +183,7 @@ def open_pyarrow(table: Any, names: Sequence[str], name: str = "") -> Typed:
 
 
 def _content(file: File) -> str | io.BytesIO:
-    return file.path if file.path and not file.gzipped else io.BytesIO(file.read())
+    return file.plain_path or io.BytesIO(file.read())
 
 
 def _schema(data: Data, format: Format | None) -> pl.Schema:

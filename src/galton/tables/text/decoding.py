@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -42,11 +42,20 @@ class Text:
     file: File
     encoding: str | None
     notes: Notes
+    guessed: bool = False  # whether the encoding may be wrong. UTF-8 and marks leave no doubt
 
     @property
     def plain_path(self) -> str | None:
         """Where the file lies, if its bytes can be used as they are."""
-        return self.file.path if self.encoding in (None, "utf-8") and not self.file.gzipped else None
+        return self.file.plain_path if self.encoding in (None, "utf-8") else None
+
+    def settle_encoding(self) -> None:
+        """Read as far as the first byte that is not ASCII."""
+        if self.encoding is None:
+            with self.file.open() as stream:
+                plain = all(map(bytes.isascii, iter(lambda: stream.read(1 << 18), b"")))
+            if not plain:
+                next((block for block in self.blocks(1 << 20) if self.encoding), None)
 
     def has_end_mark(self) -> bool:
         with self.file.open() as stream:
@@ -105,6 +114,7 @@ class Text:
         # GBK files are told by their common characters, but may hold any.
         encoding = codecs.lookup(guess.original_encoding or "utf-8").name.replace("gb2312", "gb18030")
         if encoding != "utf-8":
+            self.guessed = True
             shown = (guess.unicode_markup or "").strip().partition("\n")[0][:20]
             self.notes.add(f"Read the text as {encoding}, as in {shown!r} (to change: encoding=, --encoding).")
         return encoding
@@ -114,6 +124,15 @@ class Text:
             f"{self.file.name} is not valid {self.encoding} {where}: it is damaged, or in another encoding. "
             "Name that with encoding= (--encoding)."
         )
+
+
+def one_guess(texts: Iterable[Text]) -> str | None:
+    """The same bytes under two guesses would be two levels."""
+    guesses = {text.encoding: text.file.name for text in texts if text.guessed}
+    if len(guesses) > 1:
+        found = " and ".join(f"{name} as {encoding}" for encoding, name in guesses.items())
+        raise DataError(f"The files' encoding is unclear: galton read {found}. Name it with encoding= (--encoding).")
+    return next(iter(guesses), None)
 
 
 def _cut(read: Callable[[int], bytes], readline: Callable[[], bytes], size: int) -> Iterator[tuple[bytes, bool]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -24,7 +23,6 @@ from galton.tables.text.rows import body_rows, column_votes, written_frame
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
 _VOTING_ROWS = 100
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _SEPARATOR_NAMES = {mark: name for name, mark in SEPARATORS.items()}
 
 
@@ -139,13 +137,6 @@ def open_delimited(file: File, options: ReadOptions, known: Sequence[str], notes
 
 
 def _head(text: Text) -> TextBlock:
-    start = text.file.read(1024)
-    is_wide = text.encoding or start.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
-    if not is_wide and len(_CONTROL.findall(start)) > 2 + len(start) // 50:
-        raise DataError(
-            f"{text.file.name} is not delimited text, a workbook, Parquet or Arrow. "
-            'If it is UTF-16 text with no mark, pass encoding="utf-16-le" (--encoding utf-16-le).'
-        )
     size = _HEAD_BYTES
     while not (head := next(text.blocks(size))).is_last and head.data.count(b"\n") < _HEAD_LINES:
         size *= 4
