@@ -57,6 +57,8 @@ def standard_errors(training: Training, estimate: Estimate, options: Options, di
         errors = _of_clusters(training, estimate, robust.counts, covariance)
     else:
         errors = StandardErrors(kind, f"{kind}, robust to unequal variances", Testing(df), covariance)
+    if robust.unseen is None and not (kind == "cluster" and len(robust.counts) > 1):  # the sandwich has full rank
+        return errors
     return _without_zeros(errors, training, estimate, robust.unseen)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +16,7 @@ from galton.formula.levels import Levels, in_order
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, Unary, column_names, label, walk
 from galton.linalg.block import Block
 from galton.sources.source import Source
-from galton.tables.columns import Chunk, Labels, Level
+from galton.tables.columns import Chunk, Column, Labels, Level, Numbers
 
 MOST_LEVELS = 1_000  # each costs as much as a pass
 
@@ -49,60 +50,29 @@ class Switch:
         return [f"{self.name}[T.{level}]" for level in self.levels[1:]] if self.levels else [self.name]
 
 
-def plan_effects(encoding: Encoding, pairs: Source[tuple[Chunk, Block]], linear: bool) -> list[Slope | Switch]:
-    """If the mean is `linear`, a plain column's slope is also its change from 0 to 1."""
-    users = {column: list[Node]() for column in encoding.inputs}
-    for variable in encoding.shapes:
+def plan_effects(
+    encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: frozenset[str]
+) -> list[Slope | Switch]:
+    """`binary` names the columns that are only ever 0 or 1."""
+    return list(filter(_manageable, _plans(encoding, pairs, binary)))
+
+
+def _plans(encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: frozenset[str]) -> Iterator[Slope | Switch]:
+    shapes, users = encoding.shapes, {column: list[Node]() for column in encoding.inputs}
+    for variable in shapes:
         for column in column_names(variable):
             users[column].append(variable)
-    unsettled = [
-        column
-        for column, variables in users.items()
-        if variables and not _own_factors(encoding, column, variables) and not (linear and variables == [Name(column)])
-    ]
-    texts = [column for column in unsettled if encoding.inputs[column] == "text"]
-    numbers = [column for column in unsettled if encoding.inputs[column] == "number"]
-    found = pairs.reduce(partial(_values, [*texts, *numbers]), _merged) if texts or numbers else {}
-    binary = {column for column in numbers if not found[column]}
-    return list(filter(_manageable, _plans(encoding, users, {column: found[column] for column in texts}, binary)))
-
-
-def _values(names: list[str], pair: tuple[Chunk, Block]) -> dict[str, set[Level]]:
-    """The levels of text in the rows that were fitted; and for numbers, a value besides 0 and 1 if there is one."""
-    (chunk, block), found = pair, dict[str, set[Level]]()
-    rows = slice(None) if block.kept is None else np.flatnonzero(block.kept)
-    first = rows[:1] if isinstance(rows, np.ndarray) else slice(1)
-    for name in names:
-        column = chunk.columns[name]
-        if isinstance(column, Labels):
-            found[name] = {column.levels[code] for code in np.unique(column.codes[rows]).tolist()}
-        else:  # the first row settles most columns
-            found[name] = set(column.values[first].tolist()) - {0, 1} or _another(column.values[rows])
-    return found
-
-
-def _another(values: np.ndarray) -> set[Level]:
-    return set(values[(values != 0) & (values != 1)][:1].tolist())
-
-
-def _merged(left: dict[str, set[Level]], right: dict[str, set[Level]]) -> dict[str, set[Level]]:
-    for name, values in right.items():
-        left[name] |= values
-    return left
-
-
-def _plans(
-    encoding: Encoding, users: Mapping[str, list[Node]], texts: Mapping[str, set[Level]], binary: set[str]
-) -> Iterator[Slope | Switch]:
-    shapes, steps = encoding.shapes, dict[Node, None]()
+    steps: dict[Node, None] = {}
     for column, variables in users.items():
+        own = [(v, shape) for v in variables if isinstance(shape := shapes[v], Levels) and _own_factor(v, column)]
         smooth = tuple(v for v in variables if not isinstance(shapes[v], Levels) and not _is_test(v))
-        if own := _own_factors(encoding, column, variables):
+        if own:
             yield Switch(label(own[0][0]), column, tuple(variables), own[0][1].values)
-        elif (variables and encoding.inputs[column] == "boolean") or (smooth and column in binary):
+        elif variables and (encoding.inputs[column] == "boolean" or column in binary):
             yield Switch(column, column, tuple(variables))
-        elif column in texts and (smooth or len(variables) > 1):
-            yield Switch(column, column, tuple(variables), _unnamed_first(texts[column], variables), compared=True)
+        elif encoding.inputs[column] == "text" and (smooth or len(variables) > 1):
+            levels = pairs.reduce(partial(_levels_fitted, column), operator.ior)
+            yield Switch(column, column, tuple(variables), _unnamed_first(levels, variables), compared=True)
         else:
             if smooth:
                 yield Slope(column, smooth)
@@ -111,14 +81,23 @@ def _plans(
         yield Switch(label(step), None, (step,), shape.values if isinstance(shape := shapes[step], Levels) else ())
 
 
+def _levels_fitted(name: str, pair: tuple[Chunk, Block]) -> set[Level]:
+    labels, kept = pair[0].columns[name], pair[1].kept
+    assert isinstance(labels, Labels)
+    return {labels.levels[code] for code in np.unique(labels.codes if kept is None else labels.codes[kept]).tolist()}
+
+
+def is_zero_one(column: Column, kept: np.ndarray | None) -> bool:
+    """The first row settles most columns."""
+    if not isinstance(column, Numbers) or not len(values := column.values if kept is None else column.values[kept]):
+        return isinstance(column, Numbers)
+    return values.item(0) in (0, 1) and bool(((values == 0) | (values == 1)).all())
+
+
 def _unnamed_first(levels: set[Level], variables: list[Node]) -> tuple[Level, ...]:
     """So that arm == 'drug' gives the effect of the drug, and not of its absence."""
     named = {part.value for variable in variables for part in walk(variable) if isinstance(part, Constant)}
     return tuple(sorted(in_order(levels), key=lambda level: level in named or str(level).lower() in named))
-
-
-def _own_factors(encoding: Encoding, column: str, variables: list[Node]) -> list[tuple[Node, Levels]]:
-    return [(v, shape) for v in variables if isinstance(shape := encoding.shapes[v], Levels) and _own_factor(v, column)]
 
 
 def _manageable(plan: Slope | Switch) -> bool:

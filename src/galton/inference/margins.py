@@ -20,7 +20,7 @@ from galton.formula.encoding import Encoding, Rows
 from galton.formula.functions import evaluate
 from galton.formula.levels import Levels, as_labels
 from galton.formula.syntax import Name, Node
-from galton.inference.margin_plans import Slope, Switch, plan_effects
+from galton.inference.margin_plans import Slope, Switch, is_zero_one, plan_effects
 from galton.inference.slopes import Slopes
 from galton.linalg.block import Block
 from galton.linalg.design import Design
@@ -29,26 +29,41 @@ from galton.tables.columns import Chunk, Labels, Numbers
 
 
 def average_effects(
-    encoding: Encoding, family: Family, coef: np.ndarray, pairs: Source[tuple[Chunk, Block]]
+    encoding: Encoding,
+    family: Family,
+    coef: np.ndarray,
+    pairs: Source[tuple[Chunk, Block]],
+    binary: frozenset[str] = frozenset(),
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Names; effects as outcomes x names; and gradients as outcomes x names x coefficients."""
-    plans = plan_effects(encoding, pairs, linear=family.least_squares)
+    """Names; effects as outcomes x names; and gradients as outcomes x names x coefficients.
+
+    Columns are first taken to be continuous, since the same pass shows which are `binary`, and most models have none.
+    """
+    plans = plan_effects(encoding, pairs, binary)
     places = _plain_places(encoding, plans)
     others = [plan for plan in plans if plan not in places]
     parts = {plan.variables: encoding.part(plan.variables) for plan in others}
     parts |= {(v,): encoding.part([v]) for plan in others if isinstance(plan, Slope) for v in plan.variables}
     shaped = coef.reshape(family.n_predictors, -1).T
 
-    def summarise(pair: tuple[Chunk, Block]) -> tuple[float, np.ndarray, tuple[np.ndarray, ...]]:
+    # In a linear model, a plain column's slope is also its change from 0 to 1.
+    sloped = [plan.column for plan in (others if family.least_squares else plans) if isinstance(plan, Slope)]
+
+    def summarise(pair: tuple[Chunk, Block]) -> tuple[float, np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
+        continuous = np.array([not is_zero_one(pair[0].columns[name], pair[1].kept) for name in sloped], bool)
         at = _Effects(encoding, *pair, family, shaped, parts)
         found = tuple(at.slope(plan)[None] if isinstance(plan, Slope) else at.switch(plan) for plan in others)
-        return at.weights.sum(), at.unit_slopes() if places else np.empty(0), found
+        return at.weights.sum(), at.unit_slopes() if places else np.empty(0), found, continuous
 
-    weight, units, found = pairs.reduce(summarise)
+    weight, units, found, continuous = pairs.reduce(summarise)
+    if not continuous.all():
+        return average_effects(encoding, family, coef, pairs, frozenset(compress(sloped, ~continuous)))
     sums = dict(zip(others, found, strict=True)) | {plan: _plain(units, shaped, at) for plan, at in places.items()}
     none = np.empty((0, family.n_classes if isinstance(family, Multinomial) else 1, 1 + len(coef)))
     means = np.concatenate([none, *(sums[plan] for plan in plans)]).swapaxes(0, 1) / weight
     names = [name for plan in plans for name in plan.names]
+    if not any(isinstance(plan, Switch) and plan.compared for plan in others):
+        return names, means[..., 0], means[..., 1:]
     compared = np.array([isinstance(plan, Switch) and plan.compared for plan in plans for _ in plan.names], bool)
     shown = ~compared | means.any(axis=(0, 2))  # not the levels that the model can't tell from the reference
     return list(compress(names, shown)), means[:, shown, 0], means[:, shown, 1:]

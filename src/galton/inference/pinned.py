@@ -20,11 +20,15 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
 
     They are those that stay in the design's span when each cluster's rows are multiplied by an arbitrary number.
     """
+    full_rank = sandwich.root.any(axis=0).all()
+    if full_rank and sandwich.extra is None:
+        return None
     inverse = bread(estimate)
-    if np.count_nonzero(sandwich.root.any(axis=0)) >= inverse.root.shape[1] and (
-        inverse.extra is None
-        or sandwich.extra is None
-        or not (np.abs(sandwich.extra) < negligible(estimate) * inverse.extra).any()
+    if (
+        full_rank
+        and sandwich.extra is not None
+        and inverse.extra is not None
+        and not (np.abs(sandwich.extra) < negligible(estimate) * inverse.extra).any()
     ):
         return None
     assert estimate.information is not None

@@ -82,12 +82,12 @@ class Slices:
         return Slices(Covariance(np.eye(along.shape[1])), 0.0)
 
     def meat_of_gram(self, gram: Gram) -> np.ndarray:
-        return np.column_stack([gram @ self.bread.root, gram.diagonal()])
+        return np.concatenate([gram @ self.bread.root, gram.diagonal()[:, None]], axis=1)
 
     def meat_of_sums(self, sums: Any, factors: np.ndarray) -> np.ndarray:
         root, scaled = self.bread.root, sums.T * factors
         product = (scaled @ sums) @ root if self.bread.extra is None else scaled @ (sums @ root)
-        return np.column_stack([product, factors @ (sums * sums)])
+        return np.concatenate([product, (factors @ (sums * sums))[:, None]], axis=1)
 
     def spectrum(self, meat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, vectors = np.linalg.eigh(self.bread.root.T @ meat[:, :-1])
@@ -97,6 +97,8 @@ class Slices:
     def of_rows(self, meat: np.ndarray) -> Robust:
         """For a meat with a term for each row, which is null only where rows have no residual."""
         (values, vectors), extra = self.spectrum(meat), self.bread.extra
+        if extra is None and values.min(initial=1.0) > 0:
+            return Robust(self.around(meat, values, vectors))
         lone = None if extra is None else extra * (extra * meat[:, -1] <= self.floor)
         unseen = Covariance(self.bread.root @ vectors[:, values <= 0], lone)
         return Robust(self.around(meat, np.maximum(values, 0.0), vectors), unseen=unseen)
@@ -140,7 +142,7 @@ def heteroskedastic(estimate: Estimate, kind: str, along: np.ndarray | None = No
     inflation = likelihood.totals.n_obs / _residual_df(likelihood, kind)
     slices = Slices.of(estimate, along)
     robust = slices.of_rows(slices.meat_of_gram(gram))
-    return replace(robust, covariance=robust.covariance.scaled(inflation if kind == "HC1" else 1))
+    return replace(robust, covariance=robust.covariance.scaled(inflation)) if kind == "HC1" else robust
 
 
 def clustered(estimate: Estimate, names: Sequence[str], along: np.ndarray | None = None) -> Robust:

@@ -7,10 +7,14 @@ import numpy as np
 from galton.errors import OptionError
 
 
+def _is_known(df: float | np.ndarray) -> bool:
+    return not isinstance(df, np.ndarray) and df == np.inf
+
+
 def two_sided(statistic: np.ndarray, df: float | np.ndarray) -> np.ndarray:
     from scipy.special import ndtr, stdtr
 
-    return 2 * (ndtr(-np.abs(statistic)) if np.all(df == np.inf) else stdtr(df, -np.abs(statistic)))
+    return 2 * (ndtr(-np.abs(statistic)) if _is_known(df) else stdtr(df, -np.abs(statistic)))
 
 
 def require_level(level: float) -> None:
@@ -23,7 +27,7 @@ def critical_value(level: float, df: float | np.ndarray = np.inf) -> Any:
     from scipy.special import ndtri, stdtrit
 
     require_level(level)
-    return -(ndtri((1 - level) / 2) if np.all(df == np.inf) else stdtrit(df, (1 - level) / 2))
+    return -(ndtri((1 - level) / 2) if _is_known(df) else stdtrit(df, (1 - level) / 2))
 
 
 def hotelling_test(chi_squared: float, df: int, wishart_df: float) -> tuple[float, float]:

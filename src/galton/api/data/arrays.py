@@ -176,6 +176,8 @@ def _distinct(values: np.ndarray | Labels) -> tuple[Level, ...]:
 
 
 def _groupings(options: Options, n_rows: int) -> dict[str, Labels]:
+    if options.cluster is None and options.survey_strata is None:
+        return {}
     options.require_ways(len(ways := cluster_ways(options.cluster)))
     named = [*zip(CLUSTERS, ways, strict=False), ("survey_strata", options.survey_strata)]
     columns = {name: labels_of(way, name, n_rows, "label") for name, way in named if way is not None}

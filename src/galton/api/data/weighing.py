@@ -22,6 +22,8 @@ from galton.tables import Chunk
 
 
 def weights_of(options: Options, likelihood: Likelihood, response: Response) -> tuple[Weights, ...]:
+    if options.row_weights is None and options.frequency is None:
+        return ()
     given = [("survey", options.survey_weights), ("frequency", options.frequency)]
     if options.weights is not None:
         given.insert(0, (_plain_kind(options, likelihood, response), options.weights))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -163,11 +164,13 @@ def marginal_effects(fitted: Fitted, level: float) -> Columns:
         if known.any():
             known &= model.determined(gradients)
         effects, se = np.where(known, effects, np.nan), np.full(len(names), np.nan)
-        dfs = np.full(len(names), float(model.test_df))
+        dfs: Any = model.test_df
         if model.covariance is not None:
             se[known] = np.sqrt(fitted.variances(gradients[known]))
-            dfs[known] = [fitted.test_df(gradient[None]) for gradient in gradients[known]]
-            if lost := [names[at] for at in np.flatnonzero(known & np.isnan(se))]:
+            if model.testing.own_df:
+                dfs = np.full(len(names), np.nan)
+                dfs[known] = [fitted.test_df(gradient[None]) for gradient in gradients[known]]
+            if is_robust(model) and (lost := [names[at] for at in np.flatnonzero(known & np.isnan(se))]):
                 note(f"No standard error for the effect of {listed(lost)}: the covariance doesn't determine one.")
         statistic, critical = effects / se, critical_value(level, dfs)
     if not known.all():
