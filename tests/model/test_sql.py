@@ -71,14 +71,14 @@ RIGHT_SIDES = [
 
 @pytest.mark.parametrize("right", RIGHT_SIDES)
 def test_formulas(database, right):
-    got = database.agrees(galton.fit(f"y ~ {right}", TRAIN), NEW, rtol=1e-8)
+    got = database.agrees(galton.fit(f"y ~ {right}", TRAIN, family="gaussian"), NEW, rtol=1e-8)
     assert np.isfinite(got).sum() > 25
 
 
 @pytest.mark.parametrize("name", sorted(set(MATHEMATICS) - {"power", "minimum", "maximum", "ifelse"}))
 def test_each_function_inside_and_outside_its_domain(database, name):
     x = [-1e6, -30.0, -2.5, -1.0, -0.3, -1e-9, 0.0, 1e-12, 2e-5, 0.5, 1.0, 1.5, 40.0, 1e6]
-    fit = galton.fit(f"y ~ 0 + z + offset({name}(x))", TRAIN)
+    fit = galton.fit(f"y ~ 0 + z + offset({name}(x))", TRAIN, family="gaussian")
     with np.errstate(all="ignore"):
         expected = MATHEMATICS[name](np.array(x))
     got = database.select(fit.to_sql(database.dialect), {"x": x, "z": [0] * len(x)})
