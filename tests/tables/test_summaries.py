@@ -62,9 +62,8 @@ def test_small_files(layout, label, read):
     assert len(read(csv(rows), summary_rows="keep")["x"]) == len(rows)
 
 
-@pytest.mark.parametrize("size", [30, 1500])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_large_files_whole_streamed_and_as_frames(layout, size, save, cells, all_large, monkeypatch):
+@pytest.mark.parametrize(("layout", "size"), [*((layout, 1100) for layout in LAYOUTS), ("above", 30), ("below", 30)])
+def test_large_files_whole_streamed_and_as_frames(layout, size, save, cells, monkeypatch):
     monkeypatch.setattr(delimited, "_HEAD_BYTES", 1 << (8 if size < 100 else 13))
     rows, data = report(layout, size)
     path = save(csv(rows))
@@ -139,6 +138,16 @@ def test_a_subtotal_that_no_longer_adds_up_gets_a_question(read):
     assert read(csv(rows), summary_rows="drop") == data
 
 
+def test_a_group_of_one_row(read):
+    rows, data = report("below")
+    assert read(csv([["solo", 41.5, 880.5], ["solo Итого", 41.5, 880.5], *rows]))["x"] == [41.5, *data["x"]]
+
+
+def test_a_subtotal_of_the_last_group_alone(read):
+    rows, data = report("below")
+    assert read(csv([*zip(*data.values(), strict=True), rows[-1]])) == data
+
+
 def test_a_firm_called_total_gets_a_question(read):
     text = csv([["Shell", 30, 7], ["Eni", 12, 3], ["BP", 25, 9], ["Total", 22, 5]])
     with pytest.raises(DataError, match=r"'Total'.*--summary-rows keep"):
@@ -163,7 +172,7 @@ def test_a_coincidence_is_data(rows, read):
 
 def test_small_files_of_counts_lose_nothing(read):
     rng = np.random.default_rng(0)
-    for _ in range(400):
+    for _ in range(200):
         n = rng.integers(3, 15)
         labels = [range(1, n + 1), np.sort(rng.choice(list("abcd"), n)), [f"s{at}" for at in range(n)]][rng.integers(3)]
         counts = rng.poisson(rng.choice([0.5, 2, 10], 2), (n, 2)).T

@@ -1,4 +1,5 @@
 import io
+import zipfile
 from datetime import date, datetime, time, timedelta
 
 import openpyxl
@@ -91,3 +92,25 @@ def test_merged_cells(read):
         "pre": [1, 5, 4, 6, 2],
         "post": [2, 3, 4, 1, 2],
     }
+
+
+def test_merged_cells_and_durations_in_ods(read):
+    def text(words, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{words}</text:p></table:table-cell>'
+
+    def took(hours):
+        return f'<table:table-cell office:value-type="time" office:time-value="PT{hours}H00M00S"/>'
+
+    rows = [
+        text("diet") + text("took"),
+        text("A", 'table:number-rows-spanned="2"') + took("06"),
+        "<table:covered-table-cell/>" + took(36),
+        text("B") + took(12),
+    ]
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<c {spaces}><table:table table:name="s">{table}</table:table></c>')
+    assert read(stream.getvalue()) == {"diet": ["A", "A", "B"], "took": [0.25, 1.5, 0.5]}

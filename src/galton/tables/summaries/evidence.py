@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 _MISS = 2.0  # the cost of a number that doesn't match, as a rate or an ID in a row of totals doesn't
 _MOST_PLACES = 9
+_PLACES = np.float32(0.1) ** np.arange(_MOST_PLACES + 1, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -17,34 +19,41 @@ class Figures:
     values: np.ndarray
     marks: np.ndarray  # for each row, the bits by which its labels set it apart
     places: np.ndarray  # the unit of each number's last digit
-    density: np.ndarray  # of the other numbers in its column, around each
     unit: np.ndarray  # the usual last digit of each column
+    density: np.ndarray  # of the other numbers in its column, around each: NaN until `weighed`
 
     @classmethod
     def of(cls, values: np.ndarray, marks: np.ndarray) -> Figures:
-        places, density = np.empty((2, *values.shape), np.float32)
-        unit = np.empty(values.shape[1])
-        for at, column in enumerate(values.T):
-            places[:, at] = _last_place(column)
-            present = places[column == column, at]
-            unit[at] = np.sort(present)[len(present) // 2] if len(present) else 1
-            density[:, at] = _density(column, np.minimum(places[:, at], unit[at]))
-        finer = (places < unit / 2) & (values == values)  # as a mean of whole numbers is
-        return cls(values, np.maximum(marks, rarity(finer.any(axis=1), 2)), places, density, unit)
+        places = _last_places(values)
+        middle = np.count_nonzero(values == values, axis=0) // 2
+        unit = np.sort(places, axis=0)[middle, np.arange(len(middle))]
+        finer = (places < unit / 2).any(axis=1)  # as a mean of whole numbers is
+        return cls(values, np.maximum(marks, rarity(finer, 2)), places, unit, np.broadcast_to(np.nan, values.shape))
+
+    def weighed(self) -> Figures:
+        """Ready to give surprises, which cost more than matches."""
+        density = np.empty_like(self.places)
+        for at, column in enumerate(self.values.T):
+            density[:, at] = _density(column, np.minimum(self.places[:, at], self.unit[at]))
+        return replace(self, density=density)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Figures:
-        return Figures(self.values[rows], self.marks[rows], self.places[rows], self.density[rows], self.unit)
+        return Figures(self.values[rows], self.marks[rows], self.places[rows], self.unit, self.density[rows])
+
+    def matches(self, rows: int | slice | np.ndarray, expected: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Whether each cell shows `expected`, which its rounded parts blur by `noise` units."""
+        shown = self.values[rows]
+        blur = np.minimum(noise * self.unit, 0.05 * np.abs(shown)) + 1e-7 * np.abs(shown)
+        return np.abs(shown - expected) <= 0.501 * self.places[rows] + blur
 
     def surprise(self, rows: int | slice | np.ndarray, expected: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Bits for each cell, negative unless it shows `expected`, which its rounded parts blur by `noise` units."""
-        shown, places = self.values[rows], self.places[rows]
-        error = np.abs(shown - expected)
-        blur = np.minimum(noise * self.unit, 0.05 * np.abs(shown)) + 1e-7 * np.abs(shown)
-        chance = (2 * error + np.minimum(places, self.unit)) * self.density[rows]
-        bits = np.where(error <= 0.501 * places + blur, np.maximum(-np.log2(chance), 0), -_MISS)
+        """Bits for each cell, negative unless it matches."""
+        shown = self.values[rows]
+        chance = (2 * np.abs(shown - expected) + np.minimum(self.places[rows], self.unit)) * self.density[rows]
+        bits = np.where(self.matches(rows, expected, noise), np.maximum(-np.log2(chance), 0), -_MISS)
         return np.where(shown == shown, bits, 0)
 
     def as_sum(self, rows: int | slice | np.ndarray, total: np.ndarray, n: np.ndarray, top: np.ndarray) -> np.ndarray:
@@ -57,22 +66,21 @@ class Figures:
         return np.where(bits > 0, np.where(is_copy, 0, bits + bonus), bits)
 
 
-def rarity(odd: np.ndarray, bits: float) -> np.ndarray:
+def rarity(odd: np.ndarray, bits: float) -> np.ndarray | float:
     """The marks of the rows that are odd in one way: `bits`, and more if they are few. A majority isn't odd."""
-    share = np.count_nonzero(odd) / max(len(odd), 1)
-    return odd * np.float32(bits + min(-np.log2(share), 6) if 0 < share <= 0.5 else 0)
+    count = np.count_nonzero(odd)
+    return odd * np.float32(bits + min(math.log2(len(odd) / count), 6)) if 0 < 2 * count <= len(odd) else 0.0
 
 
-def _last_place(column: np.ndarray) -> np.ndarray:
-    places = np.full(len(column), 10.0**-_MOST_PLACES)
-    undecided = np.flatnonzero(column == column)
-    for digits in range(_MOST_PLACES):
-        numbers = column[undecided]
-        is_round = np.abs(numbers.round(digits) - numbers) <= 1e-14 * np.abs(numbers)
-        places[undecided[is_round]] = 10.0**-digits
-        if not len(undecided := undecided[~is_round]):
+def _last_places(values: np.ndarray) -> np.ndarray:
+    """NaN for a cell without a number."""
+    digits = np.zeros(values.shape, np.int8)
+    for count in range(_MOST_PLACES):
+        scaled = values * 10.0**count
+        if not (is_finer := np.abs(scaled - np.rint(scaled)) > 1e-14 * np.abs(scaled)).any():
             break
-    return places
+        digits += is_finer
+    return np.where(values == values, _PLACES[digits], np.float32("nan"))
 
 
 def _density(column: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from galton.tables.summaries.search import FOOT_ROWS
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _TYPICAL_ROWS = 1000
 _STRONG_MARK = 14  # bits, which only a rare word has
@@ -25,7 +30,7 @@ def odd_at_end(values: np.ndarray, marks: np.ndarray) -> set[int]:
     is_varied = (body != np.sort(body, axis=0)[count // 2, columns]).mean(axis=0) > 0.2
     distance = np.abs(foot - mean)[:, is_varied] / np.maximum(sd[is_varied], 1e-300)
     is_sum = (np.abs(foot) > 0.5 * np.nansum(np.abs(body), axis=0)) & (np.count_nonzero(body, axis=0) > 20)
-    is_far = np.abs(foot - mean) > 3 * np.fmax.reduce(np.abs(body - mean), axis=0)
+    is_far = np.abs(foot - mean) > 1.2 * np.fmax.reduce(np.abs(body - mean), axis=0)
     is_mean = 2 * (distance < 3 / np.sqrt(first)).sum(axis=1) > max(distance.shape[1], 1)
     # Only a run of marked rows that ends the table counts, as a rare level is marked too.
     is_apart = np.logical_and.accumulate(marks[::-1] > usual_mark)[::-1]
@@ -49,26 +54,25 @@ def _ends_in_sum(values: np.ndarray) -> bool:
 class Watch:
     """Over columns that pass by in pieces, for a row that is the sum of others, or for means that end a piece."""
 
-    totals: dict[str, np.ndarray] = field(default_factory=dict)  # the sum, count and typical size so far
+    totals: dict[str, np.ndarray] = field(default_factory=dict)  # the sum, count, size of a large value, and sign
 
-    def sees_summary(self, columns: dict[str, np.ndarray]) -> bool:
+    def sees_summary(self, columns: Iterable[pl.Series]) -> bool:
         near_mean = []
-        for name, values in columns.items():
-            if name not in self.totals:
-                start = np.abs(values[:_TYPICAL_ROWS])
-                self.totals[name] = np.array([0, 0, np.sort(np.append(np.zeros(5), start[start > 0]))[-5]])
-            before, count, typical = self.totals[name]
-            if not np.isfinite(total := values.sum()):
-                values = values[np.isfinite(values)]
-                total = values.sum()
-            if len(values) < 2 * FOOT_ROWS:
+        for column in columns:
+            if not np.isfinite(total := float(column.sum())):
+                total = float((column := column.filter(column.is_finite())).sum())
+            if column.count() < 2 * FOOT_ROWS:
                 continue
-            if max(values.max(), -values.min()) > 10 * typical > 0 and _holds_sum(values, before, 10 * typical):
+            if column.name not in self.totals:
+                start = column[:_TYPICAL_ROWS].drop_nulls().to_numpy()
+                typical = np.sort(np.append(np.zeros(5), np.abs(start)))[-5]
+                self.totals[column.name] = np.array([0, 0, 10 * typical, start.min(initial=0) < 0], float)
+            before, count, large, is_signed = self.totals[column.name]
+            extremes = np.array([column.max(), column.min() if is_signed else 0], float)
+            if np.abs(extremes).max() > large > 0 and _holds_sum(column.drop_nulls().to_numpy(), before, large):
                 return True
-            self.totals[name][:2] += total, len(values)
-            mean, recent = (before + total) / (count + len(values)), values[-200:]
-            near_mean.append(np.abs(values[-2:] - mean) < 0.004 * recent.std() + 0.5 * _step(recent))
-            near_mean[-1] &= len(np.unique(recent)) > 20
+            self.totals[column.name][:2] += total, column.count()
+            near_mean += _ends_near(column[-200:].to_numpy(), (before + total) / (count + column.count()))
         return len(near_mean) > 1 and bool(np.all(near_mean, axis=0).any())
 
 
@@ -81,5 +85,9 @@ def _holds_sum(values: np.ndarray, before: float, large: float) -> bool:
     return bool((dwarfs | np.isclose(shown, above, 1e-3) | np.isclose(shown, others, 1e-3)).any())
 
 
-def _step(values: np.ndarray) -> float:
-    return float(np.diff(np.unique(values)).min(initial=values.std()))
+def _ends_near(values: np.ndarray, mean: float) -> list[np.ndarray]:
+    """For each of the last two, whether it is the mean as nearly as digits allow; nothing if few values occur."""
+    distinct = np.unique(values[values == values])
+    if len(distinct) <= 20:
+        return []
+    return [np.abs(values[-2:] - mean) < 0.004 * distinct.std() + 0.5 * np.median(np.diff(distinct))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _LAGS = np.arange(1, 5)  # the numbers of rows, such as n and the minimum, that 
 _FIRST_WINDOW, _LARGEST_WINDOW = 128, 1 << 16
 _PATIENCE = 10.0  # bits that a run of groups may lose before it is given up
 _MOST_ROUNDS = 4
+_STAND_ALONE = {"median", "SD", "maximum"}  # statistics that need no sum or mean beside them
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,11 @@ def find_summaries(values: np.ndarray, marks: np.ndarray) -> Iterator[Finding]:
     rows = np.flatnonzero((values == values).any(axis=1))
     if len(rows) < 3:
         return
-    figures = Figures.of(values[rows], marks[rows])
+    with np.errstate(all="ignore"):
+        figures = Figures.of(values[rows], marks[rows])
+        if len(rows) < _LARGEST_WINDOW and not (_has_match(figures) or _has_match(figures[::-1])):
+            return
+        figures = figures.weighed()
     for _ in range(_MOST_ROUNDS):
         with np.errstate(all="ignore"):
             best = max(_placings(figures), key=lambda finding: finding.bits)
@@ -45,6 +51,28 @@ def find_summaries(values: np.ndarray, marks: np.ndarray) -> Iterator[Finding]:
         figures, rows = figures[left], rows[left]
 
 
+def _has_match(figures: Figures) -> bool:
+    """Whether any row could close a first group, or be the grand total. Most tables need no more than this."""
+    n, present = len(figures), figures.values == figures.values
+    values = np.where(present, figures.values, 0)
+    totals, counts = values.cumsum(axis=0), present.cumsum(axis=0)
+    # Only the first rows, and those larger than all above them, can be sums, unless signs are mixed.
+    sizes = np.abs(values[1:])
+    tops = np.maximum.accumulate(sizes, axis=0)
+    rows = np.union1d(np.flatnonzero((sizes == tops).any(axis=1)) + 1, [n - 1])
+    expected = np.array([totals[rows - 1], totals[rows - 1] - values[0], totals[-1] - values[rows]])
+    sums = figures.matches(rows, expected, np.sqrt(n))
+    dwarfs = sums & (sizes[rows - 1] > 3 * tops[rows - 2]) & (rows > 3)[:, None]
+    if dwarfs.any() or _last_group(figures) or (2 * sums.sum(axis=2) > present[rows].sum(axis=1)).any():
+        return True
+    rows = np.flatnonzero(_is_apart(figures, np.arange(1, n))) + 1
+    above = np.maximum(rows - 1 - np.append(0, _LAGS)[:, None], 0)
+    means = figures.matches(rows, totals[above] / counts[above], counts[above] ** -0.5)
+    foot = _foot(figures)
+    is_apart = figures.marks[foot:].max(initial=0) > figures.marks[:foot].max()
+    return bool(is_apart or (2 * means.sum(axis=2) > present[rows].sum(axis=1)).any())
+
+
 def _placings(figures: Figures) -> Iterator[Finding]:
     yield _grand_total(figures)
     rows, tops = np.arange(len(figures)), np.fmax.reduce(np.abs(figures.values), axis=0)
@@ -52,9 +80,21 @@ def _placings(figures: Figures) -> Iterator[Finding]:
         ordered = figures[::step]
         # A pivot table has its subtotals above their groups, and its grand total at the other end.
         is_grand = 2 * np.count_nonzero(np.abs(ordered.values[0]) == tops) >= len(tops)
-        for first in range(1 + is_grand):
+        prices = {0: 0.0, 1: 1.0} if is_grand else {0: 0.0}
+        if last := _last_group(ordered):
+            prices.setdefault(last, float(_price(len(rows) - last)) + 4)
+        for first, price in prices.items():
             found = _groups(ordered[first:]).among(rows[::step][first:])
-            yield Finding(found.statistics, found.bits - (step < 0) - first, is_below=step > 0)
+            yield Finding(found.statistics, found.bits - (step < 0) - price, is_below=step > 0)
+
+
+def _last_group(figures: Figures) -> int:
+    """Where a group begins that the last row seems to sum up, whatever stands above it; else 0."""
+    shown, last = np.abs(figures.values[-1]), len(figures) - 1
+    if not (shown > 2 * np.fmax.reduce(np.abs(figures.values[-4:-1]), axis=0)).any():
+        return 0
+    matches = figures.matches(last, np.nancumsum(figures.values[-2::-1], axis=0), np.array(1)).sum(axis=1)
+    return last - 1 - int(matches.argmax()) if 2 * matches.max() > np.count_nonzero(shown == shown) else 0
 
 
 def _grand_total(figures: Figures) -> Finding:
@@ -91,14 +131,16 @@ def _groups(figures: Figures) -> Finding:
         outer += [seen] * (len(stack.statistics) > 1)
         found |= stack.statistics
         start, bits, credit = end + len(stack.statistics), bits + stack.bits, credit + stack.credit
-        worth = bits + max(credit - len(found) * max(usual_mark, later_mark[start]), 0) - 8 * (start < foot)
+        worth = bits + _credit(credit - len(found) * max(usual_mark, later_mark[start]), bits) - 8 * (start < foot)
         if worth >= best or (start == n and best >= SURE):
-            best, n_best = max(best, worth), len(found)
+            best, n_best = max(best, float(worth)), len(found)
     return Finding(dict(list(found.items())[:n_best]), best)
 
 
 def _ends(figures: Figures, start: int) -> list[int]:
     """The few likeliest ends of the group that begins at `start`, by running sums and means."""
+    if figures.marks[start + 1] and np.array_equal(figures.values[start], figures.values[start + 1], equal_nan=True):
+        return [start + 1]  # a group of one row
     scores: dict[int, float] = {}
     n, first, size = len(figures), start, _FIRST_WINDOW
     carried = np.zeros((3, figures.values.shape[1]))
@@ -143,34 +185,39 @@ def _stack(figures: Figures, start: int, end: int, since: np.ndarray) -> _Stack 
     count, top = (group == group).sum(axis=0), np.fmax.reduce(np.abs(group), axis=0, initial=0)
     sums = np.nansum(group, axis=0) + np.vstack([0 * count, since[:, 0]])
     counts = count + np.vstack([0 * count, since[:, 1]])
-    others: dict[str, np.ndarray] = {}
+    others = cache(lambda: statistics(group))
     found: dict[int, str] = {}
-    bits, credit, is_anchored = 0.0, 0.0, False
+    stack, bits, credit, is_anchored = None, 0.0, 0.0, False
     for row in range(end, min(end + 2 * FOOT_ROWS, len(figures))):
         shown, larger = figures.values[row], slice(None if found else 1)
         as_sums = figures.as_sum(row, sums[larger], counts[larger], top)
         as_means = figures.surprise(row, (sums / counts)[larger], counts[larger] ** -0.5)
         cells = np.where((as_sums > 0).any(axis=1, keepdims=True), np.maximum(as_sums, as_means), as_sums)
         names, price = ["sum"] * len(cells), [np.log2(len(cells))] * len(cells)
-        if _is_apart(figures, row) or "mean" in found.values():
-            others = others or statistics(group)
-            names, price = names + ["mean"] * len(cells) + list(others), price * 2 + [4] * len(others)
-            cells = np.vstack([cells, as_means, figures.surprise(row, np.array(list(others.values())), np.array(0.5))])
+        has_mean, mark = "mean" in found.values(), figures.marks[row] * (figures.marks[row] > usual_mark)
+        if has_mean or _is_apart(figures, row):
+            names, price = names + ["mean"] * len(cells) + list(others()), price * 2 + [4] * len(others())
+            as_others = figures.surprise(row, np.array(list(others().values())), np.array(0.5))
+            cells = np.vstack([cells, as_means, as_others])
         cells[:, (group == shown).all(axis=0)] = 0  # as the group's year is, which proves nothing
         net = _capped(cells.sum(axis=1), counts[larger].max()) - price
         best = int(net.argmax())
         is_whole, is_anchor = (cells[best] >= 0).all(), names[best] in ("sum", "mean")
-        is_last = is_anchored and row >= len(figures) - FOOT_ROWS and "mean" in found.values()
         is_again = is_anchored and len(group) > 1 and (shown == figures.values[row - 1]).all()  # a group of one group
-        is_expected = figures.marks[row] > usual_mark or is_last or (is_anchor and not found) or is_again
-        if net[best] <= (2 if is_expected else 10) and not (is_whole and (is_expected or not is_anchored)):
+        is_firm = net[best] > 10 or ((mark or is_again or (is_anchor and not found)) and (is_whole or net[best] > 2))
+        # Any other row that matches counts only if a firm one follows it, or the table's end.
+        if not is_firm and not (is_whole and (has_mean or not is_anchored)):
             break
-        bits -= 0 if is_expected or found else 3
-        credit += float(_credit(figures.marks[row] * (figures.marks[row] > usual_mark), net[best] + price[best]))
-        found[row], bits, is_anchored = names[best], bits + net[best], is_anchored or is_anchor
-    if not (is_anchored or ("median" in found.values() and figures.marks[list(found)].all())):
-        return None
-    return _Stack(found, bits - _price(end - start) * (end + len(found) < _foot(figures)), credit)
+        if len(found) >= len(group) and not is_anchor:
+            break  # more statistics than numbers
+        if mark and found and not figures.marks[end] and len(found) == 1:
+            bits -= 6  # more likely the last row of data
+        found[row], is_anchored = names[best], is_anchored or is_anchor
+        bits += net[best] - 3 * (not is_firm and row == end)
+        credit += float(_credit(mark, net[best] + price[best]))
+        if (is_firm or row == len(figures) - 1) and (is_anchored or (credit and _STAND_ALONE & set(found.values()))):
+            stack = _Stack(dict(found), bits - _price(end - start) * (row + 1 < _foot(figures)), credit)
+    return stack
 
 
 def _foot(figures: Figures) -> int:
@@ -187,7 +234,7 @@ def _price(length: np.ndarray | int) -> np.ndarray:
     return 2 + 1.5 * np.log2(length)
 
 
-def _credit(marks: np.ndarray, bits: np.ndarray | float) -> np.ndarray:
+def _credit(marks: np.ndarray | float, bits: np.ndarray | float) -> np.ndarray:
     """Labels strengthen the evidence of arithmetic, and can't stand in for it."""
     return np.minimum(marks, 3 * bits).clip(0)
 

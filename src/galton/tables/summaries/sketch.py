@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from galton.tables.cells import numerals
-from galton.tables.cells.cells import factorize, meaning
+from galton.tables.cells.cells import factorize, meaning, meanings
 from galton.tables.summaries.evidence import rarity
 
+_TYPING_ROWS = 50
 _MOST_NUMBERS, _MOST_LABELS = 16, 4  # columns that are looked at
 # Words only add to the evidence of a few rows, and catch a total that no longer adds up.
 TOTAL = r"(sub|grand |overall )?totale?s?|sum|summe|gesamt(summe)?|[合总總共小]\s*[计計]|总\s*和|汇\s*总"
@@ -34,24 +36,24 @@ class Sketcher:
     decimal: str
 
     @classmethod
-    def of(cls, columns: Mapping[int, Sequence[str]], index: int | None, decimal: str) -> Sketcher:
+    def of(cls, columns: Mapping[int, Cells], index: int | None, decimal: str | None) -> Sketcher:
         """From the first cells of each column."""
         numeric, labels = [], []
         for position, cells in columns.items():
-            senses = [meaning(shape) for shape in numerals.shapes(numerals.narrowed(cells))]
+            senses = ["number"] if isinstance(cells, np.ndarray) else meanings(cells[:_TYPING_ROWS])
             if position != index and senses.count("number") > senses.count("word") + senses.count("date"):
                 numeric.append(position)
             elif senses.count("missing") < len(senses):
                 labels.append(position)
         half = _MOST_NUMBERS // 2
-        return cls(numeric[:half] + numeric[half:][-half:], labels[:_MOST_LABELS], decimal)
+        return cls(numeric[:half] + numeric[half:][-half:], labels[:_MOST_LABELS], decimal or ".")
 
     @property
     def positions(self) -> list[int]:
         return self.numeric + self.labels
 
     def sketch(self, lines: np.ndarray, columns: Mapping[int, Cells]) -> Sketch:
-        values = np.empty((len(lines), len(self.numeric)))
+        values = np.empty((len(lines), len(self.numeric)), order="F")
         runs = np.cumsum(np.diff(lines, prepend=lines[:1]) > 1)  # between empty lines
         lengths = np.bincount(runs)[runs]
         signs = [(2 * lengths < lengths.max(initial=0), 3)]
@@ -61,7 +63,9 @@ class Sketcher:
         for position in self.labels:
             signs += _odd_labels(columns[position])
         values[np.isinf(values)] = np.nan
-        marks = np.max([rarity(odd, bits) for odd, bits in signs], axis=0)
+        marks = np.zeros(len(lines), np.float32)
+        for odd, bits in signs:
+            marks = np.maximum(marks, rarity(odd, bits))
         return Sketch(lines, values, marks)
 
     def _numbers(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -86,12 +90,11 @@ class Sketcher:
 
 def _odd_labels(cells: Cells) -> list[tuple[np.ndarray, int]]:
     """Ways in which a label can differ from the rest of its column, each with its weight. Only a minority counts."""
-    codes, levels = factorize(list(cells))
+    codes, levels = factorize(cast(Sequence[str], cells))
     is_single = np.bincount(codes)[codes] == 1
     changes = np.diff(codes, prepend=-1, append=-1) != 0
     kinds, shapes = factorize(numerals.shapes(levels))
-    has_digit = np.array(["1" in shape or "0" in shape for shape in shapes], bool)[kinds[codes]]
-    is_telling = np.array([bool(_TELLING.search(shape)) for shape in shapes], bool)[kinds[codes]]
-    is_blank = np.array([not shape.strip() for shape in shapes], bool)[kinds[codes]]
+    traits = [("1" in shape or "0" in shape, bool(_TELLING.search(shape)), not shape.strip()) for shape in shapes]
+    has_digit, is_telling, is_blank = np.array(traits, bool).reshape(-1, 3).T[:, kinds[codes]]
     is_lone = changes[:-1] & changes[1:]
     return [(is_single, 2), (~is_single, 1), (is_lone, 1), (~has_digit, 4), (is_blank, 4), (is_telling, 10)]

@@ -32,26 +32,30 @@ class Sketched:
         return [" ".join(cell.strip() for cell, sense in pairs if sense == "word") for pairs in senses]
 
 
-def summary_rows(table: Sketched, name: str, choice: str | None, notes: Notes) -> list[int]:
-    """The rows to leave out. `choice` is the user's: "drop" settles the doubtful ones."""
-    sure, doubtful = _judged(table)
-    if doubtful and choice != "drop":
-        row = min(doubtful)
-        [label] = table.labels([row])
-        named = f" ({label[:40]!r})" * bool(label)
-        raise DataError(
-            f"Line {table.sketch.lines[row]} of {name}{named} may be a summary row "
-            f"rather than data: it {doubtful[row]}. Pass {flag('summary_rows', 'drop')} to leave out such rows, "
-            f"or {flag('summary_rows', 'keep')} to use every row."
-        )
-    rows = sorted({*sure, *doubtful})
-    if rows:
-        labels = [repr(label[:30]) for label in dict.fromkeys(table.labels(rows[:4])) if label]
-        lines = ", ".join(str(table.sketch.lines[row]) for row in rows[:4]) + ", ..." * (len(rows) > 4)
-        counted = f"{len(rows):,} summary rows, at lines" if len(rows) > 1 else "a summary row, at line"
-        shown = f": {', '.join(labels)}" * bool(labels)
-        notes.add(f"Left out {counted} {lines} of {name}{shown} (to change: summary_rows=, --summary-rows).")
-    return rows
+@dataclass(frozen=True)
+class Judge:
+    name: str  # of the file
+    choice: str | None  # the user's: "drop" settles the doubtful rows
+    notes: Notes
+
+    def summary_rows(self, table: Sketched) -> list[int]:
+        sure, doubtful = _judged(table)
+        if doubtful and self.choice != "drop":
+            row = min(doubtful)
+            [label] = table.labels([row])
+            named = f" ({label[:40]!r})" * bool(label)
+            raise DataError(
+                f"Line {table.sketch.lines[row]} of {self.name}{named} may be a summary row rather than data: "
+                f"it {doubtful[row]}. Pass {flag('summary_rows', 'drop')} to leave out such rows, "
+                f"or {flag('summary_rows', 'keep')} to use every row."
+            )
+        if rows := sorted({*sure, *doubtful}):
+            labels = [repr(label[:30]) for label in dict.fromkeys(table.labels(rows[:4])) if label]
+            lines = ", ".join(str(table.sketch.lines[row]) for row in rows[:4]) + ", ..." * (len(rows) > 4)
+            counted = f"{len(rows):,} summary rows, at lines" if len(rows) > 1 else "a summary row, at line"
+            place = f"{lines} of {self.name}" + f": {', '.join(labels)}" * bool(labels)
+            self.notes.add(f"Left out {counted} {place} (to change: summary_rows=, --summary-rows).")
+        return rows
 
 
 def _judged(table: Sketched) -> tuple[set[int], dict[int, str]]:
@@ -76,7 +80,7 @@ def _judged(table: Sketched) -> tuple[set[int], dict[int, str]]:
         else:
             doubtful[named] = "is labelled as a total, but doesn't add up"
         foot = max(foot, named)
-    if foot >= max(len(values) - FOOT_ROWS, 0):
+    if foot >= max(len(values) - FOOT_ROWS, (len(values) - 1) // 2):
         below = [row for row in range(foot + 1, len(values)) if row not in sure]
         if all(marks[row] or np.isnan(values[row]).all() for row in below):
             sure.update(below)  # notes, and statistics of other kinds
@@ -114,7 +118,7 @@ def named_total(table: Sketched) -> int | None:
     """A last row that is called the total, as no row above it is. Only notes may follow it."""
     values = table.sketch.values
     rows = range(max(len(values) - FOOT_ROWS, 1), len(values))
-    last = max((row for row in rows if not np.isnan(values[row]).all()), default=rows.start)
+    last = next((row for row in reversed(rows) if not np.isnan(values[row]).all()), rows.start)
     for row in range(last, len(values)):
         if table.sketch.marks[row] and _TOTAL_LABEL.fullmatch(label := table.labels([row])[0]):
             alike = np.flatnonzero(table.sketch.marks[:row])[-_SAMPLE:].tolist()

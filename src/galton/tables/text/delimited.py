@@ -9,16 +9,17 @@ from functools import cached_property
 from galton.errors import DataError
 from galton.tables.cells import numerals
 from galton.tables.cells.cells import meanings, text_column
-from galton.tables.columns import Chunk, Role
+from galton.tables.columns import Chunk, Column, Numbers, Role
 from galton.tables.files import File
 from galton.tables.input import Input, Piece
 from galton.tables.options import SEPARATORS, Notes, ReadOptions
 from galton.tables.origins import origin_of
+from galton.tables.summaries.verdict import Judge
 from galton.tables.text.decoding import Text, TextBlock
 from galton.tables.text.dialect import Dialect, sniff
 from galton.tables.text.omitting import Omissions
 from galton.tables.text.outline import Outline, Row, find_outline
-from galton.tables.text.rows import body_rows, column_votes, written_frame
+from galton.tables.text.rows import cell_columns, column_votes, data_rows, filled_rows, without_filler, written_frame
 
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
@@ -37,6 +38,7 @@ class Delimited(Input):
         self.name, self.names = text.file.name, tuple(outline.positions)
         self.has_header, self.first_line = outline.has_header, outline.first_line
         self.doubts_point = dialect.separator == ";"  # which is used where the comma is the decimal mark
+        self.judge = Judge(self.name, options.summary_rows, text.notes)
         self.omissions = Omissions(self)
 
     def needs_polars(self) -> bool:
@@ -58,13 +60,19 @@ class Delimited(Input):
             yield from parse_pieces(self, roles, max_bytes, written)
             return
         self.text.file.check_unchanged()
-        rows = body_rows(self.head_rows, self.outline, self.name, self.early_decimal, self.options, self.text.notes)
-        columns = {
-            name: text_column([row.cells[self.outline.positions[name]] for row in rows], role, self.early_decimal)
-            for name, role in roles.items()
-        }
+        rows = filled_rows(without_filler(self.head_rows), self.outline)
+        cells, positions = cell_columns(rows, self.outline), self.outline.positions
+        columns = self._columns(cells, roles)
+        numbers = {positions[name]: column.values for name, column in columns.items() if isinstance(column, Numbers)}
+        n_rows, rows = len(rows), data_rows(rows, {**cells, **numbers}, self.outline, self.early_decimal, self.judge)
+        if len(rows) < n_rows:
+            columns = self._columns(cell_columns(rows, self.outline), roles)
         chunk = Chunk(columns, len(rows), 0, origin_of(self.name, [row.line for row in rows]))
         yield Piece(chunk, written_frame(rows, self.outline) if written else None, self)
+
+    def _columns(self, cells: Mapping[int, Sequence[str]], roles: Mapping[str, Role]) -> dict[str, Column]:
+        positions = self.outline.positions
+        return {name: text_column(cells[positions[name]], role, self.early_decimal) for name, role in roles.items()}
 
     def body(self, size: int) -> Iterator[TextBlock]:
         """The blocks of the data rows, without what stands above, among and below them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,16 +13,16 @@ import numpy as np
 from galton.tables.summaries.screening import odd_at_end
 from galton.tables.summaries.search import find_summaries
 from galton.tables.summaries.sketch import Cells, Sketch, Sketcher
-from galton.tables.summaries.verdict import Sketched, named_total, summary_rows
-from galton.tables.text.decoding import TextBlock
+from galton.tables.summaries.verdict import Sketched, named_total
+from galton.tables.text.decoding import TextBlock, count_bytes
 from galton.tables.text.outline import Row
 from galton.tables.text.records import regular_rows
-from galton.tables.text.rows import sketch_rows, sketched, sketcher_of, without_filler
+from galton.tables.text.rows import cell_columns, filled_rows, sketched, without_filler
 
 if TYPE_CHECKING:
     from galton.tables.text.delimited import Delimited
 
-_END_ROWS = 300
+_END_ROWS = 200
 _TAIL_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 22
 
@@ -43,11 +43,11 @@ class Omissions:
         if self.is_searched or self.has_seen_head:
             return
         self.has_seen_head = True
-        head = self._sketch(self.file.head_rows[: 4 * _END_ROWS])
-        top = head.values[_END_ROWS::-1], head.marks[_END_ROWS::-1]
-        if self.file.options.summary_rows or odd_at_end(*top) or any(find_summaries(head.values, head.marks)):
+        head = self._sketched(self.file.head_rows[:_END_ROWS]).sketch
+        is_odd = odd_at_end(head.values[::-1], head.marks[::-1]) or any(find_summaries(head.values, head.marks))
+        if self.file.options.summary_rows or is_odd:
             self.search()
-        elif self.file.text.plain_path and self._is_odd(self._tail()):
+        elif self.file.text.plain_path and _odd_rows(self._sketched(self._tail())):
             for block in self.file.raw_body(_BLOCK_BYTES):  # for the numbers of the lines
                 self.look_at_foot(block)
         else:
@@ -57,9 +57,8 @@ class Omissions:
         if self.is_searched or self.has_seen_foot or not block.is_last:
             return
         self.has_seen_foot = True
-        rows = self._last_rows(block)
-        if odd := self._is_odd(rows):
-            foot = sketched(rows, self._sketcher)
+        foot = self._sketched(self._last_rows(block))
+        if odd := _odd_rows(foot):
             if odd == {named_total(foot)}:  # which is left out whatever the rows above it add up to
                 self._omit(foot)
             else:
@@ -69,7 +68,10 @@ class Omissions:
         """Of the whole file, whose numbers are held in memory meanwhile."""
         if not self.is_searched:
             self.is_searched = True
-            parts = [(part.lines, part.values, part.marks) for part in map(self._block_sketch, self._blocks())]
+            parts = [
+                (part.lines, part.values, part.marks)
+                for part in map(self._block_sketch, self.file.raw_body(_BLOCK_BYTES))
+            ]
             sketch = Sketch(*map(np.concatenate, zip(*parts, strict=True)))
             del parts
             self._omit(Sketched(sketch, self._cells_at))
@@ -85,21 +87,19 @@ class Omissions:
         return TextBlock(b"\n".join(lines), block.first_line, block.is_last)
 
     def _omit(self, table: Sketched) -> None:
-        file, starts = self.file, table.sketch.lines
-        if rows := summary_rows(table, file.name, file.options.summary_rows, file.text.notes):
+        starts = table.sketch.lines
+        if rows := self.file.judge.summary_rows(table):
             ends = np.append(starts[1:], starts[-1] + _END_ROWS)  # a row may have several lines
             self.lines = np.concatenate([np.arange(starts[row], ends[row]) for row in rows])
 
     @cached_property
     def _sketcher(self) -> Sketcher:
-        return sketcher_of(self.file.head_rows, self.file.outline, self.file.early_decimal)
+        file = self.file
+        return Sketcher.of(cell_columns(file.head_rows[:100], file.outline), file.outline.index, file.early_decimal)
 
-    def _sketch(self, rows: Sequence[Row]) -> Sketch:
-        return sketch_rows([row for row in rows if not row.is_blank], self._sketcher)
-
-    def _is_odd(self, rows: Sequence[Row]) -> set[int]:
-        sketch = self._sketch(rows)
-        return odd_at_end(sketch.values, sketch.marks)
+    def _sketched(self, rows: Sequence[Row]) -> Sketched:
+        rows = filled_rows(rows, self.file.outline)
+        return sketched(rows, cell_columns(rows, self.file.outline), self._sketcher)
 
     def _tail(self) -> list[Row]:
         with self.file.text.file.open() as stream:
@@ -111,15 +111,12 @@ class Omissions:
         above, *lines = block.data.rsplit(b"\n", _END_ROWS)
         while len(lines) > 1 and b"".join(lines).count(b'"') % 2 and len(lines) > _END_ROWS - 20:
             above += b"\n" + lines.pop(0)  # it began inside a cell
-        rows = self._rows(TextBlock(b"\n".join(lines), block.first_line + above.count(b"\n") + 1, True))
-        return [row for row in rows if not row.is_blank]
+        return self._rows(TextBlock(b"\n".join(lines), block.first_line + count_bytes(above, "\n") + 1, True))
 
     def _rows(self, block: TextBlock) -> list[Row]:
         dialect = self.file.dialect
-        return without_filler(list(dialect.rows(dialect.regular(block.data), block.first_line, "", strict=False)))
-
-    def _blocks(self) -> Iterator[TextBlock]:
-        return self.file.raw_body(_BLOCK_BYTES)
+        data = dialect.regular(block.data.replace(b"\r", b""))  # a stray one would count as a line
+        return without_filler(list(dialect.rows(data, block.first_line, "", strict=False)))
 
     def _block_sketch(self, block: TextBlock) -> Sketch:
         import polars as pl
@@ -130,7 +127,7 @@ class Omissions:
         found = regular_rows(file.dialect.regular(block.data), file.dialect.delimiter, file.outline.width)
         frame = parser.by_polars(found[0], parser.schema([]), {}) if found and found[0] else None
         if not found or frame is None or frame.height != len(found[1]):
-            return self._sketch(self._rows(block))
+            return self._sketched(self._rows(block)).sketch
         columns: dict[int, Cells] = {}
         for position in sketcher.positions:
             cells = frame.get_column(str(position))
@@ -142,7 +139,7 @@ class Omissions:
 
     def _cells_at(self, lines: list[int]) -> list[list[str]]:
         cells, wanted = {}, np.unique(np.array(lines, int))
-        for block in self._blocks() if lines else ():
+        for block in self.file.raw_body(_BLOCK_BYTES) if lines else ():
             if len(inside := _within(wanted, block)):
                 texts = block.data.split(b"\n")
                 for line in inside.tolist():
@@ -151,6 +148,10 @@ class Omissions:
             if len(cells) == len(wanted):
                 break
         return [cells[line] for line in lines]
+
+
+def _odd_rows(foot: Sketched) -> set[int]:
+    return odd_at_end(foot.sketch.values, foot.sketch.marks)
 
 
 def _within(lines: np.ndarray, block: TextBlock) -> np.ndarray:

@@ -16,7 +16,7 @@ from galton.tables.columns import Role
 from galton.tables.origins import Origin, origin_of
 from galton.tables.text.decoding import TextBlock
 from galton.tables.text.records import padded_fields, regular_rows
-from galton.tables.text.rows import checked_rows, left_out, written_positions
+from galton.tables.text.rows import checked_rows, filled_rows, left_out, written_positions
 
 if TYPE_CHECKING:
     from galton.tables.text.delimited import Delimited
@@ -89,7 +89,8 @@ class Parser:
         if found and frame is not None and frame.height == len(found[1]):
             origin = origin_of(file.name, found[1] + block.first_line)
         else:
-            rows = checked_rows(file.dialect.rows(data, block.first_line, file.name), file.outline, file.name)
+            rows = filled_rows(file.dialect.rows(data, block.first_line, file.name), file.outline)
+            rows = checked_rows(rows, file.outline, file.name)
             cells = {str(at): [row.cells[at] or None for row in rows] for at in [0, *self.positions.values()]}
             frame = pl.DataFrame(cells, schema=dict.fromkeys(cells, pl.String))
             origin = origin_of(file.name, [row.line for row in rows])

@@ -86,7 +86,7 @@ def _streamed(parser: Parser, max_bytes: int) -> Iterator[Parsed]:
 def _watch(file: Delimited, part: Parsed, watch: Watch) -> None:
     if not file.omissions.is_searched:
         numbers = (column for column in part.frame if column.dtype.is_numeric())
-        if watch.sees_summary({column.name: column.to_numpy() for column in islice(numbers, _WATCHED_COLUMNS)}):
+        if watch.sees_summary(islice(numbers, _WATCHED_COLUMNS)):
             file.omissions.search()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -12,22 +12,17 @@ import numpy as np
 from galton.errors import DataError
 from galton.tables.cells import numerals
 from galton.tables.cells.cells import meaning
-from galton.tables.options import Notes, ReadOptions
-from galton.tables.summaries.sketch import Sketch, Sketcher
-from galton.tables.summaries.verdict import Sketched, summary_rows
+from galton.tables.summaries.sketch import Cells, Sketcher
+from galton.tables.summaries.verdict import Judge, Sketched
 from galton.tables.text.outline import Outline, Row
 
 if TYPE_CHECKING:
     import polars as pl
 
-_TYPING_ROWS = 50
 
-
-def checked_rows(rows: Iterable[Row], outline: Outline, name: str) -> list[Row]:
-    """The rows that aren't empty, each of the outline's width."""
-    # In a single column, an empty line is the only way to write a missing value.
-    kept = [row for row in rows if outline.width == 1 or not row.is_blank]
-    for row in kept:
+def checked_rows(rows: list[Row], outline: Outline, name: str) -> list[Row]:
+    """The same rows, each of the outline's width."""
+    for row in rows:
         if len(row.cells) != outline.width:
             if not row.is_blank and (
                 len(row.cells) < outline.fields_needed or "".join(row.cells[outline.width :]).strip()
@@ -35,13 +30,13 @@ def checked_rows(rows: Iterable[Row], outline: Outline, name: str) -> list[Row]:
                 raise _ragged(row, outline, name)
             row.cells[:] = (row.cells + [""] * outline.width)[: outline.width]
     for position in left_out(outline):
-        for row in kept:
+        for row in rows:
             if row.cells[position].strip():
                 raise DataError(
                     f"Line {row.line} of {name} has {row.cells[position]!r} in field {position + 1}, "
                     "which has no name and is empty in the first rows. Remove the value, or name the column."
                 )
-    return kept
+    return rows
 
 
 def left_out(outline: Outline) -> set[int]:
@@ -77,37 +72,30 @@ def _is_filler(row: Row) -> bool:
     return (row.is_blank and row.cells != [""]) or row.cells == ["```"]
 
 
-def body_rows(
-    rows: list[Row], outline: Outline, name: str, decimal: str | None, options: ReadOptions, notes: Notes
+def filled_rows(rows: Iterable[Row], outline: Outline) -> list[Row]:
+    """In a single column, an empty line is the only way to write a missing value."""
+    return [row for row in rows if outline.width == 1 or not row.is_blank]
+
+
+def cell_columns(rows: Sequence[Row], outline: Outline) -> dict[int, Sequence[str]]:
+    """By position, of rows that may yet be short."""
+    columns = list(zip_longest(*[row.cells for row in rows], fillvalue=""))
+    return {at: columns[at] if at < len(columns) else [""] * len(rows) for at in written_positions(outline).values()}
+
+
+def sketched(rows: Sequence[Row], columns: Mapping[int, Cells], sketcher: Sketcher) -> Sketched:
+    lines = np.array([row.line for row in rows], int)
+    return Sketched(sketcher.sketch(lines, columns), lambda some: [rows[at].cells for at in lines.searchsorted(some)])
+
+
+def data_rows(
+    rows: list[Row], columns: Mapping[int, Cells], outline: Outline, decimal: str | None, judge: Judge
 ) -> list[Row]:
-    """The checked data among all the rows below a header."""
-    rows = without_filler(rows)
-    if rows and outline.width > 1 and options.summary_rows != "keep":
-        rows = [row for row in rows if not row.is_blank]
-        table = sketched(rows, sketcher_of(rows, outline, decimal))
-        for at in reversed(summary_rows(table, name, options.summary_rows, notes)):
-            del rows[at]
-    return checked_rows(rows, outline, name)
-
-
-def sketcher_of(rows: Sequence[Row], outline: Outline, decimal: str | None) -> Sketcher:
-    positions = written_positions(outline).values()
-    return Sketcher.of(_columns(rows[:_TYPING_ROWS], positions), outline.index, decimal or ".")
-
-
-def sketched(rows: Sequence[Row], sketcher: Sketcher) -> Sketched:
-    cells = dict(rows)
-    return Sketched(sketch_rows(rows, sketcher), lambda lines: [cells[line] for line in lines])
-
-
-def sketch_rows(rows: Sequence[Row], sketcher: Sketcher) -> Sketch:
-    return sketcher.sketch(np.array([row.line for row in rows], int), _columns(rows, sketcher.positions))
-
-
-def _columns(rows: Sequence[Row], positions: Iterable[int]) -> dict[int, Sequence[str]]:
-    """Of unchecked rows, which may be short."""
-    columns = list(zip_longest(*(row.cells for row in rows), fillvalue=""))
-    return {at: columns[at] if at < len(columns) else [""] * len(rows) for at in positions}
+    """The filled rows of a whole table, checked and without its summary rows."""
+    if rows and outline.width > 1 and judge.choice != "keep":
+        omitted = set(judge.summary_rows(sketched(rows, columns, Sketcher.of(columns, outline.index, decimal))))
+        rows = [row for at, row in enumerate(rows) if at not in omitted] if omitted else rows
+    return checked_rows(rows, outline, judge.name)
 
 
 def column_votes(cells: Sequence[str]) -> Counter[str]:

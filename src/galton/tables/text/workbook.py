@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import io
+import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import python_calamine as calamine
@@ -20,9 +23,14 @@ from galton.tables.files import File
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.origins import origin_of
+from galton.tables.summaries.verdict import Judge
 from galton.tables.text.outline import Outline, Row, find_outline
-from galton.tables.text.rows import body_rows, column_votes, written_frame
+from galton.tables.text.rows import cell_columns, column_votes, data_rows, filled_rows, without_filler, written_frame
 
+_Range = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell, each as a row and a column
+
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
 _EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
@@ -74,20 +82,21 @@ def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes:
     shown = zip(*(map(_shown, column) for column in columns), strict=True)
     rows = [Row(line, list(row)) for line, row in enumerate(shown, 1)]
     outline = find_outline(rows, file.name, options, known, notes)
-    rows = body_rows(rows[outline.first_line - 1 :], outline, file.name, ".", options, notes)
+    rows = filled_rows(without_filler(rows[outline.first_line - 1 :]), outline)
+    rows = data_rows(rows, cell_columns(rows, outline), outline, ".", Judge(file.name, options.summary_rows, notes))
     return Sheet(file.name, outline, rows, numbers[[row.line - 1 for row in rows]].astype(float))
 
 
 def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[list[Any]]]:
     """A sheet's title, all titles, and its rows."""
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
+        book = calamine.CalamineWorkbook.from_filelike(data := io.BytesIO(file.read()))
         title = _table_title(book) if wanted is None else _title(book.sheet_names, wanted, file.name)
         try:
             sheet = book.get_sheet_by_name(title, load_merged_cells=True)
             merged = sheet.merged_cell_ranges
         except calamine.MergedCellsNotSupported:
-            sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+            sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), list(_ods_merged(data, title))
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     except calamine.CalamineError:
         raise DataError(
@@ -98,7 +107,23 @@ def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[li
     return title, book.sheet_names, rows
 
 
-def _fill_merged(rows: list[list[Any]], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+def _ods_merged(data: io.BytesIO, title: str) -> Iterator[_Range]:
+    """Calamine gives those of the other formats."""
+    content = zipfile.ZipFile(data).read("content.xml")
+    tables = ElementTree.fromstring(content).iter(_ODS + "table") if b"-spanned" in content else ()
+    for table in (table for table in tables if table.get(_ODS + "name") == title):
+        top = 0
+        for row in table.iter(_ODS + "table-row"):
+            left = 0
+            for cell in row:
+                height, width = (int(cell.get(f"{_ODS}number-{side}-spanned", 1)) for side in ("rows", "columns"))
+                if height * width > 1:
+                    yield (top, left), (top + height - 1, left + width - 1)
+                left += int(cell.get(_ODS + "number-columns-repeated", 1))
+            top += int(row.get(_ODS + "number-rows-repeated", 1))
+
+
+def _fill_merged(rows: list[list[Any]], merged: list[_Range]) -> None:
     """A merged cell belongs to each row beside it. A number belongs to each of its columns too, as a title doesn't."""
     has_cells = [any(cell != "" for cell in row) for row in rows] if merged else []
     for (top, left), (bottom, right) in merged:
