@@ -30,7 +30,7 @@ from galton.tables.text.rows import cell_columns, column_votes, data_rows, fille
 _Range = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell, each as a row and a column
 
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_ODS_DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
+_ODS_DURATION = re.compile(r"PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S")
 _EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
@@ -98,7 +98,7 @@ def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[li
         except calamine.MergedCellsNotSupported:
             sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), list(_ods_merged(data, title))
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    except calamine.CalamineError:
+    except (calamine.CalamineError, ElementTree.ParseError, ValueError):
         raise DataError(
             f"{file.name} can't be read as a workbook: it is damaged, truncated, locked by a password, "
             "or another kind of archive."
@@ -158,12 +158,14 @@ def _table_title(book: calamine.CalamineWorkbook) -> str:
 
 def _times_as_days(column: Sequence[Any]) -> Sequence[Any]:
     """Durations and times of day. A time past 24:00 arrives as a date in the first days of the workbook's calendar."""
-    if not {time, timedelta} & set(map(type, column)):
+    if not any(isinstance(cell, time | timedelta) or (type(cell) is str and cell[:2] == "PT") for cell in column):
         return column
 
     def days(cell: Any) -> Any:
         if isinstance(cell, time):
             cell = datetime.combine(date.min, cell) - datetime.min
+        elif isinstance(cell, str) and (parts := _ODS_DURATION.fullmatch(cell)):
+            cell = timedelta(hours=int(parts[1]), minutes=int(parts[2]), seconds=float(parts[3]))
         elif isinstance(cell, date) and cell.year in _EPOCHS and cell.month == 1:
             cell = datetime(*cell.timetuple()[:6]) - _EPOCHS[cell.year]
         return cell / timedelta(days=1) if isinstance(cell, timedelta) else cell
