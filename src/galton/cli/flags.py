@@ -47,7 +47,7 @@ def given(parsed: argparse.Namespace, *groups: tuple[str, ...]) -> dict[str, Any
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", metavar="FILE", help="a text table, workbook or Parquet file; a quoted glob; or - for standard input"
+        "file", metavar="FILE", help="text, Excel, Parquet, Stata, SPSS, SAS or JSON; a quoted glob; - for stdin"
     )
     parser.add_argument(
         "formula", metavar="FORMULA", nargs="?", help='such as "y ~ x + group"; by default the last column on the rest'

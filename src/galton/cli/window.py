@@ -10,7 +10,10 @@ import galton
 from galton.cli.output import tell
 from galton.cli.paths import require_separate
 
-TABLES = [("Tables", ".csv .tsv .txt .dat .xlsx .xls .ods .parquet .gz .zip"), ("All files", "*")]
+TABLES = [
+    ("Tables", ".csv .tsv .txt .dat .xlsx .xls .ods .parquet .dta .sav .sas7bdat .xpt .json .jsonl .gz .zip"),
+    ("All files", "*"),
+]
 
 
 def show(root: tk.Tk, path: str | None) -> None:
