@@ -13,6 +13,7 @@ from galton.tables.text import delimited, parsing
 STARTS = {
     "words last": b"g,x,h\n" + b"a,1.5,u\nb,2.5,v\n" * 200,
     "numbers last": b"g,x,h\r\n" + b"a,1,3\r\nb,NA,4\r\n" * 200,
+    "quantities": b"g,x,h\n" + b"".join(b"a,%d.5,%d\n" % (n, n % 30) for n in range(400)),
     "dates": b"g,x,h\n" + b"2024-01-05,1.5,3\n2024-01-06,2.5,4\n" * 200,
     "quotes": b"g,x,h\n" + b'"a",1.5,3\n"b",2.5,4\n' * 200,
     "a mark and no header": b"\xef\xbb\xbf" + b"a,1.5,3\nb,2.5,4\n" * 200,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -38,8 +38,8 @@ class Levels:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __contains__(self, level: Level) -> bool:
-        return level in self._exact
+    def among(self, words: Set[str]) -> set[str]:
+        return self._exact.keys() & words  # type: ignore[return-value]
 
     def __reduce__(self) -> tuple[type, tuple[tuple[Level, ...]]]:
         return Levels, (self.values,)

@@ -37,8 +37,9 @@ def as_learnt(model: Model, reading: ReadOptions) -> ReadOptions:
     levels: dict[str, frozenset[str]] = {}
     for node, known in factors:
         lowered = isinstance(node, Call) and function_name(node) == "lower"
-        markers = {marker for marker in MISSING_TEXT if (marker.lower() if lowered else marker) in known}
-        markers -= {"NA"} if lowered else set()  # the level na may well be sodium
+        markers = known.among(MISSING_TEXT)
+        if lowered:  # the level na may well be sodium
+            markers |= {marker for marker in MISSING_TEXT - {"NA"} if known.among({marker.lower()})}
         levels |= {name: levels.get(name, frozenset()) | markers for name in column_names(node)}
     years = dict.fromkeys(_dated(encoding), FIRST_YEAR) | {
         str(name): int(year) for name, year in provenance.first_years

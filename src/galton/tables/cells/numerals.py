@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -30,6 +30,8 @@ def _pattern(point: str, groups: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ", '"), ",": _pattern(",", ". '")}
 _LEADING_ZERO = re.compile(r"\n *0\d", re.ASCII)
 _DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?![\deE]))|(?<!\d)0?\.|\d{4}\.", re.ASCII)
+MANY_LEVELS = 20
+_ONE_DIGIT = re.compile(r"\n *-?\d(?:\.|\n)", re.ASCII)
 _SIGNIFICANT = re.compile("[1-9]")
 _DASH = re.compile(rf"{_CURRENCY}? *- *{_CURRENCY}?")
 
@@ -87,6 +89,11 @@ def form(shape: str, decimal: str) -> Form | None:
 def is_padded(cells: Iterable[str]) -> bool:
     """Whether one of these numbers, or shapes, has a leading zero, as a code does."""
     return _LEADING_ZERO.search("\n" + "\n".join(cells)) is not None
+
+
+def are_quantities(distinct: Collection[str]) -> bool:
+    """Many numbers, some too short to have been padded to any width. Among these, 07 is only a way to write 7."""
+    return len(distinct) > MANY_LEVELS and _ONE_DIGIT.search("\n".join(["", *distinct, ""])) is not None
 
 
 def settles_point(cells: Iterable[str]) -> bool:

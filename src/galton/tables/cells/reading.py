@@ -14,7 +14,6 @@ from galton.tables.cells.tally import ANSWERS, MOST_VALUES, Tally
 from galton.tables.columns import Kind
 from galton.tables.options import Notes, ReadOptions, flag
 
-_MANY_LEVELS = 20
 _WITH_UNIT = re.compile(r"[-+<>~]?\d[\d.,]* ?(?P<unit>[^\d\s.,+-]\D{0,11}(?:(?<=m)[23])?)")
 _TWO_LETTERS = re.compile(r"[A-Z]{2}")
 
@@ -114,7 +113,7 @@ class Rules:
 
     def _varied(self, distinct: list[str] | set[str]) -> bool:
         """As measurements are, and levels seldom."""
-        return len(distinct) > max(min(self._n_rows / 2, _MANY_LEVELS), 2)
+        return len(distinct) > max(min(self._n_rows / 2, numerals.MANY_LEVELS), 2)
 
     def _seldom_repeated(self, distinct: list[str] | set[str]) -> bool:
         return len(distinct) > max(min(self._n_rows / 2, MOST_VALUES - 1), 10)
@@ -131,7 +130,9 @@ class Rules:
         """Numbers that are levels, since a frame holds them as text or a file gives them leading zeros."""
         found = self.found
         padded = [shape for shape in found.shapes if numerals.is_padded([shape])]
-        if found.role != "auto" or not found.counts["number"] or not (padded or self._is_declared):
+        if found.role != "auto" or not found.counts["number"]:
+            return None
+        if not self._is_declared and (not padded or numerals.are_quantities({*found.values, *found.shapes.values()})):
             return None
         example = found.shapes[padded[0]] if padded else min(found.values)
         if not all(map(str.isdigit, found.shapes.values())):
@@ -141,10 +142,10 @@ class Rules:
         else:
             measured = self._varied(found.values) if found.words else self._seldom_repeated(found.values)
         cause = "is text" if self._is_declared else "has leading zeros"
-        if measured:
+        if measured and (not padded or len(found.values) > 10):
             stray = f" (beside {min(found.words)!r})" if found.words else ""
             raise self._levels_or_numbers(f"{cause}, but looks like measurements, such as {example!r}{stray}")
-        if not self._is_declared or len(found.values) > _MANY_LEVELS:
+        if not self._is_declared or len(found.values) > numerals.MANY_LEVELS:
             self.notes.add(
                 f"Column {found.name!r} {cause}, as in {example!r}, so it is a factor "
                 f"(for numbers: as.numeric({term(found.name)}))."

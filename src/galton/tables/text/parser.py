@@ -58,10 +58,21 @@ class Parser:
         heads = {name: self.file.head_cells(name) for name in self.numeric if not self.file.options.decimal}
         return {str(self.positions[name]) for name, cells in heads.items() if not numerals.settles_point(cells)}
 
+    @cached_property
+    def ignores_quotes(self) -> bool:
+        """In a whole file, which is quicker. Its head has none, and a later one would show in the text."""
+        return len(self.positions) == self.file.outline.width and b'"' not in self.file.head.data
+
+    @cached_property
+    def open_to_codes(self) -> set[int]:
+        """The positions of the numeric columns that a leading zero would make factors."""
+        positions = (self.positions[name] for name in self.numeric if self.roles[name] == "auto")
+        rows = [row.cells for row in self.file.head_rows[:2000]]
+        return {at for at in positions if not numerals.are_quantities({cells[at] for cells in rows if cells[at:]})}
+
     def has_codes(self, data: bytes) -> bool:
-        """Whether polars would drop a leading zero from these rows."""
-        open_to_codes = {self.positions[name] for name in self.numeric if self.roles[name] == "auto"}
-        return bool(open_to_codes and open_to_codes & padded_fields(data, self.file.dialect.delimiter))
+        """Whether polars would drop a leading zero that matters from these rows."""
+        return bool(self.open_to_codes and self.open_to_codes & padded_fields(data, self.file.dialect.delimiter))
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -113,6 +124,7 @@ class Parser:
             source,
             has_header=False,
             separator=self.file.dialect.delimiter,
+            quote_char=None if isinstance(source, str) and self.ignores_quotes else '"',
             skip_lines=skip_lines,
             schema=schema,
             null_values=dict.fromkeys(numbers, "NA") if numbers and b"NA" in self.file.head.data else None,
@@ -141,7 +153,7 @@ class Parser:
         if cells.dtype != pl.String:
             return cells if self.as_frame else cells.cast(pl.Float64)
         decimal, text = self.file.early_decimal, cells.str.strip_chars()
-        if self.roles[name] == "auto" and text.str.contains(r"^0\d").any():
+        if self.positions[name] in self.open_to_codes and text.str.contains(r"^0\d").any():
             return cells
         if decimal != "." and text.str.contains(".", literal=True).any():
             if decimal or self.file.decimal() != ".":

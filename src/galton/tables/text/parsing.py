@@ -110,7 +110,10 @@ def parse_frame(file: Delimited) -> tuple[dict[str, pl.Series], Input] | None:
         return None
     [parsed] = parts
     words = parsed.frame.lazy().select(pl.col(pl.String).drop_nulls().unique().implode()).collect(engine="streaming")
-    rest = [name for name in words.columns if not are_plain_words(words[name].item().to_list(), file.options)]
+    distinct = {name: words[name].item().to_list() for name in words.columns}
+    if parser.ignores_quotes and any('"' in "".join(cells) for cells in distinct.values()):
+        return None
+    rest = [name for name, cells in distinct.items() if not are_plain_words(cells, file.options)]
     kept = {column.name: tidy_numbers(column) for column in parsed.frame if column.name not in rest}
     return kept, _Rest(file, parsed, tuple(rest))
 

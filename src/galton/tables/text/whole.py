@@ -22,17 +22,22 @@ def parse_whole(parser: Parser) -> Parsed | None:
     numeric = set(parser.numeric)
     casts = {str(at): pl.Float64() if name in numeric else new_categorical() for name, at in parser.positions.items()}
     frame = _rows(parser, parser.schema(parser.numeric), {} if parser.as_frame else casts)
-    return None if frame is None else parser.typed(frame, Origin(parser.file.name, parser.file.first_line))
+    coded = () if frame is None else (column for column in frame if isinstance(column.dtype, pl.Categorical))
+    if frame is None or (parser.ignores_quotes and any('"' in "".join(categories_of(column)) for column in coded)):
+        return None
+    return parser.typed(frame, Origin(parser.file.name, parser.file.first_line))
 
 
 def _survey(parser: Parser) -> Callable[[pl.DataFrame], int | None]:
     """The number of rows, given the frame that polars meanwhile parses. Bare text is spared a count by blocks."""
     file, width = parser.file, parser.file.outline.width
     in_part, delimiter = len(parser.positions) < width, file.dialect.delimiter
-    with file.text.file.open() as stream:
-        for _ in range(file.first_line - 1):
-            stream.readline()
-        found = bare_delimiters(stream, delimiter, in_part) if width > 1 and not len(file.omissions.lines) else None
+    found = 0 if width > 1 and not len(file.omissions.lines) else None
+    if found is not None and (parser.open_to_codes or not parser.ignores_quotes):
+        with file.text.file.open() as stream:
+            for _ in range(file.first_line - 1):
+                stream.readline()
+            found = bare_delimiters(stream, delimiter, in_part)
     if found is None:
         n_rows = _count(parser, count_rows_roughly)
         return lambda _: n_rows
