@@ -98,7 +98,7 @@ def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[li
         except calamine.MergedCellsNotSupported:
             sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), list(_ods_merged(data, title))
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    except (calamine.CalamineError, ElementTree.ParseError, ValueError):
+    except (calamine.CalamineError, ElementTree.ParseError):
         raise DataError(
             f"{file.name} can't be read as a workbook: it is damaged, truncated, locked by a password, "
             "or another kind of archive."
