@@ -113,6 +113,23 @@ def test_levels_that_differ_by_a_full_stop(read):
         read(column("East", "East.", "West"))
 
 
+def test_measurements_that_are_no_plain_numbers(read):
+    for form, said in (
+        ("{}.3 kg", "with a unit, such as '20.3 kg'"),
+        ("{}:30", "hours and minutes"),
+        ("0{}.5", "zeros"),
+    ):
+        with pytest.raises(DataError, match=rf"'x' .*{said}.*C\(x\)"):
+            read(column(*map(form.format, range(20, 50))))
+    assert read(column("36:00", "1:30"), "number")["x"] == [1.5, 0.0625]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_thousands_point_is_doubted_at_any_size_and_order(order, read):
+    with pytest.raises(DataError, match=r"beside '\d{3}'.*--decimal"):
+        read(column(*[f"{n // 4:,}".replace(",", ".") for n in range(3200, 36_000)][::order]))
+
+
 def test_labels_are_numbers_only_if_nothing_is_lost(read):
     levels = read(column("6", "6.0", "2", "N/A", "9007199254740993"), "label")["x"]
     assert levels == [6, 6, 2, None, 9007199254740993]

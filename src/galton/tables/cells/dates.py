@@ -59,13 +59,15 @@ def months_among(words: list[str]) -> list[str]:
     return [] if seasons else months
 
 
-def times_among(words: list[str]) -> list[str]:
-    """Without seconds, 70:30 is a ratio, and so are 1:10, 1:20 and 1:40."""
-    found = [match for word in words if (match := _CLOCK.fullmatch(word))]
-    if not any(match["second"] or match["half"] for match in found):
-        hours = {match["hour"] for match in found}
-        found = [] if hours == {"1"} else [match for match in found if int(match["hour"]) <= 24]
-    return [match[0] for match in found]
+def clocks_among(words: list[str]) -> list[str]:
+    return list(filter(_CLOCK.fullmatch, words))
+
+
+def are_times(clocks: list[str]) -> bool:
+    """Without seconds, 70:30 may be a ratio or minutes, and 1:10, 1:20 and 1:40 are dilutions."""
+    found = list(filter(None, map(_CLOCK.fullmatch, clocks)))
+    hours = {match["hour"] for match in found}
+    return any(match["second"] or match["half"] for match in found) or (hours != {"1"} and max(map(int, hours)) <= 24)
 
 
 def time_in_days(cell: str) -> float | None:

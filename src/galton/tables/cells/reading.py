@@ -77,8 +77,9 @@ class Rules:
             return self._declared(found.values or months) or self._dates(months)
         if self._mostly("number") or not (self._n_rows or (found.markers and self._is_declared)):
             return self._codes() or self._numbers()
-        if self._most_words(times := dates.times_among(figures)) and (self._all_words(times) or self._varied(times)):
-            return self._declared(times) or self._times(times)
+        clocks = dates.clocks_among(figures)
+        if self._most_words(clocks) and (self._all_words(clocks) or self._varied(clocks)):
+            return self._declared(clocks) or self._times(clocks)
         if found.role == "number":
             truths = found.counts["word"] == self._n_rows and {"true", "false"} & set(map(str.casefold, found.words))
             return Reading("booleans", "boolean") if truths else self._numbers()
@@ -208,9 +209,13 @@ class Rules:
             return True
         return len({re.sub(r"[.,]0*$|(?<=[.,])(\d*?)0+$", r"\1", cell) for cell in found.values}) == len(found.values)
 
-    def _times(self, times: list[str]) -> Reading:
-        name = self.found.name
-        self.notes.add(f"Read {name!r} as hours and minutes, as in {min(times)!r}, and counted it in days.")
+    def _times(self, clocks: list[str]) -> Reading:
+        name, example = self.found.name, min(clocks)
+        if self.found.role == "auto" and not dates.are_times(clocks):
+            if self._varied(clocks) and len(clocks) > 10:
+                raise self._levels_or_numbers(f"has cells such as {example!r}, which may be hours and minutes, or not")
+            return self._text()
+        self.notes.add(f"Read {name!r} as hours and minutes, as in {example!r}, and counted it in days.")
         return Reading("times")
 
     def _dates(self, months: list[str]) -> Reading:
