@@ -15,6 +15,7 @@ from galton.tables.columns import Column, Kind, Numbers, Role, plain_level
 ANSWERS = {"yes", "no", "true", "false"}
 MOST_VALUES = 50_000  # distinct ones that are kept, so that a streamed column takes bounded memory
 _FEW = 64
+_SAMPLE = 7  # of the numbers in a piece, whose tally may travel between machines
 
 
 @dataclass
@@ -61,8 +62,9 @@ class Tally:
         if present := len(column) - int(np.count_nonzero(column.missing)):
             self.counts["date" if column.kind == "date" else "number"] += present
             self.kinds.add(column.kind)
-            first = int((np.abs(column.values) > 0).argmax())
-            some = [str(plain_level(value)) for value in column.values[first:][:_FEW].tolist() if value == value]
+            first = int(((column.values > 0) | (column.values < 0)).argmax())
+            start = dict.fromkeys(value for value in column.values[first:][:_FEW].tolist() if value == value)
+            some = [str(plain_level(value)) for value in list(start)[:_SAMPLE]]
             self._add_values(some)
             self._add_shape(EXACT, some or ["0"])
 
