@@ -177,3 +177,9 @@ def test_small_files_of_counts_lose_nothing(read):
         labels = [range(1, n + 1), np.sort(rng.choice(list("abcd"), n)), [f"s{at}" for at in range(n)]][rng.integers(3)]
         counts = rng.poisson(rng.choice([0.5, 2, 10], 2), (n, 2)).T
         assert len(read(csv(zip(labels, *counts, strict=True)))["x"]) == n
+
+
+def test_tiny_numbers_do_not_all_match(save):
+    rates = 10 ** np.random.default_rng(0).uniform(-16, -11, (200, 4))
+    table = open_table(save("a,b,c,d\n" + "".join(",".join(f"{v:.2e}" for v in row) + "\n" for row in rates)))
+    assert (table.read({"a": "auto"}).n_rows, table.notes) == (200, [])

@@ -80,7 +80,9 @@ def _last_places(values: np.ndarray) -> np.ndarray:
         if not (is_finer := np.abs(scaled - np.rint(scaled)) > 1e-14 * np.abs(scaled)).any():
             break
         digits += is_finer
-    return np.where(values == values, _PLACES[digits], np.float32("nan"))
+    places = np.where(values == values, _PLACES[digits], np.float32("nan"))
+    # A number as small as 3e-14 would otherwise match any other that is as small.
+    return np.minimum(places, np.abs(values) / 1000, out=places, where=digits == _MOST_PLACES)
 
 
 def _density(column: np.ndarray, step: np.ndarray) -> np.ndarray:
