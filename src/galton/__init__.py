@@ -20,10 +20,9 @@ from galton.errors import (
 
 if TYPE_CHECKING:
     from galton.api.comparing import compare
-    from galton.api.fit import Fit, load, read
+    from galton.api.fit import Fit, load, read, side_by_side
     from galton.api.fitting import fit, fit_arrays
-    from galton.api.penalties.paths import path, path_arrays
-    from galton.api.results.publishing import side_by_side
+    from galton.api.paths import path, path_arrays
     from galton.families.links import Link
     from galton.solvers.recipes import SGD, GradientDescent
 
@@ -52,11 +51,10 @@ __all__ = [
 
 # Loaded on first use, so that `galton --help` doesn't wait for NumPy.
 _HOMES = {
-    "api.fit": ("Fit", "load", "read"),
+    "api.fit": ("Fit", "load", "read", "side_by_side"),
     "api.fitting": ("fit", "fit_arrays"),
     "api.comparing": ("compare",),
-    "api.penalties.paths": ("path", "path_arrays"),
-    "api.results.publishing": ("side_by_side",),
+    "api.paths": ("path", "path_arrays"),
     "families.links": ("Link",),
     "solvers.recipes": ("SGD", "GradientDescent"),
 }

@@ -30,6 +30,10 @@ class GaltonError(Exception):
         return "\nNote: ".join([self.message, *self.guesses])
 
     @property
+    def cause(self) -> str:
+        return str(self.args[0])
+
+    @property
     def remedies(self) -> list[Remedy]:
         """Those of its arguments that follow the cause."""
         return [part for part in self.args if isinstance(part, Remedy)]

@@ -1,5 +1,7 @@
 """Row order, level names, units, the order of terms and size choose the route at most, never the answer."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from oracles import plain_fit, simulate, with_ones
 from scipy.special import expit
 
 import galton
+from galton import plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
 
@@ -136,3 +139,42 @@ def test_an_empty_cell_costs_an_interaction_and_never_a_main_effect(levels):
     fit = galton.fit("y ~ C(a) * C(b)", {"a": a[kept], "b": b[kept], "y": y[kept]})
     assert [name for name, value in fit.coef.items() if np.isnan(value)] == [f"C(a)[T.2]:C(b)[T.{levels - 1}]"]
     assert fit.coef["Intercept"] == pytest.approx(y[(a == 0) & (b == 0)].mean())
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": "HC1"}, {"cluster": "site"}, {"survey_weights": "w"}])
+def test_an_absorbed_factor_leaves_every_method_as_it_was(options, monkeypatch, tmp_path):
+    frame = zones("poisson", 6).assign(site=np.arange(600) % 50, w=1 + np.arange(600) % 3)
+
+    def results():
+        fit = galton.fit("y ~ zone + sex * x", frame, family="poisson", **options)
+        fit.save(tmp_path / "model.json")
+        tables = fit.anova(test="wald"), fit.test("zone[T.z01] = zone[T.z02]"), fit.margins(), fit.vif()
+        limits = [one.predict_interval(frame).to_numpy() for one in (fit, galton.load(tmp_path / "model.json"))]
+        return [fit.vcov(), fit.se, *limits, *(table[:, 1:].to_numpy() for table in tables)]
+
+    expected = results()
+    monkeypatch.setattr(plan, "ABSORB_ABOVE", 2)
+    for sparse_above in (0, 10**9):
+        monkeypatch.setattr(plan, "SPARSE_BORDER_ABOVE", sparse_above)
+        for found, plain in zip(results(), expected, strict=True):
+            np.testing.assert_allclose(found, plain, rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cluster": "site"}, {"family": "binomial", "firth": True}])
+def test_no_test_reports_on_what_is_not_identified(options):
+    frame = zones("binomial", 5).assign(site=np.arange(600) % 50, z=np.sin(np.arange(600)))
+    frame = frame.assign(total=frame["x"] + frame["z"], far=frame["zone"] > "z02")
+    table = galton.fit("y ~ x + z + total + far + zone + sex", frame, **options).anova()
+    assert table["df"].to_list() == [0, 0, 0, 0, 3, 1]
+    assert np.isnan(table["p_value"].to_numpy()).tolist() == [True] * 4 + [False] * 2
+
+
+def test_many_more_columns_than_rows_take_no_square_matrix():
+    X, y = np.random.default_rng(5).normal(size=(20, 3000)), np.arange(20.0)
+    tracemalloc.start()
+    fit = galton.fit_arrays(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 3000**2 / 2
+    np.testing.assert_allclose(fit.coef[:20], np.linalg.solve(with_ones(X[:, :19]), y), rtol=1e-9)
+    assert np.isnan(fit.coef[20:]).all()

@@ -117,7 +117,7 @@ def test_rows_that_are_left_out_are_counted():
         ({"x": [1.0], "sick": ["maybe"]}, {}, "'maybe' in row 1"),
         ({"x": [np.nan], "sick": ["no"]}, {}, "nothing to score"),
         ({"x": [1.0], "sick": ["no"], "w": [-1]}, {"weights": "w"}, "negative"),
-        ({"x": [1.0]}, {"y": ["no"], "weights": [-1]}, "0 or more"),
+        ({"x": [1.0]}, {"y": ["no"], "weights": [-1]}, "can't be negative"),
         ({"x": [1.0]}, {"y": ["no", "yes"]}, "one value for each"),
         (np.ones((2, 1)), {}, "give the response"),
         (TEST, {"threshold": 2}, "threshold"),

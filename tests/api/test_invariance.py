@@ -13,12 +13,12 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import galton
-from galton.api.data import training
+from galton import plan
 
 MODELS = [
     ("gaussian", None), ("gaussian", "log"), ("binomial", None), ("binomial", "probit"), ("binomial", "cauchit"),
     ("poisson", None), ("quasipoisson", "sqrt"), ("gamma", None), ("gamma", "log"), ("inverse_gaussian", None),
-    ("tweedie", None), ("negative_binomial", None), ("multinomial", None),
+    ("tweedie", None), ("negative_binomial", None), ("multinomial", None), ("beta", None),
 ]  # fmt: skip
 
 
@@ -28,6 +28,8 @@ def problem(family, rows, seed=0):
     eta = X @ [0.3, -0.2, 0.1] + 1
     if family == "multinomial":
         return X, np.digitize(eta + random.logistic(size=rows), [0.5, 1.5]) * 1.0
+    if family == "beta":
+        return X, random.beta(np.exp(eta), 3)
     if family == "negative_binomial":
         return X, random.negative_binomial(2, 2 / (2 + np.exp(eta))) * 1.0
     drawn = {"binomial": "binomial", "poisson": "poisson", "quasipoisson": "poisson", "tweedie": "poisson"}
@@ -57,14 +59,14 @@ def test_order_units_blocks_and_threads(family, link, rows, monkeypatch):
         np.testing.assert_allclose(
             galton.fit_arrays(X, y, weights=np.full(rows, unit), **options).coef, base.coef, rtol=1e-6
         )
-        if family not in ("binomial", "multinomial", "negative_binomial"):
+        if family not in ("binomial", "multinomial", "negative_binomial", "beta"):
             np.testing.assert_allclose(
                 galton.fit_arrays(X, y * unit, **options).predict(X[:9]), base.predict(X[:9]) * unit, rtol=1e-7
             )
 
-    monkeypatch.setattr(training, "BLOCK_CELLS", rows // 3)
+    monkeypatch.setattr(plan, "BLOCK_CELLS", rows // 3)
     one, three = (galton.fit_arrays(X, y, threads=threads, **options) for threads in (1, 3))
-    assert len(one.fitted("A test").estimate.likelihood.source.parts) > 3
+    assert len(one._result.trained("A test").estimate.likelihood.source.parts) > 3
     assert np.array_equal(figures(one), figures(three))
     np.testing.assert_allclose(figures(one), figures(base), rtol=2e-6)
 
@@ -185,7 +187,7 @@ def test_a_later_change_to_a_vector_is_harmless_or_refused(family, changed, rows
     expected = galton.fit_arrays(X, family=family, **copies).residuals()
     assert all(np.array_equal(given[name], copies[name]) for name in given)
     given[changed][5] += 1
-    if rows < training.PART_ROWS:
+    if rows < plan.PART_ROWS:
         assert np.array_equal(fit.residuals(), expected)
     else:
         with pytest.raises(galton.DataError, match="data has changed"):

@@ -55,7 +55,7 @@ def test_only_what_an_alias_leaves_determined_can_be_tested(data):
 def test_timestamps_give_the_answers_of_centred_times(response, cov, data):
     data = data.with_columns(s=(1e3 * pl.col("x")).round()).with_columns(t=pl.col("s") + 9e7)
     hard, easy = (galton.fit(f"{response} ~ poly({v}, 2, raw=TRUE) + g * h", data, cov=cov) for v in "ts")
-    assert len(hard.fitted("").estimate.likelihood.basis.mixed)
+    assert len(hard._result.trained("").estimate.likelihood.basis.mixed)
     assert_allclose(hard.anova().drop("term"), easy.anova().drop("term"), rtol=1e-5)
     assert_allclose(hard.influence(), easy.influence(), rtol=1e-6)
     assert_allclose(hard.vif()["vif"], easy.vif()["vif"], rtol=1e-5)

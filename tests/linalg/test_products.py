@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from galton import plan
 from galton.linalg import dense, scatter
 from galton.linalg.design import Design, Layout
 
@@ -60,7 +61,8 @@ def test_dense_products_with_vectors_and_matrices(width, runs):
 @pytest.mark.parametrize("absorbed", [0, 30])
 @pytest.mark.parametrize("ones", [False, True])
 @pytest.mark.parametrize("n_dense", [0, 1, 7, 8, 20])
-def test_sparse_gram_matrices_are_exact_on_whole_numbers(n_dense, ones, absorbed, indicators):
+def test_sparse_gram_matrices_are_exact_on_whole_numbers(n_dense, ones, absorbed, indicators, monkeypatch):
+    monkeypatch.setattr(plan, "SPARSE_BORDER_ABOVE", 10**9 if n_dense else 0)
     random = np.random.default_rng(n_dense)
     for n_rows in (0, 1, scatter.TILE, 2 * scatter.TILE + 45):
         coded = np.hstack([random.random((n_rows, 6)) < 0.3, np.eye(30)[random.integers(30, size=n_rows)]])
@@ -74,10 +76,8 @@ def test_sparse_gram_matrices_are_exact_on_whole_numbers(n_dense, ones, absorbed
             for weights in weightings(n_rows, random):
                 gram = Design(layout, X, sparse.csr_array(coded)).gram(weights)
                 expected, free = (plain.T * (1.0 if weights is None else weights)) @ plain, ~layout.absorbed
-                assert np.array_equal(gram.matrix, expected[free][:, free])
-                if absorbed:
-                    assert np.array_equal(gram.border.cross, expected[~free][:, free])
-                    assert np.array_equal(gram.border.diagonal, expected.diagonal()[~free])
+                assert np.array_equal(gram @ np.eye(len(expected)), expected)
+                assert np.array_equal(gram.free, np.flatnonzero(free))
 
 
 def test_a_sparse_gram_matrix_too_large_for_the_cache():

@@ -104,7 +104,7 @@ def test_a_very_large_model_keeps_its_standard_errors_and_refuses_intervals(tmp_
     fit.save(tmp_path / "model.json")
     loaded = galton.load(tmp_path / "model.json")
     assert dict(loaded.se) == dict(fit.se)
-    with pytest.raises(DataError, match="keep only the standard errors"):
+    with pytest.raises(DataError, match="keeps only the standard errors"):
         loaded.predict_interval(DATA)
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, sparse, stats
 
 import galton
-from galton.solvers.penalised import descent
+from galton import plan
 
 MODELS = [
     *(("gaussian", link) for link in ("identity", "log")),
@@ -43,8 +43,8 @@ def test_paths_match_glmnet(examples, family):
 @pytest.mark.parametrize(("family", "link"), MODELS)
 def test_every_family_reaches_the_optimum(kkt, simulate, monkeypatch, family, link, l1_ratio, matrix_free):
     if matrix_free:
-        monkeypatch.setattr(descent, "WIDEST_GRAM", 0)
-        monkeypatch.setattr(descent, "WIDEST_LASSO_GRAM", 0)
+        monkeypatch.setattr(plan, "WIDEST_GRAM", 0)
+        monkeypatch.setattr(plan, "WIDEST_LASSO_GRAM", 0)
     X, y = simulate(family)
     random = np.random.default_rng(1)
     options = {"family": family, "link": link, "l1_ratio": l1_ratio, "weights": random.uniform(0.5, 2, len(y))}

@@ -6,13 +6,13 @@ import pytest
 from scipy import sparse
 
 import galton
-from galton.api.data.libsvm import is_libsvm, read_libsvm
-from galton.api.penalties.folds import seeded_folds
+from galton.data.libsvm import is_libsvm, read_libsvm
 from galton.families.choice import make_family
 from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.objectives.likelihood import Likelihood
 from galton.sources.local import in_memory
+from galton.validation.folds import seeded_folds
 
 
 def folds_of(y, family, count=5, seed=0, size=1000, groups=None, X=None, weights=None):

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn import metrics
 
 import galton
-from galton.api.results.pictures import Gallery
 from galton.present import style
 from galton.present.plots import ranking, residuals, sample
+from galton.reports.pictures import Gallery
 
 N = 300
 random = np.random.default_rng(0)
@@ -51,7 +51,7 @@ def first_line(figure, panel=0):
 )
 def test_the_natural_picture(formula, kind):
     fit = galton.fit(formula, DATA)
-    assert Gallery(fit).natural == kind
+    assert Gallery(fit._result).natural == kind
     fit.plot()
 
 
@@ -92,7 +92,7 @@ def test_coefficients_are_drawn_with_their_limits():
 
 def test_residuals_are_the_fits_and_keep_their_input_rows():
     fit = galton.fit("count ~ x", DATA | {"x": np.r_[np.nan, x[1:]]}, family="quasipoisson", weights="w")
-    drawn = Gallery(fit).residuals
+    drawn = Gallery(fit._result).residuals
     assert drawn.row.tolist() == list(range(2, N + 1))
     assert drawn.standard_deviance == pytest.approx(fit.residuals("standardized")[1:])
     assert drawn.pearson == pytest.approx(fit.residuals("pearson")[1:])
@@ -162,12 +162,13 @@ def test_a_large_table_is_sampled_without_losing_its_outlier(monkeypatch, tmp_pa
     many = np.sort(np.random.default_rng(1).normal(size=60_000))
     y = many + np.random.default_rng(2).normal(size=len(many))
     y[43_210] = 30
-    gallery = Gallery(galton.fit("y ~ x", {"x": many, "y": y}))
+    fit = galton.fit("y ~ x", {"x": many, "y": y})
+    gallery = Gallery(fit._result)
     assert 4_500 < len(gallery.sample.y) < 5_500
     assert gallery.sample.y.mean() == pytest.approx(0, abs=0.1)
-    assert "43211" in [text.get_text() for text in gallery.fit.plot("residuals", path=tmp_path / "a.svg").axes[0].texts]
+    assert "43211" in [text.get_text() for text in fit.plot("residuals", path=tmp_path / "a.svg").axes[0].texts]
     assert (tmp_path / "a.svg").stat().st_size < 500_000
-    [ranked] = Gallery(galton.fit("y ~ x", {"x": many, "y": y > 0})).ranked
+    [ranked] = Gallery(galton.fit("y ~ x", {"x": many, "y": y > 0})._result).ranked
     assert ranked.auc == pytest.approx(metrics.roc_auc_score(y > 0, many), abs=1e-5)
 
 

@@ -11,7 +11,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import galton
-from galton.api.results import reporting
+from galton.reports import reporting
 
 NAMES = ["<b>x</b>", "a $_$ b", "收入"]
 LEVEL = '"><script>alert(1)</script>'

@@ -78,7 +78,7 @@ def test_only_summaries_travel(frame, on_workers, monkeypatch):
     monkeypatch.setattr(cluster.Cluster, "_compute", measured)
     fit = galton.fit("won ~ x + u + group", data, cov="HC1")
     assert max(sizes) < 8 * len(frame) / 10
-    assert len(pickle.dumps(fit.fitted("").training.likelihood.source)) < 100
+    assert len(pickle.dumps(fit._result.trained("").training.likelihood.source)) < 100
 
 
 def test_errors_come_back_as_themselves(frame, pieces, on_workers):

@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 
 import galton
-from galton.api.data import loading, placing
+from galton import plan
+from galton.data import loading, placing
 from galton.sources import disk
 from galton.sources.budget import budget, container_limits
 
@@ -168,9 +169,9 @@ def test_arrays_in_use_stay_within_the_budget(tmp_path):
         tracemalloc.stop()
 
 
-def test_a_model_too_wide_for_the_budget_says_so_first(monkeypatch, frame):
-    monkeypatch.setattr(loading, "CURVATURE_COPIES", 10**6)
-    with pytest.warns(galton.GaltonNote, match="With 31 coefficients.*over the budget"):
+def test_a_model_too_wide_for_the_budget_is_refused_first(monkeypatch, frame):
+    monkeypatch.setattr(plan, "CURVATURE_COPIES", 10**6)
+    with pytest.raises(galton.DataError, match=r"With 31 coefficients.*over the budget"):
         galton.fit("level ~ x + C(firm)", frame, memory=SMALL)
 
 

@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galton.api.data.loading import load_training
-from galton.api.data.training import Training
 from galton.api.fit import Fit
-from galton.api.fitting import fit_training
-from galton.api.options import Options
-from galton.api.results.evaluating import evaluate_blocks
+from galton.data.loading import load_training
+from galton.data.training import Training
 from galton.errors import ConvergenceError, OptionError, SeparationError
+from galton.fitting.dispatch import train
+from galton.options import Options
 from galton.present.summary import formula_text
 from galton.present.text import aligned, number, printable
+from galton.scoring.evaluating import evaluate_blocks
+from galton.solvers.descent import require_descendable
 from galton.solvers.recipes import SGD, GradientDescent
 
 if TYPE_CHECKING:
@@ -64,8 +65,7 @@ class Attempt:
     @property
     def losses(self) -> np.ndarray:
         assert self.fit is not None
-        estimate = self.fit.fitted("A comparison").estimate
-        return np.array([loss for loss, _ in estimate.trace] or [estimate.loss])
+        return self.fit._result.trace()[0]
 
 
 def compare(formula: str | None, data: object, **options: Any) -> Comparison:
@@ -78,11 +78,10 @@ def compare(formula: str | None, data: object, **options: Any) -> Comparison:
     parsed = Options.parse(options | {"cov": "none"})
     with ExitStack() as resources, np.errstate(all="ignore"):
         training = load_training(formula, data, parsed, resources)
-        if training.likelihood.family.name == "multinomial":
-            raise OptionError("The gradient solvers are for families with one linear predictor, not a multinomial.")
+        require_descendable(training.likelihood)
         for warm_up in (SGD(1e-9, 1), SGD(epochs=1)):  # so that no run's time includes compiling
             with suppress(ConvergenceError):
-                fit_training(training, replace(parsed, solver=warm_up))
+                train(training, replace(parsed, solver=warm_up))
         attempts = [
             _attempt(*name, training, replace(parsed, solver=how)) for name, how in recipes(parsed.seed).items()
         ]
@@ -94,11 +93,12 @@ def compare(formula: str | None, data: object, **options: Any) -> Comparison:
 def _attempt(solver: str, settings: str, training: Training, options: Options) -> Attempt:
     started = time.perf_counter()
     try:
-        return Attempt(solver, settings, fit_training(training, options), time.perf_counter() - started)
+        trained = train(training, options)
+        return Attempt(solver, settings, Fit(trained.model, trained), time.perf_counter() - started)
     except SeparationError:
         failure = "the data is separable, so no optimum exists."
     except ConvergenceError as error:
-        failure = str(error).partition(" Try ")[0]
+        failure = error.cause
     return Attempt(solver, settings, None, math.nan, failure[0].lower() + failure[1:])
 
 
@@ -124,7 +124,7 @@ class Comparison:
         if (fit := attempt.fit) is None:
             nothing = dict.fromkeys(("loss", self._score, "passes", "seconds"))
             return run | nothing | {"converged": False, "coef": {}, "failure": attempt.failure}
-        with fit.fitted("A comparison").unchanged() as estimate:
+        with fit._result.trained("A comparison").unchanged() as estimate:
             score = evaluate_blocks(fit.model, estimate.likelihood.source)[self._score]
         figures = {"loss": fit.deviance / 2, self._score: score, "passes": max(len(attempt.losses) - 1, 1)}
         return run | figures | {"seconds": attempt.seconds, "converged": fit.converged, "coef": dict(fit.coef)}
@@ -164,9 +164,10 @@ class Comparison:
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """The convergence curves, beside each solver's boundary, line or coefficients."""
-        from galton.api.results.pictures import Gallery, compose
         from galton.present import style
         from galton.present.plots import convergence
+        from galton.present.plots.composing import compose
+        from galton.reports.pictures import Gallery
 
         colours = dict(zip(("exact", "batch", "plain SGD", "improved SGD"), (style.INK, *style.PALETTE), strict=False))
         runs = [
@@ -174,7 +175,7 @@ class Comparison:
             for one in self._attempts
             if one.fit
         ]
-        gallery, second = Gallery(self._first), partial(convergence.estimates, runs)
+        gallery, second = Gallery(self._first._result), partial(convergence.estimates, runs)
         if gallery.natural == "boundary":
             second = partial(convergence.boundaries, runs, gallery.sample)
         elif gallery.natural == "curve" and len(gallery.sample.predictors) == 1:

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galton.api.data.training import Training
-from galton.api.options import read_options
-from galton.api.results import analyses, predicting
-from galton.api.results.analyses import Columns
-from galton.api.results.fitted import Fitted
-from galton.api.results.named import ByName
-from galton.api.results.nested import nested_tests
-from galton.errors import DataError, OptionError, note
+from galton.errors import OptionError, note
 from galton.families.links import Link
+from galton.fitting.penalty_path import PenaltyPath
+from galton.fitting.trained import Trained
 from galton.inference import diagnostics
 from galton.model.model import Model
 from galton.model.prediction import class_codes, intervals, means
 from galton.model.saving import load_model, save_model
+from galton.options import read_options, unknown_option
 from galton.present.summary import summarise
-from galton.solvers.estimate import Estimate
+from galton.results import analyses, predicting
+from galton.results.analyses import Columns
+from galton.results.named import ByName
+from galton.results.nested import nested_tests
+from galton.results.result import Result
 from galton.tables import Level, open_table
 
 if TYPE_CHECKING:
@@ -37,18 +38,16 @@ Path = str | os.PathLike[str]
 class Fit:
     """A fitted model. `print` it for the summary. One that was loaded from a file has no training rows."""
 
-    def __init__(self, model: Model, training: Training | None = None, estimate: Estimate | None = None) -> None:
-        self.model = model
-        self._fitted = Fitted(model, training, estimate) if training and estimate else None
-        self.cv: Any = None  # the path behind alpha="cv", with its cross-validated deviances
+    def __init__(self, model: Model, trained: Trained | None = None, path: PenaltyPath | None = None) -> None:
+        self.model, self._result = model, Result(model, trained, trained.path if trained else path)
+        self.cv: Any = self._result.path  # the path behind alpha="cv", with its cross-validated deviances
         statistics = model.statistics
         self.family: str = model.family.name
         self.link: str = model.family.link.name
-        self.event: Level | None = (
-            model.response.classes[1] if model.response.classes and self.family != "multinomial" else None
-        )
+        self.event: Level | None = model.event
         self.classes: tuple[Level, ...] = model.response.classes
-        self.theta: float | None = getattr(model.family, "theta", None)
+        self.theta: float | None = model.family.settings.get("theta")
+        self.settings: dict[str, float] = model.family.settings  # given or estimated, such as power or precision
         self.alpha: float = model.provenance.alpha
         self.n_obs: int = statistics.n_obs
         self.n_dropped: int = statistics.n_dropped
@@ -82,18 +81,11 @@ class Fit:
     @cached_property
     def trace(self) -> pl.DataFrame | None:
         """The loss (half the deviance) and coefficients at the start, and after each epoch or Newton step."""
-        if self._fitted is None:
+        if self._result.rows is None:
             return None
-        estimate = self._fitted.estimate
-        columns: Columns = {
-            "epoch": np.arange(len(estimate.trace)),
-            "loss": [float(loss) for loss, _ in estimate.trace],
-        }
-        if estimate.trace and len(estimate.trace[0][1]):
-            coefs = estimate.likelihood.basis.to_original(np.array([coef for _, coef in estimate.trace]).T)
-            names = (f"coef:{name}" if name in ("epoch", "loss") else name for name in self.model.names)
-            columns |= zip(names, np.where(self.model.aliased[:, None], np.nan, coefs), strict=True)
-        return _frame(columns)
+        losses, coefs = self._result.trace()
+        names = (f"coef:{name}" if name in ("epoch", "loss") else name for name in self.model.names)
+        return _frame({"epoch": np.arange(len(losses)), "loss": losses} | dict(zip(names, coefs, strict=False)))
 
     def __repr__(self) -> str:
         return self.summary()
@@ -105,7 +97,7 @@ class Fit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Like a saved model, a pickled one holds no training rows."""
-        return Fit, (self.model,), {"cv": self.cv}
+        return Fit, (self.model, None, self.cv)
 
     def summary(self, full: bool = False) -> str:
         """The summary as text. A long table is shortened unless `full`."""
@@ -117,9 +109,7 @@ class Fit:
 
     def publish(self, format: str = "text", **options: Any) -> str:
         """A table for a paper, with reference levels, as "text", "markdown", "html" or "latex". See `side_by_side`."""
-        from galton.api.results.publishing import publish
-
-        return publish(self, format, **options)
+        return side_by_side(self, format=format, **options)
 
     def vcov(self) -> np.ndarray:
         """The covariance of the coefficients, in their order; NaN for an aliased column."""
@@ -161,20 +151,15 @@ class Fit:
 
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
         """Scores on data that holds the response: deviance, RMSE, MAE and R², or log loss, accuracy and AUC."""
-        from galton.api.results.evaluating import evaluate
+        from galton.scoring.evaluating import evaluate
 
         return evaluate(self.model, data, y, **options)
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> pl.DataFrame:
         """`term`, `lower` and `upper`, by method "wald" or "profile" (the penalised profile for a Firth fit)."""
-        if method not in ("wald", "profile"):
-            raise OptionError(f'method must be "wald" or "profile"; got {method!r}.')
-        same = self.model.is_least_squares and self.model.provenance.cov == "classical"
-        if method == "wald" or same:
+        if method == "wald":
             self.model.require_covariance("An interval")
-            lower, upper = self.model.wald_limits(level)
-        else:
-            lower, upper = analyses.profile_limits(self.fitted("A profile"), level)
+        lower, upper = analyses.limits(self._result, level, method)
         return _frame({"term": self.model.names, "lower": lower, "upper": upper})
 
     def anova(self, *others: Fit, test: str | None = None) -> pl.DataFrame:
@@ -185,47 +170,47 @@ class Fit:
         if not all(isinstance(other, Fit) for other in others):
             raise OptionError("anova() takes other fits to compare with. Name a test as test='F'.")
         if others:
-            return _frame(nested_tests([fit.fitted("anova()") for fit in (self, *others)], test))
-        return _frame(analyses.term_tests(self.fitted("anova()"), test))
+            return _frame(nested_tests([fit._result.trained("anova()") for fit in (self, *others)], test))
+        return _frame(analyses.term_tests(self._result.trained("anova()"), test))
 
     def test(self, hypothesis: str | Sequence[str]) -> pl.DataFrame:
         """A Wald test of linear hypotheses on coefficients, such as "a = b" or "a = 0, 2 * b - c = 1"."""
-        return _frame(analyses.hypothesis_test(self.model, hypothesis, self._fitted))
+        return _frame(analyses.hypothesis_test(self.model, hypothesis, self._result.rows))
 
     def margins(self, level: float = 0.95) -> pl.DataFrame:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""
-        return _frame(analyses.marginal_effects(self.fitted("margins()"), level))
+        return _frame(analyses.marginal_effects(self._result.trained("margins()"), level))
 
     def residuals(self, kind: str = "deviance") -> np.ndarray:
         """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones."""
-        fitted = self.fitted("residuals()")
-        with fitted.unchanged() as estimate:
+        trained = self._result.trained("residuals()")
+        with trained.unchanged() as estimate:
             needs_leverage = str(kind).lower().startswith("stand")
             return diagnostics.residuals(
-                fitted.informed("Standardizing") if needs_leverage else estimate, kind, self.dispersion
+                trained.informed("Standardizing") if needs_leverage else estimate, kind, self.dispersion
             )
 
     def influence(self) -> pl.DataFrame:
         """`leverage` and `cooks_distance`, one row for each input row; NaN for rows left out."""
-        fitted = self.fitted("influence()")
-        with fitted.unchanged():
-            return _frame(dict(diagnostics.influence(fitted.informed("Leverage"), self.dispersion)))
+        trained = self._result.trained("influence()")
+        with trained.unchanged():
+            return _frame(dict(diagnostics.influence(trained.informed("Leverage"), self.dispersion)))
 
     def vif(self) -> pl.DataFrame:
         """The (generalised) variance inflation factor of each term."""
-        return _frame(analyses.inflation(self.model, self._fitted))
+        return _frame(analyses.inflation(self.model, self._result.rows))
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """A matplotlib figure: the natural picture of this fit, or the one named."""
-        from galton.api.results.pictures import plot
+        from galton.reports.pictures import plot
 
-        return plot(self, kind, **options)
+        return plot(self._result, kind, **options)
 
     def report(self, path: Path, **options: Any) -> None:
         """Write one self-contained HTML page with the model, its tables and its plots."""
-        from galton.api.results.pictures import report
+        from galton.reports.reporting import write_report
 
-        report(self, path, **options)
+        write_report(self._result, path, **options)
 
     def save(self, path: Path) -> None:
         """Write the model as JSON, without training rows or code. `galton.load` opens it."""
@@ -237,13 +222,29 @@ class Fit:
 
         return to_sql(self.model, dialect, scale)
 
-    def fitted(self, purpose: str) -> Fitted:
-        """The model with its training rows."""
-        if self._fitted is None:
-            raise DataError(
-                f"{purpose} needs the training rows, which a saved or pickled model doesn't hold. Fit it again."
-            )
-        return self._fitted
+
+def side_by_side(*fits: Fit | Sequence[Fit] | Mapping[str, Fit], format: str = "text", **options: Any) -> str:
+    """Models in columns, with their reference levels, as "text", "markdown", "html" or "latex".
+
+    Give fits, a list of them, or a dict from names to fits. The options are:
+
+    - `exponentiate`: odds or rate ratios in place of coefficients
+    - `level` and `method`, "wald" or "profile": the intervals
+    - `names`: a heading for each model; `labels`: a dict from variables to the names to print
+    - `digits`: significant digits (3); `p_values`: by default for one model, and not for several
+    """
+    from galton.present.formats import renderer
+    from galton.reports.publishing import sheet
+
+    render, known = renderer(format), list(signature(sheet).parameters)[1:]
+    for name in options.keys() - known:
+        raise unknown_option(name, ["format", *known])
+    given: Any = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple | Mapping) else fits
+    if isinstance(given, Mapping):
+        given, options = given.values(), {"names": list(given)} | options
+    if not given or not all(isinstance(fit, Fit) for fit in given):
+        raise OptionError("side_by_side() takes fits, then options by name: side_by_side(a, b, format='latex').")
+    return render(sheet([fit._result for fit in given], **options))
 
 
 def _frame(columns: Columns) -> pl.DataFrame:

@@ -93,7 +93,7 @@ def _is_stream(path: str) -> bool:
 
 
 def _analyses(fit: Fit, fit_formula: Callable[[str], Fit], level: float, parsed: argparse.Namespace) -> list[Analysis]:
-    from galton.api.results.analyses import default_test
+    from galton.results.analyses import default_test
 
     test, df_resid = parsed.anova_test, fit.model.test_df
     term_test = test or default_test(fit.model)

@@ -76,7 +76,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "--family",
         metavar="NAME",
         help="gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie, negative_binomial, quasibinomial, "
-        "quasipoisson or multinomial; by default inferred from the response",
+        "quasipoisson, multinomial or beta; by default inferred from the response",
     )
     add(
         "--link",

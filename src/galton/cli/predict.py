@@ -31,7 +31,7 @@ def register(commands: Any) -> None:
 
 
 def run(parsed: argparse.Namespace) -> None:
-    from galton.api.results.annotating import annotated
+    from galton.results.annotating import annotated
     from galton.tables import ReadOptions, write_table
 
     require_separate([parsed.model, parsed.file], [parsed.output])

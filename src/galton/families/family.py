@@ -1,22 +1,25 @@
-"""What a response distribution and its link give the solvers, row by row and for a weight of one."""
+"""What the rest of galton asks of a model for the response. Row results are for a weight of one."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from galton.families.links import LOG, Link
+from galton.errors import DataError
+from galton.families.links import LOG, PROBABILITY_LINKS, Link, Sql
 from galton.linalg.block import Block
-from galton.linalg.design import Design
-from galton.linalg.gram import Gram
 
-Curvature = Literal["observed", "expected", "larger"] | None  # the last is the larger of the two, row by row
-Terms = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # loss, score (minus its slope), curvature if asked for
+# Which second derivative is wanted. The last two are the observed one, kept above the expected or a hundredth of it.
+Information = Literal["observed", "expected", "larger", "positive"] | None
+# The loss, the score (minus its slope) and, if wanted, its Hessian: an array for one predictor, or a `RowHessian`.
+Derivatives = tuple[np.ndarray, np.ndarray, Any]
 SMALLEST_MEAN = 1e-150
+RATIOS = {"logit": "Odds ratio", "cloglog": "Hazard ratio", "log": "Ratio of means"}
 
 
 @dataclass(frozen=True)
@@ -32,54 +35,129 @@ class Edge:
 
 @dataclass(frozen=True, eq=False)
 class Family(ABC):
+    """The defaults are those of one linear predictor for a mean above zero. A family restates what differs."""
+
     name: str
     link: Link
 
-    @abstractmethod
-    def variance(self, mean: np.ndarray) -> np.ndarray: ...
+    # The response
+    mean_range = (0.0, np.inf)
+    attainable_ends: ClassVar[tuple[float, ...]] = ()  # those of `mean_range` that a response may equal
+    classifies = False  # the response is labels
+    per_class = False  # the mean is rows x classes
+    continuous = False
+    if_overdispersed = ""  # what to fit instead
+
+    # The likelihood
+    n_predictors = 1  # each has its own run of coefficients on the design
+    fixed_dispersion = False
+    has_likelihood = True
+    canonical = False  # observed and expected information are the same
+    convex = True  # otherwise there may be several peaks
+    least_squares = False
+    exponential = False  # a generalized linear model in the strict sense
+    normal = False  # the errors
+    takes_offset = True
+    takes_firth = False
+    takes_probability_links = False
 
     @abstractmethod
-    def variance_slope(self, mean: np.ndarray) -> np.ndarray:
-        """V'(mean) / V(mean)"""
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        """The loss is half the deviance plus `saturated_loss`, and is not finite outside the model's domain."""
 
     @abstractmethod
-    def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray: ...
+    def variance(self, mean: Any) -> Any: ...
+
+    def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
+        return None
+
+    def likelihood_constant(self, block: Block) -> float:
+        """The log-likelihood plus the loss. With a dispersion, whatever `loglik` needs."""
+        return 0.0
+
+    def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
+        return constant - loss
+
+    def deviances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        loss, saturated = self.derivatives(y, eta, None)[0], self.saturated_loss(y)
+        return 2 * np.maximum(loss if saturated is None else loss - saturated, 0)
+
+    def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        mean = self.valid_mean(eta)
+        return (y - mean) / np.sqrt(self.variance(mean))
+
+    # Choosing and saving
 
     @property
-    def n_predictors(self) -> int:
-        return 1
+    def settings(self) -> dict[str, float]:
+        """What tells it from others of its name. These are saved, and `configured` takes them back."""
+        return {}
+
+    def configured(self, **settings: Any) -> Family:
+        return replace(self, **settings)
+
+    def with_link(self, link: Link) -> Family:
+        if link in PROBABILITY_LINKS and not self.takes_probability_links:
+            raise DataError(f"The {link.name} link is for probabilities, so it doesn't suit the {self.name} family.")
+        return replace(self, link=link)
+
+    def for_classes(self, n_classes: int) -> Family:
+        return self
+
+    def under_penalty(self, penalised: bool = True) -> Family:
+        return self
+
+    def centre(self, runs: np.ndarray, columns: np.ndarray) -> int:
+        """Settle, in place, what nothing determines in these unpenalised columns. Gives how many that was."""
+        return 0
+
+    # Parameters beside the coefficients, such as theta: see `Ancillary`
 
     @property
-    def canonical(self) -> bool:
-        """Whether observed and expected curvature are the same."""
+    def ancillary(self) -> Ancillary | None:
+        return None
+
+    # Starting
+
+    def response_totals(self, block: Block) -> np.ndarray:
+        return np.array([block.total(block.y)])
+
+    def typical(self, means: np.ndarray, mean_absolute: float) -> tuple[float, float]:
+        """A valid mean of the response's own size, and a change that would be large for it."""
+        mean, (low, high) = float(means[0]), self.mean_range
+        if not (low == 0 < mean < high and self.link.built_in):
+            mean = next((x for x in (mean, mean_absolute, 0.5) if x and np.isfinite(self.link.at(x))), 1.0)
+        return mean, min(max(abs(mean), mean_absolute), high - mean) or 1.0
+
+    def intercepts(self, means: np.ndarray, typical: float) -> np.ndarray:
+        return np.array([self.link.at(typical)])
+
+    def null_fits_mean(self, has_offset: bool) -> bool:
+        """Whether the model with only an intercept has the response's mean, and so needs no solver."""
         return False
 
-    @property
-    def least_squares(self) -> bool:
-        return False
+    def null_loss(self, means: np.ndarray) -> float | None:
+        """For each unit of weight, if the means are enough to tell it."""
+        return None
 
-    @property
-    def convex(self) -> bool:
-        """False where a far-off mean costs too little, so that a poor start can strand the solver on a plateau."""
-        return True
+    # The range, and its ends
 
-    @property
-    def fixed_dispersion(self) -> bool:
-        return self.name in ("binomial", "poisson", "negative_binomial", "multinomial")
+    def outside_range(self, y: np.ndarray) -> np.ndarray:
+        (low, high), ends = self.mean_range, self.attainable_ends
+        return ~((y >= low if low in ends else y > low) & (y <= high if high in ends else y < high))
 
-    @property
-    def if_overdispersed(self) -> str:
-        """What to fit instead if rows vary more than this family allows; nothing if it allows any amount."""
-        return ""
+    def requirement(self, value: object) -> str:
+        """Ends the sentence "A response must ...", on meeting `value`."""
+        advice = ' For costs that can be zero, use family="tweedie".' if value == 0 else ""
+        return "be zero or more." if self.attainable_ends else f"be above zero.{advice}"
 
-    @property
-    def mean_range(self) -> tuple[float, float]:
-        return 0.0, np.inf
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """What each fold should hold its share of."""
+        return sum(((y == end) * np.int8(at) for at, end in enumerate(self.attainable_ends, 1)), np.zeros(len(y), "i1"))
 
-    @property
-    def attainable_ends(self) -> tuple[float, ...]:
-        """The ends of `mean_range` that a response may equal."""
-        return (0.0,)
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        return tuple(Edge(eta, end) for end in self.attainable_ends if np.isfinite(eta := self.link.at(end)))
 
     @cached_property
     def escapes(self) -> tuple[tuple[float, float], ...]:
@@ -87,13 +165,21 @@ class Family(ABC):
         ends = ((end, self.link.at(end)) for end in self.attainable_ends)
         return tuple((end, float(np.sign(eta))) for end, eta in ends if np.isinf(eta))
 
-    @cached_property
-    def edges(self) -> tuple[Edge, ...]:
-        return tuple(Edge(eta, end) for end in self.attainable_ends if np.isfinite(eta := self.link.at(end)))
+    @property
+    def n_rivals(self) -> int:
+        """The ways in which one row can be separated."""
+        return 1
 
-    def initial_mean(self, block: Block) -> np.ndarray:
-        """R's: the response, moved off the ends of its range."""
-        return block.y + 0.1 * (block.y == 0) if self.attainable_ends else block.y
+    def gains(self, y: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows x rivals: how far the predictors' `moves` favour the outcome, and the sizes of what makes that up."""
+        signs = self.pulls(y, np.ones((len(y), 1)))
+        return np.where(signs == 0, -np.abs(moves), signs * moves), sizes
+
+    def pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """Rows x predictors: the slopes of the marked gains, summed. Zero for a row that may not move at all."""
+        return sum((sign * (y == end) for end, sign in self.escapes), np.zeros(len(y)))[:, None] * rivals
+
+    # Predicting
 
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         """Flat coefficients as `Design.times` wants them."""
@@ -105,57 +191,105 @@ class Family(ABC):
     def valid_mean(self, eta: np.ndarray) -> np.ndarray:
         """NaN outside the model's domain, which makes a solver step back."""
         mean = self.link.inverse(eta)
-        if self.link is LOG:
+        if self.link is LOG and self.mean_range[1] == np.inf:
             return np.add(mean, SMALLEST_MEAN, out=mean)  # quicker than a maximum
         low, high = self.mean_range
         inside = (mean > low) & (mean < high)
         return np.where(inside & (eta > 0) if self.link.positive else inside, mean, np.nan)
 
-    def terms(self, y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Terms:
-        mean, slope = self.valid_mean(eta), self.link.derivative(eta)
-        ratio = slope / self.variance(mean)
-        score = (y - mean) * ratio
-        weight = ratio * slope if curvature else None
-        if curvature in ("observed", "larger") and not self.canonical:
-            excess = -score * (self.link.bend_at(eta) - slope * self.variance_slope(mean))
-            weight = weight + (np.maximum(excess, 0) if curvature == "larger" else excess)
-        return self.half_deviance(y, mean), score, weight
+    def outcomes(self, y: np.ndarray) -> np.ndarray:
+        """The response in the shape of the mean."""
+        return y
 
-    def gram(self, block: Block, curvature: np.ndarray) -> Gram:
-        return block.design.gram(block.weighted(curvature))
+    def link_scale(self, eta: np.ndarray) -> np.ndarray:
+        """The predictors as users see them."""
+        return eta
 
-    def outer_scores(self, design: Design, scores: np.ndarray) -> Gram:
-        """The sum over rows of each row's gradient times itself."""
-        return design.gram(scores * scores)
+    def jacobian(self, eta: np.ndarray) -> np.ndarray:
+        """Of the means, as rows x outcomes x predictors, from rows x predictors."""
+        return self.link.derivative(eta)[:, :, None]
 
-    def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
-        """What the loss in `terms` holds beyond half the deviance."""
-        return None
+    def jacobian_slope(self, eta: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """The Jacobian of `change`, which is how fast the means move when the predictors move at some fixed speed."""
+        return (change * self.link.log_slope_at(eta))[:, :, None]
 
-    def deviances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        loss, saturated = self.terms(y, eta, None)[0], self.saturated_loss(y)
-        return 2 * np.maximum(loss if saturated is None else loss - saturated, 0)
+    def mean_sql(self, runs: np.ndarray, predictor: Callable[[np.ndarray], str], sql: Sql) -> list[str]:
+        """One for each outcome. `predictor` writes the SQL for a run of coefficients."""
+        return [self.link.inverse_in(sql, predictor(runs[0]))]
 
-    def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        mean = self.valid_mean(eta)
-        return (y - mean) / np.sqrt(self.variance(mean))
+    # In words
 
-    def likelihood_constant(self, block: Block) -> float:
-        """The sum over rows that `loglik` needs besides the deviance."""
-        return np.nan
+    @property
+    def title(self) -> str:
+        return "Generalized linear model"
 
-    def loglik(self, deviance: float, constant: float, n_rows: int, total_weight: float) -> float:
-        return constant - deviance / 2
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What exp(coefficient) is."""
+        return RATIOS.get(self.link.name)
+
+    def predictor_names(self, classes: Sequence[Any]) -> Sequence[Any]:
+        """What leads the names in each run of coefficients; nothing if there is only one."""
+        return ()
 
 
-def x_log_x(values: np.ndarray) -> np.ndarray:
-    return values * np.log(values + 1e-300)
+class Ancillary(Family):
+    """A family with parameters that are the same in every row: predictors with only an intercept.
+
+    The family holds their present values, so that all but the solver can treat them as known.
+    """
+
+    orthogonal = False  # to the coefficients, in expectation. Inference then holds them at their estimates
+
+    @property
+    def ancillary(self) -> Ancillary:
+        return self
+
+    @property
+    @abstractmethod
+    def values(self) -> np.ndarray:
+        """On a scale without bounds. Infinite before they are estimated, or at a limit of the family."""
+
+    @property
+    def at_limit(self) -> bool:
+        return bool(np.isinf(self.values).any())
+
+    @abstractmethod
+    def with_values(self, values: np.ndarray) -> Ancillary: ...
+
+    @property
+    @abstractmethod
+    def pilot(self) -> Family:
+        """One without such parameters, whose fit is a fair start."""
+
+    @abstractmethod
+    def moments(self, block: Block, mean: np.ndarray) -> tuple[float, ...]:
+        """Sums over rows, for `matching`."""
+
+    @abstractmethod
+    def matching(self, *moments: float) -> Ancillary: ...
+
+    @abstractmethod
+    def ancillary_derivatives(
+        self, block: Block, eta: np.ndarray, information: Information
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows x values of scores, and of second derivatives across the predictor; and their own summed Hessian."""
+
+    @property
+    def reach(self) -> np.ndarray:
+        """How much a unit of each value matters."""
+        return np.ones(len(self.values))
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return ()
 
 
-def log_factorial(values: np.ndarray) -> np.ndarray:
-    from scipy.special import gammaln
-
-    largest = values.max(initial=0.0)
-    if 8 * largest < len(values) and np.array_equal(whole := values.astype(np.intp), values):
-        return gammaln(np.arange(largest + 1) + 1)[whole]  # counts repeat, and gammaln is slow
-    return gammaln(values + 1)
+def chosen(information: Information, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    if information in ("larger", "positive"):
+        return np.maximum(observed, expected if information == "larger" else 0.01 * expected)
+    return observed if information == "observed" else expected

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from galton.errors import DataError
 
 Function = Callable[[np.ndarray], np.ndarray]
 Tails = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class Sql(Protocol):
+    """Arithmetic in some dialect."""
+
+    def clamped(self, x: str, low: float, high: float) -> str: ...
+    def total(self, operands: Sequence[str]) -> str: ...
+    def normal_cdf(self, x: str) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +35,9 @@ class Link:
     link: Function
     inverse: Function
     derivative: Function
-    bend: Function | None = None  # second derivative of `inverse` over its first
-    log_tails: Callable[[np.ndarray], Tails] | None = (
-        None  # logs of mean, 1 - mean and `derivative`, far into the tails
-    )
+    log_slope: Function | None = None  # of `derivative`
+    log_tails: Callable[[np.ndarray], Tails] | None = None  # logs of mean, 1 - mean and `derivative`, far out
+    sql: Callable[[Sql, str], str] | None = None  # `inverse`, of a predictor that is not NULL
     positive: bool = False  # the linear predictor must be above zero
 
     @property
@@ -39,12 +47,20 @@ class Link:
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (find_link, (self.name,)) if self.built_in else super().__reduce_ex__(protocol)
 
-    def bend_at(self, eta: np.ndarray) -> np.ndarray:
-        if self.bend:
-            return self.bend(eta)
+    def log_slope_at(self, eta: np.ndarray) -> np.ndarray:
+        if self.log_slope:
+            return self.log_slope(eta)
         step = 1e-5 * np.maximum(np.abs(eta), 1e-2)
-        bend = (self.derivative(eta + step) - self.derivative(eta - step)) / (2 * step * self.derivative(eta))
-        return np.nan_to_num(bend, posinf=0.0, neginf=0.0)
+        slope = (self.derivative(eta + step) - self.derivative(eta - step)) / (2 * step * self.derivative(eta))
+        return np.nan_to_num(slope, posinf=0.0, neginf=0.0)
+
+    def inverse_in(self, sql: Sql, eta: str) -> str:
+        if self.sql is None:
+            raise DataError(
+                f"The link {self.name!r} is Python code, which SQL can't run. "
+                'Ask for scale="link", and invert that in SQL.'
+            )
+        return self.sql(sql, eta)
 
     @np.errstate(all="ignore")
     def at(self, mean: float) -> float:
@@ -69,33 +85,20 @@ class Link:
             raise DataError(f"In the link {self.name!r}, derivative is not the derivative of inverse (d mean / d eta).")
 
 
-def _expit(eta: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-eta))
-
-
 def _logit_tails(eta: np.ndarray) -> Tails:
     shared = np.log1p(np.exp(-np.abs(eta)))
     log_mean, log_rest = np.minimum(eta, 0) - shared, np.minimum(-eta, 0) - shared
     return log_mean, log_rest, log_mean + log_rest
 
 
-def _special(name: str) -> Function:
-    def call(values: np.ndarray) -> np.ndarray:
-        import scipy.special
-
-        return getattr(scipy.special, name)(values)
-
-    return call
-
-
-def _log_normal_density(eta: np.ndarray) -> np.ndarray:
-    return -0.5 * eta * eta - 0.5 * np.log(2 * np.pi)
+def normal_cdf(eta: np.ndarray) -> np.ndarray:
+    return scipy.special.ndtr(eta)
 
 
 def _probit_tails(eta: np.ndarray) -> Tails:
-    small = _special("log_ndtr")(-np.abs(eta))
-    large = np.log1p(-np.exp(small))
-    return np.where(eta < 0, small, large), np.where(eta < 0, large, small), _log_normal_density(eta)
+    small = scipy.special.log_ndtr(-np.abs(eta))
+    large, log_density = np.log1p(-np.exp(small)), -0.5 * eta * eta - 0.5 * np.log(2 * np.pi)
+    return np.where(eta < 0, small, large), np.where(eta < 0, large, small), log_density
 
 
 def _cloglog_tails(eta: np.ndarray) -> Tails:
@@ -103,63 +106,80 @@ def _cloglog_tails(eta: np.ndarray) -> Tails:
     return np.where(eta < -40, eta, np.log(-np.expm1(-rate))), -rate, np.minimum(eta, 300) - rate
 
 
-def _cauchy(eta: np.ndarray) -> np.ndarray:
-    return np.arctan2(1, -eta) / np.pi
+def _cloglog_sql(sql: Sql, eta: str) -> str:
+    rate = f"EXP({sql.clamped(eta, -700, 4)})"  # 1 - exp(-rate) would lose a small one
+    return f"CASE WHEN {eta} < -11 THEN {rate} * (1 - {rate} / 2) ELSE 1 - EXP(-{rate}) END"
 
 
-def _cauchy_density(eta: np.ndarray) -> np.ndarray:
-    return 1 / (np.pi * (1 + eta * eta))
-
-
-def _power(name: str, power: float, positive: bool) -> Link:
+def _power(name: str, power: float, sql: Callable[[Sql, str], str]) -> Link:
     """mean = eta ** power"""
     return Link(
         name,
         link=lambda mean: mean ** (1 / power),
         inverse=lambda eta: eta**power,
         derivative=lambda eta: power * eta ** (power - 1),
-        bend=lambda eta: (power - 1) / eta,
-        positive=positive,
+        log_slope=lambda eta: (power - 1) / eta,
+        sql=sql,
+        positive=power != -1,
     )
 
 
-IDENTITY = Link("identity", np.positive, np.positive, np.ones_like, np.zeros_like)
-LOG = Link("log", np.log, np.exp, np.exp, np.ones_like, lambda eta: (eta, np.log(-np.expm1(eta)), eta))
+# SGD compiles each `inverse` and `derivative` for a single number, so they keep to what Numba knows.
+IDENTITY = Link("identity", np.positive, np.positive, lambda eta: eta**0, np.zeros_like, sql=lambda _, eta: eta)
+LOG = Link(
+    "log",
+    link=np.log,
+    inverse=np.exp,
+    derivative=np.exp,
+    log_slope=np.ones_like,
+    log_tails=lambda eta: (eta, np.log(-np.expm1(eta)), eta),
+    sql=lambda sql, eta: f"EXP(NULLIF({sql.clamped(eta, -700, 709)}, 709))",
+)
 LOGIT = Link(
     "logit",
     link=lambda mean: np.log(mean / (1 - mean)),
-    inverse=_expit,
+    inverse=lambda eta: 1 / (1 + np.exp(-eta)),
     derivative=lambda eta: np.square(0.5 / np.cosh(eta / 2)),
-    bend=lambda eta: -np.tanh(eta / 2),
+    log_slope=lambda eta: -np.tanh(eta / 2),
     log_tails=_logit_tails,
+    sql=lambda sql, eta: f"1 / (1 + EXP(-{sql.clamped(eta, -700, 700)}))",
 )
 PROBIT = Link(
     "probit",
-    link=_special("ndtri"),
-    inverse=_special("ndtr"),
-    derivative=lambda eta: np.exp(_log_normal_density(eta)),
-    bend=np.negative,
+    link=lambda mean: scipy.special.ndtri(mean),
+    inverse=normal_cdf,
+    derivative=lambda eta: np.exp(-0.5 * eta * eta) / np.sqrt(2 * np.pi),
+    log_slope=np.negative,
     log_tails=_probit_tails,
+    sql=lambda sql, eta: sql.normal_cdf(eta),
 )
 CLOGLOG = Link(
     "cloglog",
     link=lambda mean: np.log(-np.log1p(-mean)),
     inverse=lambda eta: -np.expm1(-np.exp(eta)),
     derivative=lambda eta: np.exp(eta - np.exp(eta)),
-    bend=lambda eta: -np.expm1(np.minimum(eta, 300)),
+    log_slope=lambda eta: -np.expm1(np.minimum(eta, 300)),
     log_tails=_cloglog_tails,
+    sql=_cloglog_sql,
 )
-CAUCHIT = Link(
+CAUCHIT: Link = Link(
     "cauchit",
     link=lambda mean: -np.cos(np.pi * mean) / np.sin(np.pi * np.minimum(mean, 1 - mean)),
-    inverse=_cauchy,
-    derivative=_cauchy_density,
-    bend=lambda eta: -2 * eta / (1 + eta * eta),
-    log_tails=lambda eta: (np.log(_cauchy(eta)), np.log(_cauchy(-eta)), np.log(_cauchy_density(eta))),
+    inverse=lambda eta: np.arctan2(1, -eta) / np.pi,
+    derivative=lambda eta: 1 / (np.pi * (1 + eta * eta)),
+    log_slope=lambda eta: -2 * eta / (1 + eta * eta),
+    log_tails=lambda eta: (
+        np.log(CAUCHIT.inverse(eta)),
+        np.log(CAUCHIT.inverse(-eta)),
+        np.log(CAUCHIT.derivative(eta)),
+    ),
+    sql=lambda _, eta: f"ATAN2(1e0, -{eta}) / {np.pi!r}e0",
 )
-INVERSE = _power("inverse", -1.0, positive=False)
-INVERSE_SQUARED = _power("inverse_squared", -0.5, positive=True)
-SQRT = _power("sqrt", 2.0, positive=True)
+INVERSE = _power("inverse", -1.0, lambda _, eta: f"1 / NULLIF({eta}, 0)")
+INVERSE_SQUARED = _power(
+    "inverse_squared", -0.5, lambda sql, eta: f"1 / SQRT(NULLIF({sql.clamped(eta, 0, np.inf)}, 0))"
+)
+SQRT = _power("sqrt", 2.0, lambda _, eta: f"POWER({eta}, 2)")
 
 LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, CAUCHIT, INVERSE, INVERSE_SQUARED, SQRT)}
 PROBABILITY_LINKS = (LOGIT, PROBIT, CLOGLOG, CAUCHIT)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from galton.families.family import Curvature, Family, Terms
+from galton.errors import DataError
+from galton.families.family import Derivatives, Family, Information
+from galton.families.links import Link, Sql
 from galton.linalg.block import Block
-from galton.linalg.design import Design
-from galton.linalg.gram import Gram
+from galton.linalg.curvature import Curvature, Dense
+from galton.linalg.rows import RowHessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,28 +25,89 @@ class Multinomial(Family):
     A penalty must treat all classes alike, so a penalised model is `symmetric`: the first class has a predictor too.
     """
 
-    n_classes: int
+    n_classes: int = 2
     symmetric: bool = False
-    canonical = True
-    escapes = ((0.0, -1.0), (1.0, 1.0))
-    edges = ()
-    mean_range = (0.0, 1.0)
+    mean_range, attainable_ends, escapes, edges = (0.0, 1.0), (0.0,), ((0.0, -1.0), (1.0, 1.0)), ()
+    classifies = per_class = fixed_dispersion = canonical = True
+    takes_offset = False
+    title, ratio_name = "Multinomial logistic regression", "Relative risk ratio"
 
     @property
     def n_predictors(self) -> int:
         return self.n_classes - (not self.symmetric)
 
-    def variance(self, mean: np.ndarray) -> np.ndarray:
+    @property
+    def n_rivals(self) -> int:
+        return self.n_classes
+
+    def predictor_names(self, classes: Sequence[Any]) -> Sequence[Any]:
+        return classes[-self.n_predictors :]
+
+    def with_link(self, link: Link) -> Family:
+        raise DataError("The multinomial family has only the logit link.")
+
+    def for_classes(self, n_classes: int) -> Family:
+        return replace(self, n_classes=n_classes)
+
+    def under_penalty(self, penalised: bool = True) -> Family:
+        return replace(self, symmetric=penalised)
+
+    def centre(self, runs: np.ndarray, columns: np.ndarray) -> int:
+        runs[:, columns] -= runs[:, columns].mean(axis=0)  # only differences between classes are determined
+        return int(np.count_nonzero(columns))
+
+    def variance(self, mean: Any) -> Any:
         return mean * (1 - mean)
 
-    def variance_slope(self, mean: np.ndarray) -> np.ndarray:
-        return (1 - 2 * mean) / self.variance(mean)
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        relative = self._relative(eta)
+        observed = y.astype(np.intp) * len(y) + np.arange(len(y))
+        own = relative.ravel()[observed]
+        odds = np.exp(relative, out=relative)
+        total = odds.sum(axis=0)
+        odds /= total
+        score = -odds
+        score.ravel()[observed] = 0.0
+        score.ravel()[observed] = -score.sum(axis=0)  # 1 - p would lose the far tail
+        return np.log(total) - own, score[-self.n_predictors :].T, information and _Softmax(self.n_predictors, odds)
 
-    def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return -np.log(mean[np.arange(len(y)), y.astype(np.intp)])
+    def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        mean = self.mean(eta)
+        return (self.outcomes(y) - mean) / np.sqrt(mean)
+
+    def response_totals(self, block: Block) -> np.ndarray:
+        return np.bincount(block.y.astype(np.intp), block.weights, self.n_classes).astype(float)
+
+    def typical(self, means: np.ndarray, mean_absolute: float) -> tuple[float, float]:
+        return 1 / self.n_classes, 1 / self.n_classes
+
+    def intercepts(self, means: np.ndarray, typical: float) -> np.ndarray:
+        return np.log(means[-self.n_predictors :] / means[0])
+
+    def null_fits_mean(self, has_offset: bool) -> bool:
+        return True
+
+    def null_loss(self, means: np.ndarray) -> float:
+        return -sum(share * math.log(share) for share in means.tolist() if share > 0)
+
+    def outside_range(self, y: np.ndarray) -> np.ndarray:
+        return ~np.isfinite(y)
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y.astype(np.int32)
+
+    def gains(self, y: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moves, sizes, own = self.link_scale(moves), self.link_scale(sizes), y.astype(np.intp)[:, None]
+        return np.take_along_axis(moves, own, 1) - moves, np.take_along_axis(sizes, own, 1) + sizes
+
+    def pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        return (self.outcomes(y) * rivals.sum(axis=1, keepdims=True) - rivals)[:, -self.n_predictors :]
 
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         return coef.reshape(self.n_predictors, -1).T
+
+    def link_scale(self, eta: np.ndarray) -> np.ndarray:
+        return eta if self.symmetric else np.pad(eta, ((0, 0), (1, 0)))
 
     def _relative(self, eta: np.ndarray) -> np.ndarray:
         """Classes x rows, less each row's largest."""
@@ -55,45 +120,48 @@ class Multinomial(Family):
         odds = np.exp(self._relative(eta))
         return (odds / odds.sum(axis=0)).T
 
-    def indicators(self, y: np.ndarray) -> np.ndarray:
-        return (y == np.arange(self.n_classes)[:, None]).T
+    def outcomes(self, y: np.ndarray) -> np.ndarray:
+        return (y == np.arange(self.n_classes)[:, None]).T * 1.0
 
-    def terms(self, y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Terms:
-        relative = self._relative(eta)
-        observed = y.astype(np.intp) * len(y) + np.arange(len(y))
-        own = relative.ravel()[observed]
-        odds = np.exp(relative, out=relative)
-        total = odds.sum(axis=0)
-        odds /= total
-        score = -odds
-        score.ravel()[observed] = 0.0
-        score.ravel()[observed] = -score.sum(axis=0)  # 1 - p would lose the far tail
-        return np.log(total) - own, score[-self.n_predictors :].T, odds.T if curvature else None
+    def jacobian(self, eta: np.ndarray) -> np.ndarray:
+        mean = self.mean(eta)
+        return (mean[:, :, None] * (np.eye(self.n_classes) - mean[:, None, :]))[:, :, -self.n_predictors :]
 
-    def gram(self, block: Block, curvature: np.ndarray) -> Gram:
+    def jacobian_slope(self, eta: np.ndarray, change: np.ndarray) -> np.ndarray:
+        mean = self.mean(eta)
+        slope = change[:, :, None] * (np.eye(self.n_classes) - mean[:, None, :]) - mean[:, :, None] * change[:, None, :]
+        return slope[:, :, -self.n_predictors :]
+
+    def mean_sql(self, runs: np.ndarray, predictor: Callable[[np.ndarray], str], sql: Sql) -> list[str]:
+        """A class's probability is one over the sum of each class's odds against it."""
+        runs = self.link_scale(runs.T).T
+        rivals = (np.delete(runs, at, axis=0) - own for at, own in enumerate(runs))
+        odds = ([f"EXP({sql.clamped(predictor(run), -690, 690)})" for run in others] for others in rivals)
+        return [f"1 / {sql.total(['1', *against])}" for against in odds]
+
+
+@dataclass(slots=True, eq=False)
+class _Softmax(RowHessian):
+    """diag(p) - p p', for the last `size` classes."""
+
+    size: int
+    probabilities: np.ndarray  # classes x rows
+
+    def entry(self, a: int, b: int) -> np.ndarray:
+        used = self.probabilities[-self.size :]
+        return used[a] * ((a == b) - used[b])
+
+    def curvature(self, block: Block) -> Curvature:
         """Each pair of classes adds X' diag(p_a p_b) X to both diagonal blocks, and takes it from the two others."""
-        width = block.design.layout.width
-        matrix = np.zeros((self.n_classes, width, self.n_classes, width))
-        for a, b in combinations(range(self.n_classes), 2):
-            pair = block.design.gram(block.weighted(curvature[:, a] * curvature[:, b])).matrix
+        width, n_classes = block.design.layout.width, len(self.probabilities)
+        matrix = np.zeros((n_classes, width, n_classes, width))
+        for a, b in combinations(range(n_classes), 2):
+            pair = block.design.gram(block.weighted(self.probabilities[a] * self.probabilities[b])).reduced()
             matrix[a, :, a] += pair
             matrix[b, :, b] += pair
             matrix[a, :, b] = matrix[b, :, a] = -pair
-        used = self.n_predictors
-        return Gram(matrix[-used:, :, -used:].reshape(used * width, used * width))
+        return Dense(matrix[-self.size :, :, -self.size :].reshape(self.size * width, self.size * width))
 
-    def outer_scores(self, design: Design, scores: np.ndarray) -> Gram:
-        scores = scores.reshape(len(scores), self.n_predictors)
-        return Gram(self._blocks(lambda a, b: design.gram(scores[:, a] * scores[:, b]).matrix))
-
-    def _blocks(self, block_at: Callable[[int, int], np.ndarray]) -> np.ndarray:
-        predictors = range(self.n_predictors)
-        upper = {(a, b): block_at(a, b) for a in predictors for b in predictors if a <= b}
-        return np.block([[upper[min(a, b), max(a, b)] for b in predictors] for a in predictors])
-
-    def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        mean = self.mean(eta)
-        return (self.indicators(y) - mean) / np.sqrt(mean)
-
-    def likelihood_constant(self, block: Block) -> float:
-        return 0.0
+    def times(self, moves: np.ndarray) -> np.ndarray:
+        used = self.probabilities[-self.size :].T
+        return used * (moves - np.einsum("nk,nk->n", moves, used)[:, None])

@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 
+from galton import plan
 from galton.errors import FormulaError
 from galton.formula.levels import Levels
 from galton.formula.parser import shortened
@@ -20,7 +21,6 @@ from galton.linalg.design import Layout
 MAX_COEFFICIENTS = 5_000_000
 MAX_BASIS_COLUMNS = 10_000  # of splines, polynomials and their products, which every row holds in full
 MAX_NAME_CHARACTERS = 500_000_000
-ABSORB_ABOVE = 1_000
 
 Shape = Levels | int  # a factor's levels, or the number of columns in a basis: 0 for a plain number
 
@@ -164,7 +164,7 @@ def arrange(terms: tuple[CodedTerm, ...], intercept: bool, absorb: bool) -> tupl
     """The layout, and the first stored column of each term, keyed by the term's index in storage order."""
     coded = [index for index, term in enumerate(terms) if term.factors]
     dense = [index for index, term in enumerate(terms) if not term.factors]
-    large = [index for index in coded if terms[index].n_products == 1 and terms[index].width > ABSORB_ABOVE]
+    large = [index for index in coded if terms[index].n_products == 1 and terms[index].width > plan.ABSORB_ABOVE]
     absorbed = max(large, key=lambda index: terms[index].width) if large and absorb else None
     starts, end = {}, int(intercept)
     for index in dense + sorted(coded, key=lambda index: index == absorbed):

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from galton.errors import DataError, OptionError
-from galton.families.multinomial import Multinomial
-from galton.inference.sandwich import PINNED, bread, leverages
+from galton.families.family import Family
+from galton.inference.sandwich import PINNED, leverages
 from galton.inference.tails import joint_test
-from galton.inference.wald import MOST_JOINTLY, picks, root_of
+from galton.inference.wald import MOST_JOINTLY, picks
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.solvers.estimate import Estimate
@@ -62,20 +62,24 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
     def values(block: Block, eta: np.ndarray) -> np.ndarray:
         if name == "pearson":
             return _root_weighted(block, family.pearson(block.y, eta))
-        error = (family.indicators(block.y) if isinstance(family, Multinomial) else block.y) - family.mean(eta)
+        error = family.outcomes(block.y) - family.mean(eta)
         if name == "response":
             return error
         size = np.sqrt(block.weighted_once(family.deviances(block.y, eta)))
-        return size if isinstance(family, Multinomial) else np.copysign(size, error)
+        return size if error.ndim > 1 else np.copysign(size, error)
 
     return by_row(estimate, values)
 
 
 def leverage(estimate: Estimate) -> np.ndarray:
-    if isinstance(estimate.likelihood.family, Multinomial):
-        raise DataError("Leverage is defined for models with one linear predictor, not for a multinomial.")
-    inverse = bread(estimate)
-    return by_row(estimate, lambda block, _: np.minimum(leverages(estimate, inverse, block), 1.0))
+    require_one_predictor(estimate.likelihood.family, "Leverage")
+    of = leverages(estimate)
+    return by_row(estimate, lambda block, _: np.minimum(of(block), 1.0))
+
+
+def require_one_predictor(family: Family, purpose: str) -> None:
+    if family.n_predictors > 1 or family.per_class:
+        raise DataError(f"{purpose} is defined for models with one linear predictor, not for a {family.name}.")
 
 
 def _room(hat: np.ndarray) -> np.ndarray:
@@ -95,7 +99,7 @@ def variance_inflation(covariance: Covariance, spans: Mapping[str, list[int]]) -
     df = [len(span) for span in spans.values()]
     if sum(df) > MOST_JOINTLY:
         raise DataError(f"Variance inflation is limited to {MOST_JOINTLY:,} coefficients; this model has {sum(df):,}.")
-    root = root_of(covariance, picks([column for span in spans.values() for column in span], len(covariance.root)))
+    root = covariance.of(picks([column for span in spans.values() for column in span], len(covariance.root))).root
     if not ((lengths := np.linalg.norm(root, axis=1)) > 0).all():
         raise DataError("Variance inflation can't be read from standard errors of zero. Fit the model again.")
     upper = _upper(root.T / lengths)  # upper' upper is the estimates' correlation

@@ -15,7 +15,6 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.family import Family
-from galton.families.multinomial import Multinomial
 from galton.formula.encoding import Encoding, Rows
 from galton.formula.functions import evaluate
 from galton.formula.levels import Levels, as_labels
@@ -59,7 +58,7 @@ def average_effects(
     if not continuous.all():
         return average_effects(encoding, family, coef, pairs, frozenset(compress(sloped, ~continuous)))
     sums = dict(zip(others, found, strict=True)) | {plan: _plain(units, shaped, at) for plan, at in places.items()}
-    none = np.empty((0, family.n_classes if isinstance(family, Multinomial) else 1, 1 + len(coef)))
+    none = np.empty((0, family.mean(shaped[:1] * 0).shape[1], 1 + len(coef)))
     means = np.concatenate([none, *(sums[plan] for plan in plans)]).swapaxes(0, 1) / weight
     names = [name for plan in plans for name in plan.names]
     if not any(isinstance(plan, Switch) and plan.compared for plan in others):
@@ -102,8 +101,7 @@ class _Effects:
         self.family, self.coef, self.parts = family, coef, parts
         self.weights = block.weighted(np.ones(len(block)))
         self.eta = block.design.times(coef) + (0.0 if block.offset is None else block.offset[:, None])
-        self.mean, self.jacobian = _respond(family, self.eta)
-        self.bend = None if isinstance(family, Multinomial) else family.link.bend_at(self.eta)
+        self.jacobian = family.jacobian(self.eta)
 
     @cached_property
     def rows(self) -> Rows:
@@ -124,8 +122,7 @@ class _Effects:
     def _along(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means' slopes when the predictors move at a fixed `speed`, and the gradient of their sums."""
         change = (self.jacobian * speed[..., None, :]).sum(axis=2)
-        turning = _softmax_turning(self.mean, change) if self.bend is None else (change * self.bend)[:, :, None]
-        return change, self._pulled(self.design, turning[:, :, -self.coef.shape[1] :])
+        return change, self._pulled(self.design, self.family.jacobian_slope(self.eta, change))
 
     def unit_slopes(self) -> np.ndarray:
         """With respect to each linear predictor."""
@@ -145,7 +142,8 @@ class _Effects:
         rest, sums = self.eta - observed.times(self.coef[columns]), []
         for code in range(len(plan.settings)):
             design, _ = self._part(plan.variables, self._values_at(plan, code))
-            mean, jacobian = _respond(self.family, rest + design.times(self.coef[columns]))
+            eta = rest + design.times(self.coef[columns])
+            mean, jacobian = self.family.mean(eta), self.family.jacobian(eta)
             gradient = self._pulled(self.design, jacobian)
             gradient[columns] = self._pulled(design, jacobian)
             sums.append(self._packed(mean, gradient))
@@ -169,16 +167,3 @@ class _Effects:
                     f"Setting {plan.column} to {level!r} gives {variable} a level that the model never saw."
                 )
         return values
-
-
-def _respond(family: Family, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means as rows x outcomes, and their derivatives as rows x outcomes x predictors."""
-    mean = family.mean(eta)
-    if not isinstance(family, Multinomial):
-        return mean, family.link.derivative(eta)[:, :, None]
-    return mean, (mean[:, :, None] * (np.eye(family.n_classes) - mean[:, None, :]))[:, :, -family.n_predictors :]
-
-
-def _softmax_turning(mean: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The derivative of `change` with respect to each class's predictor."""
-    return change[:, :, None] * (np.eye(mean.shape[1]) - mean[:, None, :]) - mean[:, :, None] * change[:, None, :]

@@ -8,7 +8,7 @@ import numpy as np
 from galton.inference.sandwich import bread, negligible
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
-from galton.linalg.gram import Gram
+from galton.linalg.curvature import Curvature
 from galton.solvers.estimate import Estimate
 
 Keys = Callable[[Block], np.ndarray]
@@ -40,14 +40,13 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
     return Covariance(root @ directions[:, outside < SLACK], extra)
 
 
-def _multiplied(estimate: Estimate, keys_of: Keys, power: int) -> Gram:
-    family = estimate.likelihood.family
-
-    def summarise(block: Block) -> Gram:
+def _multiplied(estimate: Estimate, keys_of: Keys, power: int) -> Curvature:
+    def multiply(block: Block) -> Block:
         keys = keys_of(block)
         arbitrary = 1 + ((keys & 0xFFFFFFFF) * 0.6180339887498949 + (keys >> 32) * 0.4142135623730951) % 1
-        curvature = family.terms(block.y, block.predictor(family.shaped(estimate.working)), "expected")[2]
-        assert curvature is not None
-        return family.gram(replace(block, weights=block.weighted(arbitrary**power)), curvature)
+        return replace(block, weights=block.weighted(arbitrary**power))
 
-    return estimate.likelihood.blocks.reduce(summarise)
+    likelihood = replace(estimate.likelihood, source=estimate.likelihood.source.map(multiply))
+    curvature = replace(estimate, likelihood=likelihood).objective.at(estimate.parameters, "expected").curvature
+    assert curvature is not None
+    return curvature

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError
 from galton.inference.wald import picks
 from galton.objectives.firth import Firth
@@ -15,24 +16,18 @@ class Profile:
 
     def __init__(self, estimate: Estimate, firth: bool) -> None:
         assert estimate.information is not None
-        self.likelihood, self.inverse = estimate.likelihood, estimate.information.solve
-        self.objective: Objective = Firth(self.likelihood) if firth else self.likelihood
-        # On few rows a curvature costs little more than a gradient. Firth's needs one anyway.
-        self.guide = None if firth or self.likelihood.totals.n_rows < 2_000 else self.inverse
-        best = self._minimise(estimate.working, None)  # with a link that isn't canonical, not quite Firth's estimate
+        self.estimate, self.inverse, self.units = estimate, estimate.information.solve, estimate.objective.units
+        self.objective: Objective = Firth(estimate.likelihood) if firth else estimate.objective
+        self.guide = self.inverse if plan.guides_profile(self.units.n_rows) and not firth else None
+        best = self._minimise(estimate.parameters, None)  # with a link that isn't canonical, not quite Firth's estimate
         self.coef, self.loss = best.coef, best.loss
 
     def _minimise(self, start: np.ndarray, held: np.ndarray | None) -> Result:
-        return newton(self.objective, start, self.likelihood.scale, 1e-5, 500, self.guide, False, held)
+        return newton(self.objective, start, self.units, 1e-5, 500, self.guide, False, held)
 
-    def _rows(self, columns: list[int]) -> np.ndarray:
-        """The combinations of working coefficients that are these coefficients of the design."""
-        basis, family = self.likelihood.basis, self.likelihood.family
-        return basis.pull_back(picks(columns, basis.layout.width * family.n_predictors).T).T
-
-    def deviance_without(self, columns: list[int]) -> float:
-        """How much the deviance rises when these coefficients are zero."""
-        held = self._rows(columns)
+    def deviance_without(self, combinations: np.ndarray) -> float:
+        """How much the deviance rises when these combinations of coefficients are zero."""
+        held = self.estimate.pulled_back(combinations)
         across = self.inverse(held.T)
         result = self._minimise(self.coef - across @ np.linalg.solve(held @ across, held @ self.coef), held)
         if not result.converged:
@@ -41,7 +36,7 @@ class Profile:
 
     def limit(self, column: int, root: float) -> float:
         """Where the signed square root of the rise in deviance reaches `root`; NaN if it never does."""
-        held = self._rows([column])
+        held = self.estimate.pulled_back(picks([column], len(self.estimate.coef)))
         across = self.inverse(held[0])
         variance = float(held[0] @ across)
         along, coef = across / variance, self.coef

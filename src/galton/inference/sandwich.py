@@ -1,7 +1,4 @@
-"""Heteroskedasticity-consistent and clustered covariances, as R's sandwich package defines them.
-
-With `along`, which is the bread times some combinations of coefficients, each gives the covariance of those alone.
-"""
+"""Heteroskedasticity-consistent and clustered covariances, as R's sandwich package defines them."""
 
 from __future__ import annotations
 
@@ -15,8 +12,9 @@ import numpy as np
 from galton.errors import DataError
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
+from galton.linalg.curvature import Curvature, Factorisation
 from galton.linalg.design import Design, csr
-from galton.linalg.gram import Gram
+from galton.linalg.rows import Outer
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.estimate import Estimate
 
@@ -43,16 +41,36 @@ def negligible(estimate: Estimate) -> float:
     return ROUNDING * 2 * estimate.loss / estimate.likelihood.totals.n_obs
 
 
-def leverages(estimate: Estimate, inverse: Covariance, block: Block) -> np.ndarray:
-    """Of one copy of each row."""
-    weight = estimate.likelihood.family.terms(block.y, block.predictor(estimate.working), "expected")[2]
-    assert weight is not None
-    return block.weighted_once(weight) * inverse.of_rows(block.design)
+def leverages(estimate: Estimate) -> Callable[[Block], np.ndarray]:
+    """Of one copy of each row, with any ancillary values held."""
+    assert estimate.information is not None
+    held = estimate.information.curvature.select(np.arange(len(estimate.parameters)) < len(estimate.working))
+    factor = held.factorise() if estimate.is_joint else None
+    inverse, derivatives = Covariance.inverse_of(factor or estimate.information), estimate.likelihood.family.derivatives
+
+    def of(block: Block) -> np.ndarray:
+        weight = derivatives(block.y, block.predictor(estimate.working), "expected")[2]
+        return block.weighted_once(weight) * inverse.of_rows(block.design)
+
+    return of
 
 
 def row_scores(estimate: Estimate, block: Block) -> np.ndarray:
+    """A column for each linear predictor, and then for each ancillary value among the parameters."""
     family = estimate.likelihood.family
-    return block.weighted(family.terms(block.y, block.predictor(family.shaped(estimate.working)), None)[1])
+    eta = block.predictor(family.shaped(estimate.working))
+    scores = family.derivatives(block.y, eta, None)[1].reshape(len(block), family.n_predictors)
+    if family.ancillary and estimate.is_joint:
+        scores = np.hstack([scores, family.ancillary.ancillary_derivatives(block, eta, None)[0]])
+    return block.weighted(scores)
+
+
+def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvature:
+    """The sum over rows of each row's gradient times itself."""
+    if (n_predictors := estimate.likelihood.family.n_predictors) > 1:
+        return Outer(n_predictors, scores).curvature(Block(block.design, block.y))
+    gram, rest = block.design.gram(np.square(scores[:, 0])), scores[:, 1:]
+    return gram.extended(block.design.transposed_times(rest * scores[:, :1]), rest.T @ rest) if rest.shape[1] else gram
 
 
 def _residual_df(likelihood: Likelihood, name: str) -> int:
@@ -61,77 +79,66 @@ def _residual_df(likelihood: Likelihood, name: str) -> int:
     return df
 
 
-def seen_along(design: Design, along: np.ndarray | None) -> Design:
-    return design if along is None else Design.of(design.times(along))
-
-
 @dataclass(frozen=True, eq=False)
-class Slices:
-    """The bread B = root root' + diag(extra), which goes on both sides of a meat M.
+class Meat:
+    """A sum of rows' outer scores, and of groups'. A large factor's own block of it is dense, and is never formed."""
 
-    A large factor's own block of M is dense, and must never be formed, so a meat is M root beside M's diagonal.
-    """
+    rows: Curvature | None = None
+    groups: tuple[tuple[Any, np.ndarray], ...] = ()  # their summed scores, and a factor for each
 
-    bread: Covariance
-    floor: float
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        product = np.zeros(vectors.shape) if self.rows is None else self.rows @ vectors
+        for sums, factors in self.groups:
+            scaled = sums.T * factors
+            product += (scaled @ sums) @ vectors if len(vectors) <= vectors.shape[1] else scaled @ (sums @ vectors)
+        return product
 
-    @staticmethod
-    def of(estimate: Estimate, along: np.ndarray | None) -> Slices:
-        if along is None:
-            return Slices(bread(estimate), negligible(estimate))
-        return Slices(Covariance(np.eye(along.shape[1])), 0.0)
-
-    def meat_of_gram(self, gram: Gram) -> np.ndarray:
-        return np.concatenate([gram @ self.bread.root, gram.diagonal()[:, None]], axis=1)
-
-    def meat_of_sums(self, sums: Any, factors: np.ndarray) -> np.ndarray:
-        root, scaled = self.bread.root, sums.T * factors
-        product = (scaled @ sums) @ root if self.bread.extra is None else scaled @ (sums @ root)
-        return np.concatenate([product, (factors @ (sums * sums))[:, None]], axis=1)
-
-    def spectrum(self, meat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, vectors = np.linalg.eigh(self.bread.root.T @ meat[:, :-1])
-        values[np.abs(values) <= max(1e-14 * np.abs(values).max(initial=0.0), self.floor)] = 0.0
-        return values, vectors
-
-    def of_rows(self, meat: np.ndarray) -> Robust:
-        """For a meat with a term for each row, which is null only where rows have no residual."""
-        (values, vectors), extra = self.spectrum(meat), self.bread.extra
-        if extra is None and values.min(initial=1.0) > 0:
-            return Robust(self.around(meat, values, vectors))
-        lone = None if extra is None else extra * (extra * meat[:, -1] <= self.floor)
-        unseen = Covariance(self.bread.root @ vectors[:, values <= 0], lone)
-        return Robust(self.around(meat, np.maximum(values, 0.0), vectors), unseen=unseen)
-
-    def sandwich(self, meat: np.ndarray, rank: int | None = None) -> Covariance:
-        """`rank` bounds that of a meat which can't be negative."""
-        values, vectors = self.spectrum(meat)
-        if rank is not None:
-            values = np.maximum(values, 0.0)
-            values[:-rank] = 0.0
-        return self.around(meat, values, vectors)
-
-    def around(self, meat: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> Covariance:
-        root = self.bread.root @ (vectors * np.sqrt(np.abs(values)))
-        signs = np.where(values < 0, -1.0, 1.0) if (values < 0).any() else None
-        if (extra := self.bread.extra) is None:
-            return Covariance(root, None, signs)
-        remainder = extra * (extra * meat[:, -1] + 2 * (meat[:, :-1] * self.bread.root).sum(axis=1))
-        return Covariance(root, remainder, signs, inexact=extra > 0)
+    def diagonal(self) -> Any:
+        own = 0.0 if self.rows is None else self.rows.diagonal()
+        return sum((factors @ (sums * sums) for sums, factors in self.groups), own)
 
 
-def heteroskedastic(estimate: Estimate, kind: str, along: np.ndarray | None = None) -> Robust:
-    likelihood, inverse = estimate.likelihood, bread(estimate)
-    exponent = {"HC2": 0.5, "HC3": 1.0}.get(kind)
+def sandwich(estimate: Estimate, meat: Meat, inflation: float = 1.0, rank: int | None = None) -> Robust:
+    """Between two slices of bread. `rank` bounds that of a meat which can't be negative."""
+    assert estimate.information is not None
+    (root, extra), floor = estimate.information.inverse(), negligible(estimate)
+    values, vectors = np.linalg.eigh(root.T @ (product := meat @ root))
+    values[np.abs(values) <= max(1e-14 * np.abs(values).max(initial=0.0), floor)] = 0.0
+    if rank is not None:
+        values = np.maximum(values, 0.0)
+        values[:-rank] = 0.0
+    signs = np.where(values < 0, -1.0, 1.0) if (values < 0).any() else None
+    covariance = Covariance(root @ (vectors * np.sqrt(inflation * np.abs(values))), None, signs)
+    unseen = Covariance(root @ vectors[:, values <= 0])
+    if extra is not None:
+        own = extra * meat.diagonal()
+        covariance.extra, covariance.inexact = inflation * extra * (own + 2 * np.vecdot(product, root)), extra > 0
+        covariance.exact, unseen.extra = (
+            partial(_between, estimate.information, meat, inflation),
+            extra * (own <= floor),
+        )
+    blind = meat.rows is not None and (extra is not None or unseen.root.size)  # where rows have no residual
+    return Robust(covariance, unseen=unseen if blind else None)
 
-    def summarise(block: Block) -> tuple[Gram, int]:
+
+def _between(information: Factorisation, meat: Meat, inflation: float, combinations: np.ndarray) -> np.ndarray:
+    n_ancillary = len(information.curvature.diagonal()) - combinations.shape[1]
+    sliced = information.solve(np.pad(combinations, ((0, 0), (0, n_ancillary))).T)
+    return inflation * sliced.T @ (meat @ sliced)
+
+
+def heteroskedastic(estimate: Estimate, kind: str) -> Robust:
+    likelihood, exponent = estimate.likelihood, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0)
+    leverage = leverages(estimate) if exponent else None
+
+    def summarise(block: Block) -> tuple[Curvature, int]:
         scores, n_pinned = row_scores(estimate, block), 0
         if block.frequency is not None:  # the copies' squares add up, and not the copies
-            scores = (scores.T / np.sqrt(block.frequency)).T
-        if exponent:
-            room = 1 - leverages(estimate, inverse, block)
-            scores, n_pinned = scores / room**exponent, int(np.count_nonzero(room < PINNED))
-        return likelihood.family.outer_scores(seen_along(block.design, along), scores), n_pinned
+            scores = scores / np.sqrt(block.frequency)[:, None]
+        if leverage:
+            room = 1 - leverage(block)
+            scores, n_pinned = scores / (room**exponent)[:, None], int(np.count_nonzero(room < PINNED))
+        return outer_scores(estimate, block, scores), n_pinned
 
     gram, n_pinned = likelihood.blocks.reduce(summarise)
     if n_pinned:
@@ -140,23 +147,20 @@ def heteroskedastic(estimate: Estimate, kind: str, along: np.ndarray | None = No
             "as when a level occurs only once. Use HC0 or HC1, or leave those rows out (see influence())."
         )
     inflation = likelihood.totals.n_obs / _residual_df(likelihood, kind)
-    slices = Slices.of(estimate, along)
-    robust = slices.of_rows(slices.meat_of_gram(gram))
-    return replace(robust, covariance=robust.covariance.scaled(inflation)) if kind == "HC1" else robust
+    return sandwich(estimate, Meat(gram), inflation if kind == "HC1" else 1.0, likelihood.totals.n_obs)
 
 
-def clustered(estimate: Estimate, names: Sequence[str], along: np.ndarray | None = None) -> Robust:
+def clustered(estimate: Estimate, names: Sequence[str]) -> Robust:
     """Two ways are first + second - intersection."""
-    likelihood, slices = estimate.likelihood, Slices.of(estimate, along)
-    meats, counts = [], []
+    likelihood, groups, counts = estimate.likelihood, [], []
     for ways, sign in [((0,), 1)] if len(names) == 1 else [((0,), 1), ((1,), 1), ((0, 1), -1)]:
-        keys, sums = cluster_sums(estimate, along, partial(cluster_keys, ways))
+        keys, sums = cluster_sums(estimate, partial(cluster_keys, ways))
         require_clusters(count := len(keys), names[ways[0]])
-        meats.append(slices.meat_of_sums(sums, np.full(count, sign * count / (count - 1))))
+        groups.append((sums, np.full(count, sign * count / (count - 1))))
         counts.append(count)
     inflation = (likelihood.totals.n_obs - 1) / _residual_df(likelihood, "Clustered")
-    covariance = slices.sandwich(sum(meats[1:], meats[0]), counts[0] - 1 if len(names) == 1 else None)
-    return Robust(covariance.scaled(inflation if likelihood.family.least_squares else 1), tuple(counts[:2]))
+    rank, inflation = counts[0] - 1 if len(names) == 1 else None, inflation if likelihood.family.least_squares else 1.0
+    return replace(sandwich(estimate, Meat(None, tuple(groups)), inflation, rank), counts=tuple(counts[:2]))
 
 
 def require_clusters(count: int, name: str) -> None:
@@ -170,14 +174,15 @@ def cluster_keys(ways: tuple[int, ...], block: Block) -> np.ndarray:
     return keys if len(ways) == 1 else (keys << 32) | block.clusters[:, ways[1]]
 
 
-def cluster_sums(estimate: Estimate, along: np.ndarray | None, keys_of: Callable[[Block], np.ndarray]) -> Sums:
+def cluster_sums(estimate: Estimate, keys_of: Callable[[Block], np.ndarray]) -> Sums:
     def summarise(block: Block) -> list[Sums]:
         from scipy import sparse
 
         distinct, places = _distinct(keys_of(block))
-        design = seen_along(block.design, along)
-        scores = row_scores(estimate, block).reshape(len(block), estimate.likelihood.family.n_predictors)
-        parts = [_summed_design(places, len(distinct), score, design) for score in scores.T]
+        design, scores = block.design, row_scores(estimate, block)
+        runs, rest = np.split(scores, [estimate.likelihood.family.n_predictors], axis=1)
+        parts = [_summed_design(places, len(distinct), score, design) for score in runs.T]
+        parts += [np.bincount(places, score, len(distinct))[:, None] for score in rest.T]
         return [(distinct, np.hstack(parts) if design.sparse is None else sparse.hstack(parts, format="csr"))]
 
     return _compact(estimate.likelihood.blocks.reduce(summarise, _merge_sums))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.families.family import Family, x_log_x
-from galton.families.multinomial import Multinomial
+from galton.families.family import Family
+from galton.families.special import x_log_x
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +52,6 @@ def equal_groups(weight: np.ndarray, n_groups: int) -> np.ndarray:
     """Cut a sequence into runs of about equal weight, numbered from zero."""
     middles = (np.cumsum(weight) - weight / 2) / weight.sum()
     return np.unique((middles * n_groups).astype(int), return_inverse=True)[1]
-
-
-def outcomes(family: Family, y: np.ndarray) -> np.ndarray:
-    """The response in the shape of the mean."""
-    return family.indicators(y).astype(float) if isinstance(family, Multinomial) else y
 
 
 def rankings(observed: np.ndarray, probability: np.ndarray, weights: np.ndarray) -> list[Ranking]:
@@ -117,7 +112,7 @@ class Hits:
 
     @staticmethod
     def of(family: Family, y: np.ndarray, eta: np.ndarray, weights: np.ndarray, threshold: float) -> Hits:
-        observed, mean = outcomes(family, y), family.mean(eta)
+        observed, mean = family.outcomes(y), family.mean(eta)
         shares = observed if mean.ndim == 2 else np.column_stack([1 - y, y])
         predicted = mean.argmax(axis=1) if mean.ndim == 2 else (mean > threshold).astype(np.intp)
         confusion = np.array([np.bincount(predicted, weights * share, shares.shape[1]) for share in shares.T])

@@ -11,9 +11,9 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.formula.levels import Levels
-from galton.inference.sandwich import Robust, Slices, cluster_sums, row_scores, seen_along, summed
+from galton.inference.sandwich import Meat, Robust, cluster_sums, outer_scores, row_scores, sandwich, summed
 from galton.linalg.block import Block
-from galton.linalg.gram import Gram
+from galton.linalg.curvature import Curvature
 from galton.solvers.estimate import Estimate
 from galton.tables.columns import Labels, Level
 
@@ -77,28 +77,25 @@ class SurveyDesign:
         return self.sizes[strata] / (self.sizes[strata] - 1)
 
 
-def design_based(estimate: Estimate, design: SurveyDesign, along: np.ndarray | None = None) -> Robust:
+def design_based(estimate: Estimate, design: SurveyDesign) -> Robust:
     """Its counts are the sampling units and the strata that hold a row of the fit."""
-    likelihood, slices = estimate.likelihood, Slices.of(estimate, along)
     if design.clustered:
-        keys, sums = cluster_sums(estimate, along, design.units_of)
+        keys, sums = cluster_sums(estimate, design.units_of)
         strata, places = np.unique(keys >> 32, return_inverse=True)
         n_units, totals = len(keys), summed(places, len(strata), np.ones(len(keys)), sums)
         _refuse_lonely(design, strata)
-        meat = slices.meat_of_sums(sums, design.inflation(keys >> 32))
+        meat = Meat(None, ((sums, design.inflation(keys >> 32)),))
     else:
-        strata, totals = cluster_sums(estimate, along, design.strata_of)
-        n_units = likelihood.totals.n_rows
+        n_units, (strata, totals) = estimate.likelihood.totals.n_rows, cluster_sums(estimate, design.strata_of)
         _refuse_lonely(design, strata)
-        meat = slices.meat_of_gram(likelihood.blocks.reduce(partial(_outer_scores, estimate, design, along)))
-    meat += slices.meat_of_sums(totals, -1 / (design.sizes[strata] - 1))  # centres the scores within each stratum
-    robust = Robust(slices.sandwich(meat, rank=n_units)) if design.clustered else slices.of_rows(meat)
-    return replace(robust, counts=(n_units, len(strata)))
+        meat = Meat(estimate.likelihood.blocks.reduce(partial(_outer_scores, estimate, design)))
+    centred = replace(meat, groups=(*meat.groups, (totals, -1 / (design.sizes[strata] - 1))))  # within each stratum
+    return replace(sandwich(estimate, centred, rank=n_units), counts=(n_units, len(strata)))
 
 
-def _outer_scores(estimate: Estimate, design: SurveyDesign, along: np.ndarray | None, block: Block) -> Gram:
-    scores = (row_scores(estimate, block).T * np.sqrt(design.inflation(design.strata_of(block)))).T
-    return estimate.likelihood.family.outer_scores(seen_along(block.design, along), scores)
+def _outer_scores(estimate: Estimate, design: SurveyDesign, block: Block) -> Curvature:
+    inflation = design.inflation(design.strata_of(block))
+    return outer_scores(estimate, block, row_scores(estimate, block) * np.sqrt(inflation)[:, None])
 
 
 def _refuse_lonely(design: SurveyDesign, strata: np.ndarray) -> None:

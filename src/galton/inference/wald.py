@@ -14,7 +14,8 @@ def wald(
 
     It works on the covariance's root, since the estimates of t and t² may be too correlated to square.
     """
-    root = root_of(covariance, combinations)
+    covariance = covariance.of(combinations)
+    root = covariance.root
     lengths = np.linalg.norm(root, axis=1)
     if root.shape[1] < len(root) or not (lengths > 0).all():
         return np.nan
@@ -26,22 +27,6 @@ def wald(
         return float(distance @ distance)
     signed = (right * covariance.signs) @ right.T
     return float(distance @ np.linalg.solve(signed, distance)) if np.linalg.eigvalsh(signed)[0] > 1e-12 else np.nan
-
-
-def root_of(covariance: Covariance, combinations: np.ndarray) -> np.ndarray:
-    """R such that the combinations' covariance is R diag(signs) R'. Their covariances must be among those kept."""
-    root = combinations @ covariance.root
-    if covariance.extra is None:
-        return root
-    used = combinations.any(axis=0) & (covariance.extra != 0)
-    return np.hstack([root, combinations[:, used] * np.sqrt(covariance.extra[used])])
-
-
-def wald_for_zeros(coef: np.ndarray, covariance: Covariance, coefficients: list[int]) -> float:
-    inexact = covariance.inexact is not None and covariance.inexact[coefficients].any()
-    if inexact or len(coefficients) > MOST_JOINTLY:
-        return np.nan
-    return wald(coef, covariance, picks(coefficients, len(coef)))
 
 
 def beyond(covariance: Covariance, coefficients: list[int], others: list[int]) -> np.ndarray:

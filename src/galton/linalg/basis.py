@@ -5,9 +5,9 @@ Every solver and statistic works in this basis, so none of them needs to know th
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -93,8 +93,8 @@ class Basis:
             original[self.kept] = run
             original[self.kept[self.mixed]] = 0.0
             used = np.flatnonzero(run[self.mixed]) if run.ndim == 1 else slice(None)
-            runs.append(original + self.mix[:, used] @ run[self.mixed[used]])
-        return np.concatenate(runs)
+            runs.append(original + self.mix[:, used] @ run[self.mixed[used]] if len(self.mixed) else original)
+        return np.concatenate(runs) if runs[1:] else runs[0]
 
     def to_working(self, original: np.ndarray) -> np.ndarray:
         """The inverse of `to_original`, for coefficients that are zero on the aliased columns."""
@@ -131,4 +131,8 @@ class Basis:
             whole[self.kept] = values  # only absorbed columns have these, and they are never mixed
             return whole
 
-        return Covariance(self.to_original(working.root), placed(working.extra), working.signs, placed(working.inexact))
+        root, exact = self.to_original(working.root), working.exact and partial(self._pulled, working.exact)
+        return Covariance(root, placed(working.extra), working.signs, placed(working.inexact), exact)
+
+    def _pulled(self, exact: Callable[[np.ndarray], np.ndarray], combinations: np.ndarray) -> np.ndarray:
+        return exact(self.pull_back(combinations.T).T)

@@ -68,6 +68,14 @@ class Block:
             eta += self.offset
         return eta
 
+    def predictors(self, runs: np.ndarray) -> np.ndarray:
+        """Runs x rows, for many runs of coefficients. Of very many columns, only those in use are read."""
+        design, wide = self.design, runs.shape[1] > 2000 and self.design.sparse is None
+        if wide and 0 < len(used := np.flatnonzero(runs.any(axis=0))) <= runs.shape[1] / 16:
+            design, runs = design.compact(used), runs[:, used]
+        eta = design.times(runs[0])[None] if len(runs) == 1 else np.ascontiguousarray(design.times(runs.T).T)
+        return eta if self.offset is None else np.add(eta, self.offset, out=eta)
+
 
 def combined_weights(
     given: np.ndarray | None, trials: np.ndarray | None, frequency: np.ndarray | None

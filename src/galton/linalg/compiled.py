@@ -59,6 +59,17 @@ def prefetch(context: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def call(context: Any, address: Any, x: Any) -> Any:
+    """In a compiled loop, the C function at `address`, which takes and gives a double."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()]).as_pointer()
+        return builder.call(builder.inttoptr(arguments[0], kind), arguments[1:])
+
+    return numba.float64(numba.intp, numba.float64), generate
+
+
+@intrinsic
 def add_lanes(context: Any, sums: Any, at: Any, values: Any, start: Any, factor: Any) -> Any:
     """`sums.flat[at:][:LANES] += factor * values.flat[start:][:LANES]` as one vector. Numba won't make one so short."""
 

@@ -9,9 +9,9 @@ import threading
 import numpy as np
 
 from galton.linalg.blas import has_small_kernel
+from galton.plan import STACKED_ROWS
 
 SMALL_PRODUCT = 1_000_000  # multiplications, up to which that kernel is used
-STACKED_ROWS = 512  # in each small product
 CACHED_ROWS = 64 * STACKED_ROWS
 PANEL = 16  # columns, or two of the widest vectors
 SMALLEST_SCRATCH, LARGEST_SCRATCH = 15_000, 1_000_000  # cells

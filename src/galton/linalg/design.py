@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from galton import plan
+from galton.linalg.bordered import Bordered
+from galton.linalg.curvature import Curvature, Dense
 from galton.linalg.dense import column_sums, dense_gram, row_sums
-from galton.linalg.gram import Border, Gram
 
 Csr = Any  # scipy.sparse.csr_array, which small fits never import
 
@@ -64,6 +66,19 @@ class Layout:
 
     def select(self, coefficients: np.ndarray) -> Layout:
         return replace(self, take=self.stored[coefficients])
+
+    def compact(self, columns: np.ndarray) -> tuple[Layout, np.ndarray, np.ndarray]:
+        """The layout of these columns alone, and the dense and the sparse ones that it stores."""
+        stored, end = self.stored[columns], self.ones + self.n_dense
+        ordered = np.sort(stored)
+        dense, sparse = ordered[(ordered >= self.ones) & (ordered < end)] - self.ones, ordered[ordered >= end] - end
+        take = None if np.array_equal(ordered, stored) else np.searchsorted(ordered, stored)
+        return Layout(self.ones and 0 in ordered[:1], len(dense), len(sparse), 0, take, self.indicators), dense, sparse
+
+    @property
+    def block_rows(self) -> int:
+        free = self.width - self.n_absorbed
+        return plan.block_rows(self.n_dense, self.width * free if self.n_sparse and free <= plan.MAX_FREE else 0)
 
     def spread(self, coef: np.ndarray) -> np.ndarray:
         """Coefficients in storage order."""
@@ -120,15 +135,22 @@ class Design:
         product = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return product if self.layout.take is None else product[self.layout.take]
 
-    def gram(self, weights: np.ndarray | None) -> Gram:
+    def gram(self, weights: np.ndarray | None) -> Curvature:
         """X' W X. Weights may be negative."""
         layout = self.layout
+        if self.sparse is None and layout.width < layout.n_stored / 2:
+            return self.compact(np.arange(layout.width)).gram(weights)
         matrix = dense_gram(self.dense, weights, layout.ones)
-        if self.sparse is not None:
-            return self._bordered_by_sparse(matrix, np.ones(len(self)) if weights is None else weights)
-        return Gram(matrix if layout.take is None else matrix[np.ix_(layout.take, layout.take)])
+        if self.sparse is None:
+            return Dense(matrix if layout.take is None else matrix[np.ix_(layout.take, layout.take)])
+        weights = np.ones(len(self)) if weights is None else weights
+        if layout.n_absorbed * layout.n_free <= plan.SPARSE_BORDER_ABOVE or layout.n_dense > layout.n_free / 4:
+            return self._with_sparse(matrix, weights)
+        free, absorbed = (self.compact(np.flatnonzero(marks)) for marks in (~layout.absorbed, layout.absorbed))
+        border = (absorbed.to_csr() * weights[:, None]).T.tocsr() @ free.to_csr()
+        return Bordered(layout.absorbed, absorbed.squares(weights), border, Dense(free.gram(weights).reduced()))
 
-    def _bordered_by_sparse(self, front: np.ndarray, weights: np.ndarray) -> Gram:
+    def _with_sparse(self, front: np.ndarray, weights: np.ndarray) -> Curvature:
         from galton.linalg.scatter import scatter_gram
 
         layout, sparse = self.layout, self.sparse
@@ -143,8 +165,14 @@ class Design:
         matrix[np.diag_indices(n_free)] += diagonal[:n_free]
         matrix[np.ix_(places, places)] = front[np.ix_(used, used)]
         if n_free == layout.width:
-            return Gram(matrix)
-        return Gram(matrix, Border(layout.absorbed, pairs[n_free:], diagonal[n_free:].copy()))
+            return Dense(matrix)
+        return Bordered(layout.absorbed, diagonal[n_free:].copy(), pairs[n_free:], Dense(matrix))
+
+    def compact(self, columns: np.ndarray) -> Design:
+        """A copy that stores only these columns."""
+        layout, dense, sparse = self.layout.compact(columns)
+        copied = self.dense.take(dense, axis=1) if self.dense.flags.c_contiguous else self.dense[:, dense]
+        return Design(layout, copied, self.sparse[:, sparse] if len(sparse) else None)
 
     def apply(self, function: Callable[[np.ndarray], np.ndarray]) -> Design:
         """An elementwise function that keeps 0 and 1 as they are, such as abs or square."""

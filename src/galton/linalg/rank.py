@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError
 from galton.linalg.basis import Alias, Basis
-from galton.linalg.gram import Cholesky, Gram
+from galton.linalg.curvature import Curvature, Factorisation
 
 GROWTH_LIMIT = 1e3  # solving with a Gram matrix loses its square: ten digits stay
 FLOAT64_PRECISION = 1e-14  # spreadsheets write 15 digits
@@ -22,23 +23,22 @@ GRAM_PRECISION = 1e-14
 MAX_ROUNDS = 100
 
 
-def sound_cholesky(gram: Gram, limit: float = GROWTH_LIMIT) -> Cholesky | None:
+def soundly_factorised(gram: Curvature, limit: float = GROWTH_LIMIT) -> Factorisation | None:
     """None unless the matrix is well conditioned."""
-    cholesky = gram.cholesky()
-    return cholesky if cholesky and cholesky.growth <= limit else None
+    factor = gram.factorise()
+    return factor if factor and factor.growth <= limit else None
 
 
 def find_basis(
-    gram_of: Callable[[Basis], Gram],
+    gram_of: Callable[[Basis], Curvature],
     basis: Basis,
-    gram: Gram,
+    gram: Curvature,
+    lengths: np.ndarray,
     precision: np.ndarray | float,
     total_weight: float = 1.0,
     limit: float = GROWTH_LIMIT,
-) -> tuple[Basis, Gram]:
+) -> Basis:
     """Improve `basis`, whose Gram matrix is `gram`. With a precision of 0 only empty columns are dropped."""
-    lengths = np.zeros(basis.layout.width)
-    lengths[basis.kept] = np.sqrt(gram.diagonal())
     noise = lengths * precision
     for _ in range(MAX_ROUNDS):
         filled = gram.diagonal() > 0
@@ -47,15 +47,15 @@ def find_basis(
             for at in np.flatnonzero(~filled).tolist()
         ]
         basis, gram = _without(basis, filled, empty), gram.select(filled)
-        if not len(basis.mixed) and sound_cholesky(gram, limit):
-            return basis, gram
+        if not len(basis.mixed) and soundly_factorised(gram, limit):
+            return basis
         sweep = _Sweep(basis, gram, noise, limit)
         aliases = [_alias(basis, at, _nonzero(mix), lengths, noise, total_weight) for at, mix in sweep.aliased.items()]
         keep = np.ones(len(basis.kept), bool)
         keep[list(sweep.aliased)] = False
         basis = _without(_with_mixed(basis, sweep.suspects), keep, aliases)
         if not sweep.suspects:
-            return basis, gram.select(keep)
+            return basis
         gram = gram_of(basis)
     raise ConvergenceError("The columns are too nearly dependent to settle their rank. Use poly() or scale().")
 
@@ -68,10 +68,9 @@ def without_empty(basis: Basis, filled: np.ndarray) -> Basis:
 class _Sweep:
     """Gram-Schmidt in the Gram matrix's inner product, sorting columns into accepted, suspect and aliased."""
 
-    def __init__(self, basis: Basis, gram: Gram, noise: np.ndarray, limit: float) -> None:
-        self.basis, self.border, self.noise, self.limit = basis, gram.border, noise, limit
-        self.lengths = np.sqrt(gram.matrix.diagonal())
-        self.free = np.flatnonzero(~gram.border.where) if gram.border else np.arange(len(self.lengths))
+    def __init__(self, basis: Basis, gram: Curvature, noise: np.ndarray, limit: float) -> None:
+        self.basis, self.gram, self.free, self.noise, self.limit = basis, gram, gram.free, noise, limit
+        self.lengths = np.sqrt(gram.diagonal()[self.free])
         self.combinations = np.diag(1 / self.lengths).T  # both are worked on by column
         self.images = (gram.reduced() / self.lengths[:, None]).T
         self.accepted = np.zeros(len(self.lengths), bool)
@@ -98,9 +97,9 @@ class _Sweep:
         size_squared = np.square(combination * self.lengths).sum()
         suspect = size_squared > self.limit**2 * residual_squared
         column = int(self.free[at])
-        if suspect or len(self.basis.mixed):
-            working = self.border.extend(combination[:, None])[:, 0] if self.border else combination
-            mix = self.basis.to_original(working * self.lengths[at])
+        waits = suspect and column not in self.basis.mixed and len(self.suspects) >= plan.most_suspects(len(self.noise))
+        if (suspect or len(self.basis.mixed)) and not waits:
+            mix = self.basis.to_original(self.gram.completed(combination[:, None])[:, 0] * self.lengths[at])
             largest_residual = np.sqrt(residual_squared + GRAM_PRECISION * size_squared) * self.lengths[at]
             if largest_residual <= np.linalg.norm(mix * self.noise):
                 self.aliased[column] = mix

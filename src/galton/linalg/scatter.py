@@ -1,4 +1,4 @@
-"""The sparse columns' share of a Gram matrix, a row at a time."""
+"""The sparse columns' share of a Gram matrix, or of its product with a vector, a row at a time."""
 
 import numpy as np
 
@@ -69,3 +69,24 @@ def _scatter(
                 add_lanes(crossed, slot * n_lanes, tile, at * n_lanes, weighted)
                 for lane in range(LANES, n_lanes, LANES):
                     add_lanes(crossed, slot * n_lanes + lane, tile, at * n_lanes + lane, weighted)
+
+
+@compiled
+def add_curvature_product(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    vector: np.ndarray,
+    rows: np.ndarray,
+    product: np.ndarray,
+) -> None:
+    """X' W X v, reading each row once. `rows` comes with the dense columns' share of X v, and leaves as W X v."""
+    for row in range(len(weights)):
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        total = rows[row]
+        for entry in range(first, last):
+            total += values[entry] * vector[np.uint32(columns[entry])]
+        rows[row] = total = total * weights[row]
+        for entry in range(first, last):
+            product[np.uint32(columns[entry])] += total * values[entry]

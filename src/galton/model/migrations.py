@@ -22,3 +22,5 @@ def _from_version_1(document: Document) -> None:
     document["weights"] = [] if name is None else [{"kind": kind, "name": name}]
     known = FAMILIES[document["family"]["name"]].fixed_dispersion
     document["testing"] = {"df": math.inf if known else statistics["df_resid"]}  # as it was saved, even with clusters
+    document["response"]["counted"] = document["response"]["name"].startswith("cbind(")
+    document["provenance"]["descended"] = "gradient descent" in document["provenance"]["method"]

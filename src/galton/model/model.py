@@ -11,7 +11,6 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.family import Family
-from galton.families.multinomial import Multinomial
 from galton.formula.encoding import Predictors
 from galton.inference.tails import critical_value, two_sided
 from galton.linalg.basis import Alias
@@ -58,6 +57,7 @@ class Provenance:
     family_inferred: bool = False
     method: str = "maximum likelihood"
     firth: bool = False
+    descended: bool = False  # by a gradient solver
     alpha: float = 0.0
     cov: str = "classical"
     cov_details: str = ""
@@ -92,10 +92,12 @@ class Model:
 
     @cached_property
     def names(self) -> list[str]:
-        if not isinstance(self.family, Multinomial):
-            return self.predictors.names
-        classes = self.response.classes[-self.family.n_predictors :]
-        return [f"{label}:{name}" for label in classes for name in self.predictors.names]
+        labels, names = self.family.predictor_names(self.response.classes), self.predictors.names
+        return [f"{label}:{name}" for label in labels for name in names] or names
+
+    @property
+    def event(self) -> Level | None:
+        return self.response.classes[1] if self.response.classes and not self.family.per_class else None
 
     @property
     def response_label(self) -> str:
@@ -164,7 +166,7 @@ class Model:
 
     @property
     def is_least_squares(self) -> bool:
-        return self.family.name == "gaussian" and self.family.canonical
+        return self.family.least_squares and self.family.has_likelihood
 
     def require_covariance(self, purpose: str) -> Covariance:
         if self.covariance is None:

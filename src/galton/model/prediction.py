@@ -9,8 +9,7 @@ from numbers import Real
 import numpy as np
 
 from galton.errors import DataError, OptionError, note
-from galton.families.links import PROBABILITY_LINKS
-from galton.families.multinomial import Multinomial
+from galton.families.links import INVERSE, LOGIT, PROBABILITY_LINKS
 from galton.formula.encoding import Encoding, InputKind, count
 from galton.formula.parser import shortened
 from galton.formula.syntax import Name, column_names
@@ -144,7 +143,7 @@ def predict_design(
     if model.aliases:
         undetermined = breaks_alias(design, model.aliases)
         eta[undetermined], gaps.undetermined = np.nan, count(undetermined)
-    if family.link not in PROBABILITY_LINKS and family.name != "gaussian":
+    if family.link not in PROBABILITY_LINKS and family.mean_range[0] > -np.inf:
         mean, (low, high) = family.mean(eta), family.mean_range
         gaps.outside_range = count((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
     return outcome(design, eta), gaps
@@ -167,17 +166,14 @@ def require_unseen(unseen: str) -> None:
 
 def means(model: Model, scale: str) -> Outcome:
     require_scale(scale)
-    if scale == "response":
-        return lambda _, eta: model.family.mean(eta)
-    reference = len(model.response.classes) - model.family.n_predictors if isinstance(model.family, Multinomial) else 0
-    return lambda _, eta: np.pad(eta, ((0, 0), (1, 0))) if reference else eta
+    return lambda _, eta: model.family.mean(eta) if scale == "response" else model.family.link_scale(eta)
 
 
 def intervals(model: Model, level: float, kind: str) -> Outcome:
     """Rows x (prediction, lower, upper). Confidence limits are made on the link scale."""
     if kind not in ("confidence", "prediction"):
         raise OptionError(f'kind must be "confidence" or "prediction"; got {kind!r}.')
-    if kind == "prediction" and model.family.name != "gaussian":
+    if kind == "prediction" and not model.family.normal:
         raise DataError(
             f"Prediction intervals are for the gaussian family, not {model.family.name}. Use kind='confidence'."
         )
@@ -188,8 +184,8 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
         note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
     def limits(design: Design, eta: np.ndarray) -> np.ndarray:
-        if isinstance(family, Multinomial):
-            step = max(PIECE_CELLS // (family.n_classes * len(model.coef)), 1)
+        if family.per_class:
+            step = max(PIECE_CELLS // (len(model.response.classes) * len(model.coef)), 1)
             pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
             return np.concatenate([_class_limits(model, design[rows], eta[rows], critical) for rows in pieces])
         mean, variance = family.mean(eta), covariance.of_rows(design)
@@ -197,7 +193,7 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
             margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
             return np.column_stack([mean, mean - margin, mean + margin])
         ends = eta[:, None] + critical * np.sqrt(variance)[:, None] * [-1.0, 1.0]
-        if family.link.positive or family.link.name == "inverse":  # a limit may not cross the link's pole or fold
+        if family.link.positive or family.link is INVERSE:  # a limit may not cross the link's pole or fold
             ends = np.where(ends * eta[:, None] < 0, np.copysign(0.0, eta)[:, None], ends)
         return np.column_stack([mean, np.sort(family.mean(ends).clip(*family.mean_range), axis=1)])
 
@@ -209,12 +205,11 @@ def _class_limits(model: Model, design: Design, eta: np.ndarray, critical: float
     assert model.covariance is not None
     mean, n_predictors = model.family.mean(eta), model.family.n_predictors
     rooted = np.stack([design.times(run) for run in np.split(model.covariance.root, n_predictors)], axis=1)
-    rooted = np.pad(rooted, ((0, 0), (mean.shape[1] - n_predictors, 0), (0, 0)))
-    slopes = (rooted - np.einsum("nk,nkq->nq", mean, rooted)[:, None]) / (1 - mean)[:, :, None]
+    slopes = model.family.jacobian(eta) @ rooted / np.maximum(mean * (1 - mean), 1e-300)[:, :, None]
     signs = 1.0 if model.covariance.signs is None else model.covariance.signs
     spread = critical * np.sqrt((slopes * slopes * signs).sum(axis=2))
-    ends = model.family.link.link(mean)[:, :, None] + spread[:, :, None] * [-1.0, 1.0]
-    return np.concatenate([mean[:, :, None], model.family.link.inverse(ends)], axis=2)
+    ends = LOGIT.link(mean)[:, :, None] + spread[:, :, None] * [-1.0, 1.0]
+    return np.concatenate([mean[:, :, None], LOGIT.inverse(ends)], axis=2)
 
 
 def class_codes(model: Model, probabilities: np.ndarray, threshold: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from galton.model.events import plain_event
 from galton.tables.columns import Labels, Level, plain_level
 
 LABELLED = ("labels", "categorical", "ordered")
-BINOMIAL = ("binomial", "quasibinomial")
+Locate = Callable[[int], str]  # says where a row is
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Response:
     recoded: bool = False  # whether values are looked up in `classes`, or are the numbers to fit as they stand
     zero_one: bool = False  # a number that is only ever 0 or 1, whose mean is a risk
     event_guessed: bool = False  # by the labels' order alone
+    counted: bool = False  # given as successes and failures
 
     @cached_property
     def _levels(self) -> Levels:
@@ -54,19 +55,20 @@ def infer_family(name: str, kind: str, values: Sequence[Level]) -> str:
     return "gaussian"
 
 
-def describe_response(name: str, kind: str, values: Sequence[Level], family: str, event: Level | None) -> Response:
-    if event is not None and (family not in BINOMIAL or kind == "counts"):
-        raise OptionError(f"event picks one of a response's two classes, so it has no meaning for {name} ({family}).")
+def describe_response(name: str, kind: str, values: Sequence[Level], family: Family, event: Level | None) -> Response:
+    binary = family.classifies and not family.per_class
+    if event is not None and (not binary or kind == "counts"):
+        raise OptionError(f"event picks one of two classes, so it has no meaning for {name} ({family.name}).")
     if kind == "counts":
-        if family not in BINOMIAL:
-            raise DataError(f"cbind(successes, failures) is a binomial response; it doesn't suit the {family} family.")
-        return Response(name, (0, 1))
-    if family not in (*BINOMIAL, "multinomial"):
+        if not binary:
+            raise DataError(f"cbind(successes, failures) is a binomial response, and doesn't suit {family.name}.")
+        return Response(name, (0, 1), counted=True)
+    if not family.classifies:
         if kind in LABELLED:
             advice = f" For the rate of one of them, write I({name} == {values[1]!r})." if len(values) == 2 else ""
-            raise DataError(f"{name} holds labels ({_listed(values)}), but the {family} family needs numbers.{advice}")
+            raise DataError(f"{name} holds labels ({_listed(values)}), but {family.name} needs numbers.{advice}")
         return Response(name, zero_one=set(values) <= {0, 1})
-    if kind not in LABELLED and family != "multinomial" and _are_proportions(values):
+    if kind not in LABELLED and binary and _are_proportions(values):
         if event is not None and Levels((1,)).code(event) < 0:
             raise OptionError(f"{name} holds proportions, so event has no meaning. Model I(1 - {name}) instead.")
         return Response(name, (0, 1))
@@ -76,7 +78,7 @@ def describe_response(name: str, kind: str, values: Sequence[Level], family: str
             f"{name} is {_listed(classes)} in every complete row, so there is nothing to tell apart. "
             "A classifier needs rows of each class."
         )
-    return Response(name, classes, recoded=True) if family == "multinomial" else _binary(name, kind, classes, event)
+    return _binary(name, kind, classes, event) if binary else Response(name, classes, recoded=True)
 
 
 def _are_proportions(values: Sequence[Level]) -> bool:
@@ -117,23 +119,32 @@ def _listed(values: Sequence[Level]) -> str:
     return ", ".join(repr(plain_level(value)) for value in values[:6]) + (", …" if len(values) > 6 else "")
 
 
-def outside_range(family: Family, y: np.ndarray) -> np.ndarray:
-    if family.name == "multinomial":
-        return ~np.isfinite(y)
-    low, high = family.mean_range
-    return ~(((y >= low) if low in family.attainable_ends else (y > low)) & (y <= high) & (y < np.inf))
+def checked_codes(
+    response: Response, family: Family, values: np.ndarray | Labels, used: np.ndarray | None, locate: Locate
+) -> np.ndarray:
+    """`Response.coded`, refusing a `used` row that is not in the family's range."""
+    bad = family.outside_range(y := response.coded(values))
+    for row in np.flatnonzero(bad if used is None else bad & used)[:1].tolist():
+        value = plain_level(values.levels[values.codes[row]] if isinstance(values, Labels) else float(values[row]))
+        found = f"{response.name} is {value!r} in {locate(row)}"
+        if response.recoded:
+            raise DataError(f"{found}; the model's classes are {_listed(response.classes)}.")
+        raise DataError(f"{found}, but a {family.name} response must {family.requirement(value)}")
+    return y
 
 
-def range_error(response: Response, family: Family, value: object, place: str) -> DataError:
-    if response.recoded:
-        return DataError(
-            f"{response.name} is {value!r} in {place}; the model's classes are {_listed(response.classes)}."
-        )
-    if family.mean_range[1] == 1:
-        needed = "lie between 0 and 1"
-    elif family.mean_range[0] == -np.inf:
-        needed = "be finite"
-    else:
-        needed = "be zero or more" if family.attainable_ends else "be above zero"
-    advice = ' For costs that can be zero, use family="tweedie".' if value == 0 else ""
-    return DataError(f"{response.name} is {value!r} in {place}, but a {family.name} response must {needed}.{advice}")
+def require_amounts(values: np.ndarray, name: str, what: str, used: np.ndarray | None, locate: Locate) -> None:
+    """For weights and counts. NaN is missing."""
+    bad = (values < 0) | (values == np.inf)
+    for row in np.flatnonzero(bad if used is None else bad & used)[:1].tolist():
+        raise DataError(f"{name} is {values[row]:g} in {locate(row)}. {what} can't be negative or infinite.")
+
+
+def proportions(
+    counts: Sequence[tuple[str, np.ndarray]], used: np.ndarray | None, locate: Locate
+) -> tuple[np.ndarray, np.ndarray]:
+    """From successes and failures, by their names; and the trials."""
+    for name, values in counts:
+        require_amounts(values, name, "A count", used, locate)
+    successes, trials = counts[0][1], counts[0][1] + counts[1][1]
+    return successes / np.where(trials == 0, 1.0, trials), trials

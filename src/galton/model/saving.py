@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from galton.errors import DataError, GaltonError, OptionError
-from galton.families.choice import make_family, power_of
+from galton.families.choice import make_family
 from galton.families.family import Family
 from galton.families.links import Link
-from galton.families.multinomial import Multinomial
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.migrations import migrated
@@ -100,8 +98,7 @@ def _model_data(model: Model) -> dict[str, Any]:
             "name": family.name,
             "link": family.link.name,
             "own_link": not family.link.built_in,
-            "power": power_of(family),
-            "theta": getattr(family, "theta", None),
+            **family.settings,
         },
         "response": asdict(model.response),
         "predictors": predictor_data(model.predictors),
@@ -120,8 +117,7 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     response, coef = record(Response, data["response"]), numbers(data["coef"])
     predictors = read_predictors(data["predictors"], len(coef))
     width, family = len(predictors.names), _family(data["family"], response, link)
-    if isinstance(family, Multinomial):
-        family = replace(family, symmetric=len(coef) == family.n_classes * width)
+    family = family.under_penalty(len(coef) != family.n_predictors * width)
     if len(coef) != family.n_predictors * width or not np.isfinite(coef).all():
         raise ValueError("its coefficients don't match its terms")
     aliases = tuple(_alias(alias, width) for alias in data["aliases"])
@@ -147,9 +143,9 @@ def _family(data: dict[str, Any], response: Response, link: Link | None) -> Fami
             f"The model uses a link of its own, {link_name!r}, and a saved model holds no code. "
             "Open it with galton.load(path, link=that_link)."
         )
-    power, theta = typed("float | None", data["power"]), typed("float | None", data["theta"])
-    family = make_family(data["name"], link if own else link_name, power, theta or math.inf, len(classes))
-    expected = max(len(classes), 2) if isinstance(family, Multinomial) else 2 * (family.mean_range[1] == 1)
+    settings = {key: typed("float | None", data[key]) for key in data.keys() - {"name", "link", "own_link"}}
+    family = make_family(data["name"], link if own else link_name, len(classes), **settings)
+    expected = max(len(classes), 2) if family.per_class else 2 * family.classifies
     if not len(set(classes)) == len(classes) == expected:
         raise ValueError("its response doesn't match its family")
     return family
@@ -164,6 +160,8 @@ def _alias(data: dict[str, Any], width: int) -> Alias:
 
 
 def _covariance_data(covariance: Covariance) -> dict[str, Any]:
+    if covariance.exact and (width := len(covariance.root)) ** 2 <= MAX_COVARIANCE_CELLS:
+        covariance = covariance.of(np.eye(width))
     if covariance.root.size > MAX_COVARIANCE_CELLS:
         width = len(covariance.root)
         covariance = Covariance(np.empty((width, 0)), covariance.variances(), None, np.ones(width, bool))

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from galton.errors import DataError
-from galton.families.links import Link
-from galton.families.multinomial import Multinomial
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
@@ -18,90 +14,30 @@ from galton.linalg.basis import Alias
 from galton.model.model import Model
 from galton.model.prediction import require_scale
 from galton.model.sql_dialects import Dialect, finite, joined, number, total
-from galton.model.sql_expressions import Expressions, limited
-
-# For 0 <= z <= 38, the normal tail is exp(-z²/2) times this rational function, to a relative error of 3e-15. It was
-# fitted by least squares at 50 digits. Each (a, b) is a factor (z + a)² + b, so nothing cancels and z occurs seldom.
-_TAIL_SCALE, _TAIL_POLE = 0.39894228041870244, 2.7002448605135703
-_TAIL_ABOVE = (
-    (3.9968871367879384, 0.892690469101378), (3.1904816882186755, 6.250840671199142),
-    (1.911089708721078, 7.870682920064165), (2.3624316045899683, 13.887982453539317),
-)  # fmt: skip
-_TAIL_BELOW = (
-    (2.6768758380094626, 0.6445196052303315), (2.607630687663375, 2.707014694220407),
-    (2.4940061240902844, 6.654188428235826), (2.332255062690064, 13.779389257173177),
-)  # fmt: skip
+from galton.model.sql_expressions import Expressions, limited, require_length
 
 
 def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> str:
-    """The mean, or the linear predictor. A multinomial gives `expression AS class` for each class, to follow SELECT."""
+    """The mean, or the linear predictor. For many classes, `expression AS class` for each, to follow SELECT."""
     require_scale(scale)
     with np.errstate(all="ignore"):
-        writer = _Writer(model.predictors.encoding, Dialect(dialect))
-        checked = writer.checks(model.aliases)
-        if isinstance(model.family, Multinomial):
-            names = (writer.dialect.identifier(str(label)) for label in model.response.classes)
-            pairs = zip(_class_values(model, writer, scale), names, strict=True)
-            return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in pairs))
+        writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect)), model.family, 0
+        checked, runs = writer.checks(model.aliases), model.coef.reshape(family.n_predictors, -1)
         offsets = [writer.expressions.number(offset) for offset in writer.encoding.formula.offsets]
-        eta = writer.dialect.double(total([*writer.summands(model.coef), *offsets]))
-        return limited(checked(eta if scale == "link" else _mean(model.family.link, eta, writer.dialect)))
 
+        def predictor(coef: np.ndarray) -> str:
+            nonlocal length
+            require_length(length := length + len(eta := total([*writer.summands(coef), *offsets])))
+            return writer.dialect.double(eta)
 
-def _class_values(model: Model, writer: _Writer, scale: str) -> list[str]:
-    """A class's probability is one over the sum of each class's odds against it."""
-    runs, dialect = model.shaped_coef.T, writer.dialect
-    runs = np.pad(runs, ((len(model.response.classes) - len(runs), 0), (0, 0)))
-
-    def eta(coef: np.ndarray) -> str:
-        return dialect.double(total(writer.summands(coef)))
-
-    if scale == "link":
-        return list(map(eta, runs))
-    values: list[str] = []
-    for index, own in enumerate(runs):
-        odds = [f"EXP({_clamped(eta(run - own), -690, 690, dialect)})" for run in np.delete(runs, index, axis=0)]
-        values.append(f"1 / {total(['1', *odds])}")
-        limited("".join(values))
-    return values
-
-
-def _clamped(x: str, low: float, high: float, dialect: Dialect) -> str:
-    return dialect.extreme("LEAST", [dialect.extreme("GREATEST", [x, number(low)]), number(high)])
-
-
-def _mean(link: Link, eta: str, dialect: Dialect) -> str:
-    """The checks have made sure that eta is not NULL, which LEAST and GREATEST would hide."""
-    match link.name if link.built_in else None:
-        case "identity":
-            return eta
-        case "log":
-            return f"EXP(NULLIF({_clamped(eta, -700, 709, dialect)}, 709))"
-        case "logit":
-            return f"1 / (1 + EXP(-{_clamped(eta, -700, 700, dialect)}))"
-        case "probit":
-            tail = _normal_tail(dialect.extreme("LEAST", [f"ABS({eta})", "37e0"]))
-            return f"ABS(CASE WHEN {eta} > 0 THEN 1 ELSE 0 END - {tail})"
-        case "cloglog":  # 1 - exp(-rate) would lose a small rate
-            rate = f"EXP({_clamped(eta, -700, 4, dialect)})"
-            return f"CASE WHEN {eta} < -11 THEN {rate} * (1 - {rate} / 2) ELSE 1 - EXP(-{rate}) END"
-        case "cauchit":
-            return f"ATAN2(1e0, -{eta}) / {number(math.pi)}"
-        case "inverse":
-            return f"1 / NULLIF({eta}, 0)"
-        case "inverse_squared":
-            return f"1 / SQRT(NULLIF({dialect.extreme('GREATEST', [eta, '0e0'])}, 0))"
-        case "sqrt":
-            return f"POWER({eta}, 2)"
-    raise DataError(
-        f'The link {link.name!r} is Python code, which SQL can\'t run. Ask for scale="link", and invert that in SQL.'
-    )
-
-
-def _normal_tail(z: str) -> str:
-    above, below = ([f"(POWER({z} + {number(a)}, 2) + {number(b)})" for a, b in t] for t in (_TAIL_ABOVE, _TAIL_BELOW))
-    ratio = f"{joined('*', above)} / {joined('*', [f'({z} + {number(_TAIL_POLE)})', *below])}"
-    return f"{number(_TAIL_SCALE)} * {ratio} * EXP(-POWER({z}, 2) / 2)"
+        if scale == "link":
+            values = list(map(predictor, family.link_scale(runs.T).T))
+        else:  # the checks have made sure that no predictor is NULL, which LEAST and GREATEST would hide
+            values = family.mean_sql(runs, predictor, writer.dialect)
+        if not family.per_class:
+            return limited(checked(values[0]))
+        names = (writer.dialect.identifier(str(label)) for label in model.response.classes)
+        return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in zip(values, names, strict=True)))
 
 
 class _Writer:

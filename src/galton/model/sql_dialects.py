@@ -21,6 +21,18 @@ _EXACT = {  # a cast to text keeps the column's collation, which may be blind to
 _FMOD = {"duckdb": "({} % {})", "sqlite": "MOD({}, {})", "mysql": "MOD({}, {})", "spark": "MOD({}, {})"}
 GROUP = 32  # operands in a row: databases limit both the depth of an expression and the nesting of its brackets
 
+# For 0 <= z <= 38, the normal tail is exp(-z²/2) times this rational function, to a relative error of 3e-15. It was
+# fitted by least squares at 50 digits. Each (a, b) is a factor (z + a)² + b, so nothing cancels and z occurs seldom.
+_TAIL_SCALE, _TAIL_POLE = 0.39894228041870244, 2.7002448605135703
+_TAIL_ABOVE = (
+    (3.9968871367879384, 0.892690469101378), (3.1904816882186755, 6.250840671199142),
+    (1.911089708721078, 7.870682920064165), (2.3624316045899683, 13.887982453539317),
+)  # fmt: skip
+_TAIL_BELOW = (
+    (2.6768758380094626, 0.6445196052303315), (2.607630687663375, 2.707014694220407),
+    (2.4940061240902844, 6.654188428235826), (2.332255062690064, 13.779389257173177),
+)  # fmt: skip
+
 
 class Dialect:
     def __init__(self, name: str) -> None:
@@ -117,6 +129,21 @@ class Dialect:
         """LEAST or GREATEST. Some databases skip a NULL operand, and others give NULL."""
         function = {"LEAST": "MIN", "GREATEST": "MAX"}[which] if self.name == "sqlite" else which
         return f"{function}({', '.join(operands)})"
+
+    def clamped(self, x: str, low: float, high: float) -> str:
+        raised = self.extreme("GREATEST", [x, number(low)])
+        return raised if high == math.inf else self.extreme("LEAST", [raised, number(high)])
+
+    def total(self, operands: Sequence[str]) -> str:
+        return total(operands)
+
+    def normal_cdf(self, x: str) -> str:
+        z = self.extreme("LEAST", [f"ABS({x})", "37e0"])
+        above, below = (
+            [f"(POWER({z} + {number(a)}, 2) + {number(b)})" for a, b in t] for t in (_TAIL_ABOVE, _TAIL_BELOW)
+        )
+        ratio = f"{joined('*', above)} / {joined('*', [f'({z} + {number(_TAIL_POLE)})', *below])}"
+        return f"ABS(CASE WHEN {x} > 0 THEN 1 ELSE 0 END - {number(_TAIL_SCALE)} * {ratio} * EXP(-POWER({z}, 2) / 2))"
 
 
 def _has_foreign_capital(char: str) -> bool:

@@ -74,9 +74,13 @@ OPERATORS = {
 
 def limited(sql: str) -> str:
     """An expression has no variables, so an argument is written out at each use, and nesting multiplies its length."""
-    if len(sql) > MAX_CHARACTERS:
-        raise DataError(f"The SQL would pass the limit of {MAX_CHARACTERS:,} characters. Use predict for this model.")
+    require_length(len(sql))
     return sql
+
+
+def require_length(length: int) -> None:
+    if length > MAX_CHARACTERS:
+        raise DataError(f"The SQL would pass the limit of {MAX_CHARACTERS:,} characters. Use predict for this model.")
 
 
 def _choose(condition: str, yes: str = "1e0", no: str = "0e0") -> str:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.families.family import Curvature
+from galton.families.exponential import ExponentialFamily
+from galton.families.family import Information
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
-from galton.linalg.gram import Gram
+from galton.linalg.curvature import Curvature
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
 
@@ -20,19 +21,19 @@ class Firth:
     likelihood: Likelihood
     unbiased: bool = False
 
-    def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
+    def at(self, coef: np.ndarray, information: Information = None) -> Point:
         plain, family = self.likelihood.at(coef, "expected"), self.likelihood.family
-        cholesky = plain.curvature.cholesky() if plain.curvature else None
-        if cholesky is None:
+        assert isinstance(family, ExponentialFamily)
+        factor = plain.curvature.factorise() if plain.curvature else None
+        if factor is None:
             return Point(coef, np.inf, plain.gradient)
-        covariance, unbiased = Covariance.inverse_of(cholesky), self.unbiased
+        covariance, unbiased = Covariance.inverse_of(factor), self.unbiased
 
-        def adjust(block: Block) -> tuple[np.ndarray, Gram | None]:
+        def adjust(block: Block) -> tuple[np.ndarray, Curvature | None]:
             eta = block.predictor(coef)
-            weight = family.terms(block.y, eta, "expected")[2]
-            assert weight is not None
+            weight = family.derivatives(block.y, eta, "expected")[2]
             leverage = block.weighted(weight) * covariance.of_rows(block.design)
-            slope = family.link.bend_at(eta)  # of the log of the weight, when the link is canonical
+            slope = family.link.log_slope_at(eta)  # of the log of the weight, when the link is canonical
             if not unbiased and not family.canonical:
                 slope = 2 * slope - np.nan_to_num(
                     family.link.derivative(eta) * family.variance_slope(family.valid_mean(eta)), posinf=0, neginf=0
@@ -43,7 +44,6 @@ class Firth:
 
         adjustment, more = self.likelihood.blocks.reduce(adjust)
         if more is not None:
-            more += cholesky.gram
-        return Point(
-            coef, plain.loss - cholesky.log_determinant / 2, plain.gradient - adjustment, more or cholesky.gram
-        )
+            more += factor.curvature
+        loss = plain.loss - factor.log_determinant / 2
+        return Point(coef, loss, plain.gradient - adjustment, more or factor.curvature)

@@ -10,8 +10,9 @@ import numpy as np
 from galton.errors import DataError
 from galton.linalg.block import Block
 from galton.linalg.design import Design, with_values
-from galton.objectives.likelihood import UNSQUARABLE, Likelihood
+from galton.objectives.likelihood import Likelihood
 
+UNSQUARABLE = "A predictor or weight is too large or too small to square (beyond 1e±140). Rescale it."
 FAR = 1e-4  # a variance below this share of the mean square would lose digits to cancellation
 
 

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 import scipy
 
-from galton.families.family import Curvature
-from galton.linalg.gram import Gram
+from galton.families.family import Information
+from galton.linalg.block import Block
+from galton.linalg.curvature import Curvature
+from galton.objectives.kernel import Kernel
+from galton.sources.source import Source
 
 
 @dataclass(slots=True, eq=False)
@@ -16,7 +20,7 @@ class Point:
     coef: np.ndarray
     loss: float  # not finite outside the model's domain
     gradient: np.ndarray
-    curvature: Gram | None = None
+    curvature: Curvature | None = None
 
     @property
     def is_valid(self) -> bool:
@@ -24,18 +28,18 @@ class Point:
 
 
 class Objective(Protocol):
-    def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point: ...
+    def at(self, coef: np.ndarray, information: Information = None) -> Point: ...
 
 
 @dataclass(slots=True, eq=False)
-class Scale:
-    """The problem's own units, so that no stopping rule depends on those of the response, columns or weights."""
+class Units:
+    """The problem's own, so that no stopping rule depends on those of the response, columns or weights."""
 
     reach: np.ndarray  # how much a unit of each coefficient can change a mean, as a share of that mean
     information: float  # twice the loss if every mean were off by its own size
     n_rows: int
     levels: np.ndarray | None = None  # which coefficients belong to a column of zeros and ones
-    costly: bool = False  # as in Likelihood.is_costly
+    n_dense: int = 0
 
     def size(self, step: np.ndarray, coef: np.ndarray | None = None) -> float:
         """Given `coef`, a column with a far outlier, whose mean is long since saturated, counts relative to itself."""
@@ -48,6 +52,18 @@ class Scale:
 
 
 @dataclass(frozen=True, eq=False)
+class Summed:
+    """Any loss of one linear predictor, over the rows."""
+
+    blocks: Source[Block]
+    kernel: Kernel
+
+    def at(self, coef: np.ndarray, information: Information = None) -> Point:
+        loss, score, curvature = self.blocks.reduce(partial(self.kernel.evaluate, coef, information))
+        return Point(coef, loss, -score, curvature)
+
+
+@dataclass(frozen=True, eq=False)
 class Ridged:
     """An objective plus sum(precision * (coef - centre) ** 2) / 2."""
 
@@ -55,15 +71,12 @@ class Ridged:
     precision: np.ndarray
     centre: np.ndarray
 
-    def at(self, coef: np.ndarray, curvature: Curvature = None) -> Point:
-        return self._shifted(self.inner.at(coef, curvature), self.precision)
+    def at(self, coef: np.ndarray, information: Information = None) -> Point:
+        return self._shifted(self.inner.at(coef, information), self.precision)
 
     def without_ridge(self, point: Point) -> Point:
         return self._shifted(point, -self.precision)
 
     def _shifted(self, point: Point, precision: np.ndarray) -> Point:
-        away = point.coef - self.centre
-        curvature = point.curvature.damped(precision) if point.curvature else None
-        return Point(
-            point.coef, point.loss + precision @ np.square(away) / 2, point.gradient + precision * away, curvature
-        )
+        away, curvature = point.coef - self.centre, point.curvature and point.curvature.plus_diagonal(precision)
+        return Point(point.coef, point.loss + precision @ away**2 / 2, point.gradient + precision * away, curvature)

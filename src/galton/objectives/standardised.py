@@ -11,19 +11,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from galton import plan
 from galton.families.family import Family
-from galton.families.multinomial import Multinomial
 from galton.linalg.basis import Basis
-from galton.linalg.block import Block, stack
-from galton.linalg.design import Design, Layout
+from galton.linalg.block import stack
+from galton.linalg.rows import mean_diagonal
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.moments import Moments, shifted
 from galton.objectives.objective import Point
 from galton.sources.local import in_memory
-
-ONE_BLOCK_CELLS = 1_000_000  # fewer are quicker without threads
-CACHED_CELLS = 32_768  # of a family's temporary arrays
-COMPILED_ENTRIES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +72,9 @@ class Standardised:
 
     def at(self, coefs: Sequence[np.ndarray]) -> list[Point]:
         """One pass serves several points for little more than the price of one."""
-        family, totals = self.likelihood.family, self.likelihood.totals
-        stored = self.stored(np.array(coefs))
-        used = np.flatnonzero(stored.any(axis=0)) if len(self.scales) > 2000 else None
-        if used is None or self.likelihood.basis.layout.n_sparse or len(used) > len(self.scales) / 16:
-            used = None
-        losses, scores = self.likelihood.source.reduce(partial(_summarise, family, stored, used))
+        likelihood, totals = self.likelihood, self.likelihood.totals
+        stored = self.stored(np.array(coefs)).reshape(len(coefs), -1, len(self.scales))
+        losses, scores = likelihood.source.reduce(partial(likelihood.kernel.evaluate_many, stored))
         gradients = -self._pulled(scores).reshape(len(coefs), -1)
         return list(map(Point, coefs, ((losses - totals.saturated) / totals.weight).tolist(), gradients))
 
@@ -90,12 +83,15 @@ class Standardised:
 
     def score_size(self, coef: np.ndarray) -> float:
         """The root mean square of the rows' scores, which bounds every gradient."""
-        squares = self.likelihood.source.reduce(partial(_squared_scores, self.likelihood.family, self._shaped(coef)))
+        derivatives, shaped = self.likelihood.family.derivatives, self._shaped(coef)
+        squares = self.likelihood.source.reduce(
+            lambda block: block.weighted(np.square(derivatives(block.y, block.predictor(shaped), None)[1])).sum()
+        )
         return float(np.sqrt(squares / self.likelihood.totals.weight))
 
     def curvature(self, coef: np.ndarray) -> np.ndarray:
         likelihood = self.likelihood
-        gram = likelihood.source.reduce(partial(_gram, likelihood.family, self._shaped(coef)))
+        gram = likelihood.source.reduce(partial(likelihood.kernel.curvature, self._shaped(coef))).reduced()
         width, n_runs = len(self.scales), likelihood.family.n_predictors
         blocks, inverse = gram.reshape(n_runs, width, n_runs, width), np.tile(1 / self.scales, n_runs)
         blocks -= blocks[:, :, :, :1] * self.centres
@@ -112,15 +108,13 @@ class Standardised:
 
     def curvature_product(self, coef: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
         """Multiplication by the curvature without forming it, and the typical size of its diagonal."""
-        likelihood, family, shaped = self.likelihood, self.likelihood.family, self._shaped(coef)
-        pairs = likelihood.source.map(lambda block: (block, _row_curvature(family, shaped, block)))
+        likelihood, kernel, shaped = self.likelihood, self.likelihood.kernel, self._shaped(coef)
+        pairs = likelihood.source.map(lambda block: (block, kernel.hessian(shaped, block)))
         pairs = pairs.cache() if self._is_stored else pairs
-        total = pairs.reduce(
-            lambda pair: pair[0].total(family.variance(pair[1]).mean(1) if shaped.ndim > 1 else pair[1])
-        )
+        total = pairs.reduce(lambda pair: pair[0].total(mean_diagonal(pair[1])))
 
         def product(vector: np.ndarray) -> np.ndarray:
-            return self._pulled(pairs.reduce(partial(_bend, self._shaped(vector))).T.ravel())
+            return self._pulled(pairs.reduce(partial(kernel.curvature_times, self._shaped(vector))).T.ravel())
 
         return product, total / likelihood.totals.weight
 
@@ -146,96 +140,8 @@ class Standardised:
     def only(self, columns: np.ndarray) -> Standardised:
         """A compact copy of some columns, which must include any intercept."""
         likelihood = self.likelihood
-        stored = likelihood.basis.layout.stored[columns]
-        layout, dense, sparse = _compact_layout(likelihood.basis.layout, stored)
-        source = likelihood.source.map(partial(_compact, layout, dense, sparse)).cache()
-        if source.in_memory and likelihood.totals.n_rows * (len(columns) + 8) <= ONE_BLOCK_CELLS:
+        source = likelihood.source.map(lambda block: block.with_design(block.design.compact(columns))).cache()
+        if source.in_memory and plan.in_one_block(likelihood.totals.n_rows, len(columns)):
             source = in_memory([stack(list(source))])
-        part = replace(likelihood, source=source, basis=Basis.plain(layout))
+        part = replace(likelihood, source=source, basis=Basis.plain(likelihood.basis.layout.compact(columns)[0]))
         return Standardised(part, self.shift[columns], self.centres[columns], self.scales[columns])
-
-
-def _compact_layout(layout: Layout, stored: np.ndarray) -> tuple[Layout, np.ndarray, np.ndarray]:
-    ordered, end = np.sort(stored), layout.ones + layout.n_dense
-    dense, sparse = ordered[(ordered >= layout.ones) & (ordered < end)] - layout.ones, ordered[ordered >= end] - end
-    take = None if np.array_equal(ordered, stored) else np.searchsorted(ordered, stored)
-    return Layout(layout.ones, len(dense), len(sparse), 0, take, layout.indicators), dense, sparse
-
-
-def _compact(layout: Layout, dense: np.ndarray, sparse: np.ndarray, block: Block) -> Block:
-    design = block.design
-    return block.with_design(
-        Design(layout, _columns(design.dense, dense), design.sparse[:, sparse] if len(sparse) else None)
-    )
-
-
-def _columns(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return matrix.take(columns, axis=1) if matrix.flags.c_contiguous else matrix[:, columns]
-
-
-def predictors(block: Block, runs: np.ndarray, used: np.ndarray | None = None) -> np.ndarray:
-    """Runs x rows. Given `used`, only those columns have coefficients."""
-    design = block.design
-    if used is not None:
-        used = np.union1d(used, [0])
-        layout, dense, sparse = _compact_layout(design.layout, design.layout.stored[used])
-        design, runs = _compact(layout, dense, sparse, block).design, runs[:, used]
-    eta = design.times(runs[0])[None] if len(runs) == 1 else np.ascontiguousarray(design.times(runs.T).T)
-    if block.offset is not None:
-        eta += block.offset
-    return eta
-
-
-def _summarise(
-    family: Family, runs: np.ndarray, used: np.ndarray | None, block: Block
-) -> tuple[np.ndarray, np.ndarray]:
-    scores = predictors(block, runs, used)  # each predictor is overwritten by its score
-    losses = np.zeros(len(runs) // family.n_predictors)
-    if isinstance(family, Multinomial):
-        for at, eta in enumerate(np.split(scores, len(losses))):
-            loss, eta.T[:], _ = family.terms(block.y, eta.T, None)
-            losses[at] = block.total(loss)
-    else:
-        step = CACHED_CELLS // len(runs)
-        for rows in (slice(first, first + step) for first in range(0, len(block), step)):
-            loss, scores[:, rows], _ = family.terms(block.y[rows], scores[:, rows], None)
-            losses += loss.sum(axis=1) if block.weights is None else loss @ block.weights[rows]
-    if block.weights is not None:
-        scores *= block.weights
-    return losses, block.design.transposed_times(scores[0] if len(runs) == 1 else scores.T).T.reshape(len(runs), -1)
-
-
-def _squared_scores(family: Family, coef: np.ndarray, block: Block) -> float:
-    return float(block.weighted(np.square(family.terms(block.y, block.predictor(coef), None)[1])).sum())
-
-
-def _row_curvature(family: Family, coef: np.ndarray, block: Block) -> np.ndarray:
-    """Observed, but kept positive. For a multinomial, the probabilities."""
-    eta = block.predictor(coef)
-    expected = family.terms(block.y, eta, "expected")[2]
-    observed = expected if family.canonical else family.terms(block.y, eta, "observed")[2]
-    assert expected is not None and observed is not None
-    return expected if family.canonical else np.maximum(observed, 0.01 * expected)
-
-
-def _gram(family: Family, coef: np.ndarray, block: Block) -> np.ndarray:
-    return family.gram(block, _row_curvature(family, coef, block)).matrix
-
-
-def _bend(vector: np.ndarray, pair: tuple[Block, np.ndarray]) -> np.ndarray:
-    block, curvature = pair
-    design, layout = block.design, block.design.layout
-    if vector.ndim > 1:
-        moves = design.times(vector)
-        moves -= np.einsum("nk,nk->n", moves, curvature)[:, None]
-        return design.transposed_times(block.weighted(curvature * moves))
-    if design.sparse is None or len(design.sparse.data) < COMPILED_ENTRIES:
-        return design.transposed_times(block.weighted(curvature * design.times(vector)))
-    from galton.objectives.sparse_curvature import bend_rows
-
-    front, sparse = Design(Layout(layout.ones, layout.n_dense), design.dense), design.sparse
-    end, stored, product = front.layout.width, layout.spread(vector), np.zeros(layout.n_stored)
-    rows = front.times(stored[:end])
-    bend_rows(sparse.indptr, sparse.indices, sparse.data, block.weighted(curvature), stored[end:], rows, product[end:])
-    product[:end] = front.transposed_times(rows)
-    return product if layout.take is None else product[layout.take]

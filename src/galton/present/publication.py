@@ -51,17 +51,13 @@ class Style:
 
 def ratio_name(model: Model) -> str:
     """What exp(coefficient) is."""
-    family, link = model.family.name.removeprefix("quasi"), model.family.link.name
-    if link == "logit":
-        return "Relative risk ratio" if family == "multinomial" else "Odds ratio"
-    if link == "cloglog":
-        return "Hazard ratio"
-    if link != "log":
-        raise OptionError(f"With the {link} link, exp(coefficient) is not a ratio. That needs logit, log or cloglog.")
-    if model.response.zero_one and not model.predictors.encoding.formula.offsets:
-        return "Risk ratio"
-    names = {"binomial": "Risk ratio", "poisson": "Rate ratio", "negative_binomial": "Rate ratio"}
-    return names.get(family, "Ratio of means")
+    link, name = model.family.link, model.family.ratio_name
+    if name is None:
+        raise OptionError(
+            f"With the {link.name} link, exp(coefficient) is not a ratio. That needs logit, log or cloglog."
+        )
+    is_risk = link.name == "log" and model.response.zero_one and not model.predictors.encoding.formula.offsets
+    return "Risk ratio" if is_risk else name
 
 
 def estimates_sheet(columns: Sequence[Column], style: Style) -> Sheet:
@@ -114,7 +110,7 @@ def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
     else:
         rows += [(((name, None),), span[0]) for name, span in predictors.spans.items()]
     outcomes = [""]
-    if model.family.name == "multinomial":
+    if model.family.predictor_names(classes):
         against = f" (against {classes[0]})" if n_predictors < len(classes) else ""
         outcomes = [f"{model.response_label} = {outcome}{against}" for outcome in classes[-n_predictors:]]
     for run, outcome in enumerate(outcomes):
@@ -191,8 +187,7 @@ def _notes(columns: Sequence[Column], measures: Sequence[str], style: Style) -> 
 
 def _remarks(column: Column, measure: str, style: Style) -> list[str]:
     model, about, response = column.model, column.model.provenance, column.model.response
-    event = f" = {response.classes[1]}" if response.classes and model.family.name != "multinomial" else ""
-    event = "" if response.name.startswith("cbind(") else event
+    event = "" if model.event is None or response.counted else f" = {model.event}"
     plural = "Ratios of means" if measure == "Ratio of means" else f"{measure}s"
     kind = "profile-likelihood" if style.method == "profile" else "Wald"
     remarks = [f"{plural} for {style.labels.get(response.name, model.response_label)}{event}."]

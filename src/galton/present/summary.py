@@ -10,21 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from galton.families.choice import power_of
 from galton.formula.encoding import Encoding
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.text import aligned, counted, listed, number, p_value, printable
 
 MOST_ROWS = 60
-TITLES = {
-    ("gaussian", "identity"): "Linear regression",
-    ("binomial", "logit"): "Logistic regression",
-    ("binomial", "probit"): "Probit regression",
-    ("poisson", "log"): "Poisson regression",
-    ("negative_binomial", "log"): "Negative binomial regression",
-    ("multinomial", "logit"): "Multinomial logistic regression",
-}
 
 
 @dataclass(frozen=True)
@@ -65,8 +56,7 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
         notes.append(
             f"{counted(hidden, 'coefficient')} not shown. See them all with summary(full=True), table() or --full."
         )
-    title = TITLES.get((model.family.name, model.family.link.name), "Generalized linear model")
-    return Summary(title, formula_text(model), _facts(model), header, rows, _figures(model), notes)
+    return Summary(model.family.title, formula_text(model), _facts(model), header, rows, _figures(model), notes)
 
 
 def formula_text(model: Model) -> str:
@@ -80,13 +70,12 @@ def formula_text(model: Model) -> str:
 
 def _facts(model: Model) -> list[tuple[str, str]]:
     family, about, statistics, response = model.family, model.provenance, model.statistics, model.response
-    power = "" if (value := power_of(family)) is None else f" (power {value:g})"
     inferred = f", inferred from {response.name}" if about.family_inferred else ""
-    facts = [("Family", f"{family.name}{power} with {family.link.name} link{inferred}")]
-    if family.name == "multinomial":
+    facts = [("Family", f"{family.label} with {family.link.name} link{inferred}")]
+    if family.per_class:
         against = f"; the reference is {response.classes[0]}" if family.n_predictors < len(response.classes) else ""
         facts.append(("Classes", listed(list(map(str, response.classes))) + against))
-    elif response.name.startswith("cbind("):
+    elif response.counted:
         facts.append(("Event", f"a success, the first count in {response.name}"))
     elif response.event_guessed:
         other, event = response.classes
@@ -158,7 +147,7 @@ def _figures(model: Model) -> list[tuple[str, str]]:
             ("Null deviance", number(statistics.null_deviance, 6)),
             ("R²", _when(model.r_squared, "{} (share of deviance explained)", 4)),
             ("Dispersion", "" if family.fixed_dispersion else number(statistics.dispersion)),
-            ("Theta", number(getattr(family, "theta", math.nan))),
+            *((name.capitalize(), number(value)) for name, value in family.settings.items() if family.ancillary),
         ]
     criteria = f"{number(model.aic, 6)} (BIC {number(model.bic, 6)}; log-likelihood {number(statistics.loglik, 6)})"
     figures.append(("AIC", criteria if math.isfinite(statistics.loglik) else ""))

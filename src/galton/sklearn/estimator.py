@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -20,28 +19,27 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from galton.api.data.loading import load_arrays
-from galton.api.data.matrices import design_of, layout_of
-from galton.api.data.training import under_penalty
 from galton.api.fit import Fit
 from galton.api.fitting import fit_arrays
-from galton.api.options import Options
-from galton.api.penalties.folds import given_folds
-from galton.api.penalties.penalised import fit_penalised, penalty_factors
-from galton.api.penalties.penalty_path import Grid
+from galton.data.loading import load_arrays
+from galton.data.matrices import design_of, layout_of
+from galton.data.training import under_penalty
 from galton.errors import DataError, GaltonError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
-from galton.families.multinomial import Multinomial
+from galton.fitting.penalised import penalty_factors, train_penalised
+from galton.fitting.penalty_path import Grid
 from galton.formula.encoding import Encoding, Matrix, Predictors
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.design import Design
-from galton.model.response import Response, outside_range, range_error
+from galton.model.response import Response, checked_codes
+from galton.options import Options
 from galton.sklearn.factors import Factors, has_factors, require_complete
 from galton.solvers.penalised.elastic_net import Shape
 from galton.solvers.penalised.online import Learner
 from galton.tables.frames.pairing import index_error, indexes_of, reordering
+from galton.validation.folds import given_folds
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -111,9 +109,9 @@ class Estimator(BaseEstimator):
 
     def _expose(self, family: Family, coef: np.ndarray) -> Self:
         runs = coef.reshape(family.n_predictors, -1).copy()
-        if isinstance(family, Multinomial) and not family.symmetric:
-            runs = np.vstack([np.zeros(runs.shape[1]), runs])
-            runs, family = runs - runs.mean(axis=0), replace(family, symmetric=True)
+        if (symmetric := family.under_penalty()).n_predictors > len(runs):
+            runs, family = family.link_scale(runs.T).T, symmetric
+            family.centre(runs, np.ones(runs.shape[1], bool))
         intercepts, slopes = (runs[:, 0], runs[:, 1:]) if self.fit_intercept else (np.zeros(len(runs)), runs)
         self.intercept_, self.coef_ = (intercepts, slopes) if is_classifier(self) else (intercepts[0], slopes[0])
         self._family = family
@@ -139,7 +137,8 @@ class Estimator(BaseEstimator):
         options = Options.parse(self._options(alpha="cv" if self.rule == "min" else "cv-1se", **more))
         with self._own_options(), ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
             training = load_arrays(X, y, self.fit_intercept, self._names(), options, resources)
-            fit = fit_penalised(training, options, self._grid(), given_folds(training.likelihood, splits))
+            trained = train_penalised(training, options, self._grid(), given_folds(training.likelihood, splits))
+        fit = Fit(trained.model, trained)
         self.alpha_, self.alphas_, self.path_ = fit.alpha, fit.cv.alphas, fit.cv
         return self._keep(fit, X)
 
@@ -161,8 +160,7 @@ class Estimator(BaseEstimator):
         if weights is not None and not len(block := block.keep(weights > 0)):
             raise DataError("Every sample weight is zero, so there is nothing to learn.")
         learner = self._learner = getattr(self, "_learner", None) or self._new_learner()
-        if (bad := outside_range(learner.family, block.y)).any():
-            raise range_error(Response("y"), learner.family, float(block.y[bad][0]), "this batch")
+        checked_codes(Response("y"), learner.family, block.y, None, lambda _: "this batch")
         options = Options.parse(self._options(alpha=self._alpha(learner.weight + block.total(np.ones(len(block))))))
         factors = penalty_factors(self._predictors(), self.penalty_factor)
         with self._own_options(), np.errstate(all="ignore"):
@@ -185,12 +183,12 @@ class Estimator(BaseEstimator):
 
     def _new_learner(self) -> Learner:
         options = Options.parse(self._options())
-        if options.family == "negative_binomial":
-            raise OptionError("partial_fit can't estimate a negative binomial's theta. Use fit, or family='poisson'.")
-        family = make_family(
-            str(options.family), options.link, options.power, n_classes=len(getattr(self, "classes_", ()))
-        )
-        family = replace(family, symmetric=True) if isinstance(family, Multinomial) else family
+        n_classes = len(getattr(self, "classes_", ()))
+        family = make_family(str(options.family), options.link, n_classes, power=options.power).under_penalty()
+        if family.ancillary:
+            raise OptionError(
+                f"partial_fit can't estimate the {' or '.join(family.settings)} of {family.name}. Use fit."
+            )
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         learner = Learner(family, bool(self.fit_intercept), random)
         if hasattr(self, "coef_"):  # carry on from `fit`, with the small steps that its rows have earned

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.api.data.frames import additive, needs_encoding, read_columns
+from galton.data.frames import additive, needs_encoding, read_columns
 from galton.errors import DataError
 from galton.formula.discovery import discover
 from galton.formula.encoding import Encoding, Rows

@@ -8,9 +8,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import _check_sample_weight
 
-from galton.api.data.matrices import vector
+from galton.data.arrays import row_number
+from galton.data.matrices import vector
 from galton.errors import DataError, OptionError
-from galton.model.response import outside_range, range_error
+from galton.families.links import IDENTITY
+from galton.model.response import checked_codes
 from galton.sklearn.estimator import Estimator, require_number, require_same_order
 
 _WITH_OFFSET = {"offset": True}
@@ -38,15 +40,13 @@ class _Regressor(RegressorMixin, Estimator):
         eta, family = self._offset_predictor(X, offset), self._family
         given = vector(y, "y", len(eta))
         weights = _check_sample_weight(sample_weight, eta, dtype=np.float64, ensure_non_negative=True)
-        y, counts = self._response.coded(given), weights > 0
-        if (bad := outside_range(family, y) & counts).any():
-            raise range_error(self._response, family, float(given[bad][0]), f"row {bad.argmax() + 1}")
+        y = checked_codes(self._response, family, given, counts := weights > 0, row_number)
         y, eta, weights = y[counts], eta[counts], weights[counts]
         with np.errstate(all="ignore"):
             deviance = weights @ family.deviances(y, eta)
             if y.min() == y.max():  # scikit-learn's convention, where there is nothing to explain
                 return float(deviance == 0)
-            null = weights @ (2 * family.half_deviance(y, np.full(len(y), np.average(y, weights=weights))))
+            null = weights @ family.with_link(IDENTITY).deviances(y, np.full(len(y), np.average(y, weights=weights)))
         return -np.inf if np.isnan(deviance) else float(1 - deviance / null)  # NaN is from an impossible mean
 
     def _adopt(self, offset: Any, n_rows: int) -> np.ndarray | None:

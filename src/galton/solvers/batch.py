@@ -6,7 +6,7 @@ import numpy as np
 
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
-from galton.solvers.scaling import Scaling
+from galton.solvers.preconditioner import Preconditioner
 
 
 def textbook_epochs(likelihood: Likelihood, point: Point, step: float) -> Iterator[Point]:
@@ -16,18 +16,20 @@ def textbook_epochs(likelihood: Likelihood, point: Point, step: float) -> Iterat
 
 def automatic_epochs(likelihood: Likelihood, point: Point) -> Iterator[Point]:
     """Steepest descent on scaled columns. Each step is Barzilai and Borwein's, halved until the loss falls."""
-    scaling, scale = Scaling.of(likelihood, centre_sparse=True), likelihood.scale
-    length = likelihood.units[0] ** 2 / scale.information
+    scaling, units = Preconditioner.of(likelihood, centre_sparse=True), likelihood.units
+    length = likelihood.typical.step**2 / units.information
     while True:
         direction = scaling.direction(point.gradient)
         slope = float(point.gradient @ direction)
         while not (
             trial := likelihood.at(point.coef + length * direction)
-        ).loss <= point.loss + 1e-4 * length * slope + scale.rounding(point.loss):
+        ).loss <= point.loss + 1e-4 * length * slope + units.rounding(point.loss):
             length /= 2
-            if not length * scale.size(direction) > 1e-16:
+            if not length * units.size(direction) > 1e-16:
                 return
         change = trial.gradient - point.gradient
-        bend, change_size = length * float(direction @ change), scaling.steepness(change)
-        length = min(bend / change_size, 1e6 * length) if bend > 0 and np.isfinite(change_size) else 2 * length
+        curvature, change_size = length * float(direction @ change), scaling.steepness(change)
+        length = (
+            min(curvature / change_size, 1e6 * length) if curvature > 0 and np.isfinite(change_size) else 2 * length
+        )
         yield (point := trial)

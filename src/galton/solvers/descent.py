@@ -8,20 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from galton.errors import ConvergenceError, OptionError
-from galton.families.distributions import Binomial
-from galton.families.multinomial import Multinomial
-from galton.linalg.basis import Basis
+from galton.errors import ConvergenceError, OptionError, Remedy
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
 from galton.solvers import batch
+from galton.solvers.ancillary import maximise_fully
+from galton.solvers.conditioning import require_room
 from galton.solvers.estimate import Estimate, Trace, traced
-from galton.solvers.exact import expected_information, maximise
+from galton.solvers.exact import expected_information
 from galton.solvers.newton import Solve
 from galton.solvers.recipes import SGD, GradientDescent
 from galton.solvers.separation import Separated
 from galton.solvers.start import fit_sample, valid_start
-from galton.solvers.theta import maximise_with_theta
 
 TOLERANCE = 1e-7
 MOST_EPOCHS, MOST_ROW_VISITS = 100_000, 2e9
@@ -48,44 +46,41 @@ class Goal:
         return step, -float(point.gradient @ step) / 2 if math.isnan(self.loss) else point.loss - self.loss
 
 
-def descend(likelihood: Likelihood, recipe: GradientDescent, information: bool) -> Estimate:
-    if isinstance(likelihood.family, Multinomial):
+def require_descendable(likelihood: Likelihood) -> None:
+    if not (family := likelihood.family).exponential:
         raise OptionError(
-            "The gradient solvers are for families with one linear predictor. Leave solver out for a multinomial."
+            f"The gradient solvers are for families with one linear predictor, not a {family.name} model."
         )
+
+
+def descend(likelihood: Likelihood, recipe: GradientDescent, information: bool) -> Estimate:
+    require_descendable(likelihood)
     goal = _goal(likelihood)
-    basis = goal.likelihood.basis
-    raw = (
-        goal.likelihood
-        if not len(basis.mixed)
-        else replace(
-            goal.likelihood, basis=Basis(basis.layout, basis.kept, basis.mixed[:0], basis.mix[:, :0], basis.aliases)
-        )
-    )
+    basis, raw = goal.likelihood.basis, goal.likelihood
+    if len(basis.mixed):
+        raw = replace(raw, basis=replace(basis, mixed=basis.mixed[:0], mix=basis.mix[:, :0]))
     point, trace = _run(raw, goal, recipe)
     coef = raw.basis.to_original(point.coef)
-    trace = (
-        trace
-        if raw is goal.likelihood
-        else [(loss, basis.to_working(raw.basis.to_original(c)) if len(c) else c) for loss, c in trace]
-    )
+    if len(basis.mixed):
+        trace = [(loss, basis.to_working(raw.basis.to_original(c)) if len(c) else c) for loss, c in trace]
     estimate = Estimate(goal.likelihood, basis.to_working(coef), max(point.loss, 0.0), None, trace, refined=coef)
     if _converged(raw, goal, point):
-        estimate.information = expected_information(goal.likelihood, estimate.working) if information else None
+        estimate.information = (
+            expected_information(goal.likelihood, estimate.working, raw.family) if information else None
+        )
     else:
         estimate.converged, estimate.remarks = False, (_shortfall(raw, goal, point, len(trace) - 1),)
     return estimate
 
 
 def _goal(likelihood: Likelihood) -> Goal:
-    likelihood.require_manageable()
-    with_theta = likelihood.family.name == "negative_binomial"
-    for rows in () if with_theta else filter(None, (likelihood.sample, likelihood)):  # the smallest sample that serves
+    require_room(likelihood)
+    for rows in () if likelihood.family.ancillary else filter(None, (likelihood.sample, likelihood)):  # smallest first
         if (guess := fit_sample(rows)) and guess.has_maximum:
             share = guess.share * rows.totals.weight / likelihood.totals.weight
             return Goal(likelihood, replace(guess, share=share).solve)
     try:
-        exact = maximise_with_theta(likelihood) if with_theta else maximise(likelihood)
+        exact = maximise_fully(likelihood)
     except Separated as separated:
         return Goal(separated.likelihood, separated=True)
     return Goal(exact.likelihood, exact.information.solve if exact.information else None, exact.loss)
@@ -94,11 +89,7 @@ def _goal(likelihood: Likelihood) -> Goal:
 def _epochs(likelihood: Likelihood, point: Point, recipe: GradientDescent) -> Iterator[Point]:
     step = recipe.fixed_step
     if not isinstance(recipe, SGD):
-        return (
-            batch.automatic_epochs(likelihood, point)
-            if step is None
-            else batch.textbook_epochs(likelihood, point, step)
-        )
+        return batch.textbook_epochs(likelihood, point, step) if step else batch.automatic_epochs(likelihood, point)
     from galton.solvers import stochastic
 
     if step is None:
@@ -123,7 +114,7 @@ def _run(likelihood: Likelihood, goal: Goal, recipe: GradientDescent) -> tuple[P
         if len(trace) > most or (recipe.epochs is None and _finished(likelihood, goal, recipe, point, trace)):
             break
     # A binomial's gradient is bounded, so too long a step makes it bounce about, but not run away.
-    allowed = (1000 if isinstance(likelihood.family, Binomial) else 10) * trace[0][0] + likelihood.scale.rounding(0.0)
+    allowed = (1000 if likelihood.family.classifies else 10) * trace[0][0] + likelihood.units.rounding(0.0)
     if point.loss > allowed:
         raise _divergence(likelihood, recipe, len(trace) - 1)
     return point, trace
@@ -131,17 +122,12 @@ def _run(likelihood: Likelihood, goal: Goal, recipe: GradientDescent) -> tuple[P
 
 def _converged(likelihood: Likelihood, goal: Goal, point: Point) -> bool:
     step, gap = goal.remaining(point)
-    scale = likelihood.scale
-    return scale.size(step, point.coef) <= TOLERANCE and gap <= 1e-9 * point.loss + scale.rounding(point.loss)
+    units = likelihood.units
+    return units.size(step, point.coef) <= TOLERANCE and gap <= 1e-9 * point.loss + units.rounding(point.loss)
 
 
 def _finished(likelihood: Likelihood, goal: Goal, recipe: GradientDescent, point: Point, trace: Trace) -> bool:
-    if (
-        goal.separated
-        and isinstance(likelihood.family, Binomial)
-        and point.loss < 1
-        and _all_on_their_side(likelihood, point)
-    ):
+    if goal.separated and point.loss < 1 and _all_on_their_side(likelihood, point):
         return True
     in_a_hurry = isinstance(recipe, SGD) and recipe.fixed_step is None and likelihood.totals.n_rows >= LONG_EPOCH
     if in_a_hurry and goal.remaining(point)[1] <= CLOSE_ENOUGH * point.loss:
@@ -160,14 +146,14 @@ def _finished(likelihood: Likelihood, goal: Goal, recipe: GradientDescent, point
 
 def _all_on_their_side(likelihood: Likelihood, point: Point) -> bool:
     family, coef = likelihood.family, point.coef
-    return not likelihood.blocks.reduce(
+    return family.classifies and not likelihood.blocks.reduce(
         lambda block: np.count_nonzero(np.abs(block.y - family.mean(block.predictor(coef))) >= 0.5)
     )
 
 
 def _shortfall(likelihood: Likelihood, goal: Goal, point: Point, epochs: int) -> str:
     if goal.separated:
-        whole = isinstance(likelihood.family, Binomial) and _all_on_their_side(likelihood, point)
+        whole = _all_on_their_side(likelihood, point)
         return (
             "The data is separable, so no optimum exists: the loss keeps falling as the coefficients grow. These are "
             f"where the run stopped{', and their boundary separates the classes' * whole}. For an estimate with "
@@ -184,14 +170,15 @@ def _shortfall(likelihood: Likelihood, goal: Goal, point: Point, epochs: int) ->
 
 def _divergence(likelihood: Likelihood, recipe: GradientDescent, epochs: int) -> ConvergenceError:
     """One over the curvature's trace is a stable step: that of all rows together, or for SGD of the largest row."""
-    curvature = likelihood.scale.information / likelihood.units[0] ** 2 / likelihood.totals.n_rows
+    curvature = likelihood.units.information / likelihood.typical.step**2 / likelihood.totals.n_rows
     if isinstance(recipe, SGD):
         squares = np.square(likelihood.magnitudes).sum()
     else:
         squares = likelihood.blocks.reduce(lambda block: block.design.squares().sum())
     step = recipe.fixed_step or math.inf
     suggested = 10 ** math.floor(math.log10(min(1 / (curvature * squares), step / 2)))
+    automatic = "leave the step out to have it chosen on scaled columns."
     return ConvergenceError(
-        f"The run diverged by epoch {epochs:,}: a step of {step:g} is too long for these columns. Try "
-        f"step={suggested:g} (--step {suggested:g}), or leave the step out to have it chosen on scaled columns."
+        f"The run diverged by epoch {epochs:,}: a step of {step:g} is too long for these columns.",
+        Remedy(f"Try step={suggested:g}{{flags}}, or {automatic}", ("solver",), f"--step {suggested:g}"),
     )

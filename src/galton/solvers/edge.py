@@ -9,22 +9,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.families.distributions import Gaussian
-from galton.families.family import Curvature, Family, Terms
+from galton.families.family import Derivatives, Family, Information
 from galton.linalg.block import Block
+from galton.objectives.kernel import Kernel
 from galton.objectives.likelihood import Likelihood
+from galton.objectives.objective import Summed
 from galton.solvers.newton import newton
 
 ON_EDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class _Barrier(Gaussian):
+class _Barrier:
     inner: Family
     strength: float
 
-    def terms(self, y: np.ndarray, eta: np.ndarray, curvature: Curvature) -> Terms:
-        loss, score, weight = self.inner.terms(y, eta, curvature)
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        loss, score, weight = self.inner.derivatives(y, eta, information)
         for edge in self.inner.edges:
             room, strength = eta - edge.eta, self.strength * edge.reachable(y)
             loss, score = loss - strength * np.log(np.abs(room)), score + strength / room
@@ -34,10 +35,10 @@ class _Barrier(Gaussian):
 
 def follow_barrier(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | None:
     """None if some step of the path doesn't converge."""
-    coef, family, scale = start, likelihood.family, likelihood.scale
+    coef, family, units = start, likelihood.family, likelihood.units
     for share in np.logspace(0, -11, 12):
-        barrier = _Barrier(family.name, family.link, family, share * scale.information / likelihood.totals.weight)
-        result = newton(likelihood.with_family(barrier), coef, scale, min(share, 1e-4) ** 0.9, 300)
+        barrier = _Barrier(family, share * units.information / likelihood.totals.weight)
+        result = newton(Summed(likelihood.blocks, Kernel(barrier)), coef, units, min(share, 1e-4) ** 0.9, 300)
         if not result.converged:
             return coef if share < 2e-6 else None  # by then the gap to the edge may be below rounding
         coef = result.point.coef
@@ -45,7 +46,7 @@ def follow_barrier(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | No
 
 
 def rows_on_edge(likelihood: Likelihood, coef: np.ndarray) -> int:
-    edges, near = likelihood.family.edges, ON_EDGE * likelihood.units[0]
+    edges, near = likelihood.family.edges, ON_EDGE * likelihood.typical.step
 
     def count(block: Block) -> int:
         eta = block.predictor(coef)

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from galton.errors import ConvergenceError
+from galton.errors import ConvergenceError, Remedy
 from galton.families.family import Family
 from galton.linalg.block import Block
-from galton.linalg.gram import Cholesky
-from galton.linalg.rank import GROWTH_LIMIT, sound_cholesky, without_empty
+from galton.linalg.curvature import Factorisation
+from galton.linalg.rank import GROWTH_LIMIT, soundly_factorised
 from galton.objectives.likelihood import Likelihood
-from galton.objectives.objective import Point, Scale
+from galton.objectives.objective import Objective, Point, Units
+from galton.solvers.conditioning import conditioned, is_wide, reconditioned, require_room, without_empty_columns
 from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
-from galton.solvers.newton import MANY_ROWS, Result, newton
+from galton.solvers.newton import Result, newton
 from galton.solvers.scoring import best_scoring_point
 from galton.solvers.separation import Separated, find_separation
 from galton.solvers.start import (
@@ -33,15 +33,11 @@ from galton.solvers.start import (
 FIRST_STEPS = 30  # after these, look for a reason before trying harder
 
 
-def tolerance_for(likelihood: Likelihood) -> float:
-    """The last step is taken too, so coefficients get about twice these digits, and standard errors these."""
-    n_rows = likelihood.totals.n_rows
-    return 1e-7 if n_rows < MANY_ROWS else 2e-6
-
-
 def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray | None = None) -> Estimate:
-    """Raises Separated if there is no maximum. `start` is in the design's own columns."""
-    likelihood.require_manageable()
+    """With ancillary values held. Raises Separated if there is no maximum. `start` is in the design's own columns."""
+    require_room(likelihood)
+    if is_wide(likelihood):
+        likelihood = conditioned(likelihood)
     if likelihood.family.least_squares:
         return least_squares(likelihood)
     if likelihood.family.convex:
@@ -49,13 +45,13 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
     try:
         found = _climb(likelihood, information, start)
     except ConvergenceError:
-        likelihood = likelihood.conditioned()
+        likelihood = conditioned(likelihood)
         if (rival := best_scoring_point(likelihood, None)) is None:
             raise
     else:
         likelihood = found.likelihood
         rival = best_scoring_point(likelihood, found.working)
-        if rival is None or rival.loss >= found.loss - 1e3 * likelihood.scale.rounding(found.loss):
+        if rival is None or rival.loss >= found.loss - 1e3 * likelihood.units.rounding(found.loss):
             return found
     return _climb(likelihood, information, likelihood.basis.to_original(rival.coef))
 
@@ -64,50 +60,41 @@ def _climb(likelihood: Likelihood, information: bool, start: np.ndarray | None) 
     """To the nearest peak."""
     family = likelihood.family
     likelihood, result, has_maximum = _first_attempt(likelihood, information, start)
-    if (
-        not has_maximum
-        and not _proves_maximum(result, likelihood.scale)
-        and (separation := find_separation(likelihood, result.step))
-    ):
+    in_doubt = not has_maximum and not _proves_maximum(result, likelihood.units)
+    if in_doubt and (separation := find_separation(likelihood, result.step)):
         if separation.doubtful:
-            result = newton(likelihood, result.point.coef, likelihood.scale, tolerance_for(likelihood))
-        if not _proves_maximum(result, likelihood.scale):
+            result = newton(likelihood, result.point.coef, likelihood.units)
+        if not _proves_maximum(result, likelihood.units):
             raise Separated(likelihood, separation)
     if family.edges and (not result.converged or rows_on_edge(likelihood, result.coef)):
         result = _towards_edge(likelihood, result)
         if on_edge := rows_on_edge(likelihood, result.point.coef):
-            return Estimate(
-                likelihood,
-                result.point.coef,
-                result.point.loss,
-                None,
-                result.trace,
-                remarks=(_edge_remark(family, on_edge),),
-            )
-    if not result.converged or (result.cholesky and result.cholesky.growth > 10 * GROWTH_LIMIT):
+            remarks = (_edge_remark(family, on_edge),)
+            return Estimate(likelihood, result.point.coef, result.point.loss, None, result.trace, remarks=remarks)
+    if not result.converged or (result.factor and result.factor.growth > 10 * GROWTH_LIMIT):
         likelihood, result = _persevere(likelihood, result)
-    cholesky = result.cholesky if family.canonical else None
-    if information and cholesky is None:
-        cholesky = expected_information(likelihood, result.coef)
-    return Estimate(likelihood, result.coef, max(result.loss, 0.0), cholesky if information else None, result.trace)
+    factor = result.factor if family.canonical else None
+    if information and factor is None:
+        factor = expected_information(likelihood, result.coef, family)
+    return Estimate(likelihood, result.coef, max(result.loss, 0.0), factor if information else None, result.trace)
 
 
-def _proves_maximum(result: Result, scale: Scale) -> bool:
+def _proves_maximum(result: Result, units: Units) -> bool:
     """Under separation every Newton step moves some row's predictor by about 1, so a tiny step rules it out.
 
     That is, unless those rows' residuals have sunk below the rounding error of the gradient.
     """
-    if result.cholesky is None:
+    if result.factor is None:
         return False
-    rounding = 1e-16 * result.cholesky.growth**2 * np.sqrt(scale.information / result.cholesky.gram.diagonal())
-    return scale.size(rounding, result.point.coef) < 1e-5
+    rounding = 1e-16 * result.factor.growth**2 * np.sqrt(units.information / result.factor.curvature.diagonal())
+    return units.size(rounding, result.point.coef) < 1e-5
 
 
-def expected_information(likelihood: Likelihood, coef: np.ndarray) -> Cholesky:
-    gram = likelihood.at(coef, "expected").curvature
-    if gram is None or (cholesky := gram.cholesky()) is None:
-        raise _no_convergence(likelihood.family)
-    return cholesky
+def expected_information(objective: Objective, coef: np.ndarray, family: Family) -> Factorisation:
+    curvature = objective.at(coef, "expected").curvature
+    if not (factor := curvature and curvature.factorise()):
+        raise _no_convergence(family)
+    return factor
 
 
 def _first_attempt(
@@ -115,35 +102,22 @@ def _first_attempt(
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
     guess, first = _begin(likelihood, start)
-    cholesky, at_null = sound_cholesky(first.curvature) if first.curvature else None, guess is None
-    if first.curvature and not cholesky:
-        if trimmed := _without_empty_columns(likelihood, first):
+    factor, at_null = soundly_factorised(first.curvature) if first.curvature else None, guess is None
+    if first.curvature and not factor:
+        if trimmed := without_empty_columns(likelihood, first):
             (likelihood, first), guess = trimmed, None
         else:
-            likelihood = likelihood.conditioned()
+            likelihood = conditioned(likelihood)
             guess, first = _begin(likelihood, start)
             at_null = guess is None
     if start is None or not first.is_valid:
-        better = _better_start(likelihood, first, at_null, cholesky)
+        better = _better_start(likelihood, first, at_null, factor)
         guess, first = guess if better is first else None, better
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
     guide = None if guess is None else guess.solve
-    result = newton(likelihood, first, likelihood.scale, tolerance_for(likelihood), FIRST_STEPS, guide, finish)
+    result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish)
     return likelihood, result, has_maximum
-
-
-def _without_empty_columns(likelihood: Likelihood, point: Point) -> tuple[Likelihood, Point] | None:
-    """If empty cells are all that is wrong with the design, the point can stay."""
-    assert point.curvature is not None
-    filled = point.curvature.diagonal() != 0
-    if filled.all() or likelihood.family.n_predictors > 1 or len(likelihood.basis.mixed) or not point.is_valid:
-        return None
-    curvature = point.curvature.select(filled)
-    if not (sound_cholesky(curvature) and likelihood.are_empty(~filled)):
-        return None
-    trimmed = replace(likelihood, basis=without_empty(likelihood.basis, filled))
-    return trimmed, Point(point.coef[filled], point.loss, point.gradient[filled], curvature)
 
 
 def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | None, Point]:
@@ -152,15 +126,15 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
         return None, likelihood.at(likelihood.basis.to_working(start), "observed")
     if guess := fit_sample(likelihood) or sample_curvature(likelihood):
         first = likelihood.first_point(guess.coef, None if guess.full_rank else "observed")
-        if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.scale.information * guess.share:
+        if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.units.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off
     return None, likelihood.at(level_start(likelihood), "expected")
 
 
-def _better_start(likelihood: Likelihood, first: Point, at_null: bool, cholesky: Cholesky | None) -> Point:
+def _better_start(likelihood: Likelihood, first: Point, at_null: bool, factor: Factorisation | None) -> Point:
     if not first.is_valid or (at_null and not likelihood.keeps_intercept):
         first, at_null = likelihood.at(valid_start(likelihood), "observed"), False
-    other = discriminant_start(likelihood, first, cholesky) if at_null and cholesky else None
+    other = discriminant_start(likelihood, first, factor) if at_null and factor else None
     if other is not None and (point := likelihood.at(other, "observed")).loss < first.loss:
         first = point
     if not first.is_valid:
@@ -172,7 +146,7 @@ def _towards_edge(likelihood: Likelihood, stalled: Result) -> Result:
     coef = follow_barrier(likelihood, valid_start(likelihood))
     if coef is None:
         raise _no_convergence(likelihood.family)
-    result = newton(likelihood, coef, likelihood.scale, tolerance_for(likelihood), 15)
+    result = newton(likelihood, coef, likelihood.units, max_steps=15)
     result.trace[:0] = stalled.trace
     return result
 
@@ -183,20 +157,18 @@ def _persevere(likelihood: Likelihood, result: Result) -> tuple[Likelihood, Resu
         coefs = [likelihood.basis.to_original(coef) for coef in (result.coef, *(c for _, c in result.trace if len(c)))]
         if likelihood.family.n_predictors == 1 and np.isfinite(result.point.loss):
             with suppress(ConvergenceError):
-                likelihood = likelihood.conditioned(weights=partial(_working_weights, likelihood.family, coefs[0]))
+                likelihood = reconditioned(likelihood, partial(_working_weights, likelihood.family, coefs[0]))
         start, *earlier = map(likelihood.basis.to_working, coefs)
         trace = [(loss, coef) for (loss, _), coef in zip(result.trace[:-1], earlier, strict=False)]
-        result = newton(likelihood, start, likelihood.scale, tolerance_for(likelihood), 100)
+        result = newton(likelihood, start, likelihood.units)
         result.trace[:0] = trace
-        if result.cholesky and result.cholesky.growth < 100 * GROWTH_LIMIT:
+        if result.factor and result.factor.growth < 100 * GROWTH_LIMIT:
             return likelihood, result
     raise _no_convergence(likelihood.family)
 
 
 def _working_weights(family: Family, coef: np.ndarray, block: Block) -> np.ndarray:
-    weights = family.terms(block.y, block.predictor(coef), "expected")[2]
-    assert weights is not None
-    return block.weighted(weights)
+    return block.weighted(family.derivatives(block.y, block.predictor(coef), "expected")[2])
 
 
 def _edge_remark(family: Family, n_rows: int) -> str:
@@ -210,6 +182,6 @@ def _edge_remark(family: Family, n_rows: int) -> str:
 def _no_convergence(family: Family) -> ConvergenceError:
     return ConvergenceError(
         f"No finite optimum was found for the {family.name} family with the {family.link.name} link. Some means run "
-        "to the end of what the link can give, as when a whole group's responses lie outside its range. "
-        "Try another link, or a small penalty (alpha=)."
+        "to the end of what the link can give, as when a whole group's responses lie outside its range.",
+        Remedy("Try another link, or a small penalty (alpha=).", ("link", "alpha")),
     )

@@ -4,45 +4,45 @@ from functools import partial
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError
 from galton.linalg import precise
 from galton.linalg.block import Block
-from galton.linalg.gram import Cholesky
-from galton.linalg.rank import GROWTH_LIMIT, sound_cholesky
+from galton.linalg.curvature import Factorisation
+from galton.linalg.rank import GROWTH_LIMIT, soundly_factorised
 from galton.objectives.likelihood import Likelihood
+from galton.solvers.conditioning import conditioned
 from galton.solvers.estimate import Estimate, traced
 from galton.solvers.start import null_start
 
-FEW_CELLS = 20_000  # up to here every digit that the data allows costs well under a millisecond
-
 
 def least_squares(likelihood: Likelihood) -> Estimate:
-    few = likelihood.totals.n_rows * likelihood.width <= FEW_CELLS
+    few = plan.refines_least_squares(likelihood.totals.n_rows * likelihood.width)
     limit = 20.0 if few else GROWTH_LIMIT
     point = likelihood.at(null_start(likelihood), "expected")
     assert point.curvature is not None
-    if not (cholesky := sound_cholesky(point.curvature, limit)):
-        likelihood = likelihood.conditioned(limit, gram=point.curvature)
+    if not (factor := soundly_factorised(point.curvature, limit)):
+        likelihood = conditioned(likelihood, limit, point.curvature)
         point = likelihood.at(null_start(likelihood), "expected")
-        cholesky = point.curvature.cholesky() if point.curvature else None
-    if cholesky is None or not np.isfinite(point.loss):
+        factor = point.curvature.factorise() if point.curvature else None
+    if factor is None or not np.isfinite(point.loss):
         raise ConvergenceError("The response is too large to square. Rescale it.")
     at_null_model = not len(likelihood.basis.mixed) and likelihood.intercept == likelihood.keeps_intercept
     trace = [traced(point.loss, point.coef)]
     for attempt in range(3):
-        step = -cholesky.solve(point.gradient)
+        step = -factor.solve(point.gradient)
         working, loss = point.coef + step, max(point.loss + point.gradient @ step / 2, 0.0)
-        if few or (loss >= 1e-4 * point.loss and (attempt or cholesky.growth < 100)):
+        if few or (loss >= 1e-4 * point.loss and (attempt or factor.growth < 100)):
             break
         point = likelihood.at(working)
-    estimate = Estimate(likelihood, working, loss, cholesky, null_deviance=2 * trace[0][0] if at_null_model else None)
+    estimate = Estimate(likelihood, working, loss, factor, null_deviance=2 * trace[0][0] if at_null_model else None)
     if few:
-        estimate.refined, estimate.loss = _refine(likelihood, cholesky, estimate.coef)
+        estimate.refined, estimate.loss = _refine(likelihood, factor, estimate.coef)
     estimate.trace = [*trace, traced(estimate.loss, working)]
     return estimate
 
 
-def _refine(likelihood: Likelihood, cholesky: Cholesky, coef: np.ndarray) -> tuple[np.ndarray, float]:
+def _refine(likelihood: Likelihood, factor: Factorisation, coef: np.ndarray) -> tuple[np.ndarray, float]:
     """Iterative refinement on the design's own columns, with residuals and gradient in extra precision."""
     splits, basis = likelihood.source.map(lambda block: (block, precise.Split(block.design))).cache(), likelihood.basis
     for _ in range(4):
@@ -50,7 +50,7 @@ def _refine(likelihood: Likelihood, cholesky: Cholesky, coef: np.ndarray) -> tup
             partial(_precise_score, coef), lambda a, b: (a[0] + b[0], precise.add(a[1], b[1]))
         )
         working_score = basis.pull_back(score[0] + score[1])
-        step = cholesky.solve(working_score)
+        step = factor.solve(working_score)
         gain, coef = working_score @ step, coef + basis.to_original(step)
         if gain <= 1e-16 * squares:
             break

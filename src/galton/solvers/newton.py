@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galton.families.family import Curvature
-from galton.linalg.gram import Cholesky
-from galton.objectives.objective import Objective, Point, Scale
+from galton import plan
+from galton.families.family import Information
+from galton.linalg.curvature import Factorisation
+from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.estimate import Trace, traced
 
 Solve = Callable[[np.ndarray], np.ndarray]
-MANY_ROWS = 15_000
 LEAP = 2.5  # a longer step for a level is not to be trusted
 SLOW = 0.2  # a step that is not this much shorter than the last calls for a fresh curvature
 
@@ -24,7 +24,7 @@ class Result:
     point: Point  # the last one evaluated
     step: np.ndarray  # from there
     converged: bool
-    cholesky: Cholesky | None  # of the curvature at `point`, if it was computed there and is positive definite
+    factor: Factorisation | None  # of the curvature at `point`, if it was computed there and is positive definite
     trace: Trace
 
     @property
@@ -39,92 +39,122 @@ class Result:
 def newton(
     objective: Objective,
     start: np.ndarray | Point,
-    scale: Scale,
-    tolerance: float,
+    units: Units,
+    tolerance: float | None = None,
     max_steps: int = 100,
     guide: Solve | None = None,
     finish: bool = True,
     held: np.ndarray | None = None,
 ) -> Result:
-    """Stop once a step would change no mean by more than about `tolerance` of its size.
+    """Stop once a step would change no mean by more than about `tolerance` of its size; by default the plan's.
 
     `guide` applies an approximate inverse curvature, to be used while it works; `finish` then asks for an exact one at
     the end. The combinations of coefficients in the rows of `held` keep their starting values.
     """
     point = start if isinstance(start, Point) else objective.at(start, None if guide else "observed")
-    trace, step, cholesky = [traced(point.loss, point.coef)], np.zeros(len(point.coef)), None
     metric = _Metric(guide, held) if guide else None
-    eager = guide is None and scale.n_rows < MANY_ROWS  # on few rows a curvature costs little more than a gradient
-    last_size, last_decrement, stalls = math.inf, math.inf, 0
+    progress = _Progress(units, tolerance or plan.newton_tolerance(units.n_rows), finish, eager=guide is None)
+    trace, step = [traced(point.loss, point.coef)], np.zeros(len(point.coef))
     for _ in range(max_steps if point.is_valid else 0):
-        cholesky = None
+        factor = None
         if point.curvature is not None:
-            cholesky, usable = _factorise(objective, point)
+            factor, usable = _factorise(objective, point)
             metric = _Metric(usable.solve, held) if usable else None
         if metric is None:
             break
         step = -metric.solve(point.gradient)
-        size, decrement = scale.size(step, point.coef if len(trace) > 8 else None), -float(point.gradient.dot(step))
-        settled = decrement * scale.n_rows <= (1e4 * tolerance) ** 2 * abs(point.loss) + 1e-22 * scale.information
-        stalls = stalls + 1 if cholesky and decrement >= 0.9 * last_decrement and size < 1e-4 else 0
-        small = (size <= tolerance and settled) or (stalls >= 3 and decrement < scale.rounding(point.loss))
-        if small and (cholesky is not None or (point.curvature is None and not finish)):
-            return Result(point, step, True, cholesky, trace)
-        if cholesky or last_size == math.inf:  # a sample has few rows of each level, so it steers those badly
-            rate = size if cholesky or scale.levels is not None else 0.1
-        else:
-            rate = size / last_size
-        fresh = (
-            eager or small or rate > (3 * SLOW if scale.costly else SLOW) or (finish and size * rate <= tolerance / 2)
-        )
-        if cholesky and held is None and len(trace) < 8 and size > LEAP:
-            step, fresh = _tempered(point, step, cholesky, scale), True
-        following = _line_search(objective, point, step, scale, "observed" if fresh else None)
+        progress.measure(point, step, exact=factor is not None)
+        if progress.done and (factor is not None or (point.curvature is None and not finish)):
+            return Result(point, step, True, factor, trace)
+        fresh = progress.wants_curvature
+        if factor and held is None and progress.is_early_leap:
+            step, fresh = _tempered(point, step, factor, units), True
+        following = _line_search(objective, point, step, units, "observed" if fresh else None)
         if following is None:
             break
         if not fresh:
             metric.learn(following.coef - point.coef, following.gradient - point.gradient)
-        point, last_size, last_decrement = following, size or math.inf, decrement
+        point = following
         trace.append(traced(point.loss, point.coef))
     return Result(point, step, False, None, trace)
 
 
-def _factorise(objective: Objective, point: Point) -> tuple[Cholesky | None, Cholesky | None]:
+@dataclass(slots=True)
+class _Progress:
+    """What the steps so far say: whether to stop, and whether the next point needs its own curvature."""
+
+    units: Units
+    tolerance: float
+    finish: bool
+    eager: bool
+    n_steps: int = 0
+    size: float = math.inf
+    decrement: float = math.inf  # twice what the step should gain
+    rate: float = 1.0  # by which the next step should be shorter
+    stalls: int = 0
+    done: bool = False
+
+    def measure(self, point: Point, step: np.ndarray, exact: bool) -> None:
+        units, self.n_steps = self.units, self.n_steps + 1
+        size, decrement = units.size(step, point.coef if self.n_steps > 8 else None), -float(point.gradient.dot(step))
+        self.stalls = self.stalls + 1 if exact and decrement >= 0.9 * self.decrement and size < 1e-4 else 0
+        if exact or self.size == math.inf:  # a sample has few rows of each level, so it steers those badly
+            self.rate = size if exact or units.levels is not None else 0.1
+        else:
+            self.rate = size / self.size
+        settled = decrement * units.n_rows <= (1e4 * self.tolerance) ** 2 * abs(point.loss) + 1e-22 * units.information
+        at_rounding = self.stalls >= 3 and decrement < units.rounding(point.loss)
+        self.done = (size <= self.tolerance and settled) or at_rounding
+        self.size, self.decrement = size or math.inf, decrement
+
+    @property
+    def wants_curvature(self) -> bool:
+        if self.done or (self.eager and plan.curvature_is_cheap(self.units.n_rows)):
+            return True
+        next_is_last = self.finish and self.size * self.rate <= self.tolerance / 2
+        return next_is_last or self.rate > (3 * SLOW if plan.curvature_is_costly(self.units.n_dense) else SLOW)
+
+    @property
+    def is_early_leap(self) -> bool:
+        return self.n_steps < 8 and LEAP < self.size < math.inf
+
+
+def _factorise(objective: Objective, point: Point) -> tuple[Factorisation | None, Factorisation | None]:
     """The factor of a true curvature if there is one, and a factor to step with."""
     assert point.curvature is not None
-    if cholesky := point.curvature.cholesky():
-        return cholesky, cholesky
+    if factor := point.curvature.factorise():
+        return factor, factor
     larger = objective.at(point.coef, "larger").curvature
     assert larger is not None
-    if cholesky := larger.cholesky():
-        return cholesky, cholesky
-    return None, larger.damped(1e-10 * larger.diagonal() + 1e-300).cholesky()
+    if factor := larger.factorise():
+        return factor, factor
+    return None, larger.plus_diagonal(1e-10 * larger.diagonal() + 1e-300).factorise()
 
 
-def _tempered(point: Point, step: np.ndarray, cholesky: Cholesky, scale: Scale) -> np.ndarray:
+def _tempered(point: Point, step: np.ndarray, factor: Factorisation, units: Units) -> np.ndarray:
     """A rare level can overshoot without raising the total loss. Damping by its own gradient bounds its step by 2."""
-    if scale.levels is None or scale.size(step * scale.levels) <= LEAP:
+    if units.levels is None or units.size(step * units.levels) <= LEAP:
         return step
-    damped = cholesky.gram.damped(np.abs(point.gradient) * scale.reach * scale.levels / 2).cholesky()
+    damped = factor.curvature.plus_diagonal(np.abs(point.gradient) * units.reach * units.levels / 2).factorise()
     return step if damped is None else -damped.solve(point.gradient)
 
 
 def _line_search(
-    objective: Objective, point: Point, step: np.ndarray, scale: Scale, curvature: Curvature
+    objective: Objective, point: Point, step: np.ndarray, units: Units, information: Information
 ) -> Point | None:
     """Shorten the step until it stays in the domain and lowers the loss."""
-    slope, allowance, length = float(point.gradient.dot(step)), scale.rounding(point.loss), 1.0
+    slope, allowance, length = float(point.gradient.dot(step)), units.rounding(point.loss), 1.0
     for attempt in range(40):
-        trial = objective.at(point.coef + (length * step if attempt else step), None if attempt else curvature)
+        trial = objective.at(point.coef + (length * step if attempt else step), None if attempt else information)
         rise = trial.loss - point.loss
         # Where rounding hides the change in the loss, the slope still shows progress.
         if trial.is_valid and (
             rise <= 1e-4 * length * slope + allowance
             or (rise <= 1e-9 * abs(point.loss) and abs(trial.gradient @ step) <= -0.5 * slope)
         ):
-            return objective.at(trial.coef, curvature) if curvature and trial.curvature is None else trial
+            return objective.at(trial.coef, information) if information and trial.curvature is None else trial
         length *= 0.5 if attempt < 4 else 0.1
-        if length * scale.size(step) < 1e-15:
+        if length * units.size(step) < 1e-15:
             break
     return None
 

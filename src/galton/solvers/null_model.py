@@ -1,12 +1,8 @@
 """The deviance of the model with only an intercept, or with nothing, beside the offset."""
 
-import math
-
 import numpy as np
 
 from galton.errors import GaltonError
-from galton.families.distributions import Binomial, Gaussian, Poisson
-from galton.families.multinomial import Multinomial
 from galton.linalg.block import Block
 from galton.linalg.design import Design, Layout
 from galton.objectives.likelihood import Likelihood
@@ -16,19 +12,14 @@ from galton.solvers.start import null_intercepts
 
 def null_deviance(likelihood: Likelihood) -> float:
     family, totals = likelihood.family, likelihood.totals
-    if likelihood.intercept and not totals.has_offset and isinstance(family, Binomial | Multinomial):
-        shares = (totals.response / totals.weight).tolist()
-        entropy = -sum(
-            share * math.log(share) for share in (shares if shares[1:] else [*shares, 1 - shares[0]]) if share > 0
-        )
-        return float(2 * (totals.weight * entropy - totals.saturated))
-    closed_form = not totals.has_offset or (isinstance(family, Gaussian | Poisson) and family.canonical)
-    if likelihood.intercept and not closed_form:
+    if likelihood.intercept and not family.null_fits_mean(bool(totals.has_offset)):
         return _fitted_null(likelihood)
+    if likelihood.intercept and (loss := family.null_loss(totals.means)) is not None:
+        return float(2 * (totals.weight * loss - totals.saturated))
     level = null_intercepts(likelihood) if likelihood.intercept else np.zeros(family.n_predictors)
 
     def deviance(block: Block) -> float:
-        eta = np.tile(level, (len(block), 1)) if isinstance(family, Multinomial) else np.full(len(block), level[0])
+        eta = family.shaped(np.repeat(level, len(block)))
         return block.total(family.deviances(block.y, eta if block.offset is None else eta + block.offset))
 
     return likelihood.source.reduce(deviance)

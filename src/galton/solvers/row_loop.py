@@ -1,47 +1,49 @@
-"""SGD's compiled loop over rows. It needs each built-in link as scalar arithmetic."""
+"""SGD's compiled loop over rows."""
 
 import math
+from functools import cache
+from typing import Any
 
+import numba
 import numpy as np
+from numba.extending import overload
 
-from galton.linalg.compiled import compiled, prefetch
+from galton.families.exponential import ExponentialFamily
+from galton.families.links import Function, normal_cdf
+from galton.linalg.compiled import call, compiled, prefetch
 
-LINK_CODES = ("logit", "identity", "log", "probit", "cloglog", "cauchit", "inverse", "inverse_squared", "sqrt")
-BINOMIAL_POWER = -1.0
 TICK = 16  # rows between the updates that touch every coefficient
 AHEAD = 4
+Score = tuple[int, int, float, float, float, float, float]  # as `_score` unpacks it
+
+overload(normal_cdf)(lambda eta: lambda eta: math.erfc(-eta / math.sqrt(2)) / 2)
+
+
+@cache
+def _for_one_number(function: Function) -> Any:
+    inner = (
+        function
+        if isinstance(function, np.ufunc) or function is normal_cdf
+        else numba.njit(function, error_model="numpy")
+    )
+    return numba.cfunc("float64(float64)", error_model="numpy")(lambda eta: inner(eta))
+
+
+def score_of(family: ExponentialFamily) -> Score:
+    """The link's own functions are called by address, so that one cached loop serves every link."""
+    link, bounded = family.link, family.mean_range[1] == 1 and not family.edges
+    low, high = (link.at(1e-250), link.at(1 - 1e-12)) if bounded and not family.canonical else (-np.inf, np.inf)
+    ratio = link.slope_at(0.5) / family.variance(0.5) if family.canonical else 0.0
+    slope = 0 if ratio else _for_one_number(link.derivative).address
+    return _for_one_number(link.inverse).address, slope, round(ratio, 9), *family.variance_form, low, high
 
 
 @compiled
-def _mean_and_slope(eta: float, link: int) -> tuple[float, float]:
-    if link == 0:
-        mean = 1 / (1 + math.exp(min(-eta, 700.0)))
-        return mean, mean * (1 - mean)
-    if link == 1:
-        return eta, 1.0
-    if link == 2:
-        mean = math.exp(eta)
-        return mean, mean
-    if link == 3:
-        eta = min(max(eta, -7.0), 7.0)
-        return math.erfc(-eta / math.sqrt(2)) / 2, math.exp(-eta * eta / 2) / math.sqrt(2 * math.pi)
-    if link == 4:
-        rate = math.exp(min(max(eta, -600.0), 3.3))
-        return -math.expm1(-rate), rate * math.exp(-rate)
-    if link == 5:
-        return math.atan2(1, -eta) / math.pi, 1 / (math.pi * (1 + eta * eta))
-    power = -1.0 if link == 6 else -0.5 if link == 7 else 2.0
-    mean = eta**power
-    return mean, power * mean / eta
-
-
-@compiled
-def _score(y: float, eta: float, link: int, power: float, theta: float) -> float:
-    mean, slope = _mean_and_slope(eta, link)
-    if power == BINOMIAL_POWER:
-        return y - mean if link == 0 else (y - mean) * slope / (mean * (1 - mean))
-    ratio = slope if power == 0 else 1.0 if power == 1 and link == 2 else slope / mean**power
-    return (y - mean) * ratio / (1 + mean / theta)
+def _score(y: float, eta: float, family: Score) -> float:
+    inverse, derivative, canonical_ratio, power, excess, low, high = family
+    eta = min(max(eta, low), high)
+    mean = call(inverse, eta)
+    return (y - mean) * (canonical_ratio or call(derivative, eta) / (mean**power * (1 + excess * mean)))
 
 
 @compiled
@@ -50,7 +52,7 @@ def visit_rows(
     rates: np.ndarray,
     block: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     state: np.ndarray,
-    family: tuple[int, float, float],
+    family: Score,
     corrected: bool,
 ) -> None:
     """`state` has a column for the intercept and for each stored column; `stochastic.py` names its rows.
@@ -59,7 +61,6 @@ def visit_rows(
     """
     dense, starts, columns, values, y, weights, offset = block
     coef, centres, gains, anchor, drift, total = state[0], state[1], state[2], state[3], state[4], state[5]
-    link, power, theta = family
     width, pending = dense.shape[1], 0.0
     for at in range(len(rows)):
         if at + AHEAD < len(rows):
@@ -76,9 +77,9 @@ def visit_rows(
         for entry in range(first, last):
             eta += coef[width + 1 + columns[entry]] * values[entry]
             anchored += anchor[width + 1 + columns[entry]] * values[entry]
-        score = _score(y[row], eta, link, power, theta)
+        score = _score(y[row], eta, family)
         if corrected:
-            score -= _score(y[row], anchored, link, power, theta)
+            score -= _score(y[row], anchored, family)
         move = rates[at] * score * (weights[row] if len(weights) else 1.0)
         coef[0] += move * gains[0]
         for column in range(width):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from galton.families.exponential import ExponentialFamily
 from galton.linalg.block import Block
-from galton.linalg.gram import Gram
+from galton.linalg.curvature import Curvature
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
 
@@ -16,7 +17,7 @@ def best_scoring_point(likelihood: Likelihood, known: np.ndarray | None) -> Poin
     coef, point, best = _first_step(likelihood), None, None
     for _ in range(MOST_STEPS if coef is not None else 0):
         assert coef is not None
-        if known is not None and likelihood.scale.size(coef - known) < SAME_PEAK:
+        if known is not None and likelihood.units.size(coef - known) < SAME_PEAK:
             break
         trial = likelihood.at(coef, "expected")
         for _ in range(MOST_STEPS):
@@ -27,17 +28,18 @@ def best_scoring_point(likelihood: Likelihood, known: np.ndarray | None) -> Poin
             break
         settled = point is not None and abs(trial.loss - point.loss) <= 1e-8 * trial.loss
         point, best = trial, trial if best is None or trial.loss < best.loss else best
-        if settled or not (point.curvature and (cholesky := point.curvature.cholesky())):
+        if settled or not (point.curvature and (factor := point.curvature.factorise())):
             break
-        coef = point.coef - cholesky.solve(point.gradient)
+        coef = point.coef - factor.solve(point.gradient)
     return best
 
 
 def _first_step(likelihood: Likelihood) -> np.ndarray | None:
     """From means that are all but equal to the responses."""
     family = likelihood.family
+    assert isinstance(family, ExponentialFamily)
 
-    def summarise(block: Block) -> tuple[np.ndarray, Gram]:
+    def summarise(block: Block) -> tuple[np.ndarray, Curvature]:
         mean = family.initial_mean(block)
         eta = family.link.link(mean)
         slope = family.link.derivative(eta)
@@ -48,4 +50,4 @@ def _first_step(likelihood: Likelihood) -> np.ndarray | None:
         return moments, block.design.gram(np.where(usable, weights, 0))
 
     moments, gram = likelihood.blocks.reduce(summarise)
-    return cholesky.solve(moments) if (cholesky := gram.cholesky()) else None
+    return factor.solve(moments) if (factor := gram.factorise()) else None

@@ -15,7 +15,6 @@ import numpy as np
 
 from galton.errors import SeparationError
 from galton.families.family import Family
-from galton.families.multinomial import Multinomial
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block
 from galton.linalg.design import Csr, Design
@@ -45,9 +44,9 @@ class Separation:
         return self.directions[0].slack > 0
 
     def separated(self, block: Block) -> np.ndarray:
-        """Rows x rivals, for a block in the design's own columns. Only a multinomial has more than one rival."""
+        """Rows x rivals, for a block in the design's own columns."""
         design = self.basis.working(block.design)
-        found = np.zeros((len(block), self.family.n_classes if isinstance(self.family, Multinomial) else 1), bool)
+        found = np.zeros((len(block), self.family.n_rivals), bool)
         for direction in self.directions:
             moved = np.flatnonzero(design.times(direction.coef.reshape(self.family.n_predictors, -1).T).any(axis=1))
             rows = moved if len(moved) < len(block) / 8 else slice(None)  # often just a few levels' rows
@@ -76,7 +75,7 @@ def find_separation(likelihood: Likelihood, hint: np.ndarray | None = None) -> S
     if not likelihood.family.escapes or not likelihood.width:
         return None
     if hint is not None and np.isfinite(hint).all():
-        direction = _tidy(hint, likelihood.scale.reach)
+        direction = _tidy(hint, likelihood.units.reach)
         gained, violated = likelihood.source.reduce(partial(_verify, found, direction, 1))
         if gained and not violated:
             return found.extended(direction)
@@ -88,33 +87,22 @@ def find_separation(likelihood: Likelihood, hint: np.ndarray | None = None) -> S
 def one_sided_columns(likelihood: Likelihood) -> Separation | None:
     """The common case in one pass: columns, such as a level's, that are nonzero for one outcome only."""
     family = likelihood.family
-    if not family.escapes or isinstance(family, Multinomial):
+    if not family.escapes or family.n_rivals > 1:
         return None
 
     def tally(block: Block) -> tuple[np.ndarray, np.ndarray]:
         pattern = block.design.apply(np.sign)
-        return pattern.transposed_times(_signs(family, block.y)), pattern.squares()
+        return pattern.transposed_times(family.pulls(block.y, np.ones((len(block), 1)))[:, 0]), pattern.squares()
 
     agreeing, nonzero = likelihood.blocks.reduce(tally)
     direction = np.where(np.abs(agreeing) == nonzero, np.sign(agreeing), 0.0)
     return Separation(family, likelihood.basis, (Direction(direction),)) if direction.any() else None
 
 
-def _signs(family: Family, y: np.ndarray) -> np.ndarray:
-    """Which way each row's predictor may run off; 0 if it may not."""
-    return sum((sign * (y == end) for end, sign in family.escapes), np.zeros(len(y)))
-
-
 def _margins(family: Family, y: np.ndarray, design: Design, direction: Direction) -> np.ndarray:
     """Movement towards the outcome, as a share of the terms that make it up."""
     shaped = direction.coef.reshape(family.n_predictors, -1).T
-    moves, sizes = design.times(shaped), design.apply(np.abs).times(np.abs(shaped))
-    if isinstance(family, Multinomial):
-        moves, sizes, own = np.pad(moves, ((0, 0), (1, 0))), np.pad(sizes, ((0, 0), (1, 0))), y.astype(np.intp)[:, None]
-        moves, sizes = np.take_along_axis(moves, own, 1) - moves, np.take_along_axis(sizes, own, 1) + sizes
-    else:
-        signs = _signs(family, y)[:, None]
-        moves = np.where(signs == 0, -np.abs(moves), signs * moves)
+    moves, sizes = family.gains(y, design.times(shaped), design.apply(np.abs).times(np.abs(shaped)))
     return moves * (np.abs(moves) > direction.slack) / np.maximum(sizes, 1e-300)
 
 
@@ -139,24 +127,16 @@ def _constraints(family: Family, y: np.ndarray, design: Design, rivals: np.ndarr
     """Rows a such that a separating direction d has a @ d >= 0."""
     from scipy import sparse
 
-    matrix = design.to_csr()
-    if isinstance(family, Multinomial):
-        sides = ((y == own) * 1.0 - (rivals == own) for own in range(1, family.n_classes))
-        return sparse.hstack([sparse.diags_array(side) @ matrix for side in sides], format="csr")
-    signs = _signs(family, y)
-    return sparse.vstack(
-        [sparse.diags_array(np.where(signs == 0, 1.0, signs)) @ matrix, -matrix[signs == 0]], format="csr"
-    )
+    matrix, pulls = design.to_csr(), family.pulls(y, np.eye(family.n_rivals)[rivals])
+    fixed = ~pulls.any(axis=1)
+    rows = sparse.hstack([sparse.diags_array(pull + fixed) @ matrix for pull in pulls.T], format="csr")
+    return sparse.vstack([rows, -rows[fixed]], format="csr")
 
 
 def _total_margin(found: Separation, block: Block) -> np.ndarray:
     """The gradient of the summed margins of all that is not yet separated."""
-    family, still = found.family, ~found.separated(block)
-    if isinstance(family, Multinomial):
-        pulls = (family.indicators(block.y) * still.sum(axis=1, keepdims=True) - still)[:, 1:]
-    else:
-        pulls = _signs(family, block.y)[:, None] * still
-    return found.basis.working(block.design).transposed_times(pulls.astype(float)).T.ravel()
+    pulls = found.family.pulls(block.y, ~found.separated(block))
+    return found.basis.working(block.design).transposed_times(pulls).T.ravel()
 
 
 def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
@@ -164,7 +144,7 @@ def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
     from scipy import sparse
     from scipy.optimize import linprog
 
-    reach = np.where(likelihood.scale.reach > 0, likelihood.scale.reach, 1.0)
+    reach = np.where(likelihood.units.reach > 0, likelihood.units.reach, 1.0)
     gain = likelihood.source.reduce(partial(_total_margin, found)) / reach
     most = max(
         8, min(2 * likelihood.width + 50, 2000) * min(likelihood.totals.n_rows, 32_768) // likelihood.totals.n_rows
@@ -177,7 +157,7 @@ def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
             return None
         direction, stuck, previous = _tidy(best / reach, reach), np.array_equal(best, previous), best
         if stuck:  # what it still breaks is finer than it can see
-            direction = Direction(direction.coef, RESOLUTION * float(np.abs(best).sum()) * likelihood.units[0])
+            direction = Direction(direction.coef, RESOLUTION * float(np.abs(best).sum()) * likelihood.typical.step)
         gained, broken = likelihood.source.reduce(partial(_verify, found, direction, most))
         if stuck or not broken:
             return direction if gained and not broken else None

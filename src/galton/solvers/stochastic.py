@@ -9,15 +9,15 @@ from operator import call
 
 import numpy as np
 
-from galton.families.distributions import Binomial, Poisson
+from galton.families.exponential import ExponentialFamily
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.design import Layout
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
+from galton.solvers.preconditioner import Preconditioner
 from galton.solvers.recipes import SGD
-from galton.solvers.row_loop import BINOMIAL_POWER, LINK_CODES, visit_rows
-from galton.solvers.scaling import Scaling
+from galton.solvers.row_loop import score_of, visit_rows
 from galton.sources.local import in_memory
 from galton.sources.source import Source
 
@@ -37,18 +37,17 @@ class Walker:
         self.state = np.zeros((6, 1 + layout.n_dense + layout.n_sparse))
         self.coef, self.centres, self.gains, self.anchor, self.drift, self.total = self.state
         self.gains[self.places] = 1.0  # a stored column without a coefficient never moves
-        power = BINOMIAL_POWER if isinstance(family, Binomial) else getattr(family, "power", None)
-        theta = getattr(family, "theta", None)
-        link = LINK_CODES.index(family.link.name) if family.link.built_in else -1
-        self.code = (link, float(power or isinstance(family, Poisson) or theta is not None), float(theta or np.inf))
+        self.score = score_of(family) if family.link.built_in and isinstance(family, ExponentialFamily) else None
 
     def visit(self, block: Block, rows: np.ndarray, rates: np.ndarray, corrected: bool = False) -> None:
-        if self.code[0] < 0:
+        if self.score is None:
             return self._visit_with_own_link(block, rows, rates, corrected)
         sparse, nothing, no_index = block.design.sparse, np.empty(0), np.empty(0, np.int32)
         coded = (no_index, no_index, nothing) if sparse is None else (sparse.indptr, sparse.indices, sparse.data)
         extras = (nothing if part is None else part for part in (block.weights, block.offset))
-        return visit_rows(rows, rates, (block.design.dense, *coded, block.y, *extras), self.state, self.code, corrected)
+        return visit_rows(
+            rows, rates, (block.design.dense, *coded, block.y, *extras), self.state, self.score, corrected
+        )
 
     def _visit_with_own_link(self, block: Block, rows: np.ndarray, rates: np.ndarray, corrected: bool) -> None:
         """A user's Python functions can't be compiled."""
@@ -59,7 +58,7 @@ class Walker:
             etas = np.array([self.coef[places] @ x, self.anchor[places] @ x]) + (
                 0.0 if one.offset is None else one.offset
             )
-            score, anchored = one.weighted(self.family.terms(one.y, etas, None)[1])
+            score, anchored = one.weighted(self.family.derivatives(one.y, etas, None)[1])
             self.coef[places] += rate * (score - anchored if corrected else score) * self.gains[places] * x
             self.coef += rate * self.drift
             self.total += rate * self.coef
@@ -101,11 +100,7 @@ def _random(recipe: SGD) -> np.random.Generator | None:
 
 
 def textbook_epochs(likelihood: Likelihood, point: Point, recipe: SGD, step: float) -> Iterator[Point]:
-    walker, random, n_rows = (
-        Walker(likelihood.basis.working_layout, likelihood.family),
-        _random(recipe),
-        likelihood.totals.n_rows,
-    )
+    walker, random = Walker(likelihood.basis.working_layout, likelihood.family), _random(recipe)
     walker.coef[walker.places] = point.coef
     for epoch in count():
         done = 0
@@ -117,19 +112,19 @@ def textbook_epochs(likelihood: Likelihood, point: Point, recipe: SGD, step: flo
                 case "textbook":
                     rates = step / (1 + epoch + position) + 0.0001
                 case _:
-                    rates = step / (1 + epoch + position / n_rows)
+                    rates = step / (1 + epoch + position / likelihood.totals.n_rows)
             walker.visit(block, rows, rates)
         yield likelihood.at(walker.coef[walker.places])
 
 
 def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Iterator[Point]:
     """Variance-reduced SGD on scaled columns. An epoch that raises the loss is undone, and the step halved."""
-    random, n_rows, scale = _random(recipe), likelihood.totals.n_rows, likelihood.scale
-    scaling = Scaling.of(likelihood, centre_sparse=False)
+    random, n_rows, units = _random(recipe), likelihood.totals.n_rows, likelihood.units
+    scaling = Preconditioner.of(likelihood, centre_sparse=False)
     # A column with a few large values is scaled by those, or their rows would overshoot.
     spreads = np.square(np.maximum(likelihood.magnitudes - np.abs(scaling.centres), 0.0)) / (likelihood.width + 8)
     gains = 1 / np.maximum(scaling.variances, spreads)
-    rate = safe_rate = 0.5 * n_rows * likelihood.units[0] ** 2 / scale.information / (gains @ scaling.variances)
+    rate = safe_rate = 0.5 * n_rows * likelihood.typical.step**2 / units.information / (gains @ scaling.variances)
     patience = 100 * likelihood.width if recipe.schedule == "decay" else np.inf
     n_walks = 2 if recipe.shuffle and n_rows > max(ROWS_FOR_TWO * likelihood.width, 200_000) else 1
     while rate > 1e-12 * safe_rate:
@@ -139,7 +134,7 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
             turns = [partial(walk.play, hands[at::n_walks], rate, patience) for at, walk in enumerate(walks)]
             in_memory(turns, likelihood.source.threads).gather(call)
         trial = likelihood.at(scaling.to_raw(np.mean([walk.ending for walk in walks if walk.done], axis=0)))
-        fall, rounding = point.loss - trial.loss, scale.rounding(point.loss)
+        fall, rounding = point.loss - trial.loss, units.rounding(point.loss)
         if fall > rounding or (
             fall >= -rounding and scaling.steepness(trial.gradient) < scaling.steepness(point.gradient)
         ):
@@ -153,7 +148,7 @@ class _Walk(Walker):
     """A share of one automatic epoch, from `point`. A long one is averaged over its last three quarters."""
 
     def __init__(
-        self, likelihood: Likelihood, scaling: Scaling, gains: np.ndarray, point: Point, length: float
+        self, likelihood: Likelihood, scaling: Preconditioner, gains: np.ndarray, point: Point, length: float
     ) -> None:
         super().__init__(likelihood.basis.working_layout, likelihood.family)
         self.centres[self.places], self.gains[self.places] = scaling.centres, gains

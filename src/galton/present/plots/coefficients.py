@@ -56,7 +56,7 @@ def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: flo
     if ratios:
         log_scale(axes)
         axes.set_xlabel(ratio_name(model))
-    if model.family.name == "multinomial":
+    if model.family.per_class:
         classes = model.response.classes
         title = f"against {plain(classes[0], 16)}" if n_runs < len(classes) else None
         past_values = axes.transAxes + ScaledTranslation(0.6, 0, axes.figure.dpi_scale_trans)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from galton.errors import DataError
 from galton.formula.syntax import column_names
-from galton.inference.scores import equal_groups, outcomes
+from galton.inference.scores import equal_groups
 from galton.present.plots.marks import HALO, MOST_POINTS, SLATE, cloud, heading, key, label_axis, points, sampled
 from galton.present.plots.sample import Sample, Variable, spread_rows
 from galton.present.style import colour, plain
@@ -34,7 +34,7 @@ def effect(sample: Sample, along: Variable, level: float, axes: Axes) -> None:
 
 
 def can_group(sample: Sample, variable: Variable) -> bool:
-    return 0 < len(variable.levels) <= MOST_GROUPS and sample.model.family.name != "multinomial"
+    return 0 < len(variable.levels) <= MOST_GROUPS and not sample.model.family.per_class
 
 
 def _partner(sample: Sample, along: Variable) -> Variable | None:
@@ -51,7 +51,7 @@ def label_mean(axes: Axes, sample: Sample) -> None:
     response = sample.model.response
     if not response.classes:
         axes.set_ylabel(plain(sample.response()[1], 36))
-    elif sample.model.family.name == "multinomial" or response.name.startswith("cbind("):
+    elif sample.model.family.per_class or response.counted:
         axes.set_ylabel("Probability")
     else:
         axes.set_ylabel(f"Probability that {plain(sample.model.response_label, 20)} = {plain(response.classes[1], 14)}")
@@ -65,7 +65,7 @@ def _draw_means(axes: Axes, sample: Sample, along: Variable, by: Variable | None
         series = [sample.predict({along.name: grid} | setting, level) for setting in settings]
     except DataError:  # the fit has no covariance, or keeps only part of it
         series = [sample.predict({along.name: grid} | setting)[..., None] for setting in settings]
-    if model.family.name == "multinomial":
+    if model.family.per_class:
         series = list(series[0].transpose(1, 0, 2))
         key(axes, model.response.classes, title=plain(model.response_label))
     elif by is not None:
@@ -97,7 +97,7 @@ def draw_rows(axes: Axes, sample: Sample, along: Variable, by: Variable | None =
     model, x, y = sample.model, along.values, sample.response()[0]
     n_rows, classes = model.statistics.n_rows, model.response.classes
     if classes:
-        pooled = len(y) > MOST_OUTCOMES or bool(along.levels) or model.family.name == "multinomial"
+        pooled = len(y) > MOST_OUTCOMES or bool(along.levels) or model.family.per_class
     else:  # the rare rows with a claim would flatten the curve against the axis
         pooled = len(y) > MOST_OUTCOMES and not model.is_least_squares and bool(np.mean(y == 0) > 0.5)
     if not pooled and by is None and not along.levels:
@@ -112,7 +112,7 @@ def draw_rows(axes: Axes, sample: Sample, along: Variable, by: Variable | None =
     groups = [shown] if by is None else [shown[by.values[shown] == code] for code in by.grid()]
     for at, rows in enumerate(groups):
         if pooled:
-            places, shares = _shares(along, rows, outcomes(model.family, y[rows]), sample.exposure[rows])
+            places, shares = _shares(along, rows, model.family.outcomes(y[rows]), sample.exposure[rows])
             for index, share in enumerate(shares):
                 shift = _dodge(at + index, len(groups) * len(shares)) if along.levels else 0.0
                 tint = SLATE if by is None and len(shares) == 1 else colour(at + index)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from galton.inference.scores import Ranking, outcomes, rankings
+from galton.inference.scores import Ranking, rankings
 from galton.inference.tails import critical_value
 from galton.linalg.block import Block
 from galton.model.model import Model
@@ -25,7 +25,7 @@ def rank_rows(model: Model, blocks: Source[Block]) -> list[Ranking]:
         p = model.family.mean(block.predictor(model.shaped_coef))
         if model.statistics.n_rows > MOST_ROWS:
             p = 1 / (1 + np.exp(np.log((1 - p) / p).clip(-40, 40).round(3)))
-        return rankings(outcomes(model.family, block.y), p, block.weighted(np.ones(len(block))))
+        return rankings(model.family.outcomes(block.y), p, block.weighted(np.ones(len(block))))
 
     return blocks.reduce(summarise, lambda *sides: [Ranking.joined(pair) for pair in zip(*sides, strict=True)])
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from galton.inference.sandwich import bread, leverages
+from galton.inference.sandwich import leverages
 from galton.linalg.block import Block
-from galton.linalg.covariance import Covariance
 from galton.model.model import Model
 from galton.present.plots.marks import GUIDE, HALO, cloud, heading, points, sampled
 from galton.present.plots.sample import MOST_ROWS, spread_rows
@@ -37,7 +37,7 @@ class Residuals:
 
     @staticmethod
     def of(model: Model, estimate: Estimate, with_leverage: bool) -> Residuals:
-        inverse = bread(estimate) if with_leverage else None
+        inverse = leverages(estimate) if with_leverage else None
         sizes, parts = zip(*estimate.likelihood.blocks.gather(partial(_measure, model, estimate, inverse)), strict=True)
         for start, part in zip(np.cumsum([1, *sizes]), parts, strict=False):
             part[0] += start
@@ -51,16 +51,16 @@ class Residuals:
     @property
     def lumpy(self) -> bool:
         """Whether the response can be a count or an exact zero, whose residuals aren't normal in a right model."""
-        return self.model.family.name not in ("gaussian", "gamma", "inverse_gaussian")
+        return not self.model.family.continuous
 
     @property
     def fitted_label(self) -> str:
         return "Fitted value" if self.model.family.link.name == "identity" else "Linear predictor"
 
 
-def _measure(model: Model, estimate: Estimate, inverse: Covariance | None, block: Block) -> tuple[int, np.ndarray]:
+def _measure(model: Model, estimate: Estimate, leverage: Callable | None, block: Block) -> tuple[int, np.ndarray]:
     family, eta, dispersion = model.family, block.predictor(estimate.working), model.statistics.dispersion
-    hat = np.zeros(len(block)) if inverse is None else leverages(estimate, inverse, block)
+    hat = np.zeros(len(block)) if leverage is None else leverage(block)
     room = np.where(hat < 1 - 1e-10, 1 - hat, np.nan)
     error = np.sqrt(room * (dispersion if dispersion > 0 else math.nan))
     pearson = family.pearson(block.y, eta) * np.sqrt(block.weighted(np.ones(len(block))))

@@ -50,10 +50,10 @@ def _within_orthant(
         crossing = (coef + step) * signs < 0
         pinned |= crossing
         step = np.where(crossing, -coef, step)
-        bent = product(step)
-        if turn and (slope + bent / 2) @ step < 0 and (turn > 1 or not crossing.any()):
+        image = product(step)
+        if turn and (slope + image / 2) @ step < 0 and (turn > 1 or not crossing.any()):
             return coef + step
-        step = step + _conjugate_gradients(product, -slope - bent, inverse * ~pinned, max(share, 0.1), limit)
+        step = step + _conjugate_gradients(product, -slope - image, inverse * ~pinned, max(share, 0.1), limit)
     for length in 0.25 ** np.arange(20):
         step = np.where((coef + length * first) * signs < 0, -coef, length * first)
         if (slope + product(step) / 2) @ step < 0:
@@ -72,11 +72,11 @@ def _conjugate_gradients(
     for _ in range(MOST_STEPS):
         if size <= share * share * first or np.abs(residual).max() <= limit:
             break
-        bent = product(direction) * moving
-        if not (curvature := direction @ bent) > 0:
+        image = product(direction) * moving
+        if not (curvature := direction @ image) > 0:
             break
         solution += size / curvature * direction
-        residual -= size / curvature * bent
+        residual -= size / curvature * image
         steepest = inverse * residual
         size, last = residual @ steepest, size
         direction = steepest + size / last * direction

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
@@ -15,8 +16,6 @@ from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.active_set import ActiveSet
 from galton.solvers.penalised.conjugate import conjugate_step
 
-WIDEST_GRAM = 1_200
-WIDEST_LASSO_GRAM = 3_000  # without a Gram matrix, finding the zeros takes many passes
 CALL_COST = 2e7  # costs are in floating-point operations; this is the Python around one pass
 MOST_ROUNDS = 400
 MEMORY = 4
@@ -78,12 +77,12 @@ class Descent:
             return
         steps = np.array([other.coef for other in earlier]) - point.coef
         changes = np.array([other.gradient for other in earlier]) - point.gradient
-        bends = steps @ (changes + self.penalty.l2 * steps).T
-        if not (bends.diagonal() > 0).all():
+        curvatures = steps @ (changes + self.penalty.l2 * steps).T
+        if not (curvatures.diagonal() > 0).all():
             return
-        sizes = np.sqrt(bends.diagonal())
+        sizes = np.sqrt(curvatures.diagonal())
         right = -(steps @ self.penalty.slope(point)) / sizes
-        shares = np.linalg.lstsq(bends / sizes / sizes[:, None], right, rcond=1e-6)[0] / sizes
+        shares = np.linalg.lstsq(curvatures / sizes / sizes[:, None], right, rcond=1e-6)[0] / sizes
         if np.abs(shares).max() < 10:
             self.anchor = Point(point.coef + shares @ steps, np.nan, point.gradient + shares @ changes)
 
@@ -97,7 +96,7 @@ class Newton:
         pass_cost = n_rows * runs * (8 * dense + 60 * sparse + 300)
         gram_cost = n_rows * runs * (runs + 1) / 2 * (dense**2 + 30 * sparse * (dense + sparse)) + problem.width**3 / 2
         self.price = 1 + gram_cost / (pass_cost + CALL_COST)  # of a new curvature, in passes
-        self.matrix_free = problem.width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
+        self.matrix_free = plan.is_matrix_free(problem.width, lasso)
         self.constant = likelihood.family.least_squares and not self.matrix_free
         self.together = pass_cost > 2 * CALL_COST and not (self.matrix_free or self.constant)  # penalties share passes
         self.quadratic: Quadratic | None = None

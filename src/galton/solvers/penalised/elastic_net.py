@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError, SeparationError
-from galton.families.distributions import NegativeBinomial
-from galton.families.family import Family
-from galton.families.multinomial import Multinomial
+from galton.families.family import Ancillary, Family
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.moments import Moments
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
-from galton.solvers.exact import maximise
+from galton.solvers.ancillary import maximise_fully, take_turns
+from galton.solvers.conditioning import conditioned, require_room
 from galton.solvers.penalised.descent import Tolerance
 from galton.solvers.penalised.screening import Follower
-from galton.solvers.penalised.theta import settle_theta
 from galton.solvers.separation import Separated
 from galton.solvers.start import null_start, valid_start
 
-SMALL_CELLS = 1_000_000  # up to here, every digit is cheap
 SMALLEST_L1_RATIO = 1e-3  # a ridge has no strength that gives zeros, so its grid begins where this one's would
 RUNG = 0.5  # the most that a lasso's strength falls between two solves
 
@@ -61,7 +59,7 @@ class Solution:
     alpha: float
     coef: np.ndarray  # for the design's own columns
     loss: float  # half the deviance
-    family: Family  # with its theta
+    family: Family  # with its ancillary values
 
 
 class FreeColumnsSeparate(SeparationError):
@@ -74,44 +72,40 @@ class ElasticNet:
     """Raises FreeColumnsSeparate if the unpenalised columns leave no optimum."""
 
     def __init__(self, likelihood: Likelihood, shape: Shape) -> None:
-        self.likelihood, self.shape = likelihood, shape
-        self.moments = moments = Moments.of(likelihood)
-        self.problem = problem = Standardised.of(likelihood, moments)
+        self.shape, self.moments = shape, (moments := Moments.of(likelihood))
+        problem = Standardised.of(likelihood, moments)
         self.free = (shape.factors * shape.sizes(problem, moments) == 0) & (problem.scales < np.inf)
-        start, self.aliased = _fit_free(likelihood, self.free)
+        start, self.aliased, family = _fit_free(likelihood, self.free)
+        if family.ancillary:
+            likelihood, problem = likelihood.with_family(family), problem.with_family(family)
+        self.likelihood, self.problem = likelihood, problem
         problem.scales[self.aliased] = np.inf
         self.penalty = shape.penalty(problem, moments)
         self.null = self._valid(problem.at([problem.working(start)])[0])
         if likelihood.family.least_squares:
             self.unit = (2 * max(self.null.loss, 0.0)) ** 0.5
         else:  # the scores of a constant response are only rounding, which no step can shrink
-            reach, information = likelihood.units
+            _, reach, information = likelihood.typical
             self.unit = max(problem.score_size(self.null.coef), 1e-8 * information / likelihood.totals.weight / reach)
 
     @property
     def null_is_plain(self) -> bool:
         """Whether `null` is the model with only an intercept."""
         alone = self.likelihood.intercept and np.count_nonzero(self.free) == 1
-        return bool(alone) and not isinstance(self.likelihood.family, NegativeBinomial)
+        return bool(alone) and not self.likelihood.family.ancillary
 
     def _valid(self, point: Point) -> Point:
         """Without an intercept, zeros may lie outside the link's domain."""
         if np.isfinite(point.loss + point.gradient.sum()):
             return point
-        self.likelihood.require_manageable()
-        sound = self.likelihood.conditioned()
+        require_room(self.likelihood)
+        sound = conditioned(self.likelihood)
         return self.problem.at([self.problem.working(sound.basis.to_original(valid_start(sound)))])[0]
 
     @cached_property
     def largest_alpha(self) -> float:
         """The weakest penalty that leaves every penalised coefficient at zero."""
         null, l1 = self.null, replace(self.shape, l1_ratio=1.0).penalty(self.problem, self.moments).l1
-        if isinstance(self.likelihood.family, NegativeBinomial) and self.free.any():
-            places = self.problem.places(np.flatnonzero(self.free))
-            part, coef = self.problem.only(np.flatnonzero(self.free)), null.coef.copy()
-            point, family = settle_theta(part, self.penalty[places], self._tolerance(1e-9), coef[places])
-            coef[places] = point.coef
-            null = self.problem.with_family(family).at([coef])[0]
         pull = (np.abs(null.gradient[l1 > 0]) / l1[l1 > 0]).max(initial=0.0)
         return float(pull * (1 + 1e-9) / max(self.shape.l1_ratio, SMALLEST_L1_RATIO)) or 1.0
 
@@ -127,19 +121,21 @@ class ElasticNet:
 
     def _tolerance(self, share: float) -> Tolerance:
         likelihood = self.likelihood
-        rounding = 1e-13 * (abs(self.null.loss) + likelihood.units[1] / likelihood.totals.weight)
+        rounding = 1e-13 * (abs(self.null.loss) + likelihood.typical.information / likelihood.totals.weight)
         return Tolerance(share, self.unit, rounding)
 
     def solve(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
-        """From strong to weak. `share` is the KKT tolerance on large data."""
+        """From strong to weak. `share` is the KKT tolerance."""
         if alphas[-1] == 0:
             yield from self.solve(alphas[:-1], share) if len(alphas) > 1 else ()
             unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors))
             yield replace(next(unpenalised.solve([1.0], share)), alpha=0.0)
             return
-        small = self.likelihood.totals.n_rows * sum(self.problem.entries) <= SMALL_CELLS
-        tolerance, top = self._tolerance(share * 1e-4 if small else share), self.largest_alpha
-        rungs = _ladder(top, alphas) if self.shape.l1_ratio and len(self.free) > 64 else list(alphas)
+        tolerance = self._tolerance(
+            plan.kkt_tolerance(share, self.likelihood.totals.n_rows * sum(self.problem.entries))
+        )
+        top = self.largest_alpha
+        rungs = _ladder(top, alphas) if self.shape.l1_ratio and plan.climbs_down(len(self.free)) else list(alphas)
         wanted = set(alphas)
         for alpha, (point, family) in zip(rungs, self._follow(top, rungs, tolerance), strict=True):
             if alpha in wanted:
@@ -148,19 +144,26 @@ class ElasticNet:
 
     def _follow(self, top: float, alphas: list[float], tolerance: Tolerance) -> Iterator[tuple[Point, Family]]:
         family, point = self.likelihood.family, self.null
-        if not isinstance(family, NegativeBinomial):
+        if (held := family.ancillary) is None:
             points = Follower(self.problem, self.penalty, tolerance, [(top, point)]).follow(alphas)
             yield from ((point, family) for point in points)
             return
+
+        def refit(alpha: float, family: Ancillary) -> tuple[tuple[Point, Ancillary], Likelihood, np.ndarray]:
+            nonlocal point
+            problem = self.problem.with_family(family)
+            (point,) = Follower(problem, self.penalty, tolerance, [(alpha, problem.at([point.coef])[0])]).follow(
+                [alpha]
+            )
+            return (point, family), problem.likelihood, problem.stored(point.coef)[0]
+
         for alpha in alphas:
-            point, family = settle_theta(self.problem.with_family(family), self.penalty * alpha, tolerance, point.coef)
-            yield point, family
+            point, held = take_turns(held, partial(refit, alpha), max(10 * tolerance.share, 1e-10))
+            yield point, held
 
     def _original(self, coef: np.ndarray) -> np.ndarray:
         original = self.problem.original(coef)
-        if isinstance(self.likelihood.family, Multinomial):  # only differences between classes are determined
-            runs = self.problem.runs(original)
-            runs[:, self.free] -= runs[:, self.free].mean(axis=0)
+        self.likelihood.family.centre(self.problem.runs(original), self.free)
         for columns in self.shape.exhaustive if self.shape.l1_ratio == 1 and self.likelihood.intercept else ():
             # With an even number of levels, a lasso can't choose among their medians. Take the middle one.
             present, runs = columns[self.problem.scales[columns] < np.inf], self.problem.runs(original)
@@ -183,22 +186,22 @@ def _ladder(top: float, alphas: Sequence[float]) -> list[float]:
     return rungs
 
 
-def _fit_free(likelihood: Likelihood, free: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def _fit_free(likelihood: Likelihood, free: np.ndarray) -> tuple[np.ndarray, list[int], Family]:
     """The fit of the unpenalised columns alone, and those of them that are aliased. If it exists, so does the path."""
     family, columns = likelihood.family, np.flatnonzero(free)
     start = null_start(likelihood).reshape(family.n_predictors, -1)
-    exact = not likelihood.totals.has_offset or (family.canonical and family.name in ("gaussian", "poisson"))
-    if not len(columns) or (likelihood.intercept and len(columns) == 1 and exact):
-        return start, []
-    part = likelihood.only(columns)
-    if isinstance(family, Multinomial):
-        part = part.with_family(replace(family, symmetric=False))
+    only_intercept = likelihood.intercept and len(columns) == 1
+    known = not len(columns) or (only_intercept and family.null_fits_mean(bool(likelihood.totals.has_offset)))
+    if known and not family.ancillary:
+        return start, [], family
+    part = likelihood.only(columns).with_family(family.under_penalty(False))
     try:
-        estimate = maximise(part, information=False)
+        estimate = maximise_fully(part, information=False)
     except Separated as separated:
         separation = separated.separation
         moves = np.array([separation.basis.to_original(direction.coef) for direction in separation.directions])
         raise FreeColumnsSeparate(columns[moves.reshape(-1, len(columns)).any(axis=0)]) from None
     start[:] = 0.0
-    start[-part.family.n_predictors :, columns] = estimate.coef.reshape(-1, len(columns))
-    return start, [int(columns[alias.column]) for alias in estimate.likelihood.basis.aliases]
+    start[-part.family.n_predictors :, columns] = estimate.coef.reshape(part.family.n_predictors, -1)
+    aliased = [int(columns[alias.column]) for alias in estimate.likelihood.basis.aliases]
+    return start, aliased, estimate.likelihood.family.under_penalty()

@@ -51,7 +51,7 @@ class Learner:
             self.start = np.nan_to_num(null_start(likelihood), posinf=0.0, neginf=0.0)
         origin, penalty = problem.working(self.start), shape.penalty(problem, moments) * alpha
         coef, average = origin + self._rescaled(problem)
-        reach = np.inf if self.family.link is IDENTITY else 0.5 * likelihood.units[0]
+        reach = np.inf if self.family.link is IDENTITY else 0.5 * likelihood.typical.step
         n_steps = min(-(-len(block) // max(HANDFUL, problem.width // 100)), MOST_STEPS)
         for rows in np.array_split(self.random.permutation(len(block)), n_steps):
             part = replace(problem, likelihood=likelihood.over(in_memory([block[rows]])))
@@ -84,11 +84,13 @@ class Learner:
             raise ConvergenceError(
                 f"SGD left the domain of the {self.family.link.name} link. Use the log link (logit for a probability)."
             )
-        bend = point.gradient @ part.curvature_product(coef)[0](point.gradient) / size if size else 0.0
-        self.curvature += (bend - self.curvature) / (min(self.steps + 1, PATIENCE) if self.curvature else 1)
+        curvature = point.gradient @ part.curvature_product(coef)[0](point.gradient) / size if size else 0.0
+        self.curvature += (curvature - self.curvature) / (min(self.steps + 1, PATIENCE) if self.curvature else 1)
         if not self.curvature > 0:
             return coef
         rate = share * (1 + self.steps / PATIENCE) ** -0.6 / self.curvature
-        rate = min(rate, 1 / max(bend, 1e-300), reach / np.sqrt(max(size, 1e-300)))  # never overshoot on these rows
+        rate = min(
+            rate, 1 / max(curvature, 1e-300), reach / np.sqrt(max(size, 1e-300))
+        )  # never overshoot on these rows
         moved = coef - rate * point.gradient
         return np.sign(moved) * np.maximum(np.abs(moved) - rate * penalty.l1, 0.0) / (1 + rate * penalty.l2)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from galton import plan
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
@@ -13,7 +14,6 @@ from galton.solvers.penalised.descent import Descent, Newton, Tolerance
 
 BATCH = 10
 SPARE = 0.8  # candidates for each column that is in use
-NARROW, WIDE = 64, 600  # screening pays with more values in a row than the one, or more coefficients than the other
 Solved = tuple[float, Point]  # a strength of the penalty, and its optimum
 
 
@@ -88,9 +88,7 @@ class Follower:
         return self.problem.at(list(coefs))
 
     def _worth_copying(self, columns: np.ndarray) -> bool:
-        n_columns = len(self.problem.scales)
-        wide = sum(self.problem.entries) > NARROW or self.problem.width > WIDE
-        return wide and 0 < len(columns) <= n_columns / (3 if n_columns < 2000 else 1.5)
+        return plan.screens(sum(self.problem.entries), self.problem.width, len(self.problem.scales), len(columns))
 
     def _pull(self, point: Point) -> np.ndarray:
         """The strength of penalty at which each column would leave zero, were the gradient to stay as it is."""

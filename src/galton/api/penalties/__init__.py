@@ -1,1 +1,0 @@
-"""Penalised fits, paths and cross-validation."""

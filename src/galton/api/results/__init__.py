@@ -1,1 +1,0 @@
-"""What a fit offers: predictions, scores, tests, tables and pictures."""

@@ -1,0 +1,193 @@
+"""Arrays as training data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from galton.data.matrices import (
+    as_matrix,
+    complete_rows_of,
+    design_of,
+    labels_of,
+    layout_of,
+    matrix_names,
+    named_columns,
+    real_array,
+    row_slices,
+    vector,
+)
+from galton.data.training import Training, checked, choose_family
+from galton.data.vectors import CLUSTERS, cluster_ways
+from galton.data.weighing import weights_of
+from galton.errors import DataError
+from galton.formula.discovery import few_values, whole_counts
+from galton.formula.encoding import Matrix
+from galton.formula.levels import Levels, in_order
+from galton.inference.survey import Sampled, SurveyDesign
+from galton.linalg.block import Block, combined_weights
+from galton.linalg.design import Design
+from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
+from galton.model.model import Provenance
+from galton.model.response import checked_codes, proportions, require_amounts
+from galton.objectives.likelihood import Likelihood
+from galton.options import Options
+from galton.plan import is_small
+from galton.sources.local import Local
+from galton.sources.source import Source
+from galton.tables import Labels, Level
+from galton.tables.columns import plain_level
+
+
+def array_training(
+    X: Any, y: Any, intercept: bool, names: Sequence[str] | None, options: Options, check: bool = True
+) -> Training:
+    """Without `check`, X is taken to be complete; if it isn't, fitting will fail."""
+    matrix, intercept = as_matrix(X), bool(intercept)
+    n_rows, n_columns = matrix.shape
+    if not n_rows:
+        raise DataError("X has no rows.")
+    predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), options.offset is not None)
+    layout = layout_of(matrix, intercept)
+    small = is_small(n_rows, n_columns) and not layout.n_sparse
+    slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), options.n_threads)
+    complete = None
+    if check and not (small and math.isfinite(np.add.reduce(matrix, None, float))):
+        complete = np.concatenate(
+            slices.gather(lambda rows: complete_rows_of(design_of(matrix, layout, rows), predictors, rows.start))
+        )
+    vectors = _Vectors(y, options, n_rows, complete)
+
+    def block(rows: slice) -> Block:
+        design = design_of(matrix, layout, rows)
+        return vectors.block(design.with_explicit_ones() if small else design, rows)
+
+    source: Source[Block]
+    if small:  # a copy, with its column of ones, takes the fewest calls
+        source, stored = Local([[whole := block(slice(0, n_rows))]]), whole.design.layout
+    else:
+        source, stored = slices.map(block), layout
+        if layout.n_sparse or (vectors.used is None and np.may_share_memory(next(iter(source)).design.dense, matrix)):
+            source = source.cache()  # otherwise each block is a copy, made again on every pass to spare memory
+    precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
+    response = vectors.response
+    likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), response)
+    pairs = slices.map(lambda rows: (named_columns(matrix, predictors, vectors.offset, rows), block(rows)))
+    provenance, weights = Provenance(family_inferred=options.family is None), weights_of(options, likelihood, response)
+    names = tuple(vectors.groupings)
+    return Training(
+        predictors, response, likelihood, pairs, vectors.n_dropped, names, provenance, weights, vectors.survey
+    )
+
+
+class _Vectors:
+    """All but X, checked and coded. A mask of None means every row."""
+
+    def __init__(self, y: Any, options: Options, n_rows: int, complete: np.ndarray | None) -> None:
+        values, kind, trials = _response(y, n_rows, options)
+        given, frequency, self.offset = (
+            None if value is None else vector(value, name, n_rows)
+            for name, value in (
+                ("weights", options.row_weights),
+                ("frequency", options.frequency),
+                ("offset", options.offset),
+            )
+        )
+        if given is not None:
+            require_amounts(given, "weights", "A weight", None, row_number)
+        self.groupings = _groupings(options, n_rows)
+        self.clusters = np.column_stack([way.codes for way in self.groupings.values()]) if self.groupings else None
+        if self.clusters is not None:
+            complete = _both(complete, self.clusters.min(axis=1) >= 0)
+        named = ("y", values), ("y", trials), ("weights", given), ("frequency", frequency), ("offset", self.offset)
+        for name, column in named:
+            complete = complete if column is None else _both(complete, _present(column, name))
+        if complete is not None and not complete.any():
+            raise DataError("No row is complete: each has a NaN in X, y, the weights or the offset.")
+        self.n_dropped = 0 if complete is None else n_rows - int(complete.sum())
+        if frequency is not None:
+            frequency = whole_counts(np.nan_to_num(frequency, nan=1.0), "frequency", row_number)
+            self.n_dropped = 0 if complete is None else int(frequency @ ~complete)
+            if not np.any(complete := _both(complete, frequency > 0)):
+                raise DataError("Every complete row has a frequency of zero, so there is nothing to fit.")
+        seen = _distinct(values if complete is None or complete.all() else values[complete])
+        self.response, self.family = choose_family("y", kind, seen, options)
+        self.survey = _survey(options, given, list(self.groupings.values()), n_rows)
+        if self.survey is not None and given is not None:
+            given = given / self.survey.mean_weight
+        self.weights, self.repeats = combined_weights(given, trials, frequency)
+        self.frequency, self.y = frequency, self.response.coded(values)
+        used = _both(complete, None if self.weights is None else self.weights != 0)
+        self.used = None if used is None or used.all() else used
+        if not self.response.classes and self.family.outside_range(np.array(seen)).any():
+            checked_codes(self.response, self.family, values, self.used, row_number)
+
+    def block(self, design: Design, rows: slice) -> Block:
+        extras = [
+            None if part is None else part[rows]
+            for part in (self.weights, self.offset, self.clusters, self.repeats, self.frequency)
+        ]
+        block = Block(design, self.y[rows], *extras)
+        return block if self.used is None else block.keep(self.used[rows])
+
+
+def _both(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | None:
+    return right if left is None else left if right is None else left & right
+
+
+def _present(values: np.ndarray | Labels, name: str) -> np.ndarray | None:
+    if isinstance(values, Labels):
+        return ~values.missing
+    if math.isfinite(np.add.reduce(values)):
+        return None
+    for row in np.flatnonzero(np.isinf(values))[:1]:
+        raise DataError(f"{name} is {values[row]:g} in row {row + 1}, but must be finite.")
+    return ~np.isnan(values)
+
+
+def row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def counted_response(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    return proportions([("y", column) for column in real_array(y, "y").astype(float).T], None, row_number)
+
+
+def _response(y: Any, n_rows: int, options: Options) -> tuple[np.ndarray | Labels, str, np.ndarray | None]:
+    """Its values, their kind as in `Survey`, and the number of trials if it is successes and failures."""
+    if not isinstance(y, Labels) and np.shape(y) == (n_rows, 2):
+        shares, trials = counted_response(y)
+        return shares, "counts", trials
+    if isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind in "biuf" and not options.names_classes:
+        return vector(y, "y", n_rows), "boolean" if y.dtype.kind == "b" else "numbers", None
+    column = labels_of(y, "y", n_rows, "label" if options.names_classes else "auto")
+    if isinstance(column, Labels):
+        return column, "categorical" if column.declared else "labels", None
+    return np.array(column.values, float), "boolean" if column.kind == "boolean" else "numbers", None
+
+
+def _distinct(values: np.ndarray | Labels) -> tuple[Level, ...]:
+    if not isinstance(values, Labels):
+        return tuple(few_values(values))
+    used = [plain_level(values.levels[code]) for code in np.flatnonzero(np.bincount(values.codes))]
+    return tuple(used if values.declared else in_order(used))
+
+
+def _groupings(options: Options, n_rows: int) -> dict[str, Labels]:
+    if options.cluster is None and options.survey_strata is None:
+        return {}
+    options.require_ways(len(ways := cluster_ways(options.cluster)))
+    named = [*zip(CLUSTERS, ways, strict=False), ("survey_strata", options.survey_strata)]
+    columns = {name: labels_of(way, name, n_rows, "label") for name, way in named if way is not None}
+    return {name: column for name, column in columns.items() if isinstance(column, Labels)}
+
+
+def _survey(options: Options, weights: np.ndarray | None, groupings: list[Labels], n_rows: int) -> SurveyDesign | None:
+    if not options.is_survey:
+        return None
+    stratified = options.survey_strata is not None
+    sampled = Sampled.of(np.ones(n_rows) if weights is None else weights, groupings, stratified)
+    return sampled.design(Levels(tuple(groupings[-1].levels)) if stratified else None)

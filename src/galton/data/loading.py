@@ -1,0 +1,138 @@
+"""From whatever holds a table to its training data."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from galton.data.arrays import array_training
+from galton.data.dask_arrays import dask_training
+from galton.data.frames import frame_training, needs_encoding
+from galton.data.libsvm import is_libsvm, libsvm_training
+from galton.data.placing import fits, on_cluster, on_disk, threaded
+from galton.data.training import Training, formula_for, table_training
+from galton.data.vectors import row_for_row
+from galton.errors import FormulaError, OptionError, note
+from galton.formula.discovery import training_roles
+from galton.formula.syntax import column_names
+from galton.formula.terms import Formula
+from galton.linalg.design import load_compiled_loop
+from galton.model.model import Provenance
+from galton.model.remembering import remembered
+from galton.options import Options
+from galton.sources.budget import budget
+from galton.sources.cluster import connect, current_client, is_dask
+from galton.sources.source import Source
+from galton.tables import Chunk, Table, open_table
+from galton.tables.frames.partitioned import Partitioned
+from galton.tables.threads import Pool
+
+WORTH_A_THREAD = 200_000  # rows
+WORTH_A_NOTE = 100_000_000  # bytes
+
+
+def load_training(text: str | None, data: object, options: Options, resources: ExitStack) -> Training:
+    """`resources` is closed if the fit fails, and otherwise when the fit is no longer used."""
+    if not isinstance(text, str | None):
+        raise FormulaError(f"The formula comes first, as text: fit('y ~ x', data). Got a {type(text).__name__}.")
+    if is_libsvm(data):
+        options.reading.refuse_markers()
+        _refuse_scheduler(options)
+        _remark_on_size("A LIBSVM file is read whole, and needs", os.path.getsize(str(data)), budget(options.memory))
+        return libsvm_training(text, data, options)
+    table = open_table(data, options.reading)
+    with table.notes.explaining():
+        table.options.require_columns(table.names)
+        formula = formula_for(text, table.names, options)
+        chunks, whole = _place(table, formula, options, resources)
+        provenance = Provenance(
+            table.name, table.names, table.has_header, reading_notes=tuple(table.notes), labels=_labels(table, formula)
+        )
+        training = table_training(formula, chunks, whole, provenance, options)
+        training = replace(
+            training, provenance=remembered(training.provenance, training.predictors.encoding, chunks, table.options)
+        )
+        table.check_unchanged()
+    return training
+
+
+def _labels(table: Table, formula: Formula) -> tuple[tuple[str, str], ...]:
+    described = table.source.variable_labels
+    used = training_roles(formula) if described else ()
+    return tuple((name, " ".join(described[name].split())) for name in used if described.get(name, "").strip())
+
+
+def _place(
+    table: Table, formula: Formula, options: Options, resources: ExitStack
+) -> tuple[Source[Chunk], Chunk | None]:
+    """The chunks, and the whole table if it is in memory."""
+    roles, memory = training_roles(formula), budget(options.memory)
+    if isinstance(table.source, Partitioned) or (table.files and options.scheduler is not None):
+        return on_cluster(table, roles, _client(options, resources)), None
+    _refuse_scheduler(options)
+    piped = sum(len(file.data) for file in table.files)
+    _remark_on_size("Input from a pipe can be read only once, so it is held in", piped, memory)
+    if not fits(table, roles, memory, formula):
+        return on_disk(table, roles, memory, options.n_threads, resources), None
+    with _loading_libraries(table, formula):
+        whole = table.read(roles)
+    return threaded(whole, options.n_threads), whole
+
+
+@contextmanager
+def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
+    """Polars reads a large file outside Python, which can meanwhile import what the fit will need."""
+    if "numba" in sys.modules or not table.files or table.estimated_rows() < WORTH_A_THREAD:
+        yield
+        return
+    import polars  # noqa: F401  first, so that it doesn't wait its turn
+
+    with Pool(1) as pool:
+        pool.map(import_module, ("scipy.linalg", "scipy.special"))
+        if table.source.holds_words([name for variable in formula.variables for name in column_names(variable)]):
+            pool.submit(load_compiled_loop)
+        yield
+
+
+def _client(options: Options, resources: ExitStack) -> Any:
+    if options.scheduler is None:
+        return current_client()
+    client = connect(options.scheduler)
+    resources.callback(client.close)
+    return client
+
+
+def _refuse_scheduler(options: Options) -> None:
+    if options.scheduler is not None:
+        raise OptionError("scheduler is for tables in files and Dask collections. Leave it out for other data.")
+
+
+def _remark_on_size(subject: str, needed: int, memory: int) -> None:
+    if needed > max(memory, WORTH_A_NOTE):
+        note(f"{subject} about {needed / 1e6:,.0f} MB of memory, which is over the budget of {memory / 1e6:,.0f} MB.")
+
+
+def load_arrays(
+    X: Any,
+    y: Any,
+    intercept: bool,
+    names: Sequence[str] | None,
+    options: Options,
+    resources: ExitStack,
+    check: bool = True,
+) -> Training:
+    if options.memory is not None:
+        budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
+    options.reading.refuse_markers()
+    client = _client(options, resources) if is_dask(X) else None
+    if not is_dask(X):
+        _refuse_scheduler(options)
+    X, y, options = row_for_row(X, y, options, client)
+    if needs_encoding(X):
+        return frame_training(X, y, bool(intercept), names, options, client)
+    if is_dask(X):
+        return dask_training(X, y, bool(intercept), names, options, client)
+    return array_training(X, y, intercept, names, options, check)

@@ -1,0 +1,196 @@
+"""The training data as a source of blocks, with all that was learnt on the way."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from galton import plan
+from galton.data.blocks import BlockMaker
+from galton.data.weighing import survey_design, weights_of
+from galton.errors import DataError, OptionError
+from galton.families.choice import FAMILIES, make_family
+from galton.families.family import Family
+from galton.families.links import LOG, PROBABILITY_LINKS
+from galton.formula.coding import precedence
+from galton.formula.discovery import Survey, counts_of, discover
+from galton.formula.encoding import Encoding, Predictors
+from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
+from galton.formula.terms import Formula, build_formula
+from galton.inference.survey import SurveyDesign
+from galton.linalg.block import Block
+from galton.linalg.design import Layout
+from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
+from galton.model.model import Provenance
+from galton.model.response import Response, describe_response, infer_family
+from galton.model.weights import Weights
+from galton.objectives.likelihood import Likelihood
+from galton.options import Options
+from galton.present.text import listed
+from galton.sources.local import Local, in_memory
+from galton.sources.source import Source
+from galton.tables import Chunk, Level
+
+LOGARITHM = re.compile(r"(?<![^\W_])(?i:log|ln)(?:\d|1p)*(?![a-z])|^(?:log|ln)(?=exp|pop|time|year|day|dur|area)")
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    predictors: Predictors
+    response: Response
+    likelihood: Likelihood
+    pairs: Source[tuple[Chunk, Block]]  # each block beside the columns that made it, encoded anew on every pass
+    n_dropped: int
+    cluster_names: tuple[str, ...]  # and last, a survey's strata
+    provenance: Provenance
+    weights: tuple[Weights, ...] = ()
+    survey: SurveyDesign | None = None
+    n_separated: int = 0
+
+    def keeping(self, keep: Callable[[Block], np.ndarray]) -> Training:
+        """Without some rows, which are predicted perfectly."""
+        source = self.likelihood.source.map(lambda block: block.keep(keep(block))).cache()
+        pairs = self.pairs.map(lambda pair: (pair[0], pair[1].keep(keep(pair[1]))))
+        likelihood = self.likelihood.over(source)
+        n_separated = self.n_separated + self.likelihood.totals.n_obs - likelihood.totals.n_obs
+        return replace(self, likelihood=likelihood, pairs=pairs, n_separated=n_separated)
+
+
+def choose_family(name: str, kind: str, values: tuple[Level, ...], options: Options) -> tuple[Response, Family]:
+    chosen = options.family or ("binomial" if options.event is not None else infer_family(name, kind, values))
+    response = describe_response(name, kind, values, FAMILIES[chosen], options.event)
+    family = make_family(chosen, options.link, max(len(response.classes), 2), power=options.power)
+    if options.family is None and not family.classifies and family.link in PROBABILITY_LINKS:
+        raise OptionError(f'State the family for the {family.link.name} link: family="binomial" takes proportions.')
+    if options.firth and not family.takes_firth:
+        raise OptionError(f"firth is for the binomial and poisson families, not {chosen}.")
+    if options.cov in ("HC2", "HC3", "CR2") and not family.exponential:
+        raise OptionError(f"A {chosen} model has no leverages for HC2, HC3 or CR2. Use HC0, HC1 or plain clusters.")
+    return response, family
+
+
+def checked(likelihood: Likelihood, response: Response) -> Likelihood:
+    """Weights of zero can leave nothing to fit, or one class alone."""
+    family, totals = likelihood.family, likelihood.totals
+    if not totals.n_rows:
+        raise DataError("Every complete row has a weight of zero, so there is nothing to fit.")
+    if not likelihood.basis.layout.width and not totals.has_offset:
+        raise DataError("The model has no terms and no intercept, so there is nothing to fit.")
+    if totals.has_offset and not family.takes_offset:
+        raise OptionError(f"A {family.name} model takes no offset.")
+    for end in family.attainable_ends:
+        at = [index for index, total in enumerate(totals.response.tolist()) if total == end * totals.weight]
+        if at and len(totals.response) > 1:
+            raise DataError(
+                f"{response.name} is {response.classes[at[0]]!r} only in rows of weight zero. Leave that class out."
+            )
+        if at:
+            value = response.classes[int(end)] if response.classes else 0
+            raise DataError(
+                f"{response.name} is {value!r} in every row that counts, so no {family.name} model can be estimated."
+            )
+    if not family.link.built_in:
+        family.link.check(likelihood.typical.mean)
+    return likelihood
+
+
+def formula_for(text: str | None, columns: Sequence[str], options: Options) -> Formula:
+    cluster = options.cluster
+    clusters = list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
+    given = [(name, getattr(options, name)) for name in ("weights", "frequency", "survey_weights", "survey_strata")]
+    given += [("offset", options.offset), *(("cluster", item) for item in clusters)]
+    for name, value in given:
+        if not isinstance(value, str | None):
+            raise OptionError(
+                f"With a formula, {name} names a column or an expression. Add the values to the data as a column."
+            )
+    if cluster is not None and not 1 <= len(clusters) <= 2:
+        raise OptionError("cluster takes one column, or two for two-way clustering.")
+    options.require_ways(len(clusters))
+    clusters += [] if options.survey_strata is None else [options.survey_strata]
+    return build_formula(text, columns, options.row_weights, options.offset, clusters, options.frequency)
+
+
+def table_training(
+    formula: Formula, chunks: Source[Chunk], whole: Chunk | None, provenance: Provenance, options: Options
+) -> Training:
+    """`whole` is the table if it is in memory, where it can be cut again to suit the design."""
+    _ask_for_family(formula, options)
+    encoding, survey = discover(formula, chunks, options.names_classes)
+    response, family = choose_family(label(formula.response), survey.response_kind, survey.response, options)
+    if family.per_class and len(response.classes) >= max(0.8 * survey.n_complete, 4):
+        raise DataError(
+            f"The response, {response.name}, has {len(response.classes):,} different values, "
+            "so it looks like a name or an ID."
+        )
+    encoding = replace(encoding, absorb=not family.per_class and not options.penalised)
+    if options.penalised:
+        encoding = under_penalty(encoding, options.penalty_factor)
+    layout = encoding.layout
+    rows = layout.block_rows
+    if whole is not None and rows > plan.PART_ROWS and isinstance(chunks, Local):
+        n_parts = 1 << (whole.n_rows // rows or 1).bit_length() - 1  # a power of two, which threads can share evenly
+        rows = math.ceil(whole.n_rows / n_parts)
+        chunks = in_memory(list(whole.split(rows)), chunks.threads)
+    expand = not layout.n_absorbed and plan.expands(survey.n_rows, layout.n_stored, layout.width)
+    design = survey_design(options, encoding, chunks, survey.clusters)
+    maker = BlockMaker(encoding, response, family, survey.clusters, expand, unit=design.mean_weight if design else 1.0)
+    pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
+    source = pairs.map(lambda pair: pair[1]).cache()
+    columns = _precision(encoding, survey), precedence(encoding.terms, encoding.intercept)
+    stored = Layout(False, layout.width) if expand else layout
+    likelihood = Likelihood.of(source, family, stored, formula.intercept, *columns)
+    provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
+    names, weights = tuple(map(label, formula.clusters)), weights_of(options, checked(likelihood, response), response)
+    return Training(encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design)
+
+
+def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:
+    given = penalty_factor if isinstance(penalty_factor, Mapping) else {}
+    return encoding.penalised({compact(str(name)) for name, factor in given.items() if np.all(factor == 0)})
+
+
+def _pairs(maker: BlockMaker, rows: int, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Block]]:
+    return ((part, maker(part)) for chunk in chunks for part in (chunk.split(rows) if chunk.n_rows > rows else [chunk]))
+
+
+def _precision(encoding: Encoding, survey: Survey) -> np.ndarray | float:
+    """Powers of a column are computed here, so they agree with it, and with each other, to the last bit."""
+    powers = [variable for variable in encoding.formula.variables if _is_power(variable)]
+    if not survey.float32 and not powers:
+        return FLOAT64_PRECISION
+    precision = np.full(encoding.layout.width, FLOAT64_PRECISION)
+    precision[: encoding.intercept] = LAST_BIT
+    exact = [name for power in powers for name in (label(power), *column_names(power))]
+    for names, value in ((survey.float32, FLOAT32_PRECISION), (exact, LAST_BIT)):
+        precision[[at for name in names for at in encoding.spans.get(name, ())]] = value
+    return precision
+
+
+def _is_power(variable: Node) -> bool:
+    match variable:
+        case Call(function="I", arguments=(Chain(first=Name(), rest=(("**", Constant(value=int())),)),)):
+            return True
+    return False
+
+
+def _ask_for_family(formula: Formula, options: Options) -> None:
+    """Counts with an exposure look like any other numbers, or like classes where no row has more than one."""
+    logged = [offset for offset in formula.offsets if LOGARITHM.search(str(offset))]
+    binomial = options.event is not None or counts_of(formula.response) or options.link not in (None, "log", LOG)
+    if logged and options.family is None and not binomial and not LOGARITHM.search(str(formula.response)):
+        raise OptionError(
+            f"The offset {label(logged[0])} is a logarithm, as for counts with an exposure, so state the family. "
+            'For a rate, pass family="poisson" (--family poisson); otherwise "gaussian", "binomial" or another.'
+        )
+
+
+def _missing_notes(survey: Survey) -> tuple[str, ...]:
+    counts = sorted(((count, name) for name, count in survey.missing.items() if count), key=lambda pair: -pair[0])
+    names = listed([f"{name} ({count:,})" for count, name in counts])
+    return (f"Rows were dropped for missing values in {names}.",) if counts else ()

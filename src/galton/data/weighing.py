@@ -1,0 +1,66 @@
+"""Which kind of weights a fit has, and what a survey's rows show of its design."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from galton.errors import OptionError
+from galton.formula.encoding import Encoding
+from galton.formula.functions import evaluate, evaluate_numbers
+from galton.formula.levels import Levels, as_labels
+from galton.inference.survey import Sampled, SurveyDesign
+from galton.linalg.block import Block
+from galton.model.response import Response
+from galton.model.weights import Weights
+from galton.objectives.likelihood import Likelihood
+from galton.options import Options
+from galton.sources.source import Source
+from galton.tables import Chunk
+
+
+def weights_of(options: Options, likelihood: Likelihood, response: Response) -> tuple[Weights, ...]:
+    if options.row_weights is None and options.frequency is None:
+        return ()
+    given = [("survey", options.survey_weights), ("frequency", options.frequency)]
+    if options.weights is not None:
+        given.insert(0, (_plain_kind(options, likelihood, response), options.weights))
+    return tuple(
+        Weights(kind, value if isinstance(value, str) else "an array") for kind, value in given if value is not None
+    )
+
+
+def _plain_kind(options: Options, likelihood: Likelihood, response: Response) -> str:
+    """What `weights` means. A row of one class can be many trials, but not a fraction of one."""
+    if not response.classes:
+        return "prior"
+    if likelihood.totals.saturated or not likelihood.source.reduce(_count_fractions):
+        return "trials"
+    if options.firth and options.cov is None:
+        raise OptionError(
+            "Fractional weights on a 0/1 response need sandwich errors, which don't hold with firth. "
+            'Leave firth out, or pass cov="classical" to count the weights as trials.'
+        )
+    return "trials" if options.cov == "classical" else "sampling"
+
+
+def _count_fractions(block: Block) -> int:
+    weights = block.weighted_once(np.ones(len(block)))
+    return int(np.count_nonzero(np.abs(weights - weights.round()) > 1e-9 * weights))
+
+
+def survey_design(
+    options: Options, encoding: Encoding, chunks: Source[Chunk], levels: Sequence[Levels]
+) -> SurveyDesign | None:
+    if not options.is_survey:
+        return None
+    stratified = options.survey_strata is not None
+    return chunks.reduce(partial(_sampled_in, encoding, stratified)).design(levels[-1] if stratified else None)
+
+
+def _sampled_in(encoding: Encoding, stratified: bool, chunk: Chunk) -> Sampled:
+    formula, transforms = encoding.formula, encoding.transforms
+    weights = np.ones(chunk.n_rows) if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
+    return Sampled.of(weights, [as_labels(evaluate(node, chunk, transforms)) for node in formula.clusters], stratified)

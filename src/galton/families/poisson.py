@@ -1,0 +1,55 @@
+"""Counts whose variance is their mean."""
+
+import numpy as np
+
+from galton.families.exponential import ExponentialFamily
+from galton.families.family import Derivatives, Information
+from galton.families.links import IDENTITY, LOG, SQRT
+from galton.families.special import log_factorial, x_log_x
+from galton.linalg.block import Block
+
+
+class Poisson(ExponentialFamily):
+    attainable_ends, variance_form = (0.0,), (1.0, 0.0)
+    fixed_dispersion = takes_firth = True
+    if_overdispersed = 'family="negative_binomial" or "quasipoisson"'
+
+    @property
+    def canonical(self) -> bool:
+        return self.link is LOG
+
+    @property
+    def convex(self) -> bool:
+        return self.link in (LOG, IDENTITY, SQRT)
+
+    @property
+    def title(self) -> str:
+        return "Poisson regression" if self.canonical and self.fixed_dispersion else super().title
+
+    @property
+    def ratio_name(self) -> str | None:
+        return "Rate ratio" if self.link is LOG else None
+
+    def initial_mean(self, block: Block) -> np.ndarray:
+        return block.y + 0.1
+
+    def null_fits_mean(self, has_offset: bool) -> bool:
+        return self.canonical or not has_offset
+
+    def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        ratio = y / mean
+        return mean * (x_log_x(ratio) - (ratio - 1))
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        if not self.canonical:
+            return super().derivatives(y, eta, information)
+        mean = self.valid_mean(eta)
+        return self.half_deviance(y, mean), y - mean, mean if information else None
+
+    def likelihood_constant(self, block: Block) -> float:
+        return block.total(x_log_x(block.y) - block.y - log_factorial(block.y))
+
+
+class QuasiPoisson(Poisson):
+    fixed_dispersion = has_likelihood = takes_firth = False
+    if_overdispersed = ""

@@ -1,0 +1,1 @@
+"""From training data to a fitted model: the solver for each option, the covariance, and the figures."""

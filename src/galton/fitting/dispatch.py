@@ -1,0 +1,45 @@
+"""The solver that a fit's options call for."""
+
+from functools import partial
+
+from galton.data.training import Training
+from galton.fitting.assembly import assemble
+from galton.fitting.separation import drop_separated, explain
+from galton.fitting.trained import Trained, fixed_order
+from galton.options import Options
+from galton.solvers.ancillary import maximise_fully
+from galton.solvers.conditioning import is_wide, require_room
+from galton.solvers.descent import descend
+from galton.solvers.estimate import Estimate
+from galton.solvers.firth import reduce_bias
+from galton.solvers.separation import Separated
+from galton.sources.budget import budget
+
+
+def train(training: Training, options: Options) -> Trained:
+    with fixed_order(training.likelihood):
+        if options.penalised:
+            from galton.fitting.penalised import train_penalised
+
+            return train_penalised(training, options)
+        if not is_wide(training.likelihood):
+            require_room(training.likelihood, budget(options.memory))
+        training, estimate, method = _estimate(training, options)
+        return Trained(assemble(training, estimate, options, method), training, estimate)
+
+
+def _estimate(training: Training, options: Options) -> tuple[Training, Estimate, str]:
+    likelihood, information = training.likelihood, options.cov != "none"
+    if options.firth:
+        return training, reduce_bias(likelihood), "Firth's bias reduction"
+    if options.solver is not None:
+        estimate = descend(likelihood, options.solver, information)
+        return training, estimate, options.solver.describe(len(estimate.trace) - 1)
+    solve = partial(maximise_fully, information=information)
+    method = "least squares" if likelihood.family.least_squares else "maximum likelihood"
+    if options.separation == "drop":
+        return *drop_separated(training, solve), method
+    try:
+        return training, solve(likelihood), method
+    except Separated as separated:
+        raise explain(training, separated) from None

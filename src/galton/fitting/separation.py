@@ -1,0 +1,192 @@
+"""Separation in the user's terms: which levels and terms cause it, and the ways forward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.data.training import Training
+from galton.errors import Remedy, SeparationError
+from galton.families.family import Family
+from galton.formula.coding import CodedTerm
+from galton.formula.encoding import Encoding
+from galton.formula.syntax import label
+from galton.linalg.block import Block
+from galton.objectives.likelihood import Likelihood
+from galton.present.text import counted, listed
+from galton.solvers.conditioning import conditioned
+from galton.solvers.estimate import Estimate
+from galton.solvers.separation import Separated, Separation, find_separation, one_sided_columns
+from galton.tables import Chunk
+
+MOST_WORK_TO_NAME = 5e7  # rows x coefficients x terms, for finding the fewest terms that separate
+MOST_WIDTH_TO_SEARCH = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    n_rows: int
+    levels: list[str]  # cells in which one outcome never occurs
+    terms: list[str]  # that separate rows besides those
+
+    def causes(self) -> str:
+        return "; ".join(
+            [*([listed(self.levels)] if self.levels else []), *([listed(self.terms)] if self.terms else [])]
+        )
+
+
+def examine(training: Training, separations: list[Separation]) -> Findings:
+    def separated(block: Block) -> np.ndarray:
+        return np.logical_or.reduce([separation.separated(block) for separation in separations])
+
+    encoding = training.predictors
+    terms = (
+        [term for term in encoding.terms if term.factors and not term.numbers] if isinstance(encoding, Encoding) else []
+    )
+    if not terms or not isinstance(encoding, Encoding):
+        n_rows = training.likelihood.source.reduce(lambda block: int(separated(block).any(axis=1).sum()))
+        return Findings(n_rows, [], _separating_terms(training, separations))
+
+    def cells(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
+        rows = encoding.rows(pair[0], pair[1].kept)
+        return [_cell_numbers(term, [rows.kept(rows.values[v]) for v, _ in term.factors]) for term in terms]
+
+    def tally(pair: tuple[Chunk, Block]) -> tuple[int, tuple[np.ndarray, ...]]:
+        """For each cell: its rows; and of the separated ones, their summed response and number for each rival."""
+        found = separated(pair[1])
+        rows = np.flatnonzero(found.any(axis=1))
+        columns = [pair[1].y[rows], *found[rows].T]
+
+        def by_cell(codes: np.ndarray, size: int) -> np.ndarray:
+            return np.array(
+                [np.bincount(codes, None, size), *(np.bincount(codes[rows], c, size) for c in columns)], float
+            )
+
+        return len(rows), tuple(map(by_cell, cells(pair), (term.n_cells for term in terms)))
+
+    n_rows, tallies = training.pairs.reduce(tally)
+    binary = not training.likelihood.family.per_class
+    pure = [(t[0] > 0) & (t[2:] == t[0]) & (not binary or (t[1] == 0) | (t[1] == t[0])) for t in tallies]
+
+    def unexplained(pair: tuple[Chunk, Block]) -> int:
+        explained = np.logical_or.reduce(
+            [marks.any(axis=0)[codes] for marks, codes in zip(pure, cells(pair), strict=True)]
+        )
+        return int((separated(pair[1]).any(axis=1) & ~explained).sum())
+
+    levels = [text for found in zip(terms, tallies, pure, strict=True) for text in _describe_cells(training, *found)]
+    by_one_term = any(t[0] @ marks.any(axis=0) == n_rows for t, marks in zip(tallies, pure, strict=True))
+    explained = by_one_term or not training.pairs.reduce(unexplained)
+    return Findings(n_rows, levels, [] if explained else _separating_terms(training, separations))
+
+
+def _cell_numbers(term: CodedTerm, codes: list[np.ndarray]) -> np.ndarray:
+    return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, [len(levels) for _, levels in term.factors])
+
+
+def _describe_cells(training: Training, term: CodedTerm, tally: np.ndarray, pure: np.ndarray) -> Iterator[str]:
+    response = training.response
+    for rival, cell in zip(*np.nonzero(pure), strict=True):
+        codes = np.unravel_index(cell, [len(levels) for _, levels in term.factors])
+        where = " and ".join(
+            f"{label(v)} = {levels.values[code]}" for (v, levels), code in zip(term.factors, codes, strict=True)
+        )
+        if training.likelihood.family.per_class:
+            outcome = f"never {response.classes[rival]}"
+        else:
+            outcome = f"always {response.classes[int(tally[1, cell] > 0)] if response.classes else 0}"
+        yield f"{where} ({counted(int(tally[0, cell]), 'row')}, {response.name} {outcome})"
+
+
+def _separating_terms(training: Training, separations: list[Separation]) -> list[str]:
+    """One term that separates alone if there is one, or else a set of which none can be spared."""
+    likelihood, spans = training.likelihood, training.predictors.spans
+    used = np.zeros(likelihood.basis.layout.width, bool)
+    for separation in separations:
+        for direction in separation.directions:
+            used |= separation.basis.to_original(direction.coef).reshape(-1, len(used)).any(axis=0)
+    names = [name for name, span in spans.items() if used[span.start : span.stop].any()]
+    if (
+        len(names) < 2
+        or likelihood.width > MOST_WIDTH_TO_SEARCH
+        or likelihood.totals.n_rows * likelihood.width * len(names) > MOST_WORK_TO_NAME
+    ):
+        return names
+
+    def separate(terms: list[str]) -> bool:
+        columns = np.array(
+            [*[0] * likelihood.intercept, *(column for name in terms for column in spans[name])], np.intp
+        )
+        return bool(terms) and find_separation(conditioned(likelihood.only(columns))) is not None
+
+    if alone := [name for name in names if separate([name])]:
+        return alone
+    for name in reversed(names[:]):
+        if separate([other for other in names if other != name]):
+            names.remove(name)
+    return [" with ".join(names)] if len(names) <= 8 else names
+
+
+WHY = (
+    "A boundary can be drawn with none of these rows on its wrong side. As the coefficients grow it gets\n"
+    "sharper and the likelihood rises, so no best fit exists: a finite answer would only show where a\n"
+    "solver stopped."
+)
+
+
+def explain(training: Training, separated: Separated) -> SeparationError:
+    likelihood, n_rows = separated.likelihood, separated.likelihood.totals.n_rows
+    thorough = likelihood.width <= MOST_WIDTH_TO_SEARCH and n_rows <= 100_000
+    findings = examine(training, [(thorough and find_separation(likelihood)) or separated.separation])
+    family, complete = likelihood.family, findings.n_rows == n_rows
+    extent = "every row (complete" if complete else f"{findings.n_rows:,} of {n_rows:,} rows (quasi-complete"
+    what = "rules out a class of" if family.per_class else "perfectly predicts"
+    lines = [f"The model {what} {training.response.name} in {extent} separation)."]
+    lines += [f"Levels responsible: {listed(findings.levels)}."] * bool(findings.levels)
+    lines += [f"Terms responsible: {listed(findings.terms)}."] * bool(findings.terms)
+    return SeparationError("\n".join([*lines, WHY, "Ways forward:"]), *_ways_forward(family, complete))
+
+
+def _ways_forward(family: Family, complete: bool) -> Iterator[Remedy]:
+    if family.takes_firth:
+        text = "  - firth=True{flags} gives finite, bias-reduced estimates with standard errors."
+        yield Remedy(text, ("firth",), "--firth")
+    text = "  - A penalty, such as alpha=0.01, l1_ratio=0{flags}, suits prediction."
+    yield Remedy(text, ("alpha", "l1_ratio"), "--alpha 0.01 --l1-ratio 0")
+    yield Remedy("  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause.")
+    if complete and family.classifies and family.exponential:
+        text = "  - solver=galton.GradientDescent(){flags} finds one separating boundary to look at."
+        yield Remedy(text, ("solver",), "--solver gd")
+    if complete:
+        text = 'separation="drop", which leaves out perfectly predicted rows, would leave none here.'
+    elif family.per_class:
+        text = 'separation="drop" doesn\'t apply, since these rows still tell the other classes apart.'
+    else:
+        text = '  - separation="drop"{flags} leaves those rows out, and fits the rest exactly.'
+    yield Remedy(text, ("separation",), "--separation drop")
+
+
+def drop_separated(training: Training, solve: Callable[[Likelihood], Estimate]) -> tuple[Training, Estimate]:
+    """The limit that the likelihood approaches: separated rows fitted perfectly, and the rest by maximum likelihood."""
+    remaining, separations = training, list[Separation]()
+    found = one_sided_columns(training.likelihood)
+    while True:
+        if found is not None:
+            separations.append(found)
+            remaining = remaining.keeping(lambda block, found=found: ~found.rows(block))  # type: ignore[misc]
+            if not remaining.likelihood.totals.n_rows or training.likelihood.family.per_class:
+                raise explain(training, Separated(conditioned(training.likelihood), separations[0]))
+        try:
+            estimate = solve(remaining.likelihood)
+            break
+        except Separated as separated:
+            found = separated.separation
+    if separations:
+        findings = examine(training, separations)
+        estimate.remarks += (
+            f"{counted(findings.n_rows, 'perfectly predicted row')} left out, because of {findings.causes()}. "
+            "The fit says nothing about such rows, and predicts NaN for them.",
+        )
+    return remaining, estimate

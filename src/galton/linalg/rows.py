@@ -1,0 +1,51 @@
+"""Each row's second derivatives when a model has several linear predictors, and the curvature that they sum to."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.linalg.block import Block
+from galton.linalg.curvature import Curvature, Dense
+
+
+class RowHessian(ABC):
+    """A symmetric matrix of `size` for each row. One with some structure can override the products."""
+
+    size: int
+
+    @abstractmethod
+    def entry(self, a: int, b: int) -> np.ndarray: ...
+
+    def curvature(self, block: Block) -> Curvature:
+        pairs = ((a, b) for b in range(self.size) for a in range(b + 1))
+        upper = {pair: block.design.gram(block.weighted(self.entry(*pair))).reduced() for pair in pairs}
+        return Dense(np.block([[upper[min(a, b), max(a, b)] for b in range(self.size)] for a in range(self.size)]))
+
+    def times(self, moves: np.ndarray) -> np.ndarray:
+        """Rows x predictors."""
+        every = range(self.size)
+        return np.column_stack([sum(self.entry(a, b) * moves[:, b] for b in every) for a in every])
+
+
+@dataclass(slots=True, eq=False)
+class Outer(RowHessian):
+    """Each row's scores times themselves."""
+
+    size: int
+    scores: np.ndarray
+
+    def entry(self, a: int, b: int) -> np.ndarray:
+        return self.scores[:, a] * self.scores[:, b]
+
+
+def curvature_of(block: Block, hessian: np.ndarray | RowHessian) -> Curvature:
+    return block.design.gram(block.weighted(hessian)) if isinstance(hessian, np.ndarray) else hessian.curvature(block)
+
+
+def mean_diagonal(hessian: np.ndarray | RowHessian) -> np.ndarray:
+    return (
+        hessian if isinstance(hessian, np.ndarray) else np.mean([hessian.entry(a, a) for a in range(hessian.size)], 0)
+    )

@@ -1,0 +1,82 @@
+"""The one place where a pass meets the rows: coefficients and a block go in, and small summaries come out.
+
+This kernel is NumPy's. One that is compiled, or runs on a device, would offer the same methods.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from galton import plan
+from galton.families.family import Derivatives, Information
+from galton.linalg.block import Block
+from galton.linalg.curvature import Curvature
+from galton.linalg.design import Design, Layout
+from galton.linalg.rows import curvature_of
+
+CACHED_CELLS = 32_768  # of a family's temporary arrays
+
+
+class RowLoss(Protocol):
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives: ...
+
+
+@dataclass(slots=True, eq=False)
+class Kernel:
+    loss: RowLoss
+    unit_hessian: bool = False  # as in least squares
+
+    def evaluate(self, coef: np.ndarray, information: Information, block: Block) -> tuple[float, np.ndarray, Any]:
+        """The loss, the score and, if wanted, the curvature. `coef` has a column for each of several predictors."""
+        design, curvature = block.design, None
+        if information and self.unit_hessian:  # first, since it brings the rows into cache
+            curvature, information = design.gram(block.weights), None
+        loss, score, hessian = self.loss.derivatives(block.y, block.predictor(coef), information)
+        score = design.transposed_times(block.weighted(score))
+        return block.total(loss), score, curvature_of(block, hessian) if information else curvature
+
+    def evaluate_many(self, coefs: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Losses and scores, for little more than the price of one. `coefs` is points x predictors x columns."""
+        (n_points, n_predictors, width), losses = coefs.shape, np.zeros(len(coefs))
+        scores = block.predictors(coefs.reshape(-1, width))  # each predictor is overwritten by its score
+        if n_predictors > 1:
+            for at, eta in enumerate(np.split(scores, n_points)):
+                loss, eta.T[:], _ = self.loss.derivatives(block.y, eta.T, None)
+                losses[at] = block.total(loss)
+        else:
+            step = CACHED_CELLS // n_points
+            for rows in (slice(first, first + step) for first in range(0, len(block), step)):
+                loss, scores[:, rows], _ = self.loss.derivatives(block.y[rows], scores[:, rows], None)
+                losses += loss.sum(axis=1) if block.weights is None else loss @ block.weights[rows]
+        if block.weights is not None:
+            scores *= block.weights
+        return losses, block.design.transposed_times(scores[0] if len(scores) == 1 else scores.T).T.reshape(
+            n_points, -1
+        )
+
+    def hessian(self, coef: np.ndarray, block: Block) -> Any:
+        """Each row's, kept positive."""
+        return self.loss.derivatives(block.y, block.predictor(coef), "positive")[2]
+
+    def curvature(self, coef: np.ndarray, block: Block) -> Curvature:
+        return block.design.gram(block.weights) if self.unit_hessian else curvature_of(block, self.hessian(coef, block))
+
+    def curvature_times(self, vector: np.ndarray, pair: tuple[Block, Any]) -> np.ndarray:
+        """X' W X v, for a block beside its `hessian`."""
+        block, hessian = pair
+        design, layout, sparse = block.design, block.design.layout, block.design.sparse
+        if vector.ndim > 1:
+            return design.transposed_times(block.weighted(hessian.times(design.times(vector))))
+        if sparse is None or len(sparse.data) < plan.COMPILE_ABOVE:
+            return design.transposed_times(block.weighted(hessian * design.times(vector)))
+        from galton.linalg.scatter import add_curvature_product
+
+        front = Design(Layout(layout.ones, layout.n_dense), design.dense)
+        end, stored, product = front.layout.width, layout.spread(vector), np.zeros(layout.n_stored)
+        rows, arrays = front.times(stored[:end]), (sparse.indptr, sparse.indices, sparse.data)
+        add_curvature_product(*arrays, block.weighted(hessian), stored[end:], rows, product[end:])
+        product[:end] = front.transposed_times(rows)
+        return product if layout.take is None else product[layout.take]

@@ -1,0 +1,157 @@
+"""Every choice that galton makes by size. Each picks a route; none may change an answer beyond the stated precision."""
+
+import math
+
+from galton.errors import DataError
+
+# Precision. Where a pass takes next to no time, solvers go on to more digits than these promise.
+
+EXACT = 2e-6  # the last step of a fit moves no mean by this much of its size
+PENALISED = 1e-8  # the KKT conditions of a fit hold to this share of a row's typical score
+PATH, FOLD = 1e-5, 3e-4  # for a picture, and for choosing alpha: far below the noise of the folds themselves
+
+
+def newton_tolerance(n_rows: int) -> float:
+    return EXACT / 20 if curvature_is_cheap(n_rows) else EXACT
+
+
+def kkt_tolerance(promised: float, n_values: float) -> float:
+    return promised * 1e-4 if n_values <= 1_000_000 else promised
+
+
+def refines_least_squares(n_cells: int) -> bool:
+    """In extra precision, to every digit that the data allows."""
+    return n_cells <= 20_000
+
+
+# Blocks and threads
+
+BLOCK_CELLS = 409_600  # fits in cache, yet dwarfs the cost of the Python that handles it
+PART_ROWS = 131_072
+STACKED_ROWS = 512  # in each small product of a Gram matrix
+
+
+def is_small(n_rows: int, n_columns: int) -> bool:
+    return n_rows * (n_columns + 8) < BLOCK_CELLS
+
+
+def part_rows(n_rows: int, n_columns: int) -> int:
+    """Small inputs stay on one thread. Others make a multiple of four parts, which threads can share evenly."""
+    if is_small(n_rows, n_columns):
+        return max(n_rows, 1)
+    return math.ceil(n_rows / (4 * math.ceil(n_rows / (4 * PART_ROWS))))
+
+
+def block_rows(n_dense: int, summary_cells: int) -> int:
+    """Few enough to stay in cache, and enough to outweigh the summary that each block of coded columns makes."""
+    rows = min(max(BLOCK_CELLS // max(n_dense, 1), min(4 * n_dense, 2048) if n_dense <= 2048 else 256), PART_ROWS)
+    return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 5)
+
+
+def in_one_block(n_rows: int, n_columns: int) -> bool:
+    """For a copy of some columns, which is quicker without threads."""
+    return n_rows * (n_columns + 8) <= 1_000_000
+
+
+def blas_shares_sums(n_cells: int) -> bool:
+    return n_cells > 10_000
+
+
+# The form of a design
+
+ABSORB_ABOVE = 1_000  # levels of a factor that is kept as a diagonal
+SPARSE_BORDER_ABOVE = 20_000_000  # its products with the other columns
+COMPILE_ABOVE = 200_000  # sparse values in a block, for which a product repays loading Numba
+
+
+def expands(n_rows: int, n_stored: int, width: int) -> bool:
+    """Whether factors are quicker as plain dummies."""
+    return n_rows * n_stored <= BLOCK_CELLS and n_rows * width**2 <= 1e8
+
+
+def rank_panel(n_rows: int, width: int) -> int:
+    """How many more columns to judge at a time. No more than `n_rows` of them all can be independent."""
+    return max(n_rows, 250) if width > 2 * n_rows + 500 else width
+
+
+def most_suspects(width: int) -> int:
+    """How many nearly dependent columns to look into at a time. Each takes a dense column, and a vector of `width`."""
+    return max(32, 4_000_000 // width) if width > MAX_FREE else width
+
+
+# Steering Newton
+
+SAMPLE_STRIDE = 10
+
+
+def curvature_is_cheap(n_rows: int) -> bool:
+    """It costs little more than a gradient."""
+    return n_rows < 15_000
+
+
+def curvature_is_costly(n_dense: int) -> bool:
+    """It takes as long as ten gradients or more."""
+    return n_dense > 300
+
+
+def sample_parts(n_rows: int, width: int, row_cells: int) -> int:
+    """Into how many parts a sample goes; 0 if it would be too small to steer by."""
+    if n_rows < SAMPLE_STRIDE * max(1500, 50 * width):
+        return 0
+    sampled, per_part = n_rows // SAMPLE_STRIDE, 300_000 // row_cells + 1
+    return max(sampled // per_part // 2 * 2, 1 + (sampled > per_part))
+
+
+def curvature_stride(n_rows: int, width: int, n_dense: int) -> int:
+    """A very wide design may have too few rows to fit a sample of, yet enough for a sample's curvature; else 0."""
+    stride = n_rows // (12 * width) if curvature_is_costly(n_dense) else 0
+    return stride if stride >= 3 else 0
+
+
+def guides_profile(n_rows: int) -> bool:
+    """Whether the fit's own curvature steers its many refits."""
+    return n_rows >= 2_000
+
+
+# Penalties
+
+WIDEST_GRAM = 1_200
+WIDEST_LASSO_GRAM = 3_000  # without a Gram matrix, finding the zeros takes many passes
+
+
+def is_matrix_free(width: int, lasso: bool) -> bool:
+    return width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
+
+
+def climbs_down(n_columns: int) -> bool:
+    """A lasso on many columns admits too many of them if it is started far away."""
+    return n_columns > 64
+
+
+def screens(row_values: float, width: int, n_columns: int, n_chosen: int) -> bool:
+    """Whether to work on a copy of the chosen columns."""
+    return (row_values > 64 or width > 600) and 0 < n_chosen <= n_columns / (3 if n_columns < 2000 else 1.5)
+
+
+# Limits
+
+MAX_FREE = 10_000  # coefficients without a penalty, besides those of the largest factor
+MAX_BORDER_CELLS = 250_000_000
+CURVATURE_COPIES = 6
+WORKING_BYTES = 50_000_000  # which any budget is taken to allow
+
+
+def require_room(n_free: int, n_absorbed: int, memory: float = math.inf) -> None:
+    """Rows can be streamed, but the curvature is held whole, a few copies at a time."""
+    if n_free > (limit := min(MAX_FREE, MAX_BORDER_CELLS // max(n_absorbed, 1))):
+        besides = f" besides those of its largest factor ({n_absorbed:,})" if n_absorbed else ""
+        raise DataError(
+            f"The model has {n_free:,} coefficients{besides}; without a penalty the limit is {limit:,}. "
+            "Use fewer terms or levels, or a penalty (alpha=)."
+        )
+    if (needed := CURVATURE_COPIES * 8 * n_free * (n_free + n_absorbed)) > max(memory, WORKING_BYTES):
+        raise DataError(
+            f"With {n_free + n_absorbed:,} coefficients, however the rows are read, the fit needs about "
+            f"{needed / 1e6:,.0f} MB of memory, which is over the budget of {memory / 1e6:,.0f} MB. "
+            "Raise memory= (--memory), or use fewer terms or levels, or a penalty (alpha=)."
+        )

@@ -1,0 +1,230 @@
+"""What goes in a fit's report. A part that doesn't apply is left out; one that would be slow says how to get it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from galton.errors import GaltonError, OptionError
+from galton.model.model import Model
+from galton.model.weights import remarks_on
+from galton.options import unknown_option
+from galton.present.formats import Row, Sheet
+from galton.present.plots.coefficients import height
+from galton.present.plots.composing import compose
+from galton.present.publication import Column, Style, estimates_sheet, ratio_name
+from galton.present.report import Section, coefficient_sheet, page_html
+from galton.present.summary import Summary, summarise
+from galton.present.text import number, p_value
+from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
+from galton.results import analyses
+from galton.results.result import Result
+from galton.scoring.evaluating import LABELS, amount, evaluate_blocks
+from galton.tables import write_whole
+
+PANEL, OVERVIEW = (4.6, 3.4), (4.9, 3.8)
+MOST_TABLE_ROWS, MOST_TERMS = 200, 60
+MOST_WORK = 3e10  # in multiplications, for any one table or plot
+MOST_SCORED_ROWS = 5_000_000  # an exact AUC holds every prediction
+
+
+def write_report(result: Result, path: str | os.PathLike[str], profile: bool = False, **unknown: Any) -> None:
+    for name in unknown:
+        raise unknown_option(name, ["profile"])
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"report() takes the name of the page to write, such as 'report.html'; got {path!r}.")
+    gallery = Gallery(result, limits=analyses.limits(result, 0.95, "profile") if profile else None)
+    summary = summarise(result.model, full=len(result.model.coef) <= MOST_TABLE_ROWS)
+    if gallery.result.rows:
+        with result.trained("A report").unchanged():  # changed data is an error, and no reason to leave parts out
+            pass
+    else:
+        summary.notes.append("This model was saved without its rows, so it has no diagnostics or scores here.")
+    [picture] = _figures(gallery, gallery.natural, OVERVIEW)
+    page = page_html(summary, picture, list(_sections(gallery, summary)), version("galton"))
+    with write_whole(path) as stream:
+        stream.write(page.encode())
+
+
+def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
+    yield _coefficients(gallery, summary)
+    parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios}
+    if gallery.result.rows:
+        parts |= {"Tests by term": _term_tests, "Marginal effects": _margins, "Partial effects": _effects}
+        parts |= {"Scores": _scores, "Diagnostics": _diagnostics, "Convergence": _convergence}
+    for title, part in (parts | {"Cross-validation": _cross_validation, "Variance inflation": _inflation}).items():
+        try:
+            section = part(gallery)
+        except GaltonError as error:
+            section = Section(title, f"Not shown. {error}")
+        if section:
+            yield section
+
+
+def _figures(gallery: Gallery, kind: str, size: tuple[float, float] = PANEL) -> list[Figure]:
+    """A figure for each panel, so that the page can lay them out to suit its width."""
+    size = (size[0], height(gallery.model)) if kind == "coefficients" else size
+    return [compose([panel], size) for panel in gallery.panels(kind)]
+
+
+def _sheet(model: Model, columns: analyses.Columns, headings: Mapping[str, str]) -> Sheet:
+    def cell(name: str, value: Any) -> str:
+        return p_value(value) if name == "p_value" else number(value, 4) if isinstance(value, float) else str(value)
+
+    n_rows = len(columns["term"])
+    rows = [Row([cell(name, columns[name][at]) for name in headings]) for at in range(min(n_rows, MOST_TABLE_ROWS))]
+    notes = [f"The first {len(rows)} of {n_rows:,} rows."] * (len(rows) < n_rows)
+    return Sheet(list(headings.values()), rows, notes=notes + remarks_on(model.weights))
+
+
+def _pass_cost(gallery: Gallery) -> float:
+    """Of one pass that forms the curvature."""
+    return gallery.model.statistics.n_rows * (len(gallery.model.coef) + 20.0) ** 2
+
+
+def _too_slow(title: str, call: str) -> Section:
+    return Section(title, f"Left out, as this model is large. Call {call} for them.")
+
+
+def _has_tests(gallery: Gallery) -> bool:
+    return gallery.model.covariance is not None and bool(gallery.model.predictors.spans)
+
+
+def _coefficients(gallery: Gallery, summary: Summary) -> Section:
+    model, sheet, about = gallery.model, coefficient_sheet(summary), gallery.model.provenance
+    if model.covariance is None:
+        return Section("Coefficients", f"There are no standard errors: {about.cov_details}.", [sheet])
+    if gallery.limits:
+        texts = dict(zip(model.names, np.transpose(gallery.limits), strict=True))
+        rows = [row.cells[:-2] + [number(x) for x in texts.get(row.cells[0], (np.nan, np.nan))] for row in sheet.rows]
+        sheet = replace(sheet, rows=list(map(Row, rows)))
+    scale = "" if model.family.link.name == "identity" else f"On the {model.family.link.name} scale. "
+    kind = "profile-likelihood" if gallery.limits else "Wald"
+    return Section("Coefficients", f"{scale}Standard errors are {about.cov_details}, with {kind} intervals.", [sheet])
+
+
+def _ratios(gallery: Gallery) -> Section | None:
+    model = gallery.model
+    if not model.family.ratio_name or len(model.coef) > MOST_TABLE_ROWS:
+        return None
+    if not model.predictors.spans or model.family.n_predictors == len(model.response.classes):
+        return None
+    column = Column("", model, *(gallery.limits or model.wald_limits()), model.p_value)
+    sheet = estimates_sheet([column], Style(True, 0.95, "profile" if gallery.limits else "wald", 3, True, {}))
+    title = ratio_name(model)
+    lead = "For one unit more, or for a level against its reference. A ratio of 1 is no effect."
+    return Section("Ratios of means" if title == "Ratio of means" else f"{title}s", lead, [sheet])
+
+
+def _term_tests(gallery: Gallery) -> Section | None:
+    if not _has_tests(gallery):
+        return None
+    model, n_terms = gallery.model, len(gallery.model.predictors.spans)
+    if n_terms > MOST_TERMS or n_terms * _pass_cost(gallery) > MOST_WORK:
+        return _too_slow("Tests by term", "anova()")
+    test = "Wald" if model.provenance.cov != "classical" else "F" if model.is_least_squares else "likelihood-ratio"
+    statistic = "χ²" if test == "likelihood-ratio" or model.test_df == np.inf else "F"
+    sheet = _sheet(
+        gallery.model,
+        analyses.term_tests(gallery.result.trained("A report"), None),
+        {"term": "", "df": "df", "statistic": statistic, "p_value": "p"},
+    )
+    return Section("Tests by term", f"Type II {test} tests: each term, given all that don't contain it.", [sheet])
+
+
+def _margins(gallery: Gallery) -> Section | None:
+    model = gallery.model
+    terms = model.predictors.encoding.terms if gallery.n_columns <= MOST_TERMS else ()
+    if not _has_tests(gallery) or (
+        model.is_least_squares and all(term.name in model.predictors.encoding.inputs for term in terms)
+    ):
+        return None  # they would repeat the coefficients
+    if len(model.coef) > MOST_TABLE_ROWS or _pass_cost(gallery) > MOST_WORK:
+        return _too_slow("Marginal effects", "margins()")
+    headings = {"term": "", "effect": "effect", "se": "std. error", "p_value": "p"}
+    sheet = _sheet(
+        gallery.model,
+        analyses.marginal_effects(gallery.result.trained("A report"), 0.95),
+        headings | {"lower": "95% lower", "upper": "95% upper"},
+    )
+    mean = "probability" if model.response.classes else f"mean of {model.response.name}"
+    lead = f"The change in the {mean} for one unit more, or against the reference level, averaged over the rows."
+    return Section("Marginal effects", lead, [sheet])
+
+
+def _effects(gallery: Gallery) -> Section | None:
+    if not 1 < gallery.n_columns <= 10 * MOST_TERMS or len(predictors := gallery.sample.predictors) < 2:
+        return None
+    lead = "The fitted mean along one column, with the others at their median or commonest level."
+    if len(predictors) > MOST_EFFECTS:
+        lead += f" These are the first {MOST_EFFECTS} of {len(predictors):,} columns."
+    return Section("Partial effects", lead, figures=_figures(gallery, "effects"))
+
+
+def _scores(gallery: Gallery) -> Section | None:
+    model, classes = gallery.model, gallery.model.response.classes
+    figures = [figure for kind in ("roc", "calibration", "lift") * bool(classes) for figure in _figures(gallery, kind)]
+    lead = "On the training rows, which flatter a model. For new rows, use evaluate."
+    if classes and model.statistics.n_obs * model.family.n_predictors > MOST_SCORED_ROWS:
+        return Section("Scores", lead, figures=figures)
+    with gallery.result.trained("A report").unchanged() as estimate:
+        scores = evaluate_blocks(model, estimate.likelihood.source)
+    facts = [
+        (title, number(scores[name], 4)) for name, title in LABELS.items() if name in scores and name != "deviance"
+    ]
+    sheets = []
+    if classes:
+        rows = [
+            Row([f"actually {name}", *map(amount, row)]) for name, row in zip(classes, scores.confusion, strict=True)
+        ]
+        sheets.append(Sheet(["", *(f"predicted {name}" for name in classes)], rows))
+    return Section("Scores", lead, sheets, figures, [fact for fact in facts if fact[1]])
+
+
+def _diagnostics(gallery: Gallery) -> Section | None:
+    if gallery.model.family.per_class:
+        return None  # the calibration plot is its check
+    if gallery.model.covariance is not None and _pass_cost(gallery) > MOST_WORK:
+        return _too_slow("Diagnostics", 'plot("diagnostics")')
+    # With two outcomes, a residual's size is fixed by the prediction, so Q-Q and scale plots say nothing.
+    kinds = ["residuals", *["leverage"] * gallery.has_leverage] if gallery.model.response.classes else ["diagnostics"]
+    figures = [figure for kind in kinds for figure in _figures(gallery, kind)]
+    return Section("Diagnostics", "A number beside a point is its row in the data, counting from 1.", figures=figures)
+
+
+def _convergence(gallery: Gallery) -> Section | None:
+    if not gallery.model.provenance.descended:
+        return None
+    return Section("Convergence", figures=_figures(gallery, "trace"))
+
+
+def _cross_validation(gallery: Gallery) -> Section | None:
+    if gallery.result.path is None:
+        return None
+    return Section(
+        "Choosing the penalty", figures=[plot(gallery.result, kind, size=OVERVIEW) for kind in ("cv", "path")]
+    )
+
+
+def _inflation(gallery: Gallery) -> Section | None:
+    model = gallery.model
+    if model.covariance is None or model.family.per_class:
+        return None
+    if len(model.predictors.spans) < 2 or len(model.coef) > MOST_TABLE_ROWS:
+        return None
+    sheet = _sheet(
+        gallery.model,
+        analyses.inflation(model, gallery.result.rows),
+        {"term": "", "df": "df", "vif": "VIF", "adjusted": "adjusted"},
+    )
+    lead = (
+        "How far correlation with other terms inflates a term's variance. The adjusted figure, VIF to the power "
+        "1 / (2 df), is the factor by which its intervals widen."
+    )
+    return Section("Variance inflation", lead, [sheet])

@@ -1,0 +1,103 @@
+"""Tests between nested fits, after making sure that they are nested and on the same rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from galton.errors import DataError, OptionError
+from galton.fitting.trained import Trained, is_robust, require_optimum
+from galton.inference.tails import joint_test
+from galton.model.model import Model
+from galton.present.summary import formula_text
+
+
+def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, Sequence | np.ndarray]:
+    """Each model against the next smaller, with the largest one's dispersion."""
+    fits = sorted(fits, key=lambda trained: -trained.model.statistics.df_resid)
+    models = [trained.model for trained in fits]
+    _require_comparable(models)
+    largest, kind = models[-1], str(test).upper()
+    if test is not None and kind != "LR" and (kind != "F" or largest.family.fixed_dispersion):
+        raise OptionError(f'Nested fits take test="LR", or "F" if the dispersion is estimated; got {test!r}.')
+    dfs: list[int | None] = [None]
+    tests = [(math.nan, math.nan)]
+    for small, large in pairwise(fits):
+        _require_same_rows(small, large)
+        _require_nested(small, large)
+        a, b = small.model.statistics, large.model.statistics
+        # Deviances aren't comparable where each fit has its own ancillary values.
+        gain = 2 * (b.loglik - a.loglik) if largest.family.ancillary else a.deviance - b.deviance
+        with np.errstate(all="ignore"):
+            scaled = float(max(gain, 0.0) / np.float64(largest.statistics.dispersion))
+        dfs.append(df := a.df_resid - b.df_resid)
+        tests.append(joint_test(scaled, df, math.inf if kind == "LR" else largest.test_df))
+    return {
+        "model": [formula_text(model) for model in models],
+        "df_resid": [model.statistics.df_resid for model in models],
+        "deviance": [model.statistics.deviance for model in models],
+        "df": dfs,
+        "statistic": [statistic for statistic, _ in tests],
+        "p_value": [tail for _, tail in tests],
+    }
+
+
+def _require_comparable(models: Sequence[Model]) -> None:
+    for model in models:
+        require_optimum(model, "Comparing deviances")
+        if is_robust(model) or model.provenance.firth:
+            raise DataError(
+                "Comparing deviances needs maximum likelihood fits with the classical covariance. "
+                "Use test() or anova() on the larger fit alone."
+            )
+    if len({(model.family.label, model.family.link.name) for model in models}) > 1:
+        raise DataError("Nested fits must share a family and link. To compare these, use their aic.")
+
+
+def _rows(trained: Trained) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the input's rows were used, and their responses and weights."""
+    parts = trained.estimate.likelihood.source.gather(
+        lambda block: (
+            block.aligned(np.ones(len(block), bool), False),
+            np.column_stack([block.y, block.weighted(ones := np.ones(len(block))), block.weighted_once(ones)]),
+        )
+    )
+    return np.concatenate([used for used, _ in parts]), np.concatenate([values for _, values in parts])
+
+
+def _require_same_rows(small: Trained, large: Trained) -> None:
+    """Inputs of different lengths may still agree, if incomplete rows were taken out of one beforehand."""
+    (used, values), (other_used, other_values) = _rows(small), _rows(large)
+    if len(values) != len(other_values) or (len(used) == len(other_used) and (used != other_used).any()):
+        raise DataError(
+            f"These fits were made on different rows ({len(values):,} and {len(other_values):,} of them). "
+            "Drop incomplete rows first, so that each sees the same."
+        )
+    if (values != other_values).any():
+        raise DataError("These fits were made on different rows, or with different responses or weights.")
+
+
+def _require_nested(small: Trained, large: Trained) -> None:
+    """The larger model's columns must reproduce the smaller one's predictor at an arbitrary point."""
+    with small.unchanged() as estimate:
+        inner = estimate.likelihood
+        coef = np.cos(np.arange(len(inner.basis.kept)) + 1.0) / np.maximum(inner.magnitudes, 1e-300)
+        targets = np.concatenate(inner.blocks.gather(lambda block: block.predictor(coef)))
+    with large.unchanged() as estimate:
+        blocks, done, size = estimate.likelihood.blocks, 0, np.abs(targets).max()
+        moments = np.zeros(len(estimate.likelihood.basis.kept))
+        for block in blocks:
+            rows = slice(done, done := done + len(block))
+            if block.offset is not None:
+                targets[rows] -= block.offset
+            moments += block.design.transposed_times(block.weighted(targets[rows]))
+        factor = blocks.reduce(lambda block: block.design.gram(block.weights)).factorise()
+        if factor is None:
+            raise DataError("The larger model's columns are too nearly dependent to tell if the fits are nested.")
+        best = factor.solve(moments)
+        missed = np.abs(targets - np.concatenate(blocks.gather(lambda block: block.design.times(best)))).max()
+    if missed > 1e-7 * size:
+        raise DataError("These models are not nested: neither is a special case of the other. Compare their aic.")

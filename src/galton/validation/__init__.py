@@ -1,0 +1,1 @@
+"""Folds, and the deviance of each penalty on rows that its fit never saw."""

@@ -1,0 +1,63 @@
+"""Beta regression, against a general optimiser on SciPy's density."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+import galton
+
+random = np.random.default_rng(0)
+X = np.column_stack([np.ones(80), random.normal(size=(80, 2))])
+
+
+def draw(precision):
+    mean = special.expit(X @ [0.3, 0.8, 0])
+    return np.random.default_rng(1).beta(mean * precision, (1 - mean) * precision).clip(1e-12, 1 - 1e-12)
+
+
+def logliks(parameters, y, offset=0.0, columns=X):
+    mean, precision = special.expit(columns @ parameters[:-1] + offset), np.exp(parameters[-1])
+    return stats.beta.logpdf(y, mean * precision, (1 - mean) * precision)
+
+
+def best(y, offset=0.0, columns=X):
+    return optimize.minimize(
+        lambda b: -logliks(b, y, offset, columns).sum(), np.zeros(columns.shape[1] + 1), jac="3-point"
+    )
+
+
+@pytest.mark.parametrize("precision", [0.4, 8, 3000])
+def test_the_maximum_its_tests_and_its_profile(precision):
+    y = draw(precision)
+    fit, found = galton.fit_arrays(X[:, 1:], y, family="beta"), best(y)
+    np.testing.assert_allclose([*fit.coef.values(), np.log(fit.settings["precision"])], found.x, atol=1e-5)
+    assert (fit.loglik, fit.aic) == pytest.approx((-found.fun, 2 * found.fun + 8))
+    assert fit.anova()["statistic"][1] == pytest.approx(2 * (best(y, columns=X[:, :2]).fun - found.fun), abs=1e-6)
+    upper = fit.conf_int(method="profile")["upper"][2]
+    assert 2 * (best(y, upper * X[:, 2], X[:, :2]).fun - found.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-5)
+    assert np.square(fit.residuals()).sum() == pytest.approx(fit.deviance)
+
+
+def test_robust_errors_allow_for_the_estimated_precision():
+    y = draw(3)
+    fit = galton.fit_arrays(X[:, 1:], y, family="beta", cov="HC0")
+    at, moves = np.append(fit.coef, np.log(fit.settings["precision"])), 1e-6 * np.eye(4)
+    scores = np.array([logliks(at + move, y) - logliks(at - move, y) for move in moves]) / 2e-6
+    mean, precision = special.expit(X @ at[:3]), np.exp(at[3])
+    shapes = [mean * precision, (1 - mean) * precision, np.full(80, precision)]
+    turns = [precision * mean * (1 - mean) * sign for sign in (1, -1, 0)]
+    jacobians = [np.column_stack([X * turn[:, None], shape]) for turn, shape in zip(turns, shapes, strict=True)]
+    parts = zip(jacobians, shapes, (1, 1, -1), strict=True)
+    bread = np.linalg.inv(sum((J.T * sign * special.polygamma(1, shape)) @ J for J, shape, sign in parts))
+    np.testing.assert_allclose(fit.vcov(), (bread @ scores @ scores.T @ bread)[:3, :3], rtol=1e-5)
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_response_at_either_end_is_refused(end):
+    with pytest.raises(galton.DataError, match=rf"y is {end} in row 2.*strictly between 0 and 1.*quasibinomial"):
+        galton.fit("y ~ 1", {"y": [0.2, end, 0.5]}, family="beta")
+
+
+def test_a_perfect_fit_has_no_precision():
+    with pytest.raises(galton.ConvergenceError, match="precision did not settle"):
+        galton.fit_arrays(X[:, 1], special.expit(X[:, 1]), family="beta")
