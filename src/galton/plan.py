@@ -141,6 +141,10 @@ CURVATURE_COPIES = 6
 WORKING_BYTES = 50_000_000  # which any budget is taken to allow
 
 
+def may_lack_room(width: int) -> bool:
+    return CURVATURE_COPIES * 8 * width * width > WORKING_BYTES
+
+
 def require_room(n_free: int, n_absorbed: int, memory: float = math.inf) -> None:
     """Rows can be streamed, but the curvature is held whole, a few copies at a time."""
     if n_free > (limit := min(MAX_FREE, MAX_BORDER_CELLS // max(n_absorbed, 1))):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from galton.families.family import Ancillary, Family, Information
+from galton.families.family import Ancillary, Derivatives, Family, Information, chosen
 from galton.families.links import LOG
 from galton.families.poisson import Poisson
-from galton.families.special import by_count, trigamma
+from galton.families.special import by_count
 from galton.linalg.block import Block
 
 LARGEST_THETA = 1e10
@@ -52,6 +52,16 @@ class NegativeBinomial(Ancillary, Poisson):
         theta, floor = self.theta, -1 + 1e-16
         own = np.log1p(np.maximum(theta * (y - mean) / (mean * (y + theta)), floor))
         return y * own + theta * np.log1p(np.maximum((mean - y) / (y + theta), floor))
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        if self.link is not LOG or self.canonical:
+            return super().derivatives(y, eta, information)
+        mean = self.valid_mean(eta)
+        share = self.theta / (self.theta + mean)
+        hessian = mean * share if information else None
+        if hessian is not None and information != "expected":
+            hessian = chosen(information, hessian * share * (1 + y / self.theta), hessian)
+        return self.half_deviance(y, mean), (y - mean) * share, hessian
 
     def likelihood_constant(self, block: Block) -> float:
         from scipy.special import betaln
@@ -108,7 +118,9 @@ class NegativeBinomial(Ancillary, Poisson):
         return np.log1p(y * near) + y * near * far * (1 / 2 + (near + far) / 12)
 
     def _trigamma_rise(self, y: np.ndarray) -> np.ndarray:
+        from scipy.special import zeta
+
         if self.theta < 1e3:
-            return trigamma(y + self.theta) - trigamma(np.array(self.theta))
+            return zeta(2, y + self.theta) - zeta(2, self.theta)
         near, far = 1 / self.theta, 1 / (self.theta + y)
         return -y * near * far * (1 + (near + far) / 2 + (near * near + near * far + far * far) / 6)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from galton import plan
 from galton.data.training import Training
 from galton.fitting.assembly import assemble
 from galton.fitting.separation import drop_separated, explain
@@ -22,7 +23,7 @@ def train(training: Training, options: Options) -> Trained:
             from galton.fitting.penalised import train_penalised
 
             return train_penalised(training, options)
-        if not is_wide(training.likelihood):
+        if plan.may_lack_room(training.likelihood.width) and not is_wide(training.likelihood):
             require_room(training.likelihood, budget(options.memory))
         training, estimate, method = _estimate(training, options)
         return Trained(assemble(training, estimate, options, method), training, estimate)

@@ -13,7 +13,7 @@ from galton.errors import DataError
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Curvature, Factorisation
-from galton.linalg.design import Design, csr
+from galton.linalg.design import Design, csr, transposed
 from galton.linalg.rows import Outer
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.estimate import Estimate
@@ -180,7 +180,7 @@ def cluster_sums(estimate: Estimate, keys_of: Callable[[Block], np.ndarray]) -> 
 
         distinct, places = _distinct(keys_of(block))
         design, scores = block.design, row_scores(estimate, block)
-        runs, rest = np.split(scores, [estimate.likelihood.family.n_predictors], axis=1)
+        runs, rest = scores[:, : (end := estimate.likelihood.family.n_predictors)], scores[:, end:]
         parts = [_summed_design(places, len(distinct), score, design) for score in runs.T]
         parts += [np.bincount(places, score, len(distinct))[:, None] for score in rest.T]
         return [(distinct, np.hstack(parts) if design.sparse is None else sparse.hstack(parts, format="csr"))]
@@ -209,7 +209,7 @@ def _summed_design(places: np.ndarray, n_places: int, weights: np.ndarray, desig
 
 
 def summed(places: np.ndarray, n_places: int, weights: np.ndarray, rows: Any) -> Any:
-    return csr(np.ascontiguousarray(weights), places, np.arange(len(places) + 1), n_places).T @ rows
+    return transposed(csr(np.ascontiguousarray(weights), places, np.arange(len(places) + 1), n_places)) @ rows
 
 
 def _merge_sums(left: list[Sums], right: list[Sums]) -> list[Sums]:
@@ -219,10 +219,10 @@ def _merge_sums(left: list[Sums], right: list[Sums]) -> list[Sums]:
 
 
 def _compact(pending: list[Sums]) -> Sums:
-    from scipy import sparse
-
     if len(pending) == 1:
         return pending[0]
+    from scipy import sparse
+
     keys, parts = zip(*pending, strict=True)
     distinct, places = _distinct(np.concatenate(keys))
     rows = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -59,8 +59,8 @@ class Bordered(Curvature):
         return Bordered(absorbed, self.own, border, self.corner.extended(across[~self.absorbed], own))
 
     def factorise(self) -> Factorisation | None:
-        rest = Cholesky.of(self.corner, self.reduced()) if (self.own > 0).all() else None
-        return rest and _Eliminated(self, rest)
+        rest = Dense(self.reduced()).factorise() if (self.own > 0).all() else None
+        return rest and _Eliminated(self, Cholesky(self.corner, rest.upper))  # growth counts what elimination cancels
 
     @property
     def free(self) -> np.ndarray:

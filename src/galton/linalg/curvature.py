@@ -97,7 +97,8 @@ class Dense(Curvature):
         return Dense(np.block([[self.matrix, across], [across.T, own]]))
 
     def factorise(self) -> Cholesky | None:
-        return Cholesky.of(self, self.matrix)
+        upper, failed = scipy.linalg.lapack.dpotrf(self.matrix)
+        return None if failed or (len(upper) and not math.isfinite(upper[-1, -1])) else Cholesky(self, upper)
 
     @property
     def free(self) -> np.ndarray:
@@ -114,12 +115,6 @@ class Dense(Curvature):
 class Cholesky(Factorisation):
     curvature: Curvature
     upper: np.ndarray
-
-    @staticmethod
-    def of(curvature: Dense, matrix: np.ndarray) -> Cholesky | None:
-        """`matrix` is the curvature's own, or what elimination left of it."""
-        upper, failed = scipy.linalg.lapack.dpotrf(matrix)
-        return None if failed or (len(upper) and not math.isfinite(upper[-1, -1])) else Cholesky(curvature, upper)
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         return scipy.linalg.lapack.dpotrs(self.upper, right)[0] if len(right) else right

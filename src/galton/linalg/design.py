@@ -131,14 +131,14 @@ class Design:
         if self.layout.ones:
             parts.insert(0, rows.sum(axis=0, keepdims=True))
         if self.sparse is not None:
-            parts.append(_transposed(self.sparse) @ rows)
+            parts.append(transposed(self.sparse) @ rows)
         product = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return product if self.layout.take is None else product[self.layout.take]
 
     def gram(self, weights: np.ndarray | None) -> Curvature:
         """X' W X. Weights may be negative."""
         layout = self.layout
-        if self.sparse is None and layout.width < layout.n_stored / 2:
+        if layout.take is not None and self.sparse is None and layout.width < layout.n_stored / 2:
             return self.compact(np.arange(layout.width)).gram(weights)
         matrix = dense_gram(self.dense, weights, layout.ones)
         if self.sparse is None:
@@ -189,7 +189,7 @@ class Design:
             dense = np.einsum("i,ij,ij->j", weights, self.dense, self.dense)
         parts = [np.full(int(self.layout.ones), weights.sum()), dense]
         if self.sparse is not None:
-            parts.append(_transposed(with_values(self.sparse, np.square(self.sparse.data))) @ weights)
+            parts.append(transposed(with_values(self.sparse, np.square(self.sparse.data))) @ weights)
         return np.concatenate(parts)[self.layout.stored]
 
     def magnitudes(self) -> np.ndarray:
@@ -252,7 +252,7 @@ def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int)
     return _sharing("csr_array", (len(starts) - 1, width), values, columns, starts.astype(columns.dtype, copy=False))
 
 
-def _transposed(matrix: Csr) -> Any:
+def transposed(matrix: Csr) -> Any:
     return _sharing("csc_array", matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
 
 

@@ -10,6 +10,7 @@ from galton import plan
 from galton.errors import ConvergenceError
 from galton.families.family import Ancillary, Family
 from galton.linalg.block import Block
+from galton.linalg.curvature import Dense
 from galton.objectives.joint import Joint
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.edge import rows_on_edge
@@ -25,7 +26,7 @@ def maximise_fully(likelihood: Likelihood, information: bool = True) -> Estimate
     """`maximise`, with nothing held."""
     if (ancillary := likelihood.family.ancillary) is None:
         return maximise(likelihood, information)
-    pilot = maximise(likelihood.with_family(ancillary.pilot), information=False)
+    pilot = maximise(likelihood.with_family(ancillary.pilot), information=ancillary.orthogonal)
     family = _matched(ancillary, pilot.likelihood, pilot.working)
     estimate = _in_turns(pilot, family) if ancillary.orthogonal else _jointly(pilot, family)
     likelihood = estimate.likelihood
@@ -93,8 +94,7 @@ def _step(ancillary: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> np.
         return block.weighted(scores).sum(axis=0), own
 
     score, hessian = likelihood.blocks.reduce(summarise)
-    sound = np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > 0
-    return np.linalg.solve(hessian, score) if sound else np.sign(score)
+    return factor.solve(score) if (factor := Dense(hessian).factorise()) else np.sign(score)
 
 
 def _unsettled(family: Family) -> ConvergenceError:

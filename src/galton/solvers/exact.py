@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError, Remedy
 from galton.families.family import Family
 from galton.linalg.block import Block
@@ -35,9 +36,9 @@ FIRST_STEPS = 30  # after these, look for a reason before trying harder
 
 def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray | None = None) -> Estimate:
     """With ancillary values held. Raises Separated if there is no maximum. `start` is in the design's own columns."""
-    require_room(likelihood)
-    if is_wide(likelihood):
-        likelihood = conditioned(likelihood)
+    if plan.may_lack_room(likelihood.width):
+        require_room(likelihood)
+        likelihood = conditioned(likelihood) if is_wide(likelihood) else likelihood
     if likelihood.family.least_squares:
         return least_squares(likelihood)
     if likelihood.family.convex:
