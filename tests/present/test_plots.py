@@ -85,7 +85,8 @@ def test_coefficients_are_drawn_with_their_limits():
     fit = galton.fit("sick ~ x + z + group", DATA, cov="HC3")
     figure, table = fit.plot("coefficients", exponentiate=True), fit.table(exponentiate=True)[1:]
     [axes] = figure.axes
-    assert [label.get_text() for label in axes.get_yticklabels()] == table["term"].to_list()
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["x", "z", "group", "   a", "   b", "   c"]
+    assert [text.get_text() for text in axes.texts[:5:4]] == ["Odds ratio (95% CI)", "1 (reference)"]
     assert first_line(figure)[0] == pytest.approx(table["estimate"].to_numpy())
     assert np.array(axes.collections[0].get_segments())[:, :, 0] == pytest.approx(table["lower", "upper"].to_numpy())
 
@@ -237,7 +238,7 @@ def test_rare_counts_are_drawn_as_pooled_rates():
 def test_a_chosen_reference_comes_first_and_leaves_room_for_the_levels():
     fit = galton.fit("y ~ C(group, ref='c') * x", DATA)
     rows = [label.get_text() for label in fit.plot("coefficients").axes[0].get_yticklabels()]
-    assert rows == ["group[T.a]", "group[T.b]", "x", "group[T.a]:x", "group[T.b]:x"]
+    assert rows == ["group", "   c", "   a", "   b", "x", "group × x", "   a", "   b"]
     figure = fit.plot("effects", terms="group")
     assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == ["c", "a", "b"]
     typical = [np.sort(x)[(N - 1) // 2]] * 3

@@ -5,7 +5,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import galton
-from galton.present.publication import _ratios
+from galton.present.text import _ratios
 
 # Odds of 1/4, 1 and 4, so the ratios against a are 4 and 16, with Woolf's errors sqrt(1/10 + 1/40 + ...).
 COUNTS = {"g": ["a", "b", "c"], "yes": [10, 25, 40], "no": [40, 25, 10]}

@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
 from galton.errors import OptionError
-from galton.formula.coding import CodedTerm
-from galton.formula.encoding import Encoding
-from galton.formula.levels import Levels
-from galton.formula.syntax import Node, label
-from galton.formula.vocabulary import unwrapped
 from galton.model.model import Model
 from galton.model.weights import remarks_on
+from galton.present.entries import entries
 from galton.present.formats import Row, Sheet
-from galton.present.text import counted, number
-
-Cell = tuple[tuple[str, str | None], ...]  # each variable of a term, with its level or its column of a basis
+from galton.present.text import counted, interval_texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +71,8 @@ def estimates_sheet(columns: Sequence[Column], style: Style) -> Sheet:
     outcomes: dict[str, dict[frozenset, dict[frozenset, Row]]] = {}
     order: dict[str, int] = {}
     for column, start in zip(columns, starts, strict=True):
-        for outcome, cell, at in _entries(column.model):
+        for entry in entries(column.model):
+            outcome, cell, at = entry.outcome, tuple((part.name, part.level) for part in entry.parts), entry.at
             term = frozenset(name for name, _ in cell)
             rows = outcomes.setdefault(outcome, {}).setdefault(term, {})
             cell = tuple(sorted(cell, key=lambda part: order.setdefault(part[0], len(order))))
@@ -100,41 +94,6 @@ def estimates_sheet(columns: Sequence[Column], style: Style) -> Sheet:
     return Sheet(header, body, shown, _notes(columns, measures, style))
 
 
-def _entries(model: Model) -> Iterator[tuple[str, Cell, int | None]]:
-    """A multinomial's outcome, a row, and that row's coefficient: None for a reference level."""
-    predictors, classes, n_predictors = model.predictors, model.response.classes, model.family.n_predictors
-    rows: list[tuple[Cell, int | None]] = [((("Intercept", None),), 0)] * predictors.intercept
-    if isinstance(predictors, Encoding):
-        names = variable_names(predictors)
-        rows += [row for term in predictors.terms for row in _term_rows(term, predictors.spans[term.name], names)]
-    else:
-        rows += [(((name, None),), span[0]) for name, span in predictors.spans.items()]
-    outcomes = [""]
-    if model.family.predictor_names(classes):
-        against = f" (against {classes[0]})" if n_predictors < len(classes) else ""
-        outcomes = [f"{model.response_label} = {outcome}{against}" for outcome in classes[-n_predictors:]]
-    for run, outcome in enumerate(outcomes):
-        yield from ((outcome, cell, None if at is None else run * len(predictors.names) + at) for cell, at in rows)
-
-
-def variable_names(encoding: Encoding) -> dict[Node, str]:
-    """C(race, ref='white') is just race, unless that would give two variables one name."""
-    short = {node: label(unwrapped(node)) for node in encoding.shapes}
-    return short if len(set(short.values())) == len(short) else {node: label(node) for node in short}
-
-
-def _term_rows(term: CodedTerm, span: range, names: Mapping[Node, str]) -> Iterator[tuple[Cell, int | None]]:
-    parts: list[list[tuple[str, str | None]]] = []
-    for variable, shape, chosen in zip(term.variables, term.shapes, term.choices(), strict=True):
-        if isinstance(shape, Levels):
-            parts.append([(names[variable], str(shape.values[code])) for code in chosen])
-            if chosen.start and len(term.variables) == 1:
-                yield ((names[variable], str(shape.values[0])),), None
-        else:
-            parts.append([(names[variable], f"[{column + 1}]" if shape else None) for column in chosen])
-    yield from ((cell[::-1], at) for cell, at in zip(product(*reversed(parts)), span, strict=True))
-
-
 def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[str]:
     model = column.model
     if at is None:
@@ -144,29 +103,14 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
         return ["aliased"]
     values = np.array([model.coef[at], column.lower[at], column.upper[at]])
     with np.errstate(over="ignore"):
-        estimate, lower, upper = (
-            _ratios(np.exp(values), style.digits) if style.exponentiate else [number(v, style.digits) for v in values]
+        estimate, interval = interval_texts(
+            np.exp(values) if style.exponentiate else values, style.digits, style.exponentiate
         )
-    interval = f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
     cells = [estimate, *[interval] * column.has_limits] if alone else [estimate + (interval and f" ({interval})")]
     if style.p_values and model.covariance is not None:
         tail = column.p_values[at]
         cells.append("" if math.isnan(tail) else "<0.001" if tail < 0.001 else f"{tail:.3f}")
     return cells
-
-
-def _ratios(values: np.ndarray, digits: int) -> list[str]:
-    """An estimate and its limits. If all are close to 1, as for income in dollars, they share enough decimals."""
-    reach = np.nanmax(np.abs(values - 1))
-    if 1e-10 < reach < 0.1:
-        digits = max(digits, 1 - math.floor(math.log10(reach))) + 1
-        sizes = [digits - (value < 1) for value in values]
-    else:
-        sizes = [digits] * len(values)
-    for at in (1, 2):  # a limit must show which side of 1 it is on
-        while abs(values[at] - 1) > 1e-10 and float(number(values[at], sizes[at])) == 1:
-            sizes[at] += 1
-    return list(map(number, values, sizes))
 
 
 def _figures(model: Model) -> dict[str, str]:

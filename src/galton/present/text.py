@@ -23,6 +23,26 @@ def number(value: float, digits: int = 5) -> str:
     return f"{value:.{max(digits - 1 - size, 0)}f}" if -4 <= size < 10 else f"{value:.{digits - 1}e}"
 
 
+def interval_texts(values: Sequence[float], digits: int, ratios: bool) -> tuple[str, str]:
+    """An estimate, and its limits as "a to b"."""
+    estimate, lower, upper = _ratios(values, digits) if ratios else [number(value, digits) for value in values]
+    return estimate, f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
+
+
+def _ratios(values: Sequence[float], digits: int) -> list[str]:
+    """If all are close to 1, as for income in dollars, they share enough decimals."""
+    reach = max((abs(value - 1) for value in values if not math.isnan(value)), default=0.0)
+    if 1e-10 < reach < 0.1:
+        digits = max(digits, 1 - math.floor(math.log10(reach))) + 1
+        sizes = [digits - (value < 1) for value in values]
+    else:
+        sizes = [digits] * len(values)
+    for at in (1, 2):  # a limit must show which side of 1 it is on
+        while abs(values[at] - 1) > 1e-10 and float(number(values[at], sizes[at])) == 1:
+            sizes[at] += 1
+    return list(map(number, values, sizes))
+
+
 def p_value(value: float) -> str:
     if math.isnan(value):
         return ""

@@ -20,8 +20,10 @@ from galton.inference.scores import Ranking
 from galton.inference.tails import require_level
 from galton.linalg.block import Block
 from galton.options import unknown_option
+from galton.present.entries import Wording
 from galton.present.plots import boundary, coefficients, convergence, curves, ranking, residuals
 from galton.present.plots.composing import RANKING, compose, kind_named, ranking_panel, saved
+from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
 from galton.present.plots.sample import Sample, Variable
 from galton.present.style import image_format
@@ -59,7 +61,7 @@ def plot(result: Result, kind: str | None = None, **options: Any) -> Figure:
         return saved(figure, path)
     gallery = Gallery(result, **options)
     kind = gallery.natural if kind == "fit" else kind
-    size = size or ((6.6, coefficients.height(result.model)) if kind == "coefficients" else None)
+    size = size or (gallery.forest.size if kind == "coefficients" else None)
     return saved(compose(gallery.panels(kind), size), path)
 
 
@@ -112,6 +114,11 @@ class Gallery:
             return residuals.Residuals.of(self.model, estimate, self.has_leverage)
 
     @cached_property
+    def forest(self) -> Forest:
+        limits = self.limits or self.model.wald_limits(self.level)
+        return coefficients.forest(self.model, limits, self.level, self.exponentiate, Wording(), self.terms)
+
+    @cached_property
     def n_columns(self) -> int:
         predictors = self.model.predictors
         if isinstance(predictors, Matrix):
@@ -137,8 +144,7 @@ class Gallery:
         if kind == "diagnostics" or kind in RESIDUAL:
             return self._diagnostics(kind)
         if kind == "coefficients":
-            limits = self.limits or model.wald_limits(self.level)
-            return [partial(coefficients.coefficients, model, limits, self.level, self.exponentiate)]
+            return [self.forest]
         if kind == "effects":
             return [partial(curves.effect, self.sample, along, self.level) for along in self._effect_columns()]
         if kind == "trace":

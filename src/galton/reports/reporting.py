@@ -16,7 +16,6 @@ from galton.model.model import Model
 from galton.model.weights import remarks_on
 from galton.options import unknown_option
 from galton.present.formats import Row, Sheet
-from galton.present.plots.coefficients import height
 from galton.present.plots.composing import compose
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.report import Section, coefficient_sheet, page_html
@@ -69,7 +68,7 @@ def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
 
 def _figures(gallery: Gallery, kind: str, size: tuple[float, float] = PANEL) -> list[Figure]:
     """A figure for each panel, so that the page can lay them out to suit its width."""
-    size = (size[0], height(gallery.model)) if kind == "coefficients" else size
+    size = gallery.forest.size if kind == "coefficients" else size
     return [compose([panel], size) for panel in gallery.panels(kind)]
 
 

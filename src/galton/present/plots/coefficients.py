@@ -1,106 +1,94 @@
-"""Coefficients with their intervals, a row for each."""
+"""A model's coefficients as a forest plot, and which of them are worth a row."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.transforms import ScaledTranslation
 
 from galton.formula.encoding import Encoding
-from galton.formula.syntax import label
 from galton.model.model import Model
-from galton.present.plots.marks import heading, key
-from galton.present.publication import ratio_name, variable_names
-from galton.present.style import INK, MUTED, colour, log_scale, plain
-from galton.present.text import display_width, number
+from galton.present.entries import Entry, Wording, entries, kept
+from galton.present.plots.forest import Forest, Line
+from galton.present.publication import ratio_name
+from galton.present.text import listed
 
-MOST_MARKS = 30
-LONGEST_LABEL = 40
+MOST_MARKS, MOST_NAMED = 30, 150
+MOST_OF_A_TERM = 8  # a factor with more, such as the site or the year, is seldom what is under study
 
 
-def shown_columns(model: Model) -> tuple[np.ndarray, int]:
-    """The design's columns to draw, in their own order, and how many there are besides the intercept."""
+def forest(
+    model: Model,
+    limits: tuple[np.ndarray, np.ndarray],
+    level: float,
+    ratios: bool,
+    wording: Wording,
+    terms: str | Sequence[str] | None = None,
+) -> Forest:
+    measure = ratio_name(model) if ratios else "Coefficient"
+    if terms is None:
+        columns, omission = shown_columns(model)
+        shown = entries(model, columns.tolist())
+    else:
+        shown, omission = _named(model, terms)
+    values = np.array([model.estimates, *limits]).T
+    with np.errstate(over="ignore"):
+        values = np.exp(values) if ratios else values
+    lines = _lines(model, shown, values, wording)
+    title = f"{'Ratios' if ratios else 'Coefficients'} for {wording.column(model, model.response.name)}"
+    event = "" if model.event is None or model.response.counted else f" = {model.event}"
+    remark = "No standard errors. " * (model.covariance is None) + omission
+    return Forest(lines, measure, title + event, remark, ratios, level)
+
+
+def _lines(model: Model, shown: Sequence[Entry], values: np.ndarray, wording: Wording) -> list[Line]:
+    lines, last = [], None
+    for entry in shown:
+        depth = int(bool(entry.outcome))
+        if entry.outcome and (last is None or entry.outcome != last.outcome):
+            lines.append(Line(entry.outcome))
+        name = wording.term(model, entry)
+        if entry.has_levels:
+            lines += [Line(name, depth=depth)] * (not last or (last.outcome, last.term) != (entry.outcome, entry.term))
+            name, depth = wording.levels(model, entry), depth + 1
+        if entry.at is None or model.aliased[entry.at]:
+            lines.append(Line(name, None, depth, entry.at is None, "aliased"))
+        else:
+            lines.append(Line(name, tuple(values[entry.at]), depth))
+        last = entry
+    return lines
+
+
+def shown_columns(model: Model) -> tuple[np.ndarray, str]:
+    """The design's columns to draw, in their own order, and what to say of the rest."""
+    predictors, remark = model.predictors, ""
+    wanted = np.ones(len(predictors.names), bool)
+    wanted[: predictors.intercept and len(wanted) > 1] = False
+    if isinstance(predictors, Encoding):
+        minor = [term for term in predictors.terms if term.width > MOST_OF_A_TERM or term.n_products > 1]
+        if 0 < len(minor) < len(predictors.terms):
+            for span in (predictors.spans[term.name] for term in minor):
+                wanted[span.start : span.stop] = False
+            remark = f"Also adjusted for {listed([term.name for term in minor], 3)}. "
+    columns, omission = _strongest(model, np.flatnonzero(wanted), MOST_MARKS)
+    return columns, remark + omission
+
+
+def _named(model: Model, terms: str | Sequence[str]) -> tuple[list[Entry], str]:
+    [named] = kept([entries(model)], terms, "terms")
+    columns = {entry.at % len(model.predictors.names) for entry in named if entry.at is not None}
+    strongest, omission = _strongest(model, np.array(sorted(columns), int), MOST_NAMED)
+    chosen = set(entries(model, strongest.tolist()))
+    return [entry for entry in named if entry in chosen], omission
+
+
+def _strongest(model: Model, columns: np.ndarray, most: int) -> tuple[np.ndarray, str]:
     n_runs = model.family.n_predictors
+    if len(columns) <= (most := max(most // n_runs, 6)):
+        return columns, ""
     strength = np.abs(model.coef if model.covariance is None else np.nan_to_num(model.statistic, nan=0.0))
-    strength = strength.reshape(n_runs, -1).max(axis=0)
-    columns = np.arange(int(model.predictors.intercept and len(strength) > 1), len(strength))
-    usable = columns[~model.aliased[columns]]
-    if len(usable) > MOST_MARKS and model.provenance.alpha and strength[usable].any():
-        usable = usable[strength[usable] > 0]
-    strongest = np.argsort(-strength[usable], kind="stable")[: max(MOST_MARKS // n_runs, 6)]
-    return np.sort(usable[strongest]), len(columns)
-
-
-def height(model: Model) -> float:
-    """In inches."""
-    return max(1.5 + len(shown_columns(model)[0]) * (0.1 + 0.15 * model.family.n_predictors), 2.4)
-
-
-def coefficients(model: Model, limits: tuple[np.ndarray, np.ndarray], level: float, ratios: bool, axes: Axes) -> None:
-    (columns, n_columns), n_runs = shown_columns(model), model.family.n_predictors
-    values = np.array([model.estimates, *limits]).reshape(3, n_runs, -1)[:, :, columns]
-    values = np.exp(values) if ratios else values
-    for run, (estimate, lower, upper) in enumerate(values.transpose(1, 0, 2)):
-        places = np.arange(len(columns)) + (run - (n_runs - 1) / 2) * 0.7 / n_runs
-        axes.hlines(places, lower, upper, colour(run), lw=2)
-        axes.plot(estimate, places, "o", color=colour(run), ms=6.5, mec="white", mew=0.7)
-        for place, value in zip(places, estimate, strict=True):
-            axes.text(
-                1.02, place, _written(value), color=MUTED, size=8.5, va="center", transform=axes.get_yaxis_transform()
-            )
-    axes.axvline(float(ratios), color=MUTED, lw=0.9, zorder=1)
-    indent = label_rows(axes, model, [model.predictors.names[column] for column in columns])
-    axes.set_xlabel("Coefficient")
-    if ratios:
-        log_scale(axes)
-        axes.set_xlabel(ratio_name(model))
-    if model.family.per_class:
-        classes = model.response.classes
-        title = f"against {plain(classes[0], 16)}" if n_runs < len(classes) else None
-        past_values = axes.transAxes + ScaledTranslation(0.6, 0, axes.figure.dpi_scale_trans)
-        key(
-            axes,
-            classes[-n_runs:],
-            ["o"],
-            title=title,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            bbox_transform=past_values,
-        )
-    remark = "No standard errors." if model.covariance is None else f"With {100 * level:g}% intervals."
-    if model.provenance.alpha and len(columns) < min(n_columns, max(MOST_MARKS // n_runs, 6)):
-        remark += f" The other {n_columns - len(columns):,} are zero."
-    elif len(columns) < n_columns:
-        chosen = "largest" if model.covariance is None else "with the smallest p"
-        remark += f" Of {n_columns:,}, the {len(columns)} {chosen}."
-    heading(axes, f"{'Ratios' if ratios else 'Coefficients'} for {model.response_label}", remark, indent)
-
-
-def _written(value: float) -> str:
-    return number(value, 3).replace("-", "−")
-
-
-def _described(model: Model, names: list[str]) -> list[str]:
-    """With each column's label for its name, if that leaves room for a level."""
-    about = model.provenance
-    short = {name: shortened for name, _ in about.labels if len(shortened := about.label(name)) <= LONGEST_LABEL}
-    return [re.sub(r"\[.*?\](?=:|$)|[^:\[]+", lambda part: short.get(part[0], part[0]), name) for name in names]
-
-
-def label_rows(axes: Axes, model: Model, names: list[str]) -> float:
-    """Returns roughly how many inches wider than numbers the labels are."""
-    if isinstance(model.predictors, Encoding):  # C(race, ref='white') would leave no room for the level
-        for node, short in variable_names(model.predictors).items():
-            names = [name.replace(f"{label(node)}[", f"{short}[") for name in names]
-    labels = [
-        plain(shown, 36 if shown == name else 56) for name, shown in zip(names, _described(model, names), strict=True)
-    ]
-    axes.set_yticks(range(len(names)), labels, color=INK)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-    indent = 0.065 * max(max(map(display_width, labels), default=0) - 8, 0)
-    axes.locator_params(axis="x", nbins=6 if indent < 0.5 else 4)
-    return indent
+    strength = strength.reshape(n_runs, -1).max(axis=0)[columns]
+    if model.provenance.alpha and 0 < np.count_nonzero(strength) <= most:
+        return columns[strength > 0], f"The other {np.count_nonzero(strength == 0):,} are zero."
+    chosen = "largest" if model.covariance is None else "with the smallest p"
+    return np.sort(columns[np.argsort(-strength, kind="stable")[:most]]), f"Of {len(columns):,}, the {most} {chosen}."

@@ -13,11 +13,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from galton.model.model import Model
 from galton.present.plots.boundary import draw_classes, draw_contour, surface
-from galton.present.plots.coefficients import label_rows, shown_columns
+from galton.present.plots.coefficients import shown_columns
 from galton.present.plots.curves import draw_rows, label_mean
 from galton.present.plots.marks import heading, key, label_axis
 from galton.present.plots.sample import Sample
-from galton.present.style import INK, MUTED, PALETTE, colour, log_scale
+from galton.present.style import INK, MUTED, PALETTE, colour, log_scale, plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,8 @@ def estimates(runs: Sequence[Run], axes: Axes) -> None:
         places = np.arange(len(columns)) + (at - (len(runs) - 1) / 2) * 0.09
         face = "white" if run.dashed else run.colour
         axes.plot(run.model.estimates[columns], places, "o", ms=4.5, color=run.colour, mfc=face)
-    label_rows(axes, model, [model.names[column] for column in columns])
+    axes.set_yticks(range(len(columns)), [plain(model.names[column], 28) for column in columns], color=INK)
+    axes.set_ylim(len(columns) - 0.4, -0.6)
     axes.axvline(0, color=MUTED, lw=0.9, zorder=1)
     axes.set_xlabel("Coefficient")
     heading(axes, "Coefficients", "Hollow marks are the textbook's settings." * any(run.dashed for run in runs))

@@ -1,0 +1,206 @@
+"""A model's coefficients as a reader meets them: by term, with reference levels, and in the reader's own words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+from galton.errors import OptionError, note
+from galton.formula.coding import CodedTerm
+from galton.formula.encoding import Encoding
+from galton.formula.levels import Levels
+from galton.formula.syntax import Call, Name, Node, column_names, compact, label
+from galton.formula.vocabulary import function_name, unwrapped
+from galton.model.model import Model
+from galton.present.ordering import shown_order
+from galton.present.text import listed
+
+BASES = {"ns": "spline", "bs": "spline", "poly": "polynomial"}
+
+
+class Part(NamedTuple):
+    """One variable of a term, with its level or its column of a basis."""
+
+    node: Node
+    name: str
+    level: str | None = None
+
+    @property
+    def spellings(self) -> list[str]:
+        return [self.name, label(self.node)]
+
+    @property
+    def level_spellings(self) -> list[str]:
+        names = [*self.spellings, *column_names(self.node)]
+        forms = ("{}[{}]", "{}[T.{}]", "{}{}") if self.level is not None else ()
+        return [form.format(name, self.level) for name in names for form in forms]
+
+
+@dataclass(frozen=True)
+class Entry:
+    outcome: str  # the heading of its section, where a model has several runs of coefficients
+    parts: tuple[Part, ...]
+    at: int | None  # its coefficient; None for a reference level
+
+    @property
+    def term(self) -> frozenset[str]:
+        """A set, so that a:b in one model shares its rows with b:a in another."""
+        return frozenset(part.name for part in self.parts)
+
+    @property
+    def cell(self) -> frozenset[tuple[str, str | None]]:
+        return frozenset((part.name, part.level) for part in self.parts)
+
+    @property
+    def has_levels(self) -> bool:
+        return any(part.level is not None for part in self.parts)
+
+    @property
+    def term_spellings(self) -> list[str]:
+        written = zip(*(part.spellings for part in self.parts), strict=True)
+        return [sign.join(order) for names in written for order in (names, names[::-1]) for sign in ":×"]
+
+
+INTERCEPT = (Part(Name("Intercept"), "Intercept"),)
+
+
+def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]:
+    """All of them, or those for some of the design's columns, with their reference levels."""
+    predictors, classes, n_predictors = model.predictors, model.response.classes, model.family.n_predictors
+    wanted = range(len(predictors.names)) if columns is None else set(columns)
+    rows: list[tuple[tuple[Part, ...], int | None]] = [(INTERCEPT, 0)] * (predictors.intercept and 0 in wanted)
+    if isinstance(predictors, Encoding):
+        names = variable_names(predictors)
+        for term in predictors.terms:
+            if any(at in wanted for at in predictors.spans[term.name]):
+                own = _term_rows(term, predictors.spans[term.name], names)
+                rows += [(parts, at) for parts, at in own if at is None or at in wanted]
+    else:
+        named = ((predictors.names[at], at) for at in sorted(wanted) if at >= predictors.intercept)
+        rows += [((Part(Name(name), name),), at) for name, at in named]
+    outcomes = [""]
+    if model.family.predictor_names(classes):
+        against = f" (against {classes[0]})" if n_predictors < len(classes) else ""
+        outcomes = [f"{model.response_label} = {outcome}{against}" for outcome in classes[-n_predictors:]]
+    return [
+        Entry(outcome, parts, None if at is None else run * len(predictors.names) + at)
+        for run, outcome in enumerate(outcomes)
+        for parts, at in rows
+    ]
+
+
+def variable_names(encoding: Encoding) -> dict[Node, str]:
+    """C(race, ref='white') is just race, unless that would give two variables one name."""
+    short = {node: label(unwrapped(node)) for node in encoding.shapes}
+    return short if len(set(short.values())) == len(short) else {node: label(node) for node in short}
+
+
+def level_order(node: Node, levels: Sequence[Any]) -> list[int]:
+    chosen = isinstance(node, Call) and re.search(r"\b(levels|labels) ?=", str(node))
+    return list(range(len(levels))) if chosen else shown_order(levels)
+
+
+def _term_rows(term: CodedTerm, span: range, names: Mapping[Node, str]) -> Iterator[tuple[tuple[Part, ...], Any]]:
+    choices: list[list[tuple[Part, int]]] = []  # with each one's share of a coefficient's place; negative for none
+    stride = 1
+    for node, shape, chosen in zip(term.variables, term.shapes, term.choices(), strict=True):
+        if isinstance(shape, Levels):
+            codes = (code for code in level_order(node, shape.values) if code in chosen or len(term.variables) == 1)
+            levels = {code - chosen.start: str(shape.values[code]) for code in codes}
+        else:
+            levels = {column: f"[{column + 1}]" for column in chosen}
+        choices.append([(Part(node, names[node], text if shape else None), at * stride) for at, text in levels.items()])
+        stride *= len(chosen)
+    for cell in product(*reversed(choices)):
+        place = sum(share for _, share in cell)
+        yield tuple(part for part, _ in reversed(cell)), None if place < 0 else span[place]
+
+
+def kept(models: Sequence[Sequence[Entry]], names: object, option: str) -> list[list[Entry]]:
+    """Each model's entries that these columns, terms or levels name, in the order of the names."""
+    wanted = [names] if isinstance(names, str) else names
+    if not isinstance(wanted, list | tuple) or not wanted or not all(isinstance(name, str) for name in wanted):
+        raise OptionError(f"{option} is a list of columns or terms, such as ['age', 'sex']; got {names!r}.")
+    ranks, found = {compact(name): rank for rank, name in enumerate(wanted)}, set()
+
+    def rank(entry: Entry) -> int | None:
+        spellings = [*entry.term_spellings, *(name for part in entry.parts for name in _spellings(part))]
+        if entry.has_levels and len(entry.parts) > 1:
+            spellings += map(":".join, product(*(part.level_spellings or part.spellings for part in entry.parts[:3])))
+        found.update(matches := ranks.keys() & map(compact, spellings))
+        return max(map(ranks.__getitem__, matches), default=None)
+
+    def choose(own: Sequence[Entry]) -> list[Entry]:
+        ranked = [(entry, at) for entry in own if (at := rank(entry)) is not None]
+        terms = {entry.term: at for entry, at in reversed(ranked)}
+        outcomes = list(dict.fromkeys(entry.outcome for entry in own))
+        chosen = {entry for entry, _ in ranked}
+        shown = (entry for entry in own if entry in chosen or (entry.at is None and entry.term in terms))
+        return sorted(shown, key=lambda entry: (outcomes.index(entry.outcome), len(entry.parts), terms[entry.term]))
+
+    chosen = list(map(choose, models))
+    if unknown := [name for name in wanted if compact(name) not in found]:
+        known = list(dict.fromkeys(part.name for own in models for entry in own for part in entry.parts))
+        raise OptionError(f"{option} names the model's columns or terms ({listed(known)}); got {unknown[0]!r}.")
+    return chosen
+
+
+def _spellings(part: Part) -> list[str]:
+    return [*part.spellings, *column_names(part.node), *part.level_spellings]
+
+
+class Wording:
+    """The user's labels for columns, terms and levels. It remembers which of them found a use."""
+
+    def __init__(self, labels: Mapping[Any, Any] | None = None) -> None:
+        if not isinstance(labels, Mapping | None):
+            raise OptionError("labels must be a dict, such as {'bmi': 'Body mass index', 'sex[f]': 'Women'}.")
+        self._given: dict[str, str] = {}
+        for name, text in (labels or {}).items():
+            levels = {f"{name}[{key}]": own for key, own in text.items()} if isinstance(text, Mapping) else {name: text}
+            self._given |= {str(key): str(own) for key, own in levels.items()}
+        self._keys = {compact(key): key for key in self._given} | {key: key for key in self._given}
+        self._used: set[str] = set()
+
+    def find(self, *spellings: str) -> str | None:
+        for spelling in spellings if self._given else ():
+            if (key := self._keys.get(spelling) or self._keys.get(compact(spelling))) is not None:
+                self._used.add(key)
+                return self._given[key]
+        return None
+
+    def column(self, model: Model, name: str) -> str:
+        return self.find(name) or model.provenance.label(name)
+
+    def variable(self, model: Model, part: Part) -> str:
+        if given := self.find(*part.spellings):
+            return given
+        node = unwrapped(part.node)
+        if not isinstance(node, Name) and len(columns := list(column_names(node))) == 1:
+            words, function = self.column(model, columns[0]), function_name(node) if isinstance(node, Call) else ""
+            if function == "cut" and node.arguments[:1] == (Name(columns[0]),):  # type: ignore[union-attr]
+                return words
+            if words != columns[0]:
+                written = rf"(?<![\w.]){re.escape(str(Name(columns[0])))}(?![\w.(])"
+                return (
+                    f"{words} ({BASES[function]})" if function in BASES else re.sub(written, lambda _: words, part.name)
+                )
+        return model.provenance.label(part.name)
+
+    def term(self, model: Model, entry: Entry) -> str:
+        return self.find(*entry.term_spellings) or " × ".join(self.variable(model, part) for part in entry.parts)
+
+    def level(self, part: Part) -> str:
+        level = str(part.level)
+        return self.find(*part.level_spellings, *[level] * (level not in part.spellings)) or level
+
+    def levels(self, model: Model, entry: Entry) -> str:
+        whole = self.find(model.names[entry.at]) if entry.at is not None and len(entry.parts) > 1 else None
+        return whole or " × ".join(self.level(part) for part in entry.parts if part.level is not None)
+
+    def remark_on_unused(self) -> None:
+        if unused := [repr(key) for key in self._given if key not in self._used]:
+            note(f"Nothing shown here is called {listed(unused)}, so labels has no effect on that.")
