@@ -24,7 +24,6 @@ from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_name
 from galton.formula.terms import Formula, build_formula
 from galton.inference.survey import SurveyDesign
 from galton.linalg.block import Block
-from galton.linalg.design import Layout
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
 from galton.model.model import Provenance
 from galton.model.response import Response, describe_response, infer_family
@@ -143,7 +142,7 @@ def table_training(
     pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
     source = pairs.map(lambda pair: pair[1]).cache()
     columns = _precision(encoding, survey), precedence(encoding.terms, encoding.intercept)
-    stored = Layout(False, layout.width) if expand else layout
+    stored = layout.expanded if expand else layout
     likelihood = Likelihood.of(source, family, stored, formula.intercept, *columns)
     provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
     names, weights = tuple(map(label, formula.clusters)), weights_of(options, checked(likelihood, response), response)

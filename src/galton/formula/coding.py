@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -32,10 +32,16 @@ class CodedTerm:
     variables: Term
     shapes: tuple[Shape, ...]
     all_levels: tuple[bool, ...]  # for each variable, whether the reference level has a coefficient too
+    predictor: int = 0  # the one that it feeds; those after the first are submodels
+    prefix: str = ""  # of a submodel's names
 
     @property
     def name(self) -> str:
-        return ":".join(map(label, self.variables))
+        return self.prefix + (":".join(map(label, self.variables)) or "Intercept")
+
+    def contains(self, other: CodedTerm) -> bool:
+        """As an interaction does its main effects."""
+        return self.predictor == other.predictor and set(self.variables) > set(other.variables)
 
     @property
     def factors(self) -> list[tuple[Node, Levels]]:
@@ -84,18 +90,30 @@ class CodedTerm:
                 parts.append([f"{prefix}{level}]" for level in shape.values[chosen.start :]])
             else:
                 parts.append([f"{name}[{column + 1}]" for column in chosen] if shape else [name])
-        return parts[0] if len(parts) == 1 else [":".join(reversed(cell)) for cell in product(*reversed(parts))]
+        names = parts[0] if len(parts) == 1 else [":".join(reversed(cell)) for cell in product(*reversed(parts))]
+        return [self.prefix + (name or "Intercept") for name in names] if self.prefix else names
 
 
 def code_terms(
     formula: Formula, shapes: Mapping[Node, Shape], every_level: Container[Term] = ()
 ) -> tuple[CodedTerm, ...]:
+    coded = _coded(formula.terms, formula.intercept, shapes, every_level)
+    for at, submodel in enumerate(formula.submodels, 1):
+        terms = _coded(submodel.terms, () in submodel.terms, shapes, every_level)
+        coded += [replace(term, predictor=at, prefix=f"{submodel.name}:") for term in terms]
+    _require_limits(coded)
+    return tuple(coded)
+
+
+def _coded(
+    terms: tuple[Term, ...], intercept: bool, shapes: Mapping[Node, Shape], every_level: Container[Term]
+) -> list[CodedTerm]:
     """R's rule: a factor drops its reference level if the rest of its term lies within an earlier term."""
     earlier: dict[Node, list[frozenset[Node]]] = defaultdict(list)
     covered: set[frozenset[Node]] = {frozenset()}
-    needs_constant = not formula.intercept
+    needs_constant = not intercept
     coded = []
-    for term in formula.terms:
+    for term in terms:
         whole, all_levels = frozenset(term), []
         for variable in term:
             if not isinstance(shape := shapes[variable], Levels):
@@ -111,8 +129,7 @@ def code_terms(
             earlier[variable].append(whole)
         covered.add(whole)
         coded.append(CodedTerm(term, tuple(shapes[variable] for variable in term), tuple(all_levels)))
-    _require_limits(coded)
-    return tuple(coded)
+    return coded
 
 
 def precedence(terms: tuple[CodedTerm, ...], intercept: bool) -> np.ndarray | None:
@@ -123,7 +140,7 @@ def precedence(terms: tuple[CodedTerm, ...], intercept: bool) -> np.ndarray | No
     factors = sorted((at for at, term in enumerate(terms) if not term.numbers), key=lambda at: -terms[at].n_cells)
     if not factors:
         return None
-    order: dict[int, None] = {}
+    order = dict.fromkeys(at for at in factors if not terms[at].variables)
     for at in factors:
         if len(held := set(terms[at].variables)) > 1:
             inner = (other for other in factors if held.issuperset(terms[other].variables))
@@ -160,19 +177,30 @@ def require_few_basis_columns(count: int) -> None:
         )
 
 
-def arrange(terms: tuple[CodedTerm, ...], intercept: bool, absorb: bool) -> tuple[Layout, dict[int, int]]:
-    """The layout, and the first stored column of each term, keyed by the term's index in storage order."""
-    coded = [index for index, term in enumerate(terms) if term.factors]
-    dense = [index for index, term in enumerate(terms) if not term.factors]
+def arrange(
+    terms: tuple[CodedTerm, ...], intercept: bool, absorb: bool, n_predictors: int = 1
+) -> tuple[Layout, dict[int, int]]:
+    """The layout, and the first stored column of each term, keyed by the term's index in storage order.
+
+    A term that several predictors have is stored once.
+    """
+    stored = {term.variables: index for index, term in enumerate(terms)}
+    ones = stored.pop((), None) is not None or intercept
+    coded = [index for index in stored.values() if terms[index].factors]
+    dense = [index for index in stored.values() if not terms[index].factors]
     large = [index for index in coded if terms[index].n_products == 1 and terms[index].width > plan.ABSORB_ABOVE]
-    absorbed = max(large, key=lambda index: terms[index].width) if large and absorb else None
-    starts, end = {}, int(intercept)
+    absorbed = max(large, key=lambda index: terms[index].width) if large and absorb and n_predictors == 1 else None
+    starts, end = {}, int(ones)
     for index in dense + sorted(coded, key=lambda index: index == absorbed):
         starts[index], end = end, end + terms[index].n_cells * terms[index].n_products
     n_dense = sum(terms[index].n_products for index in dense)
-    if not coded:
-        return Layout(intercept, n_dense), starts
-    take = np.concatenate([np.arange(int(intercept)), *(starts[i] + term.stored() for i, term in enumerate(terms))])
+    if not coded and n_predictors == 1:
+        return Layout(ones, n_dense), starts
+    places = ((starts[stored[term.variables]] if term.variables else 0) + term.stored() for term in terms)
+    take, feeds = np.concatenate([np.arange(int(intercept)), *places]), None
+    if n_predictors > 1:
+        fed = np.repeat([0, *(term.predictor for term in terms)], [intercept, *(term.width for term in terms)])
+        feeds = fed[:, None] == np.arange(n_predictors)
     n_absorbed = 0 if absorbed is None else terms[absorbed].n_cells
-    indicators = not any(terms[index].numbers for index in coded)
-    return Layout(intercept, n_dense, end - n_dense - intercept, n_absorbed, take, indicators), starts
+    indicators = bool(coded) and not any(terms[index].numbers for index in coded)
+    return Layout(ones, n_dense, end - n_dense - ones, n_absorbed, take, indicators, feeds), starts

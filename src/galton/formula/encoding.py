@@ -47,7 +47,7 @@ class Encoding:
 
     @cached_property
     def _storage(self) -> tuple[Layout, dict[int, int]]:
-        return arrange(self.terms, self.intercept, self.absorb)
+        return arrange(self.terms, self.intercept, self.absorb, 1 + len(self.formula.submodels))
 
     @property
     def layout(self) -> Layout:
@@ -80,6 +80,7 @@ class Encoding:
         wanted = set(variables)
         terms = tuple(term for term in self.terms if not wanted.isdisjoint(term.variables))
         formula = Formula(self.formula.response, tuple(term.variables for term in terms), intercept=False)
+        formula = replace(formula, submodels=tuple(replace(each, terms=()) for each in self.formula.submodels))
         shapes = {variable: self.shapes[variable] for variable in formula.variables}
         part = Encoding(formula, {}, self.transforms, shapes)
         vars(part)["terms"] = terms
@@ -220,7 +221,7 @@ def _expanded(
     rows, n_front = np.arange(len(stored)), layout.ones + layout.n_dense
     for column, multiplier in zip(columns, multipliers, strict=True):
         stored[rows, column + n_front] = 1.0 if multiplier is None else multiplier
-    return Design.of(stored if layout.take is None else stored.T[layout.take].T)
+    return Design(layout.expanded, stored if layout.take is None else stored.T[layout.take].T)
 
 
 def count(marks: np.ndarray) -> int:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain
@@ -31,9 +32,21 @@ from galton.formula.vocabulary import require_known_functions
 MAX_TERMS = 50_000
 MAX_STEPS = 1_000_000  # of expansion, in which terms may also repeat or cancel
 _LONGEST_TYPED = 10_000  # characters; a longer formula was written by a program, which can quote names
+_ONE_SIDED = re.compile(r"\s*[~～]?([^~～]*[^~～\s])\s*")
 
 Term = tuple[Node, ...]
 Terms = dict[frozenset[Node], Term]  # a:b and b:a are one term, spelled as it was first written
+
+
+@dataclass(frozen=True)
+class Submodel:
+    """A further linear predictor with terms of its own. Its intercept is the term without variables."""
+
+    name: str
+    terms: tuple[Term, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name} ~ {_sum_of([term for term in self.terms if term], () in self.terms)}"
 
 
 @dataclass(frozen=True)
@@ -48,15 +61,23 @@ class Formula:
     clusters: tuple[Node, ...] = ()
     swept: frozenset[str] = frozenset()  # columns that only '.' brought in
     frequency: Node | None = None
+    submodels: tuple[Submodel, ...] = ()
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        return (*self.terms, *(term for submodel in self.submodels for term in submodel.terms))
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
-        return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
+        return tuple(dict.fromkeys(variable for term in self.all_terms for variable in term))
 
     def __str__(self) -> str:
-        parts = [*([] if self.intercept else ["0"]), *(":".join(map(str, term)) for term in self.terms)]
-        parts += [f"offset({offset})" for offset in self.offsets]
-        return f"{self.response} ~ {' + '.join(parts) or '1'}"
+        terms = [*self.terms, *((Call("offset", (offset,)),) for offset in self.offsets)]
+        return "; ".join([f"{self.response} ~ {_sum_of(terms, self.intercept)}", *map(str, self.submodels)])
+
+
+def _sum_of(terms: Sequence[Term], intercept: bool) -> str:
+    return " + ".join([*["0"] * (not intercept), *(":".join(map(str, term)) for term in terms)]) or "1"
 
 
 def build_formula(
@@ -85,12 +106,29 @@ def build_formula(
     written = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
     offsets = (*written, offset_node) if offset_node else written
     employed.update(name for node in (left, *offsets) for name in column_names(node))
-    algebra = _Algebra([name for name in columns if name not in employed])
+    others = [name for name in columns if name not in employed]
+    algebra = _Algebra((Name(name),) for name in others)
     terms = sorted(algebra.expand(right).values(), key=len)
     if (left,) in terms:
         raise FormulaError(f"{label(left)} is the response, so it can't be a predictor too.")
-    swept = frozenset(algebra.others).difference(column_names(right)) if algebra.used_dot else frozenset()
+    swept = frozenset(others).difference(column_names(right)) if algebra.used_dot else frozenset()
     return Formula(left, tuple(terms), algebra.intercept, offsets, weight_node, cluster_nodes, swept, frequency_node)
+
+
+def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]) -> Formula:
+    """`text` is "~ terms", in which a dot stands for the formula's own terms."""
+    if (found := _ONE_SIDED.fullmatch(text)) is None:
+        raise FormulaError(f"The formula for the {name} part is ~ terms, such as '~ x + z' or '~ 1'; got {text!r:.80}.")
+    [right] = _Names(columns).resolve(found[1], _one_expression)
+    if any(map(_is_offset, walk(right))):
+        raise FormulaError(f"The {name} part takes no offset. Give the exposure as a term there: ~ x + log(years).")
+    algebra = _Algebra(formula.terms)
+    terms = sorted(algebra.expand(right).values(), key=len)
+    if any(formula.response in walk(variable) for term in terms for variable in term):
+        raise FormulaError(f"{label(formula.response)} is the response, so it can't be a predictor too.")
+    if not terms and not algebra.intercept:
+        raise FormulaError(f"The {name} part has no terms and no intercept. For a constant, write '~ 1'.")
+    return replace(formula, submodels=(*formula.submodels, Submodel(name, (*[()] * algebra.intercept, *terms))))
 
 
 class Spellings:
@@ -182,7 +220,8 @@ def _offset_of(call: Call) -> Node:
 
 
 class _Algebra:
-    def __init__(self, others: list[str]) -> None:
+    def __init__(self, others: Iterable[Term]) -> None:
+        """`others` are what a dot stands for."""
         self.others, self.used_dot = others, False
         self.intercept, self.steps = True, 0
 
@@ -192,8 +231,8 @@ class _Algebra:
                 self.intercept = adding == bool(node.value)
                 return {}
             case Dot():
-                self.used_dot = True
-                return self._keyed((Name(name),) for name in self.others)
+                self.others, self.used_dot = list(self.others), True
+                return self._keyed(self.others)
             case Call(function="offset"):
                 if in_product or not adding:
                     raise FormulaError("offset() can only be added. Put any sign or factor inside its brackets.")

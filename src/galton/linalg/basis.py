@@ -65,7 +65,7 @@ class Basis:
     def working_layout(self) -> Layout:
         layout, n_mixed = self.layout, len(self.mixed)
         end = layout.ones + layout.n_dense
-        take = layout.stored[self.kept]
+        take, layout = layout.stored[self.kept], layout.select(self.kept)
         take[take >= end] += n_mixed
         take[self.mixed] = end + np.arange(n_mixed)
         return replace(layout, n_dense=layout.n_dense + n_mixed, take=take)

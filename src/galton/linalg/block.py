@@ -63,10 +63,7 @@ class Block:
         return float(np.add.reduce(values, None) if self.weights is None else self.weights.dot(values))
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:
-        eta = self.design.times(coef)
-        if self.offset is not None:
-            eta += self.offset
-        return eta
+        return self.design.predictor(coef, self.offset)
 
     def predictors(self, runs: np.ndarray) -> np.ndarray:
         """Runs x rows, for many runs of coefficients. Of very many columns, only those in use are read."""

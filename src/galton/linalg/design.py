@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ class Layout:
 
     Storage runs [ones][dense][sparse]. A factor stores every level, and `take` leaves its reference out. The last
     `n_absorbed` sparse columns are one large factor, whose product with itself is diagonal.
+
+    Where linear predictors have formulas of their own, each column `feeds` one of them, and they may share storage.
     """
 
     ones: bool
@@ -31,6 +35,7 @@ class Layout:
     n_absorbed: int = 0
     take: np.ndarray | None = None  # None: every stored column, in order
     indicators: bool = False  # whether every sparse value is known to be 1
+    feeds: np.ndarray | None = None  # columns x predictors, with one mark in each row
 
     @property
     def n_stored(self) -> int:
@@ -62,10 +67,39 @@ class Layout:
 
     @property
     def with_explicit_ones(self) -> Layout:
-        return Layout(False, 1 + self.n_dense, self.n_sparse, self.n_absorbed, self.take, self.indicators)
+        return replace(self, ones=False, n_dense=1 + self.n_dense)
+
+    @property
+    def expanded(self) -> Layout:
+        """Of the plain matrix."""
+        return Layout(False, self.width, feeds=self.feeds)
 
     def select(self, coefficients: np.ndarray) -> Layout:
-        return replace(self, take=self.stored[coefficients])
+        feeds = None if self.feeds is None else self.feeds[coefficients]
+        return replace(self, take=self.stored[coefficients], feeds=feeds)
+
+    def runs(self, coef: np.ndarray) -> np.ndarray:
+        """Flat coefficients as columns x predictors."""
+        return coef.reshape(-1, self.width).T if self.feeds is None else coef[:, None] * self.feeds
+
+    def flat(self, gradient: np.ndarray) -> np.ndarray:
+        """From columns x predictors x anything, to coefficients x the same."""
+        if self.feeds is None:
+            return gradient.swapaxes(0, 1).reshape(-1, *gradient.shape[2:])
+        return gradient[self.feeds]
+
+    @cached_property
+    def pairings(self) -> dict[tuple[int, int], tuple[Layout, Any, Any]]:
+        """For two predictors: the columns that either uses; and their block's place in its Gram matrix, and in ours."""
+        assert self.feeds is not None
+        fed, pairings = [np.flatnonzero(marks) for marks in self.feeds.T], {}
+        for a, b in combinations_with_replacement(range(len(fed)), 2):
+            if len(left := self.stored[fed[a]]) and len(right := self.stored[fed[b]]):
+                union = np.union1d(left, right)
+                within = np.ix_(union.searchsorted(left), union.searchsorted(right))
+                layout = replace(self, take=None if len(union) == self.n_stored else union, feeds=None)
+                pairings[a, b] = layout, within, np.ix_(fed[a], fed[b])
+        return pairings
 
     def compact(self, columns: np.ndarray) -> tuple[Layout, np.ndarray, np.ndarray]:
         """The layout of these columns alone, and the dense and the sparse ones that it stores."""
@@ -85,7 +119,10 @@ class Layout:
         if self.take is None:
             return coef
         stored = np.zeros((self.n_stored, *coef.shape[1:]))
-        stored[self.take] = coef
+        if self.feeds is None:
+            stored[self.take] = coef
+        else:
+            np.add.at(stored, self.take, coef)
         return stored
 
 
@@ -135,9 +172,34 @@ class Design:
         product = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return product if self.layout.take is None else product[self.layout.take]
 
+    def predictor(self, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+        """Rows, or rows x predictors. An offset belongs to the first of those."""
+        eta = self.times(coef if self.layout.feeds is None or coef.ndim > 1 else self.layout.runs(coef))
+        if offset is not None:
+            (eta if eta.ndim == 1 else eta[:, 0])[:] += offset
+        return eta
+
+    def pulled(self, scores: np.ndarray) -> np.ndarray:
+        """The transpose of `predictor`, for one set of scores, or for several along a last axis."""
+        if self.layout.feeds is None:
+            return self.transposed_times(scores)
+        product = self.transposed_times(scores.reshape(len(scores), math.prod(scores.shape[1:])))
+        return self.layout.flat(product.reshape(-1, *scores.shape[1:]))
+
+    def paired_gram(self, weights: Callable[[int, int], np.ndarray | None], diagonal: bool = False) -> Dense:
+        """X_a' W_ab X_b, for each pair of the predictors that the columns feed, or only for each with itself."""
+        matrix = np.zeros((self.layout.width, self.layout.width))
+        for (a, b), (layout, within, place) in self.layout.pairings.items():
+            if a == b or not diagonal:
+                gram = Design(layout, self.dense, self.sparse).gram(weights(a, b)).reduced()
+                matrix[place] = matrix.T[place] = gram[within]
+        return Dense(matrix)
+
     def gram(self, weights: np.ndarray | None) -> Curvature:
         """X' W X. Weights may be negative."""
         layout = self.layout
+        if layout.feeds is not None:
+            return self.paired_gram(lambda a, b: weights, diagonal=True)
         if layout.take is not None and self.sparse is None and layout.width < layout.n_stored / 2:
             return self.compact(np.arange(layout.width)).gram(weights)
         matrix = dense_gram(self.dense, weights, layout.ones)

@@ -20,6 +20,8 @@ class RowHessian(ABC):
     def entry(self, a: int, b: int) -> np.ndarray: ...
 
     def curvature(self, block: Block) -> Curvature:
+        if block.design.layout.feeds is not None:
+            return block.design.paired_gram(lambda a, b: block.weighted(self.entry(a, b)))
         pairs = ((a, b) for b in range(self.size) for a in range(b + 1))
         upper = {pair: block.design.gram(block.weighted(self.entry(*pair))).reduced() for pair in pairs}
         return Dense(np.block([[upper[min(a, b), max(a, b)] for b in range(self.size)] for a in range(self.size)]))
@@ -39,6 +41,23 @@ class Outer(RowHessian):
 
     def entry(self, a: int, b: int) -> np.ndarray:
         return self.scores[:, a] * self.scores[:, b]
+
+
+@dataclass(slots=True, eq=False)
+class Pair(RowHessian):
+    """For two predictors, entry by entry. None is zero."""
+
+    first: np.ndarray
+    across: np.ndarray | None
+    second: np.ndarray
+    size: int = 2
+
+    def entry(self, a: int, b: int) -> np.ndarray:
+        entry = (self.first, self.across, self.second)[a + b]
+        return np.zeros(len(self.first)) if entry is None else entry
+
+    def curvature(self, block: Block) -> Curvature:
+        return block.design.paired_gram(lambda a, b: block.weighted(self.entry(a, b)), self.across is None)
 
 
 def curvature_of(block: Block, hessian: np.ndarray | RowHessian) -> Curvature:

@@ -35,7 +35,7 @@ class Kernel:
         if information and self.unit_hessian:  # first, since it brings the rows into cache
             curvature, information = design.gram(block.weights), None
         loss, score, hessian = self.loss.derivatives(block.y, block.predictor(coef), information)
-        score = design.transposed_times(block.weighted(score))
+        score = design.pulled(block.weighted(score))
         return block.total(loss), score, curvature_of(block, hessian) if information else curvature
 
     def evaluate_many(self, coefs: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
