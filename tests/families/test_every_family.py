@@ -77,7 +77,7 @@ def test_the_jacobian_and_its_slope_are_the_numerical_ones(fit):
         return family.jacobian(at[None])[0] @ speed
 
     np.testing.assert_allclose(family.jacobian(eta[None])[0].T, slopes(lambda at: family.mean(at[None])[0], eta), 1e-6)
-    found = family.jacobian_slope(eta[None], change(eta)[None])[0]
+    found = family.jacobian_slope(eta[None], speed[None])[0]
     np.testing.assert_allclose(found.T, slopes(change, eta), rtol=1e-6, atol=1e-9)
 
 

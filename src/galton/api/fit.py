@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,9 @@ from galton.model.prediction import class_codes, intervals, means
 from galton.model.saving import load_model, save_model
 from galton.options import read_options, unknown_option
 from galton.present.summary import summarise
-from galton.results import analyses, predicting
-from galton.results.analyses import Columns
+from galton.results import analyses, effects, predicting
+from galton.results.effects import Names
+from galton.results.figures import Columns, Figures, delta_method
 from galton.results.named import ByName
 from galton.results.nested import nested_tests
 from galton.results.result import Result
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Path = str | os.PathLike[str]
+At = Mapping[str, Any] | None
 
 
 class Fit:
@@ -177,9 +179,40 @@ class Fit:
         """A Wald test of linear hypotheses on coefficients, such as "a = b" or "a = 0, 2 * b - c = 1"."""
         return _frame(analyses.hypothesis_test(self.model, hypothesis, self._result.rows))
 
-    def margins(self, level: float = 0.95) -> pl.DataFrame:
+    def means(
+        self, variable: Names = None, by: Names = None, at: At = None, over: str = "rows", level: float = 0.95
+    ) -> pl.DataFrame:
+        """Adjusted means or risks: the mean prediction with every row set to each level of the variable.
+
+        `by` averages within groups, and `at` sets columns to chosen values, as in {"age": [40, 60]}.
+        over="grid" weighs the other factors' levels equally, with numbers at their means.
+        """
+        return self._estimated("means()", partial(effects.means, variable=variable, by=by, at=at, over=over), level)
+
+    def contrasts(
+        self,
+        variable: Names,
+        by: Names = None,
+        at: At = None,
+        over: str = "rows",
+        scale: str = "difference",
+        against: Level = "reference",
+        adjust: str | None = None,
+        level: float = 0.95,
+    ) -> pl.DataFrame:
+        """Comparisons of those `means`, as a "difference", "ratio" or "odds_ratio".
+
+        `against` is "reference", a level, or "all". `adjust` is "tukey" (the default for all pairs), "holm" or "none".
+        """
+        where, how = {"by": by, "at": at, "over": over}, {"scale": scale, "against": against, "adjust": adjust}
+        return self._estimated("contrasts()", partial(effects.contrasts, variable=variable, **where, **how), level)
+
+    def margins(self, level: float = 0.95, by: Names = None, at: At = None) -> pl.DataFrame:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""
-        return _frame(analyses.marginal_effects(self._result.trained("margins()"), level))
+        return self._estimated("margins()", partial(effects.margins, by=by, at=at), level)
+
+    def _estimated(self, purpose: str, plan: Callable[[Trained], Figures], level: float) -> pl.DataFrame:
+        return _frame(delta_method(self._result.trained(purpose), plan, level))
 
     def residuals(self, kind: str = "deviance") -> np.ndarray:
         """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones."""

@@ -206,12 +206,12 @@ class Family(ABC):
         return eta
 
     def jacobian(self, eta: np.ndarray) -> np.ndarray:
-        """Of the means, as rows x outcomes x predictors, from rows x predictors."""
+        """Of the means, as rows x outcomes x (predictors, then any constants), from rows x predictors."""
         return self.link.derivative(eta)[:, :, None]
 
-    def jacobian_slope(self, eta: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The Jacobian of `change`, which is how fast the means move when the predictors move at some fixed speed."""
-        return (change * self.link.log_slope_at(eta))[:, :, None]
+    def jacobian_slope(self, eta: np.ndarray, speed: np.ndarray) -> np.ndarray:
+        """How fast the Jacobian changes when the predictors move at `speed`, which may be one row for all."""
+        return (self.link.derivative(eta) * speed * self.link.log_slope_at(eta))[:, :, None]
 
     def mean_sql(self, runs: np.ndarray, predictor: Callable[[np.ndarray], str], sql: Sql) -> list[str]:
         """One for each outcome. `predictor` writes the SQL for a run of coefficients."""

@@ -127,8 +127,9 @@ class Multinomial(Family):
         mean = self.mean(eta)
         return (mean[:, :, None] * (np.eye(self.n_classes) - mean[:, None, :]))[:, :, -self.n_predictors :]
 
-    def jacobian_slope(self, eta: np.ndarray, change: np.ndarray) -> np.ndarray:
-        mean = self.mean(eta)
+    def jacobian_slope(self, eta: np.ndarray, speed: np.ndarray) -> np.ndarray:
+        mean, moves = self.mean(eta), self.link_scale(speed)
+        change = mean * (moves - (mean * moves).sum(axis=1, keepdims=True))
         slope = change[:, :, None] * (np.eye(self.n_classes) - mean[:, None, :]) - mean[:, :, None] * change[:, None, :]
         return slope[:, :, -self.n_predictors :]
 

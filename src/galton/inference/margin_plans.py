@@ -11,12 +11,13 @@ import numpy as np
 
 from galton.errors import note
 from galton.formula.encoding import Encoding
-from galton.formula.functions import FACTORS, function_name
 from galton.formula.levels import Levels, in_order
-from galton.formula.syntax import Call, Chain, Constant, Name, Node, Unary, column_names, label, walk
+from galton.formula.syntax import Call, Chain, Constant, Node, Unary, column_names, label, walk
+from galton.inference.axes import own_factor, values_fitted
+from galton.inference.populations import Axis
 from galton.linalg.block import Block
 from galton.sources.source import Source
-from galton.tables.columns import Chunk, Column, Labels, Level, Numbers
+from galton.tables.columns import Chunk, Column, Level, Numbers
 
 MOST_LEVELS = 1_000  # each costs as much as a pass
 
@@ -42,8 +43,8 @@ class Switch:
     compared: bool = False  # text that the model only compares, so that some levels may be alike
 
     @property
-    def settings(self) -> Sequence[Level]:
-        return self.levels or (False, True)
+    def axis(self) -> Axis:
+        return Axis(self.column or self.name, self.column, self.variables[0], tuple(self.levels or (False, True)))
 
     @property
     def names(self) -> list[str]:
@@ -64,14 +65,14 @@ def _plans(encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: froze
             users[column].append(variable)
     steps: dict[Node, None] = {}
     for column, variables in users.items():
-        own = [(v, shape) for v in variables if isinstance(shape := shapes[v], Levels) and _own_factor(v, column)]
+        own = [(v, shape) for v in variables if isinstance(shape := shapes[v], Levels) and own_factor(v, column)]
         smooth = tuple(v for v in variables if not isinstance(shapes[v], Levels) and not _is_test(v))
         if own:
             yield Switch(label(own[0][0]), column, tuple(variables), own[0][1].values)
         elif variables and (encoding.inputs[column] == "boolean" or column in binary):
             yield Switch(column, column, tuple(variables))
         elif encoding.inputs[column] == "text" and (smooth or len(variables) > 1):
-            levels = pairs.reduce(partial(_levels_fitted, column), operator.ior)
+            levels = pairs.reduce(partial(values_fitted, column), operator.ior)
             yield Switch(column, column, tuple(variables), _unnamed_first(levels, variables), compared=True)
         else:
             if smooth:
@@ -79,12 +80,6 @@ def _plans(encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: froze
             steps |= dict.fromkeys(v for v in variables if v not in smooth)
     for step in steps:
         yield Switch(label(step), None, (step,), shape.values if isinstance(shape := shapes[step], Levels) else ())
-
-
-def _levels_fitted(name: str, pair: tuple[Chunk, Block]) -> set[Level]:
-    labels, kept = pair[0].columns[name], pair[1].kept
-    assert isinstance(labels, Labels)
-    return {labels.levels[code] for code in np.unique(labels.codes if kept is None else labels.codes[kept]).tolist()}
 
 
 def is_zero_one(column: Column, kept: np.ndarray | None) -> bool:
@@ -112,10 +107,3 @@ def _is_test(node: Node) -> bool:
     if isinstance(inner, Unary):
         return inner.operator == "!"
     return isinstance(inner, Chain) and (inner.precedence <= 4 or inner.rest[0][0] == "%in%")
-
-
-def _own_factor(node: Node, column: str) -> bool:
-    """Whether the node's levels are values of the column itself."""
-    while isinstance(node, Call) and function_name(node) in (*FACTORS, "lower"):
-        node = node.arguments[0]
-    return node == Name(column)

@@ -7,163 +7,152 @@ stay as they were observed.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
-from galton.errors import DataError
-from galton.families.family import Family
-from galton.formula.encoding import Encoding, Rows
-from galton.formula.functions import evaluate
-from galton.formula.levels import Levels, as_labels
+from galton.formula.encoding import Encoding
 from galton.formula.syntax import Name, Node
 from galton.inference.margin_plans import Slope, Switch, is_zero_one, plan_effects
+from galton.inference.mean_function import MeanFunction, Predictions
+from galton.inference.populations import Pairs, Population, Scenarios, set_rows
 from galton.inference.slopes import Slopes
 from galton.linalg.block import Block
 from galton.linalg.design import Design
-from galton.sources.source import Source
-from galton.tables.columns import Chunk, Labels, Numbers
+from galton.tables.columns import Chunk
+
+Parts = dict[tuple[Node, ...], tuple[Encoding, np.ndarray]]  # the terms that hold some variables, and their columns
 
 
-def average_effects(
-    encoding: Encoding,
-    family: Family,
-    coef: np.ndarray,
-    pairs: Source[tuple[Chunk, Block]],
-    binary: frozenset[str] = frozenset(),
-) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Names; effects as outcomes x names; and gradients as outcomes x names x coefficients.
+@dataclass(frozen=True, eq=False)
+class Margins:
+    scenarios: Scenarios
+    plans: list[Slope | Switch]
+    shown: np.ndarray | slice  # among the plans' names
 
-    Columns are first taken to be continuous, since the same pass shows which are `binary`, and most models have none.
-    """
-    plans = plan_effects(encoding, pairs, binary)
-    places = _plain_places(encoding, plans)
-    others = [plan for plan in plans if plan not in places]
-    parts = {plan.variables: encoding.part(plan.variables) for plan in others}
-    parts |= {(v,): encoding.part([v]) for plan in others if isinstance(plan, Slope) for v in plan.variables}
-    shaped = coef.reshape(family.n_predictors, -1).T
+    @staticmethod
+    def settled(
+        scenarios: Scenarios, function: MeanFunction, pairs: Pairs, binary: frozenset[str] = frozenset()
+    ) -> tuple[Margins, np.ndarray]:
+        """With their `effects`.
 
-    # In a linear model, a plain column's slope is also its change from 0 to 1.
-    sloped = [plan.column for plan in (others if family.least_squares else plans) if isinstance(plan, Slope)]
+        Columns are first taken to be continuous, since the same pass shows which are `binary`; most models have none.
+        """
+        margins = Margins(scenarios, plans := plan_effects(scenarios.encoding, pairs, binary), slice(None))
+        # In a linear model, a plain column's slope is also its change from 0 to 1.
+        doubtful = margins._others if function.family.least_squares else plans
+        sloped = [plan.column for plan in doubtful if isinstance(plan, Slope)]
+        means, continuous = margins._means(function, pairs, sloped)
+        if not continuous.all():
+            return Margins.settled(scenarios, function, pairs, frozenset(compress(sloped, ~continuous)))
+        if any(compared := [isinstance(plan, Switch) and plan.compared for plan in plans for _ in plan.names]):
+            # Leave out the levels that the model can't tell from the reference.
+            margins = replace(margins, shown=~np.array(compared) | means.any(axis=(0, 1, 3)))
+        return margins, means[:, :, margins.shown].reshape(-1, means.shape[-1])
 
-    def summarise(pair: tuple[Chunk, Block]) -> tuple[float, np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
-        continuous = np.array([not is_zero_one(pair[0].columns[name], pair[1].kept) for name in sloped], bool)
-        at = _Effects(encoding, *pair, family, shaped, parts)
-        found = tuple(at.slope(plan)[None] if isinstance(plan, Slope) else at.switch(plan) for plan in others)
-        return at.weights.sum(), at.unit_slopes() if places else np.empty(0), found, continuous
+    @property
+    def names(self) -> list[str]:
+        return np.array([name for plan in self.plans for name in plan.names], object)[self.shown].tolist()
 
-    weight, units, found, continuous = pairs.reduce(summarise)
-    if not continuous.all():
-        return average_effects(encoding, family, coef, pairs, frozenset(compress(sloped, ~continuous)))
-    sums = dict(zip(others, found, strict=True)) | {plan: _plain(units, shaped, at) for plan, at in places.items()}
-    none = np.empty((0, family.mean(shaped[:1] * 0).shape[1], 1 + len(coef)))
-    means = np.concatenate([none, *(sums[plan] for plan in plans)]).swapaxes(0, 1) / weight
-    names = [name for plan in plans for name in plan.names]
-    if not any(isinstance(plan, Switch) and plan.compared for plan in others):
-        return names, means[..., 0], means[..., 1:]
-    compared = np.array([isinstance(plan, Switch) and plan.compared for plan in plans for _ in plan.names], bool)
-    shown = ~compared | means.any(axis=(0, 2))  # not the levels that the model can't tell from the reference
-    return list(compress(names, shown)), means[:, shown, 0], means[:, shown, 1:]
+    def effects(self, function: MeanFunction, pairs: Pairs) -> np.ndarray:
+        """For each scenario, outcome and name in turn: the effect, then its gradient."""
+        return self._means(function, pairs, [])[0][:, :, self.shown].reshape(-1, 1 + len(function.coef))
+
+    @cached_property
+    def _places(self) -> dict[Slope | Switch, int]:
+        """Of each column that enters the model once, as it is. These share one computation."""
+        encoding = self.scenarios.encoding
+        crossed = {variable for term in encoding.terms if len(term.variables) > 1 for variable in term.variables}
+        return {
+            plan: encoding.spans[plan.column][0]
+            for plan in self.plans
+            if isinstance(plan, Slope) and plan.variables == (Name(plan.column),) and plan.variables[0] not in crossed
+        }
+
+    @cached_property
+    def _others(self) -> list[Slope | Switch]:
+        return [plan for plan in self.plans if plan not in self._places]
+
+    def _means(self, function: MeanFunction, pairs: Pairs, sloped: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Scenarios x outcomes x names x (the effect, then its gradient); and which of `sloped` are continuous."""
+        scenarios, others, places = self.scenarios, self._others, self._places
+        part = scenarios.encoding.part
+        parts = {plan.variables: part(plan.variables) for plan in others}
+        parts |= {(v,): part([v]) for plan in others if isinstance(plan, Slope) for v in plan.variables}
+
+        def sums(population: Population) -> tuple:
+            at = _Effects(population, function.at(population.design, population.offset), parts)
+            found = tuple(at.slope(plan)[None] if isinstance(plan, Slope) else at.switch(plan) for plan in others)
+            return population.weights.sum(), at.unit_slopes() if places else np.empty(0), found
+
+        def summarise(pair: tuple[Chunk, Block]) -> tuple[tuple, np.ndarray]:
+            continuous = np.array([not is_zero_one(pair[0].columns[name], pair[1].kept) for name in sloped], bool)
+            return tuple(map(sums, scenarios.populations(*pair))), continuous
+
+        totals, continuous = pairs.reduce(summarise)
+        return np.array([self._assembled(function, *total) for total in totals]), continuous
+
+    def _assembled(self, function: MeanFunction, weight: float, units: np.ndarray, found: tuple) -> np.ndarray:
+        sums: dict[Slope | Switch, np.ndarray] = dict(zip(self._others, found, strict=True))
+        owners = function.split(np.arange(1, len(function.coef) + 1))[0].T.astype(int)  # 0 where there is none
+        for plan, place in self._places.items():  # a plain column moves each predictor by its coefficient
+            own = (units.T @ function.runs[place]).T
+            used = owners[place] > 0
+            own[:, owners[place][used]] += units[used, :, 0].T
+            sums[plan] = own[None]
+        if not self.plans:
+            return np.empty((1, 0, 1 + len(function.coef)))
+        return np.concatenate([sums[plan] for plan in self.plans]).swapaxes(0, 1) / weight
 
 
-def _plain_places(encoding: Encoding, plans: list[Slope | Switch]) -> dict[Slope | Switch, int]:
-    """The coefficient of each column that enters the model once, as it is. These share one computation."""
-    crossed = {variable for term in encoding.terms if len(term.variables) > 1 for variable in term.variables}
-    return {
-        plan: encoding.spans[plan.column][0]
-        for plan in plans
-        if isinstance(plan, Slope) and plan.variables == (Name(plan.column),) and plan.variables[0] not in crossed
-    }
-
-
-def _plain(units: np.ndarray, coef: np.ndarray, place: int) -> np.ndarray:
-    """A plain column moves each linear predictor by its coefficient."""
-    sums = np.tensordot(coef[place], units, 1)
-    sums[:, 1 + place :: len(coef)] += units[:, :, 0].T
-    return sums[None]
-
-
+@dataclass(frozen=True, eq=False)
 class _Effects:
     """Sums over one block. Each result is outcomes x (the effect, then its gradient)."""
 
-    def __init__(
-        self,
-        encoding: Encoding,
-        chunk: Chunk,
-        block: Block,
-        family: Family,
-        coef: np.ndarray,
-        parts: dict[tuple[Node, ...], tuple[Encoding, np.ndarray]],
-    ) -> None:
-        self.encoding, self.chunk, self.kept, self.design = encoding, chunk, block.kept, block.design
-        self.family, self.coef, self.parts = family, coef, parts
-        self.weights = block.weighted(np.ones(len(block)))
-        self.eta = block.design.times(coef) + (0.0 if block.offset is None else block.offset[:, None])
-        self.jacobian = family.jacobian(self.eta)
-
-    @cached_property
-    def rows(self) -> Rows:
-        return self.encoding.rows(self.chunk, self.kept)
+    population: Population
+    at: Predictions
+    parts: Parts
 
     def _part(self, variables: tuple[Node, ...], values: dict[Node, np.ndarray]) -> tuple[Design, np.ndarray]:
-        encoding, columns = self.parts[variables]
-        return replace(self.rows, encoding=encoding, values=self.rows.values | values).design(), columns
+        (encoding, columns), rows = self.parts[variables], self.population.rows
+        return replace(rows, encoding=encoding, values=rows.values | values).design(), columns
 
-    def _pulled(self, design: Design, jacobian: np.ndarray) -> np.ndarray:
-        """Columns x outcomes x predictors."""
-        flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2]) * self.weights[:, None]
-        return design.transposed_times(flat).reshape(-1, *jacobian.shape[1:])
+    def _pulled(self, design: Design, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return Predictions(self.at.function, design, self.at.eta).pulled(slopes, self.population.weights)
 
-    def _packed(self, values: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.weights @ values, gradient.transpose(1, 2, 0).reshape(gradient.shape[1], -1)])
+    def _packed(self, values: np.ndarray, by_column: np.ndarray, constants: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.population.weights @ values, self.at.function.joined(by_column, constants)])
 
-    def _along(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _along(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The means' slopes when the predictors move at a fixed `speed`, and the gradient of their sums."""
-        change = (self.jacobian * speed[..., None, :]).sum(axis=2)
-        return change, self._pulled(self.design, self.family.jacobian_slope(self.eta, change))
+        at = self.at
+        change = (at.jacobian[:, :, : speed.shape[1]] * speed[:, None, :]).sum(axis=2)
+        return change, *self._pulled(at.design, at.function.family.jacobian_slope(at.eta, speed))
 
     def unit_slopes(self) -> np.ndarray:
         """With respect to each linear predictor."""
-        return np.array([self._packed(*self._along(speed)) for speed in np.eye(self.coef.shape[1])])
+        return np.array([self._packed(*self._along(speed[None])) for speed in np.eye(self.at.eta.shape[1])])
 
     def slope(self, plan: Slope) -> np.ndarray:
-        slope_of = Slopes(plan.column, self.chunk, self.encoding.transforms)
+        rows, runs = self.population.rows, self.at.function.runs
+        slope_of = Slopes(plan.column, rows.chunk, rows.encoding.transforms)
         moved = [self._part((variable,), {variable: slope_of(variable)}) for variable in plan.variables]
-        speed = sum((design.times(self.coef[columns]) for design, columns in moved), np.zeros_like(self.eta))
-        change, gradient = self._along(speed)
+        speed = sum((design.times(runs[columns]) for design, columns in moved), np.zeros_like(self.at.eta))
+        change, by_column, constants = self._along(speed)
         for design, columns in moved:
-            gradient[columns] += self._pulled(design, self.jacobian)
-        return self._packed(change, gradient)
+            by_column[columns] += self._pulled(design, self.at.jacobian)[0]
+        return self._packed(change, by_column, constants)
 
     def switch(self, plan: Switch) -> np.ndarray:
-        observed, columns = self._part(plan.variables, {})
-        rest, sums = self.eta - observed.times(self.coef[columns]), []
-        for code in range(len(plan.settings)):
-            design, _ = self._part(plan.variables, self._values_at(plan, code))
-            eta = rest + design.times(self.coef[columns])
-            mean, jacobian = self.family.mean(eta), self.family.jacobian(eta)
-            gradient = self._pulled(self.design, jacobian)
-            gradient[columns] = self._pulled(design, jacobian)
-            sums.append(self._packed(mean, gradient))
+        (observed, columns), axis = self._part(plan.variables, {}), plan.axis
+        runs, sums = self.at.function.runs[columns], []
+        rest = self.at.eta - observed.times(runs)
+        for code in range(len(axis.values)):
+            design, _ = self._part(plan.variables, set_rows(self.population.rows, {axis: code}).values)
+            moved = Predictions(self.at.function, design, rest + design.times(runs))
+            by_column, constants = self._pulled(self.at.design, moved.jacobian)
+            by_column[columns] = self._pulled(design, moved.jacobian)[0]
+            sums.append(self._packed(moved.mean, by_column, constants))
         return np.array(sums[1:]) - sums[0]
-
-    def _values_at(self, plan: Switch, code: int) -> dict[Node, np.ndarray]:
-        chunk, encoding, level = self.chunk, self.encoding, plan.settings[code]
-        if plan.column is None:
-            return {plan.variables[0]: np.full_like(self.rows.values[plan.variables[0]], code)}
-        column = (
-            Labels(np.zeros(chunk.n_rows, np.int8), (level,))
-            if isinstance(level, str)
-            else Numbers(np.full(chunk.n_rows, level, float))
-        )
-        chunk, values = replace(chunk, columns=chunk.columns | {plan.column: column}), {}
-        for variable in plan.variables:
-            value, shape = evaluate(variable, chunk, encoding.transforms), encoding.shapes[variable]
-            values[variable] = shape.codes(as_labels(value)) if isinstance(shape, Levels) else value
-            if isinstance(shape, Levels) and (self.rows.kept(values[variable]) < 0).any():
-                raise DataError(
-                    f"Setting {plan.column} to {level!r} gives {variable} a level that the model never saw."
-                )
-        return values

@@ -12,6 +12,7 @@ import numpy as np
 from galton.errors import DataError
 from galton.families.family import Family
 from galton.formula.encoding import Predictors
+from galton.inference.mean_function import MeanFunction
 from galton.inference.tails import critical_value, two_sided
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
@@ -107,6 +108,15 @@ class Model:
     def shaped_coef(self) -> np.ndarray:
         return self.family.shaped(self.coef)
 
+    @property
+    def places(self) -> np.ndarray:
+        """Of the coefficients, as `MeanFunction` describes them."""
+        return np.arange(len(self.coef))
+
+    @cached_property
+    def mean_function(self) -> MeanFunction:
+        return MeanFunction(self.family, self.coef, self.places, len(self.predictors.names))
+
     @cached_property
     def aliased(self) -> np.ndarray:
         mask = np.zeros((self.family.n_predictors, len(self.coef) // self.family.n_predictors), bool)
@@ -175,8 +185,10 @@ class Model:
 
     def determined(self, combinations: np.ndarray) -> np.ndarray:
         """Which rows' combinations of coefficients are the same whichever aliased column is dropped."""
-        runs = combinations.reshape(len(combinations), self.family.n_predictors, -1)
         determined = np.ones(len(combinations), bool)
+        if not self.aliases:
+            return determined
+        runs = self.mean_function.split(combinations.T)[0].transpose(2, 0, 1)
         for alias in self.aliases:
             terms = runs[:, :, alias.columns] * alias.weights
             determined &= (np.abs(terms.sum(axis=2)) <= 1e-6 * np.abs(terms).sum(axis=2) + 1e-12).all(axis=1)

@@ -14,6 +14,7 @@ from galton.formula.encoding import Encoding, InputKind, count
 from galton.formula.parser import shortened
 from galton.formula.syntax import Name, column_names
 from galton.formula.terms import Spellings
+from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
@@ -184,10 +185,10 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
         note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
     def limits(design: Design, eta: np.ndarray) -> np.ndarray:
-        if family.per_class:
-            step = max(PIECE_CELLS // (len(model.response.classes) * len(model.coef)), 1)
+        if family.per_class or family.n_predictors > 1:
+            step = max(PIECE_CELLS // (max(len(model.response.classes), 2) * len(model.coef)), 1)
             pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
-            return np.concatenate([_class_limits(model, design[rows], eta[rows], critical) for rows in pieces])
+            return np.concatenate([_delta_limits(model, design[rows], eta[rows], critical) for rows in pieces])
         mean, variance = family.mean(eta), covariance.of_rows(design)
         if kind == "prediction":
             margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
@@ -200,16 +201,16 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
     return limits
 
 
-def _class_limits(model: Model, design: Design, eta: np.ndarray, critical: float) -> np.ndarray:
-    """Rows x classes x 3, by the delta method on each class's log odds against all the rest."""
+def _delta_limits(model: Model, design: Design, eta: np.ndarray, critical: float) -> np.ndarray:
+    """By the delta method on the link of the mean; for classes, on each one's log odds against all the rest."""
     assert model.covariance is not None
-    mean, n_predictors = model.family.mean(eta), model.family.n_predictors
-    rooted = np.stack([design.times(run) for run in np.split(model.covariance.root, n_predictors)], axis=1)
-    slopes = model.family.jacobian(eta) @ rooted / np.maximum(mean * (1 - mean), 1e-300)[:, :, None]
-    signs = 1.0 if model.covariance.signs is None else model.covariance.signs
-    spread = critical * np.sqrt((slopes * slopes * signs).sum(axis=2))
-    ends = LOGIT.link(mean)[:, :, None] + spread[:, :, None] * [-1.0, 1.0]
-    return np.concatenate([mean[:, :, None], LOGIT.inverse(ends)], axis=2)
+    family, link = model.family, LOGIT if model.family.per_class else model.family.link
+    at = Predictions(model.mean_function, design, eta.reshape(len(eta), family.n_predictors))
+    centre = link.link(at.mean)
+    spread = critical * np.sqrt(at.variances(model.covariance)) / np.maximum(np.abs(link.derivative(centre)), 1e-300)
+    ends = link.inverse(centre[:, :, None] + spread[:, :, None] * [-1.0, 1.0])
+    limits = np.concatenate([at.mean[:, :, None], ends], axis=2)
+    return limits if family.per_class else limits[:, 0]
 
 
 def class_codes(model: Model, probabilities: np.ndarray, threshold: float) -> np.ndarray:

@@ -22,7 +22,8 @@ from galton.present.report import Section, coefficient_sheet, page_html
 from galton.present.summary import Summary, summarise
 from galton.present.text import number, p_value
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
-from galton.results import analyses
+from galton.results import analyses, effects
+from galton.results.figures import delta_method
 from galton.results.result import Result
 from galton.scoring.evaluating import LABELS, amount, evaluate_blocks
 from galton.tables import write_whole
@@ -149,7 +150,7 @@ def _margins(gallery: Gallery) -> Section | None:
     headings = {"term": "", "effect": "effect", "se": "std. error", "p_value": "p"}
     sheet = _sheet(
         gallery.model,
-        analyses.marginal_effects(gallery.result.trained("A report"), 0.95),
+        delta_method(gallery.result.trained("A report"), effects.margins, 0.95),
         headings | {"lower": "95% lower", "upper": "95% upper"},
     )
     mean = "probability" if model.response.classes else f"mean of {model.response.name}"

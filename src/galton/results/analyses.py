@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,17 +13,16 @@ from galton.fitting.trained import Trained, is_robust, require_optimum
 from galton.inference import anova
 from galton.inference.diagnostics import require_one_predictor, variance_inflation
 from galton.inference.hypotheses import parse_hypotheses
-from galton.inference.margins import average_effects
 from galton.inference.profile import Profile
-from galton.inference.tails import critical_value, hotelling_test, joint_test, require_level, two_sided
+from galton.inference.tails import critical_value, hotelling_test, joint_test
 from galton.inference.wald import beyond, wald
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
 from galton.present.publication import ratio_name
 from galton.present.text import listed
+from galton.results.figures import Columns
 from galton.results.result import Result
 
-Columns = dict[str, Sequence | np.ndarray]
 NO_WALD = (
     "as when there are fewer clusters than coefficients to test, a variance is zero by construction, "
     "or a factor has thousands of levels"
@@ -158,37 +156,6 @@ def _wishart_df(model: Model, combinations: np.ndarray, trained: Trained | None)
     if trained is None:
         raise DataError("Under CR2, a test of several coefficients needs the training rows. Fit the model again.")
     return trained.test_df(combinations)
-
-
-def marginal_effects(trained: Trained, level: float) -> Columns:
-    model, pairs = trained.model, trained.training.pairs
-    require_level(level)
-    with trained.unchanged(columns=True):
-        names, effects, gradients = average_effects(model.predictors.encoding, model.family, model.coef, pairs)
-        if model.family.per_class:
-            names = [f"{label}:{name}" for label in model.response.classes for name in names]
-        effects, gradients = effects.ravel(), gradients.reshape(len(names), len(model.coef))
-        known = np.isfinite(gradients).all(axis=1) & gradients.any(axis=1)
-        if known.any():
-            known &= model.determined(gradients)
-        effects, se = np.where(known, effects, np.nan), np.full(len(names), np.nan)
-        dfs: Any = model.test_df
-        if model.covariance is not None:
-            se[known] = np.sqrt(trained.variances(gradients[known]))
-            if model.testing.own_df:
-                dfs = np.full(len(names), np.nan)
-                dfs[known] = [trained.test_df(gradient[None]) for gradient in gradients[known]]
-            if is_robust(model) and (lost := [names[at] for at in np.flatnonzero(known & np.isnan(se))]):
-                note(f"No standard error for the effect of {listed(lost)}: the covariance doesn't determine one.")
-        statistic, critical = effects / se, critical_value(level, dfs)
-    if not known.all():
-        note(
-            f"No marginal effect for {listed([names[at] for at in np.flatnonzero(~known)])}: it depends on an aliased "
-            "column or an empty cell, or its slope is infinite, or it moves in steps (put those in C())."
-        )
-    tests = {"statistic": statistic, "p_value": two_sided(statistic, dfs)}
-    limits = {"lower": effects - critical * se, "upper": effects + critical * se}
-    return {"term": names, "effect": effects, "se": se, **tests, **limits}
 
 
 def inflation(model: Model, trained: Trained | None = None) -> Columns:

@@ -1,0 +1,95 @@
+"""Adjusted means, with their gradients: over the fit's own rows, or over a grid of every level."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from galton.errors import DataError
+from galton.families.choice import make_family
+from galton.formula.encoding import Encoding, Rows
+from galton.inference.axes import Axes
+from galton.inference.mean_function import MeanFunction
+from galton.inference.populations import Axis, Pairs, Population, Scenarios, each_setting, n_settings, set_rows
+from galton.linalg.block import Block
+from galton.sources.source import add
+from galton.tables.columns import Chunk, Column, Numbers
+
+MOST_GRID_ROWS = 20_000_000
+
+
+def _sums(function: MeanFunction, populations: Iterable[Population]) -> tuple[np.ndarray, np.ndarray]:
+    found = [(each.weights.sum(), function.at(each.design, each.offset).sums(each.weights)) for each in populations]
+    return np.array([weight for weight, _ in found]), np.array([sums for _, sums in found])
+
+
+def over_rows(scenarios: Scenarios, function: MeanFunction, pairs: Pairs) -> np.ndarray:
+    """Scenarios x outcomes x (the mean, then its gradient)."""
+    weights, sums = pairs.reduce(lambda pair: _sums(function, scenarios.populations(*pair)))
+    return sums / weights[:, None, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Every combination of the other factors' levels once, with numbers at their means, as in R's emmeans.
+
+    A number with two values counts as a factor, as it does there.
+    """
+
+    scenarios: Scenarios
+    crossed: tuple[Axis, ...]
+    held: tuple[str, ...]
+    sampled: bool  # whether the rows' weights say how many they stand for
+
+    @staticmethod
+    def around(scenarios: Scenarios, axes: Axes, sampled: bool) -> Grid:
+        scenarios = Scenarios(axes.encoding, (), (*scenarios.by, *scenarios.at))
+        others = [name for name in axes.encoding.inputs if name not in {axis.name for axis in scenarios.at}]
+        found = {name: axes.factor(name) or axes.observed(name, 2) for name in others}
+        crossed = tuple(axis for axis in found.values() if axis)
+        if (size := n_settings([*crossed, *scenarios.at])) > MOST_GRID_ROWS:
+            raise DataError(
+                f"The grid would have {size:,} rows, over the limit of {MOST_GRID_ROWS:,}. "
+                'Fix some factors with at, or use over="rows".'
+            )
+        return Grid(scenarios, crossed, tuple(name for name, axis in found.items() if not axis), sampled)
+
+    def means(self, function: MeanFunction, pairs: Pairs) -> np.ndarray:
+        """As `over_rows`."""
+        totals = pairs.reduce(partial(_column_totals, self.held, self.sampled)) if self.held else np.ones(1)
+        size, encoding = n_settings(self.crossed), self.scenarios.encoding
+        step = encoding.layout.block_rows
+        pieces = (np.arange(start, min(start + step, size)) for start in range(0, size, step))
+        weights, sums = reduce(add, (_sums(function, self._populations(totals[1:] / totals[0], at)) for at in pieces))
+        return sums / weights[:, None, None]
+
+    def _populations(self, means: np.ndarray, cells: np.ndarray) -> Iterable[Population]:
+        ones, encoding = np.ones(len(cells)), self.scenarios.encoding
+        columns: dict[str, Column] = {name: Numbers(mean * ones) for name, mean in zip(self.held, means, strict=True)}
+        codes = np.unravel_index(cells, [len(axis.values) for axis in self.crossed]) if self.crossed else ()
+        blank, crossed = _blank(encoding, Chunk(columns, len(cells))), dict(zip(self.crossed, codes, strict=True))
+        for setting in each_setting(self.scenarios.at):
+            yield Population(ones, partial(set_rows, blank, crossed | setting))
+
+
+def _blank(encoding: Encoding, chunk: Chunk) -> Rows:
+    return Rows(encoding, chunk, {}, None, np.ones(chunk.n_rows, bool))
+
+
+def _column_totals(names: Sequence[str], sampled: bool, pair: tuple[Chunk, Block]) -> np.ndarray:
+    """The total weight, then each column's total."""
+    chunk, block = pair
+    weights = block.weights if sampled else block.frequency
+    weights = np.ones(len(block)) if weights is None else weights
+    columns = (chunk.columns[name] if block.kept is None else chunk.columns[name][block.kept] for name in names)
+    return np.array([weights.sum(), *(weights @ column.values for column in columns if isinstance(column, Numbers))])
+
+
+def on_link_scale(function: MeanFunction) -> MeanFunction | None:
+    """The function whose mean is the linear predictor, for a model that is one predictor under a link."""
+    if function.family.n_predictors > 1 or function.family.per_class:
+        return None
+    return replace(function, family=make_family("gaussian", None, 2))

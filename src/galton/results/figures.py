@@ -1,0 +1,108 @@
+"""Figures that are smooth functions of the coefficients, and their errors by the delta method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.errors import note
+from galton.fitting.trained import Trained, is_robust
+from galton.inference.mean_function import MeanFunction
+from galton.inference.multiplicity import adjusted
+from galton.inference.populations import Pairs
+from galton.inference.tails import critical_value, require_level, two_sided
+from galton.present.text import listed
+from galton.tables import Level
+
+Columns = dict[str, Sequence | np.ndarray]
+Labels = list[tuple[str, list[Level]]]
+ALIASED = "it depends on an aliased column or an empty cell"
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """What to estimate. Tests and limits are made on the scale of `compute`, and `shown` on the users'."""
+
+    noun: str
+    labels: Labels
+    compute: Callable[[MeanFunction, Pairs], np.ndarray]  # figures x (the value, then its gradient)
+    why_not: str = ALIASED
+    shown: Callable[[np.ndarray], np.ndarray] = np.asarray
+    slope: Callable[[np.ndarray], np.ndarray] = np.ones_like  # of `shown`, if the standard error follows it
+    heading: str = "estimate"
+    tested: bool = True
+    adjust: str = "none"
+    pairs: Sequence[tuple[int, int]] = ()  # the levels compared, in each run of figures that is adjusted together
+    known: np.ndarray | None = None  # the result of `compute` on the fit itself, if planning found it
+
+    def at_fit(self, trained: Trained) -> tuple[np.ndarray, np.ndarray]:
+        """Values, NaN where they are not estimable, and gradients. Call it while the rows are unchanged."""
+        model = trained.model
+        found = self.compute(model.mean_function, trained.training.pairs) if self.known is None else self.known
+        values, gradients = found[:, 0], found[:, 1:]
+        estimable = np.isfinite(found).all(axis=1) & (gradients.any(axis=1) | (self.heading != "effect"))
+        if estimable.any():
+            estimable &= model.determined(gradients)
+        if not estimable.all():
+            note(f"No {self.noun} for {self.named(~estimable)}: {self.why_not}.")
+        return np.where(estimable, values, np.nan), gradients
+
+    def named(self, marks: np.ndarray) -> str:
+        def words(name: str, value: Level) -> str:
+            return {"term": f"{value}", "level": f"{value}", "against": f"against {value}"}.get(name, f"{name}={value}")
+
+        rows = np.flatnonzero(marks).tolist()
+        return listed([" ".join(words(name, values[row]) for name, values in self.labels) for row in rows])
+
+    def table(self, values: np.ndarray, se: np.ndarray, tests: Columns, limits: np.ndarray) -> Columns:
+        with np.errstate(all="ignore"):
+            lower, upper = np.sort(self.shown(limits), axis=0)
+            numbers = {self.heading: self.shown(values), "se": se, **(tests if self.tested else {})}
+        numbers |= {"lower": lower, "upper": upper}
+        if self.adjust != "none":
+            numbers["adjust"] = [self.adjust] * len(values)
+        columns: Columns = {}
+        for name, labels in self.labels:
+            columns[f"by:{name}" if name in numbers or name in columns else name] = _of_one_type(labels)
+        return columns | numbers
+
+
+def _of_one_type(labels: list[Level]) -> Sequence:
+    kinds = set(map(type, labels))
+    return labels if len(kinds) < 2 else list(map(float if kinds == {int, float} else str, labels))
+
+
+def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: float) -> Columns:
+    require_level(level)
+    model = trained.model
+    with trained.unchanged(columns=True):
+        values, gradients = (figures := plan(trained)).at_fit(trained)
+        known = ~np.isnan(values)
+        se, dfs = np.full(len(values), np.nan), np.full(len(values), model.test_df, float)
+        if model.covariance is not None:
+            se[known] = np.sqrt(trained.variances(gradients[known]))
+            if model.testing.own_df:
+                dfs[known] = [trained.test_df(gradient[None]) for gradient in gradients[known]]
+            if is_robust(model) and (lost := known & np.isnan(se)).any():
+                what = figures.noun.split()[-1]
+                note(
+                    f"No standard error for the {what} of {figures.named(lost)}: the covariance doesn't determine one."
+                )
+        statistic = values / se
+        tails, critical = _tests(figures, statistic, dfs if model.testing.own_df else model.test_df, level)
+        limits = values + critical * se * np.array([[-1.0], [1.0]])
+        se = se * np.abs(figures.slope(values))
+    return figures.table(values, se, {"statistic": statistic, "p_value": tails}, limits)
+
+
+def _tests(figures: Figures, statistic: np.ndarray, df: float | np.ndarray, level: float) -> tuple[np.ndarray, ...]:
+    tails, critical = two_sided(statistic, df), critical_value(level, df)
+    if figures.adjust != "none":
+        dfs, critical = np.full(len(tails), df), np.full(len(tails), critical)
+        for run in np.arange(len(tails)).reshape(-1, len(figures.pairs)):
+            if (tested := ~np.isnan(tails[run])).any():
+                rows, n_levels = run[tested], len(np.unique(np.array(figures.pairs)[tested]))
+                tails[rows], critical[rows] = adjusted(figures.adjust, statistic[rows], dfs[rows], level, n_levels)
+    return tails, critical
