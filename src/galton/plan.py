@@ -119,8 +119,9 @@ WIDEST_GRAM = 1_200
 WIDEST_LASSO_GRAM = 3_000  # without a Gram matrix, finding the zeros takes many passes
 
 
-def is_matrix_free(width: int, lasso: bool) -> bool:
-    return width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
+def is_matrix_free(width: int, lasso: bool, memory: float) -> bool:
+    too_large = CURVATURE_COPIES * 8 * width * width > max(memory, WORKING_BYTES)
+    return too_large or width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
 
 
 def climbs_down(n_columns: int) -> bool:

@@ -190,3 +190,11 @@ def test_an_unpenalised_sparse_fit_matches_the_dense_one(simulate):
     X, y = simulate("binomial", density=0.4)
     dense, fit = galton.fit_arrays(X, y), galton.fit_arrays(sparse.csr_array(X), y)
     np.testing.assert_allclose([fit.coef, fit.se], [dense.coef, dense.se], rtol=1e-7)
+
+
+@pytest.mark.parametrize("n_rows", [19_000, 21_000])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_the_stated_precision_holds_on_both_sides_of_a_million_values(simulate, kkt, family, n_rows):
+    X, y = simulate(family, n_rows, 49)
+    fit = galton.fit_arrays(X, y, family=family, alpha=0.002, l1_ratio=0.5)
+    assert kkt(X, y, fit.coef, 0.002, family, fit.link, 0.5) < 1e-8 * y.std()

@@ -1,5 +1,6 @@
 """The solver that a fit's options call for."""
 
+from dataclasses import replace
 from functools import partial
 
 from galton import plan
@@ -9,7 +10,6 @@ from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
 from galton.options import Options
 from galton.solvers.ancillary import maximise_fully
-from galton.solvers.conditioning import is_wide, require_room
 from galton.solvers.descent import descend
 from galton.solvers.estimate import Estimate
 from galton.solvers.firth import reduce_bias
@@ -18,13 +18,13 @@ from galton.sources.budget import budget
 
 
 def train(training: Training, options: Options) -> Trained:
+    if plan.may_lack_room(training.likelihood.width):
+        training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):
         if options.penalised:
             from galton.fitting.penalised import train_penalised
 
             return train_penalised(training, options)
-        if plan.may_lack_room(training.likelihood.width) and not is_wide(training.likelihood):
-            require_room(training.likelihood, budget(options.memory))
         training, estimate, method = _estimate(training, options)
         return Trained(assemble(training, estimate, options, method), training, estimate)
 

@@ -19,7 +19,7 @@ from galton.linalg.block import Block
 from galton.sources.source import Source
 from galton.tables.columns import Chunk, Column, Level, Numbers
 
-MOST_LEVELS = 1_000  # each costs as much as a pass
+MOST_LEVELS = 3_000  # each costs as much as a pass
 
 
 @dataclass(frozen=True)

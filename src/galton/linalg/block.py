@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +26,12 @@ class Block:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def per_row(self) -> tuple[Any, ...]:
+        return self.weights, self.offset, self.clusters, self.repeats, self.frequency
+
     def __getitem__(self, rows: slice | np.ndarray) -> Block:
-        extras = (self.weights, self.offset, self.clusters, self.repeats, self.frequency)
-        return Block(self.design[rows], self.y[rows], *(None if part is None else part[rows] for part in extras))
+        return Block(self.design[rows], self.y[rows], *(None if part is None else part[rows] for part in self.per_row))
 
     def keep(self, mask: np.ndarray) -> Block:
         """The marked rows, remembering their places in the input."""
@@ -102,8 +106,8 @@ def stack(blocks: list[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
 
-    def joined(name: str) -> np.ndarray | None:
-        return None if getattr(blocks[0], name) is None else np.concatenate([getattr(part, name) for part in blocks])
-
-    design = Design.stack([block.design for block in blocks])
-    return Block(design, np.concatenate([block.y for block in blocks]), joined("weights"), joined("offset"))
+    columns = zip(*(block.per_row for block in blocks), strict=True)
+    joined = [None if parts[0] is None else np.concatenate(parts) for parts in columns]
+    return Block(
+        Design.stack([block.design for block in blocks]), np.concatenate([block.y for block in blocks]), *joined
+    )

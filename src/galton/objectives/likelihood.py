@@ -61,6 +61,7 @@ class Likelihood:
     intercept: bool  # whether the design's first column is one
     precision: np.ndarray | float = FLOAT64_PRECISION  # of each column's values
     precedence: np.ndarray | None = None  # of dependent columns, the highest is dropped; by default the last
+    memory: float = np.inf  # that its curvature may take
 
     @staticmethod
     def of(source: Source[Block], family: Family, layout: Layout, intercept: bool, *columns: Any) -> Likelihood:

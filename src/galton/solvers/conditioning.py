@@ -16,8 +16,8 @@ from galton.objectives.moments import UNSQUARABLE
 from galton.objectives.objective import Point
 
 
-def require_room(likelihood: Likelihood, memory: float = np.inf) -> None:
-    layout = likelihood.basis.layout
+def require_room(likelihood: Likelihood) -> None:
+    layout, memory = likelihood.basis.layout, np.inf if is_wide(likelihood) else likelihood.memory
     plan.require_room(likelihood.width - layout.width + layout.n_free, layout.width - layout.n_free, memory)
 
 

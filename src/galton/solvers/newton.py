@@ -111,7 +111,7 @@ class _Progress:
     def wants_curvature(self) -> bool:
         if self.done or (self.eager and plan.curvature_is_cheap(self.units.n_rows)):
             return True
-        next_is_last = self.finish and self.size * self.rate <= self.tolerance / 2
+        next_is_last = self.finish and self.size * self.rate <= 0.8 * self.tolerance
         return next_is_last or self.rate > (3 * SLOW if plan.curvature_is_costly(self.units.n_dense) else SLOW)
 
     @property

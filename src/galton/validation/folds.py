@@ -39,17 +39,15 @@ def seeded_folds(likelihood: Likelihood, count: int, seed: int, grouped: bool) -
 
 def given_folds(likelihood: Likelihood, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> Folds:
     """From the numbers of the input's rows. The blocks must be in memory."""
-    blocks, first = [], 0
+    numbers, first = {}, 0
     for block in likelihood.source:
         kept = block.aligned(np.ones(len(block), bool), False)
-        blocks.append(Block(block.design, block.y, block.weights, block.offset, first + np.flatnonzero(kept)[:, None]))
-        first += len(kept)
-    source = in_memory(blocks, likelihood.source.threads)
-    return Folds(source, [(partial(_listed, train), partial(_listed, test)) for train, test in splits])
+        numbers[block], first = first + np.flatnonzero(kept), first + len(kept)
 
+    def listed(rows: np.ndarray) -> Rows:
+        return lambda block: np.isin(numbers[block], rows)
 
-def _listed(rows: np.ndarray, block: Block) -> np.ndarray:
-    return np.isin(_groups(block), rows)
+    return Folds(in_memory(list(numbers), likelihood.source.threads), [(listed(a), listed(b)) for a, b in splits])
 
 
 def _marks(fold_of: Rows, compare: np.ufunc, fold: int, block: Block) -> np.ndarray:

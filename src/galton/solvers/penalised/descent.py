@@ -96,7 +96,7 @@ class Newton:
         pass_cost = n_rows * runs * (8 * dense + 60 * sparse + 300)
         gram_cost = n_rows * runs * (runs + 1) / 2 * (dense**2 + 30 * sparse * (dense + sparse)) + problem.width**3 / 2
         self.price = 1 + gram_cost / (pass_cost + CALL_COST)  # of a new curvature, in passes
-        self.matrix_free = plan.is_matrix_free(problem.width, lasso)
+        self.matrix_free = plan.is_matrix_free(problem.width, lasso, likelihood.memory)
         self.constant = likelihood.family.least_squares and not self.matrix_free
         self.together = pass_cost > 2 * CALL_COST and not (self.matrix_free or self.constant)  # penalties share passes
         self.quadratic: Quadratic | None = None
