@@ -33,6 +33,7 @@ class Options:
     survey_weights: Any = None
     survey_strata: Any = None
     offset: Any = None
+    subset: str | None = None
     cov: str | None = None  # None leaves it to the kind of weights
     cluster: Any = None
     firth: bool = False
@@ -113,6 +114,8 @@ class Options:
             isinstance(self.solver, GradientDescent | None),
             "galton.GradientDescent() or galton.SGD()",
         )
+        if not isinstance(self.subset, str | None):
+            raise OptionError('subset is a condition in text, such as "age > 40". Add a mask to the data as a column.')
         self.event = self.event.item() if isinstance(self.event, np.generic) else self.event
         _require("event", self.event, isinstance(self.event, Level | None), "one of the response's values")
 

@@ -84,13 +84,12 @@ class Results:
         self.print_analyses(fit, analyses)
 
     def print_analyses(self, fit: Fit, analyses: Sequence[Analysis], suffix: str = "") -> None:
-        from galton.model.weights import remarks_on
         from galton.present.formats import renderer
         from galton.present.results import results_sheet
 
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag}{suffix}"):
-                sheet = results_sheet(title + suffix, compute(), remarks_on(fit.model.weights))
+                sheet = results_sheet(title + suffix, compute(), fit.model.footnotes)
                 print("\n" + renderer(self.parsed.format or "text")(sheet))
 
     def fields(self, fit: Fit, analyses: Sequence[Analysis]) -> dict[str, Any]:

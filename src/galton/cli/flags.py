@@ -20,7 +20,19 @@ READING = (
     "first_year",
     "summary_rows",
 )
-MODEL = ("family", "link", "power", "event", "weights", "frequency", "offset", "threads", "memory", "scheduler")
+MODEL = (
+    "family",
+    "link",
+    "power",
+    "event",
+    "weights",
+    "frequency",
+    "offset",
+    "subset",
+    "threads",
+    "memory",
+    "scheduler",
+)
 INFERENCE = ("cov", "cluster", "survey_weights", "survey_strata", "firth", "separation")
 PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
 
@@ -88,6 +100,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COLUMN", help="precisions, or a binomial's trials: a column or expression")
     add("--frequency", metavar="COLUMN", help="how many rows each row stands for")
     add("--offset", metavar="COLUMN", help='a column or expression, such as "log(years)"')
+    add("--subset", metavar="CONDITION", help="fit only these rows, such as \"age > 40 & sex == 'f'\"")
     add = parser.add_argument_group("resources").add_argument
     add("--threads", type=int, metavar="N", help="by default every core that the process may use")
     add("--memory", metavar="SIZE", help="a budget such as 1GB; larger data is streamed from disk")

@@ -30,6 +30,7 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def fit_fields(fit: Any) -> dict[str, Any]:
     by_name = {name: dict(getattr(fit, name)) for name in ("coef", "se", "statistic", "p_value")}
     about = {"weights": {each.kind: each.name for each in fit.model.weights}, "notes": fit.model.provenance.notes}
+    about |= {name: text for name in ("subset", "selection") if (text := getattr(fit.model.provenance, name))}
     return by_name | {name: getattr(fit, name) for name in FIELDS} | about
 
 

@@ -100,7 +100,7 @@ def dask_training(
     chunks = pieces.map(lambda piece: piece[0])
     encoding, survey = discover(formula, chunks, options.names_classes)
     described, family = choose_family("y", survey.response_kind, survey.response, options)
-    design = survey_design(options, encoding, chunks, survey.clusters)
+    design = survey_design(options, formula, chunks, survey.clusters)
     maker = BlockMaker(encoding, described, family, survey.clusters, unit=design.mean_weight if design else 1.0)
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     likelihood = Likelihood.of(pieces.map(partial(_block, maker)).cache(), family, layout, intercept, precision)

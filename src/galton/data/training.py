@@ -12,6 +12,7 @@ import numpy as np
 
 from galton import plan
 from galton.data.blocks import BlockMaker
+from galton.data.subsetting import among_input
 from galton.data.weighing import survey_design, weights_of
 from galton.errors import DataError, OptionError
 from galton.families.choice import FAMILIES, make_family
@@ -22,7 +23,7 @@ from galton.formula.discovery import Survey, counts_of, discover
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
 from galton.formula.terms import Formula, build_formula
-from galton.inference.survey import SurveyDesign
+from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
 from galton.model.model import Provenance
@@ -116,9 +117,17 @@ def formula_for(text: str | None, columns: Sequence[str], options: Options) -> F
 
 
 def table_training(
-    formula: Formula, chunks: Source[Chunk], whole: Chunk | None, provenance: Provenance, options: Options
+    formula: Formula,
+    chunks: Source[Chunk],
+    whole: Chunk | None,
+    provenance: Provenance,
+    options: Options,
+    sample: Sampled | None = None,
 ) -> Training:
-    """`whole` is the table if it is in memory, where it can be cut again to suit the design."""
+    """`whole` is the table if it is in memory, where it can be cut again to suit the design.
+
+    `sample` is the survey that these rows are a domain of.
+    """
     _ask_for_family(formula, options)
     encoding, survey = discover(formula, chunks, options.names_classes)
     response, family = choose_family(label(formula.response), survey.response_kind, survey.response, options)
@@ -137,14 +146,15 @@ def table_training(
         rows = math.ceil(whole.n_rows / n_parts)
         chunks = in_memory(list(whole.split(rows)), chunks.threads)
     expand = not layout.n_absorbed and plan.expands(survey.n_rows, layout.n_stored, layout.width)
-    design = survey_design(options, encoding, chunks, survey.clusters)
+    design = survey_design(options, formula, chunks, survey.clusters, sample)
     maker = BlockMaker(encoding, response, family, survey.clusters, expand, unit=design.mean_weight if design else 1.0)
     pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
-    source = pairs.map(lambda pair: pair[1]).cache()
+    source = pairs.map(among_input).cache()
     columns = _precision(encoding, survey), precedence(encoding.terms, encoding.intercept)
     stored = layout.expanded if expand else layout
     likelihood = Likelihood.of(source, family, stored, formula.intercept, *columns)
-    provenance = replace(provenance, family_inferred=options.family is None, notes=_missing_notes(survey))
+    notes = provenance.notes + _missing_notes(survey)
+    provenance = replace(provenance, family_inferred=options.family is None, notes=notes)
     names, weights = tuple(map(label, formula.clusters)), weights_of(options, checked(likelihood, response), response)
     return Training(encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design)
 

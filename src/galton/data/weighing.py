@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from galton.errors import OptionError
-from galton.formula.encoding import Encoding
+from galton.formula.discovery import learn_transforms
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
+from galton.formula.terms import Formula
+from galton.formula.transforms import Transform
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block
 from galton.model.response import Response
@@ -51,16 +54,24 @@ def _count_fractions(block: Block) -> int:
     return int(np.count_nonzero(np.abs(weights - weights.round()) > 1e-9 * weights))
 
 
-def survey_design(
-    options: Options, encoding: Encoding, chunks: Source[Chunk], levels: Sequence[Levels]
-) -> SurveyDesign | None:
+def sampled_rows(options: Options, formula: Formula, chunks: Source[Chunk]) -> Sampled | None:
     if not options.is_survey:
         return None
-    stratified = options.survey_strata is not None
-    return chunks.reduce(partial(_sampled_in, encoding, stratified)).design(levels[-1] if stratified else None)
+    transforms = learn_transforms([*filter(None, [formula.weights]), *formula.clusters], chunks)
+    return chunks.reduce(partial(_sampled_in, formula, transforms, options.survey_strata is not None))
 
 
-def _sampled_in(encoding: Encoding, stratified: bool, chunk: Chunk) -> Sampled:
-    formula, transforms = encoding.formula, encoding.transforms
+def survey_design(
+    options: Options, formula: Formula, chunks: Source[Chunk], levels: Sequence[Levels], sample: Sampled | None = None
+) -> SurveyDesign | None:
+    """If the chunks are a domain, `sample` is the whole survey, all of whose units count in the variance."""
+    if (own := sampled_rows(options, formula, chunks)) is None:
+        return None
+    strata = None if options.survey_strata is None else levels[-1]
+    design = own.design(strata)
+    return design if sample is None else replace(design, sizes=sample.design(strata).sizes)
+
+
+def _sampled_in(formula: Formula, transforms: Mapping[str, Transform], stratified: bool, chunk: Chunk) -> Sampled:
     weights = np.ones(chunk.n_rows) if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
     return Sampled.of(weights, [as_labels(evaluate(node, chunk, transforms)) for node in formula.clusters], stratified)

@@ -35,6 +35,7 @@ from galton.sources.statistics import Counted
 from galton.tables.columns import Chunk, Column, Labels, Level, Numbers, Role, plain_level
 
 MOST_COPIES = 1e12  # of one row, so that sums of frequencies stay exact
+_UNCOUNTED = Formula(Name(""), ())
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,13 @@ def _amounts(formula: Formula) -> list[Node]:
     return [*formula.offsets, *filter(None, [formula.weights, formula.frequency])]
 
 
-def training_roles(formula: Formula) -> dict[str, Role]:
+def training_roles(formula: Formula, others: Iterable[tuple[str, Role]] = ()) -> dict[str, Role]:
+    """`others` are uses beside the formula's, which change how its columns are read only by needing numbers."""
     uses = [use for node in (formula.response, *formula.variables) for use in roles(node)]
     uses += [use for node in _amounts(formula) for use in roles(node, "number")]
     uses += [use for node in formula.clusters for use in roles(node, "label")]
+    own = dict(uses)
+    uses += [(name, role) for name, role in others if name not in own or role == "number"]
     strictest = sorted(uses, key=lambda use: ("label", "auto", "number").index(use[1]))
     return dict(uses) | dict(strictest)
 
@@ -96,7 +100,7 @@ def whole_counts(values: np.ndarray, name: str, locate: Callable[[int], str]) ->
 
 def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[Encoding, Survey]:
     """`classes` says that a numeric response holds labels."""
-    transforms = _transforms(formula, chunks)
+    transforms = learn_transforms(_nodes(formula), chunks, formula)
     seen = chunks.reduce(lambda chunk: _Seen(formula, chunk, transforms, classes), _Seen.merge)
     for node in _nodes(formula):
         if not isinstance(node, Name):
@@ -126,13 +130,14 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
     return Encoding(formula, {name: seen.kinds[name] for name in used}, transforms, shapes), survey
 
 
-def _transforms(formula: Formula, chunks: Source[Chunk]) -> dict[str, Transform]:
+def learn_transforms(nodes: list[Node], chunks: Source[Chunk], formula: Formula = _UNCOUNTED) -> dict[str, Transform]:
+    """`formula` says how often each row counts."""
     transforms: dict[str, Transform] = {}
     n_basis_columns = n_bins = 0
     for part in walk(formula.frequency) if formula.frequency else ():
         if isinstance(part, Call) and function_name(part) in LEARNERS:
             raise FormulaError(f"A frequency is a count, so it can't use {part}.")
-    for call in (part for node in _nodes(formula) if not isinstance(node, Name) for part in walk(node)):
+    for call in (part for node in nodes if not isinstance(node, Name) for part in walk(node)):
         if isinstance(call, Call) and function_name(call) in (*LEARNERS, "interaction") and str(call) not in transforms:
             inner = {text: transforms[text] for text in map(str, walk(call)) if text in transforms}
             transforms[str(call)] = learnt = _learn(call, formula, chunks, inner)
@@ -192,7 +197,7 @@ class _Seen:
         copies = frequency_of(formula, chunk)
         tally = count if copies is None else lambda marks: int(copies @ marks)
         self.missing = Counter({} if complete.all() else {n: tally(c.missing) for n, c in columns.items()})
-        self.kinds = {n: _kind(c) for n, c in columns.items() if isinstance(c, Numbers) or c.levels}
+        self.kinds = kinds_in(chunk)
         self.float32 = frozenset(n for n, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 4)
         examples = {node: _variable(node, head, transforms) for node in formula.variables}
         self.widths = {n: v.shape[1] if v.ndim > 1 else 0 for n, v in examples.items() if not isinstance(v, Labels)}
@@ -291,6 +296,10 @@ def _variable(
     if isinstance(value, Labels) or (isinstance(value, np.ndarray) and 1 <= value.ndim <= (1 if single else 2)):
         return value
     raise FormulaError(f"{node} is not a single column.")
+
+
+def kinds_in(chunk: Chunk) -> dict[str, InputKind]:
+    return {name: _kind(c) for name, c in chunk.columns.items() if isinstance(c, Numbers) or c.levels}
 
 
 def _kind(column: Column) -> InputKind:

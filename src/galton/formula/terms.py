@@ -131,6 +131,11 @@ def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]
     return replace(formula, submodels=(*formula.submodels, Submodel(name, (*[()] * algebra.intercept, *terms))))
 
 
+def expression(text: str, columns: Sequence[str], also: Sequence[str] = ()) -> Node:
+    """An option's column or expression. `also` are functions that it may use besides a formula's."""
+    return _Names(columns, also).option(text)
+
+
 class Spellings:
     """The columns that a name could mean, when none is spelled exactly so."""
 
@@ -151,8 +156,8 @@ def unknown_column(name: str, columns: Sequence[str]) -> str:
 
 
 class _Names:
-    def __init__(self, columns: Sequence[str]) -> None:
-        self.columns, self.exact = columns, set(columns)
+    def __init__(self, columns: Sequence[str], also: Sequence[str] = ()) -> None:
+        self.columns, self.exact, self.also = columns, set(columns), also
 
     @cached_property
     def spellings(self) -> Spellings:
@@ -190,7 +195,7 @@ class _Names:
 
     def _matched(self, nodes: Sequence[Node]) -> list[Node]:
         for node in nodes:
-            require_known_functions(node)
+            require_known_functions(node, self.also)
         return [replace_names(node, self.find) for node in nodes]
 
     def _needs_backticks(self, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Which functions a formula has, under which names, and what to write in place of those that it lacks."""
 
+from collections.abc import Container
 from difflib import get_close_matches
 
 from galton.errors import FormulaError
@@ -40,10 +41,10 @@ def unwrapped(node: Node) -> Node:
     return node
 
 
-def require_known_functions(node: Node) -> None:
+def require_known_functions(node: Node, also: Container[str] = ()) -> None:
     """Before any cell is read, since an unknown function would have its arguments read as numbers."""
     for part in walk(node):
-        if isinstance(part, Call) and function_name(part) not in FUNCTIONS:
+        if isinstance(part, Call) and function_name(part) not in FUNCTIONS and part.function not in also:
             raise misused(part)
 
 

@@ -106,5 +106,5 @@ def _refuse_lonely(design: SurveyDesign, strata: np.ndarray) -> None:
     others = f" (as have {len(lonely) - 1:,} more)" if len(lonely) > 1 else ""
     raise DataError(
         f"The stratum {design.strata.values[lonely[0]]!r} has only one sampling unit{others}, so its variance is "
-        "unknown. Merge it with a similar stratum. To study a part of the sample, keep the other rows, with weight 0."
+        "unknown. Merge it with a similar stratum. To study a part of the sample, give all the rows, and subset=."
     )

@@ -17,7 +17,7 @@ from galton.inference.tails import critical_value, two_sided
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.response import Response
-from galton.model.weights import Weights
+from galton.model.weights import Weights, remarks_on
 from galton.tables import Level
 
 
@@ -67,6 +67,9 @@ class Provenance:
     missing: tuple[str, ...] = ()  # the user's markers, which hold for new data too
     first_years: tuple[tuple[Level, ...], ...] = ()  # each date column, and the earliest year that two digits may mean
     labels: tuple[tuple[str, ...], ...] = ()  # each of the model's columns that the file describes, and its label
+    subset: str = ""  # the condition that chose the rows
+    n_outside: int = 0  # rows that don't meet it
+    selection: str = ""  # how the data chose the terms, and what that does to the tests
 
     def label(self, name: str) -> str:
         """What a table or a plot calls a column."""
@@ -103,6 +106,18 @@ class Model:
     @property
     def response_label(self) -> str:
         return self.provenance.label(self.response.name)
+
+    @property
+    def subset_label(self) -> str:
+        about, surveyed = self.provenance, self.provenance.cov == "survey"
+        fate = "kept in the survey's design with weight 0" if surveyed else "left out"
+        return about.subset and f"{about.subset} (other rows, {fate}: {about.n_outside:,})"
+
+    @property
+    def footnotes(self) -> list[str]:
+        """What the reader of any of its tables must be told."""
+        subset = self.subset_label and f"Subset: {self.subset_label}."
+        return [*remarks_on(self.weights), *filter(None, (subset, self.provenance.selection))]
 
     @property
     def shaped_coef(self) -> np.ndarray:

@@ -11,7 +11,6 @@ import numpy as np
 
 from galton.errors import OptionError
 from galton.model.model import Model
-from galton.model.weights import remarks_on
 from galton.present.entries import entries
 from galton.present.formats import Row, Sheet
 from galton.present.text import counted, interval_texts
@@ -139,7 +138,7 @@ def _remarks(column: Column, measure: str, style: Style) -> list[str]:
         remarks.append(f"Intervals are {100 * style.level:g}% {kind} intervals.")
     if style.method == "profile" and style.p_values and model.covariance is not None:
         remarks.append("P-values are Wald's.")
-    remarks += remarks_on(model.weights)
+    remarks += model.footnotes
     left_out = {"incomplete": model.statistics.n_dropped, "perfectly predicted": model.statistics.n_separated}
     remarks += [f"{counted(count, f'{why} row')} left out." for why, count in left_out.items() if count]
     if about.cov != "classical":

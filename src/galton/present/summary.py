@@ -49,6 +49,7 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
     """Unless `full`, a long table shows the start of each large term, and says what it leaves out."""
     header, rows, hidden = _coefficients(model, full)
     notes = [*(model.provenance.reading_notes if reading_notes else ()), *model.provenance.notes]
+    notes += filter(None, [model.provenance.selection])
     if aliased := [model.predictors.names[alias.column] for alias in model.aliases]:
         why = "constant, empty, or to within rounding a combination of other columns"
         notes.append(f"Dropped as aliased ({why}): {listed(aliased, 12)}.")
@@ -88,6 +89,8 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     dropped = f"; {counted(statistics.n_dropped, 'incomplete row')} dropped" if statistics.n_dropped else ""
     copies = f" standing for {statistics.n_obs:,}" if statistics.n_obs != statistics.n_rows else ""
     facts.append(("Data", f"{source}{counted(statistics.n_rows, 'row')}{copies}{dropped}"))
+    if about.subset:
+        facts.append(("Subset", model.subset_label))
     if model.weights:
         facts.append(("Weights", "; ".join(map(str, model.weights))))
     facts.append(("Method", about.method + ("" if statistics.converged else "; not converged")))

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 
 from galton.errors import GaltonError, OptionError
 from galton.model.model import Model
-from galton.model.weights import remarks_on
 from galton.options import unknown_option
 from galton.present.formats import Row, Sheet
 from galton.present.plots.composing import compose
@@ -80,7 +79,7 @@ def _sheet(model: Model, columns: analyses.Columns, headings: Mapping[str, str])
     n_rows = len(columns["term"])
     rows = [Row([cell(name, columns[name][at]) for name in headings]) for at in range(min(n_rows, MOST_TABLE_ROWS))]
     notes = [f"The first {len(rows)} of {n_rows:,} rows."] * (len(rows) < n_rows)
-    return Sheet(list(headings.values()), rows, notes=notes + remarks_on(model.weights))
+    return Sheet(list(headings.values()), rows, notes=notes + model.footnotes)
 
 
 def _pass_cost(gallery: Gallery) -> float:
