@@ -48,6 +48,11 @@ def block_rows(n_dense: int, summary_cells: int) -> int:
     return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 5)
 
 
+def shuffled_parts(n_rows: int, block_rows: int) -> int:
+    """Each block may send rows to each part, so their number is bounded."""
+    return min(max(n_rows // block_rows, 1), 256)
+
+
 def in_one_block(n_rows: int, n_columns: int) -> bool:
     """For a copy of some columns, which is quicker without threads."""
     return n_rows * (n_columns + 8) <= 1_000_000

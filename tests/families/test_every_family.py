@@ -29,7 +29,7 @@ def response(family, trend, random):
     return amounts if family.continuous else random.poisson(amounts)
 
 
-@pytest.fixture(scope="module", params=list(FAMILIES))
+@pytest.fixture(scope="module", params=[name for name, family in FAMILIES.items() if family.has_mean])
 def name(request):
     return request.param
 

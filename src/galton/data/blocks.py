@@ -21,7 +21,7 @@ class BlockMaker:
     encoding: Encoding
     response: Response
     family: Family
-    clusters: Sequence[Levels] = ()
+    clusters: Sequence[Levels] = ()  # and then the strata's
     expand: bool = False
     refuse_unseen: bool | None = None  # on new data; training has no unseen levels
     unit: float = 1.0  # of the weights
@@ -45,7 +45,7 @@ class BlockMaker:
         weights, repeats = combined_weights(given, trials, frequency)
         keys = [
             levels.codes(as_labels(evaluate(node, chunk, transforms)))
-            for node, levels in zip(formula.clusters, self.clusters, strict=False)
+            for node, levels in zip((*formula.clusters, *formula.strata), self.clusters, strict=False)
         ]
         for key in keys:
             rows.complete &= key >= 0

@@ -181,6 +181,10 @@ class _Watched(Source[T]):
         with progress("Encoding", self.n_parts, "parts") as advance:
             return _Watched(self.source.transform(partial(_then, advance)).cache(), self.n_parts)
 
+    def shuffle(self, deal: Callable[[T], Iterable[tuple[int, U]]], n_parts: int) -> Source[list[U]]:
+        with progress("Regrouping", self.n_parts, "parts") as advance:
+            return _Watched(self.source.transform(partial(_then, advance)).shuffle(deal, n_parts), n_parts)
+
     def __iter__(self) -> Iterator[T]:
         return iter(self.source)
 

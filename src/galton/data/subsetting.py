@@ -54,6 +54,12 @@ def among_input(pair: tuple[Chunk, Block]) -> Block:
     return replace(block, kept=kept)
 
 
+def input_rows(chunk: Chunk) -> np.ndarray:
+    """Each row's place in the whole input."""
+    rows = np.arange(chunk.start, chunk.start + chunk.n_rows)
+    return origin.parent.start + origin.rows[rows] if isinstance(origin := chunk.origin, _Subset) else rows
+
+
 @dataclass(frozen=True, eq=False)
 class Condition:
     """In R's logic of three values: true, false, and NaN for unknown."""

@@ -12,10 +12,11 @@ import numpy as np
 
 from galton import plan
 from galton.data.blocks import BlockMaker
+from galton.data.matching import Matching, require_matchable, within_sets
 from galton.data.subsetting import among_input
 from galton.data.weighing import survey_design, weights_of
 from galton.errors import DataError, OptionError
-from galton.families.choice import FAMILIES, make_family
+from galton.families.choice import CONDITIONAL, FAMILIES, make_family
 from galton.families.family import Family
 from galton.families.links import LOG, PROBABILITY_LINKS
 from galton.formula.coding import precedence
@@ -51,18 +52,36 @@ class Training:
     weights: tuple[Weights, ...] = ()
     survey: SurveyDesign | None = None
     n_separated: int = 0
+    matching: Matching | None = None  # how the likelihood's blocks were made from those of `pairs`
+
+    @property
+    def n_sets(self) -> int:
+        """Each costs a degree of freedom."""
+        return self.matching.count(self.likelihood.source) if self.matching else 0
+
+    def encoded_again(self) -> Source[Block]:
+        """The likelihood's blocks, from the table's columns as they are now."""
+        return self.matching.regrouped(self.pairs)[0] if self.matching else self.pairs.map(lambda pair: pair[1])
 
     def keeping(self, keep: Callable[[Block], np.ndarray]) -> Training:
         """Without some rows, which are predicted perfectly."""
-        source = self.likelihood.source.map(lambda block: block.keep(keep(block))).cache()
-        pairs = self.pairs.map(lambda pair: (pair[0], pair[1].keep(keep(pair[1]))))
-        likelihood = self.likelihood.over(source)
+        source, pairs, matching = self.likelihood.source, self.pairs, self.matching
+        if matching:
+            matching, source = matching.keeping(keep, source)
+        else:
+            source = source.map(lambda block: block.keep(keep(block)))
+            pairs = pairs.map(lambda pair: (pair[0], pair[1].keep(keep(pair[1]))))
+        likelihood = self.likelihood.over(source.cache())
         n_separated = self.n_separated + self.likelihood.totals.n_obs - likelihood.totals.n_obs
-        return replace(self, likelihood=likelihood, pairs=pairs, n_separated=n_separated)
+        return replace(self, likelihood=likelihood, pairs=pairs, n_separated=n_separated, matching=matching)
 
 
-def choose_family(name: str, kind: str, values: tuple[Level, ...], options: Options) -> tuple[Response, Family]:
+def choose_family(
+    name: str, kind: str, values: tuple[Level, ...], options: Options, matched: bool = False
+) -> tuple[Response, Family]:
     chosen = options.family or ("binomial" if options.event is not None else infer_family(name, kind, values))
+    if chosen == CONDITIONAL and not matched:
+        raise OptionError("Conditional logistic regression needs a formula that names the sets: y ~ x + strata(set).")
     response = describe_response(name, kind, values, FAMILIES[chosen], options.event)
     family = make_family(chosen, options.link, max(len(response.classes), 2), power=options.power)
     if options.family is None and not family.classifies and family.link in PROBABILITY_LINKS:
@@ -128,15 +147,17 @@ def table_training(
 
     `sample` is the survey that these rows are a domain of.
     """
+    options = require_matchable(formula, options) if formula.strata else options
     _ask_for_family(formula, options)
     encoding, survey = discover(formula, chunks, options.names_classes)
-    response, family = choose_family(label(formula.response), survey.response_kind, survey.response, options)
+    name, matched = label(formula.response), bool(formula.strata)
+    response, family = choose_family(name, survey.response_kind, survey.response, options, matched)
     if family.per_class and len(response.classes) >= max(0.8 * survey.n_complete, 4):
         raise DataError(
             f"The response, {response.name}, has {len(response.classes):,} different values, "
             "so it looks like a name or an ID."
         )
-    encoding = replace(encoding, absorb=not family.per_class and not options.penalised)
+    encoding = replace(encoding, absorb=not matched and not family.per_class and not options.penalised)
     if options.penalised:
         encoding = under_penalty(encoding, options.penalty_factor)
     layout = encoding.layout
@@ -147,16 +168,25 @@ def table_training(
         chunks = in_memory(list(whole.split(rows)), chunks.threads)
     expand = not layout.n_absorbed and plan.expands(survey.n_rows, layout.n_stored, layout.width)
     design = survey_design(options, formula, chunks, survey.clusters, sample)
-    maker = BlockMaker(encoding, response, family, survey.clusters, expand, unit=design.mean_weight if design else 1.0)
+    keys = survey.clusters + survey.strata
+    maker = BlockMaker(encoding, response, family, keys, expand, unit=design.mean_weight if design else 1.0)
     pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
-    source = pairs.map(among_input).cache()
-    columns = _precision(encoding, survey), precedence(encoding.terms, encoding.intercept)
-    stored = layout.expanded if expand else layout
+    stored, precision = layout.expanded if expand else layout, _precision(encoding, survey)
+    notes, matching = provenance.notes + _missing_notes(survey), None
+    if matched:
+        matching = Matching(formula, survey.strata, survey.n_rows + provenance.n_outside, layout.block_rows)
+        source, tally = matching.regrouped(pairs)
+        source, stored, precision = within_sets(source, tally, stored, precision)
+        notes += (matching.note(tally),)
+    else:
+        source = pairs.map(among_input).cache()
+    columns = precision, precedence(encoding.terms, encoding.intercept)
     likelihood = Likelihood.of(source, family, stored, formula.intercept, *columns)
-    notes = provenance.notes + _missing_notes(survey)
     provenance = replace(provenance, family_inferred=options.family is None, notes=notes)
     names, weights = tuple(map(label, formula.clusters)), weights_of(options, checked(likelihood, response), response)
-    return Training(encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design)
+    return Training(
+        encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design, matching=matching
+    )
 
 
 def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:

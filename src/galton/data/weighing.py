@@ -39,14 +39,15 @@ def _plain_kind(options: Options, likelihood: Likelihood, response: Response) ->
     """What `weights` means. A row of one class can be many trials, but not a fraction of one."""
     if not response.classes:
         return "prior"
+    counts = "trials" if likelihood.family.has_mean else "sets"
     if likelihood.totals.saturated or not likelihood.source.reduce(_count_fractions):
-        return "trials"
+        return counts
     if options.firth and options.cov is None:
         raise OptionError(
             "Fractional weights on a 0/1 response need sandwich errors, which don't hold with firth. "
             'Leave firth out, or pass cov="classical" to count the weights as trials.'
         )
-    return "trials" if options.cov == "classical" else "sampling"
+    return counts if options.cov == "classical" else "sampling"
 
 
 def _count_fractions(block: Block) -> int:

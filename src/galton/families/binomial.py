@@ -26,6 +26,10 @@ class Binomial(ExponentialFamily):
         return self.link in (LOGIT, PROBIT, CLOGLOG, LOG, IDENTITY, SQRT)
 
     @property
+    def if_many_small_groups(self) -> str:
+        return "strata({group})" * (self.link is LOGIT)
+
+    @property
     def title(self) -> str:
         titles = {LOGIT: "Logistic regression", PROBIT: "Probit regression"} if self.fixed_dispersion else {}
         return titles.get(self.link, super().title)

@@ -3,6 +3,7 @@
 from galton.errors import DataError
 from galton.families.beta import Beta
 from galton.families.binomial import Binomial, QuasiBinomial
+from galton.families.conditional import Conditional
 from galton.families.family import Family
 from galton.families.gaussian import Gaussian
 from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, Link, find_link
@@ -11,6 +12,7 @@ from galton.families.negative_binomial import NegativeBinomial
 from galton.families.poisson import Poisson, QuasiPoisson
 from galton.families.tweedie import Gamma, InverseGaussian, Tweedie
 
+CONDITIONAL = "conditional_logistic"  # which strata() chooses
 FAMILIES: dict[str, Family] = {
     family.name: family
     for family in (
@@ -25,6 +27,7 @@ FAMILIES: dict[str, Family] = {
         QuasiPoisson("quasipoisson", LOG),
         Multinomial("multinomial", LOGIT),
         Beta("beta", LOGIT),
+        Conditional(CONDITIONAL, LOGIT),
     )
 }
 

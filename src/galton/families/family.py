@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -12,7 +12,8 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.links import LOG, PROBABILITY_LINKS, Link, Sql
-from galton.linalg.block import Block
+from galton.linalg.block import Block, thin
+from galton.linalg.design import Design
 
 # Which second derivative is wanted. The last two are the observed one, kept above the expected or a hundredth of it.
 Information = Literal["observed", "expected", "larger", "positive"] | None
@@ -46,6 +47,7 @@ class Family(ABC):
     classifies = False  # the response is labels
     per_class = False  # the mean is rows x classes
     continuous = False
+    has_mean = True  # otherwise a predictor means something only beside another row's
     if_overdispersed = ""  # what to fit instead
 
     # The likelihood
@@ -85,6 +87,30 @@ class Family(ABC):
     def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         mean = self.valid_mean(eta)
         return (y - mean) / np.sqrt(self.variance(mean))
+
+    def errors(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return self.outcomes(y) - self.mean(eta)
+
+    def own_predictor(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """The link of each training row's fitted value."""
+        return eta
+
+    # Where rows depend on each other, these keep them together
+
+    def thinned(self, blocks: Iterable[Block], stride: int) -> Iterator[Block]:
+        return thin(blocks, stride)
+
+    def independent(self, block: Block, scores: np.ndarray) -> tuple[Block, np.ndarray]:
+        """A row for each independent unit, with the scores that make its gradient."""
+        return block, scores
+
+    def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray) -> Design:
+        """The rows whose movement in this direction decides `gains`."""
+        return design
+
+    def summed_pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """`pulls`, for a whole block."""
+        return self.pulls(y, rivals)
 
     # Choosing and saving
 
@@ -226,6 +252,11 @@ class Family(ABC):
     @property
     def label(self) -> str:
         return self.name
+
+    @property
+    def if_many_small_groups(self) -> str:
+        """What to write in place of a dummy for each {group}, where those bias the fit."""
+        return ""
 
     @property
     def ratio_name(self) -> str | None:

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from galton.data.training import Training
+from galton.fitting.small_groups import dummy_remarks
 from galton.fitting.standard_errors import standard_errors
 from galton.inference.diagnostics import overdispersion, pearson_statistic
 from galton.model.model import Model, Statistics
@@ -18,7 +19,7 @@ def assemble(
     """`rank` and `alpha` are for a penalised fit, which has no likelihood-based figures."""
     likelihood = estimate.likelihood
     family, totals, rank = likelihood.family, likelihood.totals, likelihood.width if rank is None else rank
-    deviance, df_resid = 2 * float(estimate.loss), totals.n_obs - rank
+    deviance, df_resid = 2 * float(estimate.loss), totals.n_obs - rank - training.n_sets
     dispersion = 1.0
     if not family.fixed_dispersion:
         pearson = deviance if family.normal else pearson_statistic(estimate)
@@ -53,7 +54,11 @@ def assemble(
         alpha=alpha,
         cov=errors.kind,
         cov_details=errors.details,
-        notes=training.provenance.notes + estimate.remarks + errors.remarks + remarks,
+        notes=training.provenance.notes
+        + estimate.remarks
+        + errors.remarks
+        + remarks
+        + (() if alpha else dummy_remarks(training)),
     )
     return Model(
         training.predictors,

@@ -10,6 +10,7 @@ import numpy as np
 from galton.data.training import Training
 from galton.errors import Remedy, SeparationError
 from galton.families.family import Family
+from galton.fitting.small_groups import dummy_remarks
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
 from galton.formula.syntax import label
@@ -45,7 +46,7 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
     terms = (
         [term for term in encoding.terms if term.factors and not term.numbers] if isinstance(encoding, Encoding) else []
     )
-    if not terms or not isinstance(encoding, Encoding):
+    if not terms or not isinstance(encoding, Encoding) or training.matching:
         n_rows = training.likelihood.source.reduce(lambda block: int(separated(block).any(axis=1).sum()))
         return Findings(n_rows, [], _separating_terms(training, separations))
 
@@ -146,15 +147,17 @@ def explain(training: Training, separated: Separated) -> SeparationError:
     lines = [f"The model {what} {training.response.name} in {extent} separation)."]
     lines += [f"Levels responsible: {listed(findings.levels)}."] * bool(findings.levels)
     lines += [f"Terms responsible: {listed(findings.terms)}."] * bool(findings.terms)
-    return SeparationError("\n".join([*lines, WHY, "Ways forward:"]), *_ways_forward(family, complete))
+    lines += [WHY, *dummy_remarks(training), "Ways forward:"]
+    return SeparationError("\n".join(lines), *_ways_forward(family, complete))
 
 
 def _ways_forward(family: Family, complete: bool) -> Iterator[Remedy]:
     if family.takes_firth:
         text = "  - firth=True{flags} gives finite, bias-reduced estimates with standard errors."
         yield Remedy(text, ("firth",), "--firth")
-    text = "  - A penalty, such as alpha=0.01, l1_ratio=0{flags}, suits prediction."
-    yield Remedy(text, ("alpha", "l1_ratio"), "--alpha 0.01 --l1-ratio 0")
+    if family.has_mean:
+        text = "  - A penalty, such as alpha=0.01, l1_ratio=0{flags}, suits prediction."
+        yield Remedy(text, ("alpha", "l1_ratio"), "--alpha 0.01 --l1-ratio 0")
     yield Remedy("  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause.")
     if complete and family.classifies and family.exponential:
         text = "  - solver=galton.GradientDescent(){flags} finds one separating boundary to look at."

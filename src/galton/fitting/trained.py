@@ -63,7 +63,7 @@ class Trained:
         source = self.estimate.likelihood.source
         with fixed_order(self.estimate.likelihood), np.errstate(all="ignore"):
             if columns:
-                self._require_same_loss(self.training.pairs.map(lambda pair: pair[1]))
+                self._require_same_loss(self.training.encoded_again())
             elif not (source.in_memory and isinstance(self.model.predictors, Encoding)):  # those blocks are copies
                 self._require_same_loss(source)
             yield self.estimate

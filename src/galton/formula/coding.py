@@ -97,7 +97,7 @@ class CodedTerm:
 def code_terms(
     formula: Formula, shapes: Mapping[Node, Shape], every_level: Container[Term] = ()
 ) -> tuple[CodedTerm, ...]:
-    coded = _coded(formula.terms, formula.intercept, shapes, every_level)
+    coded = _coded(formula.terms, formula.has_constant, shapes, every_level)
     for at, submodel in enumerate(formula.submodels, 1):
         terms = _coded(submodel.terms, () in submodel.terms, shapes, every_level)
         coded += [replace(term, predictor=at, prefix=f"{submodel.name}:") for term in terms]

@@ -50,10 +50,11 @@ class Survey:
     response_kind: str  # "numbers", "boolean", "labels", "categorical", "ordered" (by C(y, ref=)) or "counts"
     clusters: tuple[Levels, ...]
     float32: frozenset[str]
+    strata: tuple[Levels, ...] = ()  # in any order, and not all used
 
 
 def _nodes(formula: Formula) -> list[Node]:
-    return [formula.response, *formula.variables, *_amounts(formula), *formula.clusters]
+    return [formula.response, *formula.variables, *_amounts(formula), *formula.clusters, *formula.strata]
 
 
 def _amounts(formula: Formula) -> list[Node]:
@@ -64,7 +65,7 @@ def training_roles(formula: Formula, others: Iterable[tuple[str, Role]] = ()) ->
     """`others` are uses beside the formula's, which change how its columns are read only by needing numbers."""
     uses = [use for node in (formula.response, *formula.variables) for use in roles(node)]
     uses += [use for node in _amounts(formula) for use in roles(node, "number")]
-    uses += [use for node in formula.clusters for use in roles(node, "label")]
+    uses += [use for node in (*formula.clusters, *formula.strata) for use in roles(node, "label")]
     own = dict(uses)
     uses += [(name, role) for name, role in others if name not in own or role == "number"]
     strictest = sorted(uses, key=lambda use: ("label", "auto", "number").index(use[1]))
@@ -126,6 +127,7 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
         seen.response_kind,
         clusters,
         seen.float32,
+        tuple(seen.labels[node].any_order() for node in formula.strata),
     )
     return Encoding(formula, {name: seen.kinds[name] for name in used}, transforms, shapes), survey
 
@@ -201,7 +203,7 @@ class _Seen:
         self.float32 = frozenset(n for n, c in columns.items() if isinstance(c, Numbers) and c.values.itemsize == 4)
         examples = {node: _variable(node, head, transforms) for node in formula.variables}
         self.widths = {n: v.shape[1] if v.ndim > 1 else 0 for n, v in examples.items() if not isinstance(v, Labels)}
-        factors = [*(node for node in examples if node not in self.widths), *formula.clusters]
+        factors = [*(node for node in examples if node not in self.widths), *formula.clusters, *formula.strata]
         labels = {node: as_labels(_variable(node, chunk, transforms, single=True)) for node in factors}
         response = None if counts_of(formula.response) else _variable(formula.response, chunk, transforms, single=True)
         if response is not None and (classes or isinstance(response, Labels)):
@@ -265,6 +267,10 @@ class _Used:
     def _note(self, marked: Iterable[tuple[Level, bool]]) -> None:
         for level, mark in marked:
             self.others[level] = mark or self.others.get(level, False)
+
+    def any_order(self) -> Levels:
+        """Far quicker, where the chunks share their levels."""
+        return Levels(tuple(self.in_order()) if self.others else self.levels)
 
     def in_order(self) -> list[Level]:
         used = dict(zip(self.levels, self.marks.tolist(), strict=True))

@@ -27,7 +27,7 @@ from galton.formula.syntax import (
     replace_names,
     walk,
 )
-from galton.formula.vocabulary import require_known_functions
+from galton.formula.vocabulary import misused, require_known_functions
 
 MAX_TERMS = 50_000
 MAX_STEPS = 1_000_000  # of expansion, in which terms may also repeat or cancel
@@ -62,6 +62,12 @@ class Formula:
     swept: frozenset[str] = frozenset()  # columns that only '.' brought in
     frequency: Node | None = None
     submodels: tuple[Submodel, ...] = ()
+    strata: tuple[Node, ...] = ()  # whose combinations are matched sets. Each set's intercept replaces the model's
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether a factor has something to be measured from, and so needs a reference level."""
+        return self.intercept or bool(self.strata)
 
     @property
     def all_terms(self) -> tuple[Term, ...]:
@@ -73,7 +79,8 @@ class Formula:
 
     def __str__(self) -> str:
         terms = [*self.terms, *((Call("offset", (offset,)),) for offset in self.offsets)]
-        return "; ".join([f"{self.response} ~ {_sum_of(terms, self.intercept)}", *map(str, self.submodels)])
+        terms += [(Call("strata", self.strata),)] * bool(self.strata)
+        return "; ".join([f"{self.response} ~ {_sum_of(terms, self.has_constant)}", *map(str, self.submodels)])
 
 
 def _sum_of(terms: Sequence[Term], intercept: bool) -> str:
@@ -105,14 +112,18 @@ def build_formula(
         raise FormulaError(f"The response, {shortened(str(left))}, names no column.")
     written = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
     offsets = (*written, offset_node) if offset_node else written
-    employed.update(name for node in (left, *offsets) for name in column_names(node))
+    strata = tuple(dict.fromkeys(part for node in walk(right) for part in _strata_of(node)))
+    employed.update(name for node in (left, *offsets, *strata) for name in column_names(node))
     others = [name for name in columns if name not in employed]
     algebra = _Algebra((Name(name),) for name in others)
     terms = sorted(algebra.expand(right).values(), key=len)
     if (left,) in terms:
         raise FormulaError(f"{label(left)} is the response, so it can't be a predictor too.")
     swept = frozenset(others).difference(column_names(right)) if algebra.used_dot else frozenset()
-    return Formula(left, tuple(terms), algebra.intercept, offsets, weight_node, cluster_nodes, swept, frequency_node)
+    intercept = algebra.intercept and not strata
+    return Formula(
+        left, tuple(terms), intercept, offsets, weight_node, cluster_nodes, swept, frequency_node, strata=strata
+    )
 
 
 def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]) -> Formula:
@@ -122,6 +133,8 @@ def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]
     [right] = _Names(columns).resolve(found[1], _one_expression)
     if any(map(_is_offset, walk(right))):
         raise FormulaError(f"The {name} part takes no offset. Give the exposure as a term there: ~ x + log(years).")
+    if formula.strata or any(map(_strata_of, walk(right))):
+        raise FormulaError(f"strata() is for conditional logistic regression, which has no {name} part.")
     algebra = _Algebra(formula.terms)
     terms = sorted(algebra.expand(right).values(), key=len)
     if any(formula.response in walk(variable) for term in terms for variable in term):
@@ -224,6 +237,14 @@ def _offset_of(call: Call) -> Node:
     return call.arguments[0]
 
 
+def _strata_of(node: Node) -> tuple[Node, ...]:
+    if not isinstance(node, Call) or node.function != "strata":
+        return ()
+    if node.keywords or not node.arguments or not all(map(column_names, node.arguments)):
+        raise FormulaError(f"strata() takes the columns that name the matched sets; got {shortened(str(node))}.")
+    return node.arguments
+
+
 class _Algebra:
     def __init__(self, others: Iterable[Term]) -> None:
         """`others` are what a dot stands for."""
@@ -241,6 +262,10 @@ class _Algebra:
             case Call(function="offset"):
                 if in_product or not adding:
                     raise FormulaError("offset() can only be added. Put any sign or factor inside its brackets.")
+                return {}
+            case Call(function="strata"):
+                if in_product or not adding:
+                    raise misused(node)
                 return {}
             case Name() | Call() if column_names(node):
                 return self._keyed([(node,)])

@@ -17,7 +17,7 @@ OTHER_SPELLINGS = {
 }  # fmt: skip
 FUNCTIONS = (
     *MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *FACTORS, *LISTS,
-    "seq", "I", "lower", "as.Date", "interaction", "cbind", "offset",
+    "seq", "I", "lower", "as.Date", "interaction", "cbind", "offset", "strata",
 )  # fmt: skip
 INSTEAD = {  # for functions of R and patsy that are written otherwise here
     "Treatment": "Choose a reference level with C(g, ref='a').",
@@ -54,6 +54,11 @@ def misused(call: Call) -> FormulaError:
         return FormulaError("cbind(successes, failures) takes two columns, and can only be the whole response.")
     if name == "offset":
         return FormulaError("offset() can only be added to the other terms: y ~ x + offset(log(years)).")
+    if name == "strata":
+        return FormulaError(
+            "strata() can only be added to the other terms: case ~ x + strata(set). For an effect that differs "
+            "among sets, cross it with what they were matched on: x + x:age."
+        )
     if name in FUNCTIONS:
         return FormulaError(f"{call} doesn't have the arguments that {call.function}() takes.")
     close = get_close_matches(name[:50], FUNCTIONS, 1)

@@ -10,7 +10,7 @@ from galton.families.family import Family
 from galton.inference.sandwich import PINNED, leverages
 from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, picks
-from galton.linalg.block import Block
+from galton.linalg.block import Block, lined_up
 from galton.linalg.covariance import Covariance
 from galton.solvers.estimate import Estimate
 
@@ -22,7 +22,9 @@ def by_row(estimate: Estimate, values: Callable[[Block, np.ndarray], np.ndarray]
     """`values` takes a block and its linear predictor."""
     likelihood = estimate.likelihood
     coef = likelihood.family.shaped(estimate.working)
-    return np.concatenate(likelihood.blocks.gather(lambda block: block.aligned(values(block, block.predictor(coef)))))
+    return lined_up(
+        likelihood.blocks.gather(lambda block: (block.places, block.aligned(values(block, block.predictor(coef)))))
+    )
 
 
 def _root_weighted(block: Block, values: np.ndarray) -> np.ndarray:
@@ -62,7 +64,7 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
     def values(block: Block, eta: np.ndarray) -> np.ndarray:
         if name == "pearson":
             return _root_weighted(block, family.pearson(block.y, eta))
-        error = family.outcomes(block.y) - family.mean(eta)
+        error = family.errors(block.y, eta)
         if name == "response":
             return error
         size = np.sqrt(block.weighted_once(family.deviances(block.y, eta)))
@@ -73,6 +75,7 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
 
 def leverage(estimate: Estimate) -> np.ndarray:
     require_one_predictor(estimate.likelihood.family, "Leverage")
+    require_own_means(estimate.likelihood.family)
     of = leverages(estimate)
     return by_row(estimate, lambda block, _: np.minimum(of(block), 1.0))
 
@@ -80,6 +83,11 @@ def leverage(estimate: Estimate) -> np.ndarray:
 def require_one_predictor(family: Family, purpose: str) -> None:
     if family.n_predictors > 1 or family.per_class:
         raise DataError(f"{purpose} is defined for models with one linear predictor, not for a {family.name}.")
+
+
+def require_own_means(family: Family) -> None:
+    if not family.has_mean:
+        raise DataError("A row of a matched set has no leverage of its own. Look for large residuals instead.")
 
 
 def _room(hat: np.ndarray) -> np.ndarray:

@@ -73,8 +73,8 @@ def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvat
     return gram.extended(block.design.transposed_times(rest * scores[:, :1]), rest.T @ rest) if rest.shape[1] else gram
 
 
-def _residual_df(likelihood: Likelihood, name: str) -> int:
-    if (df := likelihood.totals.n_obs - likelihood.width) <= 0:
+def _residual_df(likelihood: Likelihood, name: str, n_units: int) -> int:
+    if (df := n_units - likelihood.width) <= 0:
         raise DataError(f"{name} standard errors are undefined: the model leaves no residual degrees of freedom.")
     return df
 
@@ -131,23 +131,23 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Robust:
     likelihood, exponent = estimate.likelihood, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0)
     leverage = leverages(estimate) if exponent else None
 
-    def summarise(block: Block) -> tuple[Curvature, int]:
-        scores, n_pinned = row_scores(estimate, block), 0
+    def summarise(block: Block) -> tuple[Curvature, int, int]:
+        (block, scores), n_pinned = likelihood.family.independent(block, row_scores(estimate, block)), 0
         if block.frequency is not None:  # the copies' squares add up, and not the copies
             scores = scores / np.sqrt(block.frequency)[:, None]
         if leverage:
             room = 1 - leverage(block)
             scores, n_pinned = scores / (room**exponent)[:, None], int(np.count_nonzero(room < PINNED))
-        return outer_scores(estimate, block, scores), n_pinned
+        return outer_scores(estimate, block, scores), n_pinned, block.n_obs
 
-    gram, n_pinned = likelihood.blocks.reduce(summarise)
+    gram, n_pinned, n_units = likelihood.blocks.reduce(summarise)
     if n_pinned:
         raise DataError(
             f"{kind} is undefined here: {n_pinned:,} {'row has' if n_pinned == 1 else 'rows have'} a leverage of one, "
             "as when a level occurs only once. Use HC0 or HC1, or leave those rows out (see influence())."
         )
-    inflation = likelihood.totals.n_obs / _residual_df(likelihood, kind)
-    return sandwich(estimate, Meat(gram), inflation if kind == "HC1" else 1.0, likelihood.totals.n_obs)
+    inflation = n_units / _residual_df(likelihood, kind, n_units)
+    return sandwich(estimate, Meat(gram), inflation if kind == "HC1" else 1.0, n_units)
 
 
 def clustered(estimate: Estimate, names: Sequence[str]) -> Robust:
@@ -158,7 +158,7 @@ def clustered(estimate: Estimate, names: Sequence[str]) -> Robust:
         require_clusters(count := len(keys), names[ways[0]])
         groups.append((sums, np.full(count, sign * count / (count - 1))))
         counts.append(count)
-    inflation = (likelihood.totals.n_obs - 1) / _residual_df(likelihood, "Clustered")
+    inflation = (likelihood.totals.n_obs - 1) / _residual_df(likelihood, "Clustered", likelihood.totals.n_obs)
     rank, inflation = counts[0] - 1 if len(names) == 1 else None, inflation if likelihood.family.least_squares else 1.0
     return replace(sandwich(estimate, Meat(None, tuple(groups)), inflation, rank), counts=tuple(counts[:2]))
 

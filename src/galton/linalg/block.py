@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from galton.linalg.design import Design
+
+
+class Places(NamedTuple):
+    """Where in the input some rows are, that no longer follow its order."""
+
+    rows: np.ndarray
+    n_input: int
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +29,7 @@ class Block:
     repeats: np.ndarray | None = None  # the part of a binomial weight that is not a number of trials
     frequency: np.ndarray | None = None  # the copies that each row stands for; a factor of `weights` and `repeats`
     kept: np.ndarray | None = None  # which of the input's rows these are; None if all of them
+    places: Places | None = field(default=None, kw_only=True)  # in place of that, if they were regrouped
 
     def __len__(self) -> int:
         return len(self.y)
@@ -50,7 +58,8 @@ class Block:
         return whole
 
     def with_design(self, design: Design) -> Block:
-        return Block(design, self.y, self.weights, self.offset, self.clusters, self.repeats, self.frequency, self.kept)
+        extras = (self.weights, self.offset, self.clusters, self.repeats, self.frequency, self.kept)
+        return Block(design, self.y, *extras, places=self.places)
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         return values if self.weights is None else (values.T * self.weights).T
@@ -78,6 +87,16 @@ class Block:
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
 
 
+def lined_up(parts: list[tuple[Places | None, np.ndarray]]) -> np.ndarray:
+    """Blocks' places and `aligned` values, as one value for each of the input's rows."""
+    values, places = np.concatenate([some for _, some in parts]), [where for where, _ in parts if where]
+    if not places:
+        return values
+    whole = np.full((places[0].n_input, *values.shape[1:]), np.nan)
+    whole[np.concatenate([where.rows for where in places])] = values
+    return whole
+
+
 def combined_weights(
     given: np.ndarray | None, trials: np.ndarray | None, frequency: np.ndarray | None
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -92,12 +111,12 @@ def _product(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | 
 
 def thin(blocks: Iterable[Block], stride: int) -> Iterator[Block]:
     """About one row in `stride`, spread across the blocks because files come sorted, as one block."""
-    if pieces := [block[_one_in(stride, len(block) // stride)] for block in blocks]:
+    if pieces := [block[one_in(stride, len(block) // stride)] for block in blocks]:
         yield stack(pieces)
 
 
 @lru_cache(maxsize=8)
-def _one_in(stride: int, count: int) -> np.ndarray:
+def one_in(stride: int, count: int) -> np.ndarray:
     """The phase wanders, so that rows that repeat with a period are all sampled."""
     return np.arange(count) * stride + (np.arange(count) * 0.6180339887 % 1 * stride).astype(int)
 

@@ -139,6 +139,11 @@ class Model:
         return mask.ravel()
 
     @property
+    def binding_aliases(self) -> tuple[Alias, ...]:
+        """Those that a new row must satisfy. What is constant within matched sets cancels when they compare."""
+        return self.aliases if self.family.has_mean else ()
+
+    @property
     def estimates(self) -> np.ndarray:
         return np.where(self.aliased, np.nan, self.coef) if self.aliases else self.coef
 

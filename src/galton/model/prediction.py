@@ -141,7 +141,7 @@ def predict_design(
     if offset is not None:
         eta += offset
     gaps.not_finite = not np.isfinite(eta.sum())
-    if model.aliases:
+    if model.binding_aliases:
         undetermined = breaks_alias(design, model.aliases)
         eta[undetermined], gaps.undetermined = np.nan, count(undetermined)
     if family.link not in PROBABILITY_LINKS and family.mean_range[0] > -np.inf:

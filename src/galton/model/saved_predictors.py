@@ -46,6 +46,7 @@ def predictor_data(predictors: Predictors) -> dict[str, Any]:
         "offsets": list(map(str, formula.offsets)),
         "weights": formula.weights and str(formula.weights),
         "frequency": formula.frequency and str(formula.frequency),
+        "strata": list(map(str, formula.strata)),
         "inputs": predictors.inputs,
         "variables": {str(v): shape.values if isinstance(shape, Levels) else shape for v, shape in shapes.items()},
         "transforms": {
@@ -73,6 +74,7 @@ def read_predictors(data: dict[str, Any], n_coefficients: int) -> Predictors:
         tuple(map(parse_expression, typed(_TEXTS, data["offsets"]))),
         None if data["weights"] is None else parse_expression(typed("str", data["weights"])),
         frequency=None if data["frequency"] is None else parse_expression(typed("str", data["frequency"])),
+        strata=tuple(map(parse_expression, typed(_TEXTS, data["strata"]))),
     )
     shapes = {nodes[text]: _shape(shape) for text, shape in data["variables"].items()}
     transforms = {call: _transform(learnt) for call, learnt in data["transforms"].items()}

@@ -22,7 +22,7 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
     require_scale(scale)
     with np.errstate(all="ignore"):
         writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect)), model.family, 0
-        checked, runs = writer.checks(model.aliases), model.coef.reshape(family.n_predictors, -1)
+        checked, runs = writer.checks(model.binding_aliases), model.coef.reshape(family.n_predictors, -1)
         offsets = [writer.expressions.number(offset) for offset in writer.encoding.formula.offsets]
 
         def predictor(coef: np.ndarray) -> str:

@@ -10,6 +10,7 @@ MEANINGS = {
     "sampling": "sampling weights, since fractions can't be numbers of trials",
     "frequency": "frequency weights: each row stands for that many",
     "survey": "survey weights",
+    "sets": "numbers of matched sets",
 }
 
 

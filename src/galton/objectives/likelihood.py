@@ -11,7 +11,7 @@ import numpy as np
 from galton import plan
 from galton.families.family import Family, Information
 from galton.linalg.basis import Basis
-from galton.linalg.block import Block, thin
+from galton.linalg.block import Block
 from galton.linalg.design import Design, Layout
 from galton.linalg.rank import FLOAT64_PRECISION
 from galton.objectives.kernel import Kernel
@@ -130,7 +130,8 @@ class Likelihood:
         row_cells = 12 if layout.n_sparse else (layout.n_dense + 8) * self.family.n_predictors
         if not (n_parts := plan.sample_parts(self.totals.n_rows, self.width, row_cells)):
             return None
-        sample = self.over(self.source.in_at_most(n_parts).transform(partial(thin, stride=plan.SAMPLE_STRIDE)).cache())
+        thin = partial(self.family.thinned, stride=plan.SAMPLE_STRIDE)
+        sample = self.over(self.source.in_at_most(n_parts).transform(thin).cache())
         return (
             sample
             if sample.totals.n_rows and ((low < sample.totals.means) & (sample.totals.means < high)).all()

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from galton.formula.encoding import Encoding
+from galton.formula.syntax import Call
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.text import aligned, counted, listed, number, p_value, printable
@@ -52,6 +53,8 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
     notes += filter(None, [model.provenance.selection])
     if aliased := [model.predictors.names[alias.column] for alias in model.aliases]:
         why = "constant, empty, or to within rounding a combination of other columns"
+        if not model.family.has_mean:
+            why = "constant within every set, or a combination of other columns there, so the sets leave no estimate"
         notes.append(f"Dropped as aliased ({why}): {listed(aliased, 12)}.")
     if hidden:
         notes.append(
@@ -66,7 +69,9 @@ def formula_text(model: Model) -> str:
         return str(predictors.formula)
     terms = list(predictors.spans)
     shown = terms if len(terms) <= 16 else [*terms[:8], f"… ({len(terms) - 9:,} more)", terms[-1]]
-    return f"{model.response.name} ~ {' + '.join([*['0'] * (not predictors.intercept), *shown]) or '1'}"
+    strata = predictors.formula.strata if isinstance(predictors, Encoding) else ()
+    parts = [*["0"] * (not predictors.intercept and not strata), *shown, *[str(Call("strata", strata))] * bool(strata)]
+    return f"{model.response.name} ~ {' + '.join(parts) or '1'}"
 
 
 def _facts(model: Model) -> list[tuple[str, str]]:

@@ -55,8 +55,10 @@ def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
     yield _coefficients(gallery, summary)
     parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios}
     if gallery.result.rows:
-        parts |= {"Tests by term": _term_tests, "Marginal effects": _margins, "Partial effects": _effects}
-        parts |= {"Scores": _scores, "Diagnostics": _diagnostics, "Convergence": _convergence}
+        parts |= {"Tests by term": _term_tests}
+        if gallery.model.family.has_mean:
+            parts |= {"Marginal effects": _margins, "Partial effects": _effects, "Scores": _scores}
+        parts |= {"Diagnostics": _diagnostics, "Convergence": _convergence}
     for title, part in (parts | {"Cross-validation": _cross_validation, "Variance inflation": _inflation}).items():
         try:
             section = part(gallery)

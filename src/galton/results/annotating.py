@@ -45,7 +45,9 @@ def annotated(
         nonlocal gaps
         with np.errstate(all="ignore"):
             values, more = run(outcome)
-            mean = run(means(model, "response"))[0] if scale == "link" else values[..., 0] if interval else values
+            mean = values[..., 0] if interval else values
+            if scale == "link" and model.family.has_mean:
+                mean = run(means(model, "response"))[0]
             columns = _columns(model, values, mean, bool(interval), threshold)
         gaps += more
         return written.with_columns(new.alias(_unused(name, written.columns)) for name, new in columns.items())
@@ -81,7 +83,7 @@ def _columns(
     """A multinomial's `prediction` is for its likeliest class, and `prediction:a` is for class a."""
     classes, kinds = model.response.classes, ["prediction", "lower", "upper"][: 3 if limits else 1]
     values = values if limits else values[..., None]
-    codes = class_codes(model, mean, threshold) if classes else None
+    codes = class_codes(model, mean, threshold) if classes and model.family.has_mean else None
     if values.ndim == 2:
         numbers = dict(zip(kinds, values.T, strict=True))
     else:

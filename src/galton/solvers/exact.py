@@ -13,6 +13,7 @@ from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.curvature import Factorisation
 from galton.linalg.rank import GROWTH_LIMIT, soundly_factorised
+from galton.linalg.rows import mean_diagonal
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.conditioning import conditioned, is_wide, reconditioned, require_room, without_empty_columns
@@ -169,7 +170,7 @@ def _persevere(likelihood: Likelihood, result: Result) -> tuple[Likelihood, Resu
 
 
 def _working_weights(family: Family, coef: np.ndarray, block: Block) -> np.ndarray:
-    return block.weighted(family.derivatives(block.y, block.predictor(coef), "expected")[2])
+    return block.weighted(mean_diagonal(family.derivatives(block.y, block.predictor(coef), "expected")[2]))
 
 
 def _edge_remark(family: Family, n_rows: int) -> str:

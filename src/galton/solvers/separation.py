@@ -45,9 +45,10 @@ class Separation:
 
     def separated(self, block: Block) -> np.ndarray:
         """Rows x rivals, for a block in the design's own columns."""
-        design = self.basis.working(block.design)
+        working = self.basis.working(block.design)
         found = np.zeros((len(block), self.family.n_rivals), bool)
         for direction in self.directions:
+            design = self.family.against_rivals(block.y, working, direction.coef)
             moved = np.flatnonzero(design.times(direction.coef.reshape(self.family.n_predictors, -1).T).any(axis=1))
             rows = moved if len(moved) < len(block) / 8 else slice(None)  # often just a few levels' rows
             some = design if isinstance(rows, slice) else design[rows]
@@ -113,7 +114,7 @@ def _tidy(direction: np.ndarray, reach: np.ndarray) -> Direction:
 
 def _verify(found: Separation, direction: Direction, most: int, block: Block) -> tuple[int, list[Csr]]:
     """How many more outcomes the direction separates, and some of the constraints that it breaks."""
-    design = found.basis.working(block.design)
+    design = found.family.against_rivals(block.y, found.basis.working(block.design), direction.coef)
     margins = np.where(found.separated(block), 0.0, _margins(found.family, block.y, design, direction))
     rows, rivals = np.nonzero(margins < -TIE)
     if not len(rows):
@@ -135,7 +136,7 @@ def _constraints(family: Family, y: np.ndarray, design: Design, rivals: np.ndarr
 
 def _total_margin(found: Separation, block: Block) -> np.ndarray:
     """The gradient of the summed margins of all that is not yet separated."""
-    pulls = found.family.pulls(block.y, ~found.separated(block))
+    pulls = found.family.summed_pulls(block.y, ~found.separated(block))
     return found.basis.working(block.design).transposed_times(pulls).T.ravel()
 
 

@@ -11,7 +11,7 @@ from galton import plan
 from galton.errors import ConvergenceError
 from galton.families.family import Derivatives, Information
 from galton.families.links import LOG, LOGIT
-from galton.linalg.block import Block, thin
+from galton.linalg.block import Block
 from galton.linalg.curvature import Factorisation
 from galton.linalg.rank import soundly_factorised
 from galton.objectives.kernel import Kernel
@@ -162,7 +162,7 @@ def sample_curvature(likelihood: Likelihood) -> Guess | None:
         stride := plan.curvature_stride(likelihood.totals.n_rows, likelihood.width, likelihood.basis.layout.n_dense)
     ):
         return None
-    sample = likelihood.over(likelihood.source.transform(partial(thin, stride=stride)).cache())
+    sample = likelihood.over(likelihood.source.transform(partial(likelihood.family.thinned, stride=stride)).cache())
     point = sample.at(null_start(likelihood), "expected")
     if not (point.curvature and point.is_valid and (factor := soundly_factorised(point.curvature))):
         return None

@@ -54,6 +54,18 @@ class Cluster(Source[T]):
             return Cluster(dask.persist(*tasks, optimize_graph=False), None)
         return Cluster(self._running().persist(tasks, optimize_graph=False), self.client)
 
+    def shuffle(self, deal: Callable[[T], Iterable[tuple[int, U]]], n_parts: int) -> Cluster[list[U]]:
+        """Into no more of Dask's parts than there were. Each piece travels only to the worker that needs it."""
+        dealt, name = self._each(lambda items: [piece for item in items for piece in deal(item)]), uuid4().hex
+        parts = []
+        for numbers in np.array_split(np.arange(n_parts), min(n_parts, len(dealt))):
+            first, last = int(numbers[0]), int(numbers[-1])
+            picks = (
+                _task((f"galton-pick-{name}", first, at), _pick, first, last, some) for at, some in enumerate(dealt)
+            )
+            parts.append(_task((f"galton-pile-{name}", first), _piles, *picks))
+        return Cluster(parts, self.client)
+
     def __iter__(self) -> Iterator[T]:
         for task in self._each(list):
             yield from self._compute([task])[0]
@@ -159,6 +171,20 @@ def _merge(merge: bytes, *results: Any) -> Any:
         return _summarise(lambda result: deepcopy(result[0]), pickle.loads(merge), results)
     except GaltonError as error:
         return error
+
+
+def _pick(first: int, last: int, dealt: Any) -> Any:
+    return dealt if isinstance(dealt, GaltonError) else _Kept(pair for pair in dealt if first <= pair[0] <= last)
+
+
+def _piles(*picks: Any) -> Any:
+    piles: dict[int, list[Any]] = {}
+    for pick in picks:
+        if isinstance(pick, GaltonError):
+            return pick
+        for number, piece in pick:
+            piles.setdefault(number, []).append(piece)
+    return [piles[number] for number in sorted(piles)]
 
 
 class _Kept:

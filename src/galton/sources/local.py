@@ -46,6 +46,13 @@ class Local(Source[T]):
         stored = Local([[part] for part in self.parts], self.threads).gather(self.store)
         return Local(stored, self.threads, self.store)
 
+    def shuffle(self, deal: Callable[[T], Iterable[tuple[int, U]]], n_parts: int) -> Local[list[U]]:
+        piles: list[list[Iterable[U]]] = [[] for _ in range(n_parts)]
+        for number, stored in self.reduce(lambda item: [(at, self.store([piece])) for at, piece in deal(item)]):
+            piles[number].append(stored)
+        parts = [[pile] for pile in piles if pile]
+        return Local(parts, self.threads, self.store).transform(lambda part: ([*chain(*pile)] for pile in part))
+
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(self.parts)
 

@@ -47,6 +47,10 @@ class Source(ABC, Generic[T]):
     @abstractmethod
     def __iter__(self) -> Iterator[T]: ...
 
+    @abstractmethod
+    def shuffle(self, deal: Callable[[T], Iterable[tuple[int, U]]], n_parts: int) -> Source[list[U]]:
+        """`deal` cuts an item into numbered pieces. Each new item is those of one number, in order, if it has any."""
+
     def in_at_most(self, n_parts: int) -> Source[T]:
         """The same items in fewer parts, where that is free: for work that would leave the parts too small."""
         return self

@@ -72,8 +72,12 @@ def _measure(model: Model, estimate: Estimate, leverage: Callable | None, block:
     for size in () if kept.all() else (np.abs(pearson), cook, hat):
         kept[np.argsort(-size)[:N_EXTREME]] = True
     rows = np.arange(len(block)) if block.kept is None else np.flatnonzero(block.kept)
+    n_input = len(block if block.kept is None else block.kept)
+    if block.places:
+        rows, n_input = block.places.rows, 0
+    eta = family.own_predictor(block.y, eta)
     columns = np.array([rows, in_sample, eta, pearson, pearson / error, deviance / error, hat, cook])
-    return len(block if block.kept is None else block.kept), columns[:, kept]
+    return n_input, columns[:, kept]
 
 
 def against_fitted(rows: Residuals, axes: Axes) -> None:
