@@ -27,6 +27,8 @@ class Options:
     family: str | None = None
     link: str | Link | None = None
     power: float | None = None
+    zero: str | None = None
+    hurdle: str | None = None
     event: Level | None = None
     weights: Any = None
     frequency: Any = None
@@ -78,6 +80,11 @@ class Options:
         return self.family is not None and FAMILIES[self.family].per_class
 
     @property
+    def form(self) -> str:
+        """The option that gives the zeros a model of their own, if one does."""
+        return "zero" if self.zero is not None else "hurdle" if self.hurdle is not None else ""
+
+    @property
     def is_survey(self) -> bool:
         return self.survey_weights is not None or self.survey_strata is not None
 
@@ -120,6 +127,8 @@ class Options:
         _require("event", self.event, isinstance(self.event, Level | None), "one of the response's values")
 
     def _check_combinations(self) -> None:
+        if self.form:
+            self._check_form()
         if self.is_survey:
             self._check_survey()
         elif (self.cov in ("cluster", "CR2")) != (self.cluster is not None):
@@ -139,6 +148,16 @@ class Options:
             if not isinstance(self.alpha, str):
                 raise OptionError('fold_group is for cross-validation: alpha="cv" or "cv-1se".')
             self.cluster = self.fold_group  # blocks carry its codes as they would a cluster's
+
+    def _check_form(self) -> None:
+        form, text = self.form, getattr(self, self.form)
+        _require(form, text, isinstance(text, str), 'a formula for the zeros, such as "~ x + z" or "~ 1"')
+        if self.zero is not None and self.hurdle is not None:
+            raise OptionError("A model is zero-inflated (zero=) or has a hurdle (hurdle=), but not both.")
+        if self.family is None:
+            raise OptionError(f'With {form}, state the family of the counts: "poisson" or "negative_binomial".')
+        if self.firth or self.penalised or self.solver or self.separation == "drop":
+            raise OptionError(f'A model with {form} is fitted without firth, alpha, solver or separation="drop".')
 
     def _check_survey(self) -> None:
         if self.weights is not None or self.frequency is not None:

@@ -113,6 +113,11 @@ def curvature_stride(n_rows: int, width: int, n_dense: int) -> int:
     return stride if stride >= 3 else 0
 
 
+def n_starts(n_rows: int, width: int) -> int:
+    """For a likelihood with several peaks, of which few rows make the most."""
+    return min(max(2_000_000 // (n_rows * (width + 40)), 4), 24)
+
+
 def guides_profile(n_rows: int) -> bool:
     """Whether the fit's own curvature steers its many refits."""
     return n_rows >= 2_000

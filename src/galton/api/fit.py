@@ -49,6 +49,7 @@ class Fit:
         self.event: Level | None = model.event
         self.classes: tuple[Level, ...] = model.response.classes
         self.theta: float | None = model.family.settings.get("theta")
+        self.theta_se: float | None = self.theta and model.settings_se.get("theta", math.nan)
         self.settings: dict[str, float] = model.family.settings  # given or estimated, such as power or precision
         self.alpha: float = model.provenance.alpha
         self.n_obs: int = statistics.n_obs
@@ -123,6 +124,7 @@ class Fit:
     ) -> np.ndarray:
         """The mean for each row (rows x classes for a multinomial), or the linear predictor with scale="link".
 
+        With `zero` or `hurdle`, scale="count" is the counts' own mean, and "zero" the zero part's probability.
         NaN where an input is missing or the training data never determined the value. A level that training never saw
         is an error, or NaN with unseen="nan". `offset` is for a fit on arrays.
         It also takes `memory` and the options of `read`.

@@ -24,6 +24,8 @@ MODEL = (
     "family",
     "link",
     "power",
+    "zero",
+    "hurdle",
     "event",
     "weights",
     "frequency",
@@ -96,6 +98,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         help="identity, log, logit, probit, cloglog, cauchit, inverse, inverse_squared or sqrt",
     )
     add("--power", type=float, metavar="P", help="the tweedie variance power (1.5)")
+    add("--zero", metavar="TERMS", help='zero inflation for poisson or negative_binomial counts, such as "~ x"')
+    add("--hurdle", metavar="TERMS", help="a hurdle at zero for such counts, likewise")
     add("--event", metavar="VALUE", help="the response value that is modelled as 1")
     add("--weights", metavar="COLUMN", help="precisions, or a binomial's trials: a column or expression")
     add("--frequency", metavar="COLUMN", help="how many rows each row stands for")

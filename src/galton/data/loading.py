@@ -61,6 +61,7 @@ def load_training(text: str | None, data: object, options: Options, resources: E
         options.reading.refuse_markers()
         _refuse_scheduler(options)
         _refuse_subset(options)
+        _refuse_form(options)
         _remark_on_size("A LIBSVM file is read whole, and needs", os.path.getsize(str(data)), budget(options.memory))
         return libsvm_training(text, data, options)
     with opened(text, data, options) as table:
@@ -154,6 +155,11 @@ def _refuse_subset(options: Options) -> None:
         raise OptionError("subset is for a formula on a table. Choose the rows of arrays by indexing them.")
 
 
+def _refuse_form(options: Options) -> None:
+    if options.form:
+        raise OptionError(f"{options.form} is a formula, so it needs a table with named columns, and galton.fit.")
+
+
 def _remark_on_size(subject: str, needed: int, memory: int) -> None:
     if needed > max(memory, WORTH_A_NOTE):
         note(f"{subject} about {needed / 1e6:,.0f} MB of memory, which is over the budget of {memory / 1e6:,.0f} MB.")
@@ -172,6 +178,7 @@ def load_arrays(
         budget(options.memory)  # a mistake in it is refused, though arrays are used where they lie
     options.reading.refuse_markers()
     _refuse_subset(options)
+    _refuse_form(options)
     client = _client(options, resources) if is_dask(X) else None
     if not is_dask(X):
         _refuse_scheduler(options)

@@ -36,7 +36,7 @@ _SMALLEST_PIECE, _LARGEST_PIECE = 1 << 16, 1 << 26
 
 def fits(table: Table, roles: Roles, memory: int, formula: Formula | None = None) -> bool:
     """Whether the columns can be held, and with them the design that a formula makes of them."""
-    cells = 0.0 if formula is None else 3 + sum(math.prod(map(_width, term)) for term in formula.terms)
+    cells = 0.0 if formula is None else 3 + sum(math.prod(map(_width, term)) for term in set(formula.all_terms))
     return table.estimated_bytes(roles) + 10 * cells * table.estimated_rows() <= memory
 
 

@@ -23,7 +23,7 @@ from galton.formula.coding import precedence
 from galton.formula.discovery import Survey, counts_of, discover
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
-from galton.formula.terms import Formula, build_formula
+from galton.formula.terms import Formula, build_formula, with_submodel
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
@@ -83,13 +83,13 @@ def choose_family(
     if chosen == CONDITIONAL and not matched:
         raise OptionError("Conditional logistic regression needs a formula that names the sets: y ~ x + strata(set).")
     response = describe_response(name, kind, values, FAMILIES[chosen], options.event)
-    family = make_family(chosen, options.link, max(len(response.classes), 2), power=options.power)
+    family = make_family(chosen, options.link, max(len(response.classes), 2), options.form, power=options.power)
     if options.family is None and not family.classifies and family.link in PROBABILITY_LINKS:
         raise OptionError(f'State the family for the {family.link.name} link: family="binomial" takes proportions.')
     if options.firth and not family.takes_firth:
         raise OptionError(f"firth is for the binomial and poisson families, not {chosen}.")
     if options.cov in ("HC2", "HC3", "CR2") and not family.exponential:
-        raise OptionError(f"A {chosen} model has no leverages for HC2, HC3 or CR2. Use HC0, HC1 or plain clusters.")
+        raise OptionError(f"A {family.label} model has no leverages for HC2, HC3 or CR2. Use HC0, HC1 or clusters.")
     return response, family
 
 
@@ -132,7 +132,8 @@ def formula_for(text: str | None, columns: Sequence[str], options: Options) -> F
         raise OptionError("cluster takes one column, or two for two-way clustering.")
     options.require_ways(len(clusters))
     clusters += [] if options.survey_strata is None else [options.survey_strata]
-    return build_formula(text, columns, options.row_weights, options.offset, clusters, options.frequency)
+    formula = build_formula(text, columns, options.row_weights, options.offset, clusters, options.frequency)
+    return with_submodel(formula, "zero", getattr(options, options.form), columns) if options.form else formula
 
 
 def table_training(

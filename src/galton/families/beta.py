@@ -19,6 +19,7 @@ class Beta(Ancillary):
     precision: float = np.inf
     mean_range, title = (0.0, 1.0), "Beta regression"
     continuous = fixed_dispersion = takes_probability_links = True
+    logged = ("precision",)
 
     @property
     def settings(self) -> dict[str, float]:

@@ -6,11 +6,13 @@ from galton.families.binomial import Binomial, QuasiBinomial
 from galton.families.conditional import Conditional
 from galton.families.family import Family
 from galton.families.gaussian import Gaussian
+from galton.families.hurdle import Hurdle
 from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, Link, find_link
 from galton.families.multinomial import Multinomial
 from galton.families.negative_binomial import NegativeBinomial
 from galton.families.poisson import Poisson, QuasiPoisson
 from galton.families.tweedie import Gamma, InverseGaussian, Tweedie
+from galton.families.zero_inflated import ZeroInflated
 
 CONDITIONAL = "conditional_logistic"  # which strata() chooses
 FAMILIES: dict[str, Family] = {
@@ -32,7 +34,12 @@ FAMILIES: dict[str, Family] = {
 }
 
 
-def make_family(name: str, link: str | Link | None = None, n_classes: int = 2, **settings: float | None) -> Family:
+FORMS = {form.form: form for form in (ZeroInflated, Hurdle)}
+
+
+def make_family(
+    name: str, link: str | Link | None = None, n_classes: int = 2, form: str = "", **settings: float | None
+) -> Family:
     family = FAMILIES[name].for_classes(n_classes)
     if given := {key: value for key, value in settings.items() if value is not None}:
         for key in given.keys() - family.settings.keys():
@@ -40,4 +47,5 @@ def make_family(name: str, link: str | Link | None = None, n_classes: int = 2, *
             raise DataError(f"{key} is for {owners or 'another family'}, not for the {name} family.")
         family = family.configured(**given)
     link = family.link if link is None else find_link(link)
-    return family if link is family.link else family.with_link(link)
+    family = family if link is family.link else family.with_link(link)
+    return FORMS[form].of(family) if form else family

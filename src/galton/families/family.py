@@ -52,6 +52,7 @@ class Family(ABC):
 
     # The likelihood
     n_predictors = 1  # each has its own run of coefficients on the design
+    n_submodels = 0  # further predictors with formulas of their own, whose coefficients are part of the one run
     fixed_dispersion = False
     has_likelihood = True
     canonical = False  # observed and expected information are the same
@@ -113,6 +114,9 @@ class Family(ABC):
         return self.pulls(y, rivals)
 
     # Choosing and saving
+
+    form = ""  # the option that made it of a plainer family, such as "hurdle"
+    limit_name = ""  # the family that it becomes at the end of an ancillary value's range
 
     @property
     def settings(self) -> dict[str, float]:
@@ -227,6 +231,11 @@ class Family(ABC):
         """The response in the shape of the mean."""
         return y
 
+    @property
+    def scales(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+        """What it can predict, from the predictors."""
+        return {"response": self.mean, "link": self.link_scale}
+
     def link_scale(self, eta: np.ndarray) -> np.ndarray:
         """The predictors as users see them."""
         return eta
@@ -239,9 +248,13 @@ class Family(ABC):
         """How fast the Jacobian changes when the predictors move at `speed`, which may be one row for all."""
         return (self.link.derivative(eta) * speed * self.link.log_slope_at(eta))[:, :, None]
 
-    def mean_sql(self, runs: np.ndarray, predictor: Callable[[np.ndarray], str], sql: Sql) -> list[str]:
+    def mean_sql(self, runs: np.ndarray, predictor: Callable[..., str], sql: Sql) -> list[str]:
         """One for each outcome. `predictor` writes the SQL for a run of coefficients."""
         return [self.link.inverse_in(sql, predictor(runs[0]))]
+
+    def scale_sql(self, scale: str, runs: np.ndarray, predictor: Callable[..., str], sql: Sql) -> list[str]:
+        """For one of `scales` besides the response."""
+        return list(map(predictor, self.link_scale(runs.T).T))
 
     # In words
 
@@ -263,6 +276,10 @@ class Family(ABC):
         """What exp(coefficient) is."""
         return RATIOS.get(self.link.name)
 
+    def part_titles(self, response: str) -> tuple[str, ...]:
+        """Headings for the main predictor and each submodel."""
+        return ("",)
+
     def predictor_names(self, classes: Sequence[Any]) -> Sequence[Any]:
         """What leads the names in each run of coefficients; nothing if there is only one."""
         return ()
@@ -275,6 +292,7 @@ class Ancillary(Family):
     """
 
     orthogonal = False  # to the coefficients, in expectation. Inference then holds them at their estimates
+    logged: ClassVar[tuple[str, ...]] = ()  # the settings whose logarithms are the `values`, if that is what they are
 
     @property
     def ancillary(self) -> Ancillary:

@@ -19,6 +19,7 @@ LARGEST_THETA = 1e10
 class NegativeBinomial(Ancillary, Poisson):
     theta: float = np.inf
     orthogonal, takes_firth, if_overdispersed = True, False, ""
+    limit_name, logged = "poisson", ("theta",)
 
     @property
     def variance_form(self) -> tuple[float, float]:
@@ -101,13 +102,18 @@ class NegativeBinomial(Ancillary, Poisson):
     def ancillary_derivatives(
         self, block: Block, eta: np.ndarray, information: Information
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        y, mean, theta = block.y, self.valid_mean(eta), self.theta
+        score, across, own = self.theta_derivatives(block.y, eta)
+        across = across if information == "observed" else np.zeros(len(block))
+        return score[:, None], across[:, None], np.array([[block.total(own)]])
+
+    def theta_derivatives(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In log(theta), for each row: the score, and the loss's second derivatives across the predictor and alone."""
+        mean, theta = self.valid_mean(eta), self.theta
         spread = theta + mean
         short = (mean - y) / spread
         score = theta * (by_count(self._digamma_rise, y) + short - np.log1p(mean / theta))
-        hessian = theta * theta * block.total((short - mean / theta) / spread - by_count(self._trigamma_rise, y))
-        across = theta * short * self.link.derivative(eta) / spread if information == "observed" else np.zeros(len(y))
-        return score[:, None], across[:, None], np.array([[hessian - block.total(score)]])
+        own = theta * theta * ((short - mean / theta) / spread - by_count(self._trigamma_rise, y)) - score
+        return score, theta * short * (mean if self.link is LOG else self.link.derivative(eta)) / spread, own
 
     def _digamma_rise(self, y: np.ndarray) -> np.ndarray:
         from scipy.special import digamma

@@ -44,6 +44,7 @@ def assemble(
         totals.n_rows,
         rank,
         training.n_separated,
+        errors.of_settings,
     )
     remarks = _dispersion_remarks(training, estimate, df_resid) if errors.kind == "classical" else ()
     provenance = replace(

@@ -36,6 +36,10 @@ def _estimate(training: Training, options: Options) -> tuple[Training, Estimate,
     if options.solver is not None:
         estimate = descend(likelihood, options.solver, information)
         return training, estimate, options.solver.describe(len(estimate.trace) - 1)
+    if likelihood.family.n_submodels:
+        from galton.fitting.two_part import fit_two_parts
+
+        return training, fit_two_parts(training), "maximum likelihood"
     solve = partial(maximise_fully, information=information)
     method = "least squares" if likelihood.family.least_squares else "maximum likelihood"
     if options.separation == "drop":

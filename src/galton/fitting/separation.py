@@ -13,7 +13,6 @@ from galton.families.family import Family
 from galton.fitting.small_groups import dummy_remarks
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
-from galton.formula.syntax import label
 from galton.linalg.block import Block
 from galton.objectives.likelihood import Likelihood
 from galton.present.text import counted, listed
@@ -52,7 +51,7 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
 
     def cells(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
         rows = encoding.rows(pair[0], pair[1].kept)
-        return [_cell_numbers(term, [rows.kept(rows.values[v]) for v, _ in term.factors]) for term in terms]
+        return [term.cells([rows.kept(rows.values[v]) for v, _ in term.factors]) for term in terms]
 
     def tally(pair: tuple[Chunk, Block]) -> tuple[int, tuple[np.ndarray, ...]]:
         """For each cell: its rows; and of the separated ones, their summed response and number for each rival."""
@@ -83,22 +82,14 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
     return Findings(n_rows, levels, [] if explained else _separating_terms(training, separations))
 
 
-def _cell_numbers(term: CodedTerm, codes: list[np.ndarray]) -> np.ndarray:
-    return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, [len(levels) for _, levels in term.factors])
-
-
 def _describe_cells(training: Training, term: CodedTerm, tally: np.ndarray, pure: np.ndarray) -> Iterator[str]:
     response = training.response
     for rival, cell in zip(*np.nonzero(pure), strict=True):
-        codes = np.unravel_index(cell, [len(levels) for _, levels in term.factors])
-        where = " and ".join(
-            f"{label(v)} = {levels.values[code]}" for (v, levels), code in zip(term.factors, codes, strict=True)
-        )
         if training.likelihood.family.per_class:
             outcome = f"never {response.classes[rival]}"
         else:
             outcome = f"always {response.classes[int(tally[1, cell] > 0)] if response.classes else 0}"
-        yield f"{where} ({counted(int(tally[0, cell]), 'row')}, {response.name} {outcome})"
+        yield f"{term.cell_name(cell)} ({counted(int(tally[0, cell]), 'row')}, {response.name} {outcome})"
 
 
 def _separating_terms(training: Training, separations: list[Separation]) -> list[str]:

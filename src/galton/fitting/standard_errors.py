@@ -10,6 +10,7 @@ import numpy as np
 
 from galton.data.training import Training
 from galton.errors import note
+from galton.inference.ancillary import has_errors, means_held, natural_errors
 from galton.inference.bias_reduced import BiasReduced
 from galton.inference.pinned import pinned_part
 from galton.inference.sandwich import Robust, bread, cluster_keys, clustered, heteroskedastic, negligible
@@ -35,6 +36,7 @@ class StandardErrors:
     testing: Testing
     covariance: Covariance | None = None
     remarks: tuple[str, ...] = ()
+    of_settings: tuple[float, ...] = ()
 
 
 def standard_errors(training: Training, estimate: Estimate, options: Options, dispersion: float) -> StandardErrors:
@@ -42,14 +44,31 @@ def standard_errors(training: Training, estimate: Estimate, options: Options, di
     df = math.inf if likelihood.family.fixed_dispersion else likelihood.totals.n_obs - likelihood.width
     if reason := _why_none(estimate, options, kind, dispersion):
         return StandardErrors("none", reason, Testing(df))
+    robust = _robust(training, estimate, kind)
+    errors = _of_coefficients(training, estimate, kind, robust, df, dispersion)
+    if errors.covariance is None or not has_errors(estimate):
+        return errors
+    if not estimate.is_joint:
+        if (estimate := means_held(estimate)).information is None:
+            return errors
+        robust = _robust(training, estimate, "HC0" if kind in ("HC2", "HC3") else kind)
+    return replace(errors, of_settings=natural_errors(estimate, robust.covariance))
+
+
+def _robust(training: Training, estimate: Estimate, kind: str) -> Robust:
+    return Robust(bread(estimate)) if kind == "classical" else robust_covariance(training, estimate, kind)
+
+
+def _of_coefficients(
+    training: Training, estimate: Estimate, kind: str, robust: Robust, df: float, dispersion: float
+) -> StandardErrors:
     if kind == "classical":
-        covariance = estimate.covariance(bread(estimate).scaled(dispersion))
+        covariance = estimate.covariance(robust.covariance.scaled(dispersion))
         if math.isfinite(df) and _is_exact(estimate):
             return StandardErrors(kind, kind, Testing(0), covariance, (NOTHING_TO_TEST,))
         return StandardErrors(kind, kind, Testing(df), covariance)
     if kind == "CR2":
-        return _bias_reduced(training, estimate)
-    robust = robust_covariance(training, estimate, kind)
+        return _bias_reduced(training, estimate, robust.unseen)
     covariance = estimate.covariance(robust.covariance)
     if kind == "survey":
         errors = _of_survey(training, estimate, robust.counts, covariance)
@@ -133,7 +152,7 @@ def _on(df: int) -> str:
     return f"t on {counted(df, 'degree')} of freedom"
 
 
-def _bias_reduced(training: Training, estimate: Estimate) -> StandardErrors:
+def _bias_reduced(training: Training, estimate: Estimate, unseen: Covariance | None) -> StandardErrors:
     basis, name = estimate.likelihood.basis, training.cluster_names[0]
     reduced = BiasReduced.of(estimate, name)
     dfs = np.full(basis.layout.width, np.nan)
@@ -141,7 +160,6 @@ def _bias_reduced(training: Training, estimate: Estimate) -> StandardErrors:
     testing = Testing(float(np.fmin.reduce(dfs, initial=reduced.n_clusters - 1)), tuple(dfs.tolist()))
     details = f"CR2, clustered by {name} ({reduced.n_clusters:,} clusters), with Satterthwaite's degrees of freedom"
     covariance = estimate.covariance(reduced.covariance(negligible(estimate)))
-    unseen = robust_covariance(training, estimate, "CR2").unseen
     return _without_zeros(StandardErrors("CR2", details, testing, covariance), training, estimate, unseen)
 
 

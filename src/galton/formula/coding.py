@@ -59,6 +59,15 @@ class CodedTerm:
     def n_products(self) -> int:
         return math.prod(max(shape, 1) for shape in self.shapes if not isinstance(shape, Levels))
 
+    def cells(self, codes: list[np.ndarray]) -> np.ndarray:
+        """A number for each row's combination of levels, from each factor's codes."""
+        return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, [len(each) for _, each in self.factors])
+
+    def cell_name(self, cell: int) -> str:
+        codes = np.unravel_index(cell, [len(levels) for _, levels in self.factors])
+        pairs = zip(self.factors, codes, strict=True)
+        return " and ".join(f"{label(variable)} = {levels.values[code]}" for (variable, levels), code in pairs)
+
     def choices(self) -> list[range]:
         """For each variable, the levels or basis columns that have a coefficient. The first varies fastest."""
         return [

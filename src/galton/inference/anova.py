@@ -28,11 +28,12 @@ def type_two(predictors: Predictors, cost: Cost, df_resid: float) -> dict[str, l
 
 def terms_with_relatives(predictors: Predictors) -> Iterator[tuple[str, range, list[int]]]:
     """Each term's name and columns, and the columns of the terms that contain it."""
-    variables = {term.name: set(term.variables) for term in predictors.encoding.terms}
-    interactions = {name: held for name, held in variables.items() if len(held) > 1}
-    for name, span in predictors.spans.items():
-        containing = (other for other, held in interactions.items() if variables[name] < held)
-        yield name, span, [column for other in containing for column in predictors.spans[other]]
+    terms = predictors.encoding.terms
+    interactions = [term for term in terms if len(term.variables) > 1]
+    for term, (name, span) in zip(terms, predictors.spans.items(), strict=True):
+        if term.variables:  # and so not a submodel's intercept
+            containing = (other.name for other in interactions if other.contains(term))
+            yield name, span, [column for other in containing for column in predictors.spans[other]]
 
 
 def refitting(estimate: Estimate, dispersion: float) -> Cost:

@@ -30,6 +30,7 @@ class Bands:
         if offset is None or family.link is not LOG:
             return Bands(mean, weights, *sums, False).merged(MOST_BANDS)
         # Rounded, so that rows with one rate stay tied once their offsets are taken off again.
+        eta = eta if eta.ndim == 1 else np.log(mean)
         return Bands(np.exp((eta - offset).round(10)), weights * np.exp(offset), *sums, True).merged(MOST_BANDS)
 
     @property

@@ -74,18 +74,18 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
 
 
 def leverage(estimate: Estimate) -> np.ndarray:
-    require_one_predictor(estimate.likelihood.family, "Leverage")
-    require_own_means(estimate.likelihood.family)
+    require_leverage(estimate.likelihood.family)
     of = leverages(estimate)
     return by_row(estimate, lambda block, _: np.minimum(of(block), 1.0))
 
 
 def require_one_predictor(family: Family, purpose: str) -> None:
-    if family.n_predictors > 1 or family.per_class:
-        raise DataError(f"{purpose} is defined for models with one linear predictor, not for a {family.name}.")
+    if family.n_predictors > 1 or family.n_submodels or family.per_class:
+        raise DataError(f"{purpose} is defined for models with one linear predictor, not for a {family.label}.")
 
 
-def require_own_means(family: Family) -> None:
+def require_leverage(family: Family) -> None:
+    require_one_predictor(family, "Leverage")
     if not family.has_mean:
         raise DataError("A row of a matched set has no leverage of its own. Look for large residuals instead.")
 

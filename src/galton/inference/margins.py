@@ -64,7 +64,12 @@ class Margins:
     def _places(self) -> dict[Slope | Switch, int]:
         """Of each column that enters the model once, as it is. These share one computation."""
         encoding = self.scenarios.encoding
-        crossed = {variable for term in encoding.terms if len(term.variables) > 1 for variable in term.variables}
+        crossed = {
+            variable
+            for term in encoding.terms
+            if len(term.variables) > 1 or term.predictor
+            for variable in term.variables
+        }
         return {
             plan: encoding.spans[plan.column][0]
             for plan in self.plans

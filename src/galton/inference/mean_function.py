@@ -27,10 +27,10 @@ class MeanFunction:
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Along the first axis, a value for each coefficient becomes predictors x columns, and the constants."""
-        end = self.family.n_predictors * self.width
+        end = (n_predictors := self.family.n_predictors + self.family.n_submodels) * self.width
         full = np.zeros((max(end, self.places.max(initial=-1) + 1), *values.shape[1:]))
         full[self.places] = values
-        return full[:end].reshape(self.family.n_predictors, self.width, *values.shape[1:]), full[end:]
+        return full[:end].reshape(n_predictors, self.width, *values.shape[1:]), full[end:]
 
     def joined(self, by_column: np.ndarray, constants: np.ndarray) -> np.ndarray:
         """Outcomes x coefficients, from columns x outcomes x predictors and outcomes x constants."""

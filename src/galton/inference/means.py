@@ -90,6 +90,6 @@ def _column_totals(names: Sequence[str], sampled: bool, pair: tuple[Chunk, Block
 
 def on_link_scale(function: MeanFunction) -> MeanFunction | None:
     """The function whose mean is the linear predictor, for a model that is one predictor under a link."""
-    if function.family.n_predictors > 1 or function.family.per_class:
+    if function.runs.shape[1] > 1 or function.family.per_class:
         return None
     return replace(function, family=make_family("gaussian", None, 2))

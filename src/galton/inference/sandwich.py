@@ -59,7 +59,7 @@ def row_scores(estimate: Estimate, block: Block) -> np.ndarray:
     """A column for each linear predictor, and then for each ancillary value among the parameters."""
     family = estimate.likelihood.family
     eta = block.predictor(family.shaped(estimate.working))
-    scores = family.derivatives(block.y, eta, None)[1].reshape(len(block), family.n_predictors)
+    scores = family.derivatives(block.y, eta, None)[1].reshape(len(block), family.n_predictors + family.n_submodels)
     if family.ancillary and estimate.is_joint:
         scores = np.hstack([scores, family.ancillary.ancillary_derivatives(block, eta, None)[0]])
     return block.weighted(scores)
@@ -67,10 +67,11 @@ def row_scores(estimate: Estimate, block: Block) -> np.ndarray:
 
 def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvature:
     """The sum over rows of each row's gradient times itself."""
-    if (n_predictors := estimate.likelihood.family.n_predictors) > 1:
-        return Outer(n_predictors, scores).curvature(Block(block.design, block.y))
-    gram, rest = block.design.gram(np.square(scores[:, 0])), scores[:, 1:]
-    return gram.extended(block.design.transposed_times(rest * scores[:, :1]), rest.T @ rest) if rest.shape[1] else gram
+    family, design = estimate.likelihood.family, block.design
+    own, rest = np.split(scores, [size := family.n_predictors + family.n_submodels], axis=1)
+    gram = design.gram(np.square(own[:, 0])) if size == 1 else Outer(size, own).curvature(Block(design, block.y))
+    across = rest * own if size == 1 else own[:, :, None] * rest[:, None]
+    return gram.extended(design.pulled(across), rest.T @ rest) if rest.shape[1] else gram
 
 
 def _residual_df(likelihood: Likelihood, name: str, n_units: int) -> int:
@@ -175,13 +176,15 @@ def cluster_keys(ways: tuple[int, ...], block: Block) -> np.ndarray:
 
 
 def cluster_sums(estimate: Estimate, keys_of: Callable[[Block], np.ndarray]) -> Sums:
+    family = estimate.likelihood.family
+
     def summarise(block: Block) -> list[Sums]:
         from scipy import sparse
 
         distinct, places = _distinct(keys_of(block))
         design, scores = block.design, row_scores(estimate, block)
-        runs, rest = scores[:, : (end := estimate.likelihood.family.n_predictors)], scores[:, end:]
-        parts = [_summed_design(places, len(distinct), score, design) for score in runs.T]
+        runs, rest = scores[:, : (end := family.n_predictors + family.n_submodels)], scores[:, end:]
+        parts = [_summed_design(places, len(distinct), score, design.feeding(at)) for at, score in enumerate(runs.T)]
         parts += [np.bincount(places, score, len(distinct))[:, None] for score in rest.T]
         return [(distinct, np.hstack(parts) if design.sparse is None else sparse.hstack(parts, format="csr"))]
 

@@ -186,6 +186,12 @@ class Design:
         product = self.transposed_times(scores.reshape(len(scores), math.prod(scores.shape[1:])))
         return self.layout.flat(product.reshape(-1, *scores.shape[1:]))
 
+    def feeding(self, predictor: int) -> Design:
+        """The columns of one linear predictor, which follow those of the one before."""
+        if (feeds := self.layout.feeds) is None:
+            return self
+        return Design(replace(self.layout.select(feeds[:, predictor]), feeds=None), self.dense, self.sparse)
+
     def paired_gram(self, weights: Callable[[int, int], np.ndarray | None], diagonal: bool = False) -> Dense:
         """X_a' W_ab X_b, for each pair of the predictors that the columns feed, or only for each with itself."""
         matrix = np.zeros((self.layout.width, self.layout.width))

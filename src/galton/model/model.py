@@ -37,6 +37,7 @@ class Statistics:
     n_rows: int  # as the data holds them
     rank: int
     n_separated: int = 0  # rows left out because they are predicted perfectly
+    settings_se: tuple[float, ...] = ()  # of the family's `logged` settings, such as theta, where they have one
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class Model:
     @property
     def places(self) -> np.ndarray:
         """Of the coefficients, as `MeanFunction` describes them."""
-        return np.arange(len(self.coef))
+        feeds = self.predictors.encoding.layout.feeds if self.family.n_submodels else None
+        return np.arange(len(self.coef)) + (0 if feeds is None else len(feeds) * feeds.argmax(axis=1))
 
     @cached_property
     def mean_function(self) -> MeanFunction:
@@ -179,6 +181,10 @@ class Model:
     def wald_limits(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         margin = critical_value(level, self.coefficient_df) * self.se
         return self.estimates - margin, self.estimates + margin
+
+    @property
+    def settings_se(self) -> dict[str, float]:
+        return dict(zip(self.family.settings, self.statistics.settings_se, strict=False))
 
     @property
     def aic(self) -> float:

@@ -137,22 +137,21 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
 def predict_design(
     model: Model, outcome: Outcome, design: Design, offset: np.ndarray | None
 ) -> tuple[np.ndarray, Gaps]:
-    eta, gaps, family = design.times(model.shaped_coef), Gaps(), model.family
-    if offset is not None:
-        eta += offset
+    eta, gaps, family = design.predictor(model.shaped_coef, offset), Gaps(), model.family
     gaps.not_finite = not np.isfinite(eta.sum())
     if model.binding_aliases:
         undetermined = breaks_alias(design, model.aliases)
         eta[undetermined], gaps.undetermined = np.nan, count(undetermined)
-    if family.link not in PROBABILITY_LINKS and family.mean_range[0] > -np.inf:
+    if eta.ndim == 1 and family.link not in PROBABILITY_LINKS and family.mean_range[0] > -np.inf:
         mean, (low, high) = family.mean(eta), family.mean_range
         gaps.outside_range = count((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
     return outcome(design, eta), gaps
 
 
-def require_scale(scale: str) -> None:
-    if scale not in ("response", "link"):
-        raise OptionError(f'scale must be "response" or "link"; got {scale!r}.')
+def require_scale(model: Model, scale: str) -> None:
+    if scale not in list(scales := model.family.scales):
+        choices = " or ".join(f'"{name}"' for name in scales)
+        raise OptionError(f"scale must be {choices}; got {scale!r}.")
 
 
 def require_threshold(threshold: float) -> None:
@@ -166,8 +165,8 @@ def require_unseen(unseen: str) -> None:
 
 
 def means(model: Model, scale: str) -> Outcome:
-    require_scale(scale)
-    return lambda _, eta: model.family.mean(eta) if scale == "response" else model.family.link_scale(eta)
+    require_scale(model, scale)
+    return lambda _, eta: model.family.scales[scale](eta)
 
 
 def intervals(model: Model, level: float, kind: str) -> Outcome:
@@ -185,7 +184,7 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
         note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
     def limits(design: Design, eta: np.ndarray) -> np.ndarray:
-        if family.per_class or family.n_predictors > 1:
+        if family.per_class or family.n_predictors > 1 or family.n_submodels:
             step = max(PIECE_CELLS // (max(len(model.response.classes), 2) * len(model.coef)), 1)
             pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
             return np.concatenate([_delta_limits(model, design[rows], eta[rows], critical) for rows in pieces])
@@ -205,7 +204,7 @@ def _delta_limits(model: Model, design: Design, eta: np.ndarray, critical: float
     """By the delta method on the link of the mean; for classes, on each one's log odds against all the rest."""
     assert model.covariance is not None
     family, link = model.family, LOGIT if model.family.per_class else model.family.link
-    at = Predictions(model.mean_function, design, eta.reshape(len(eta), family.n_predictors))
+    at = Predictions(model.mean_function, design, eta if eta.ndim > 1 else eta[:, None])
     centre = link.link(at.mean)
     spread = critical * np.sqrt(at.variances(model.covariance)) / np.maximum(np.abs(link.derivative(centre)), 1e-300)
     ends = link.inverse(centre[:, :, None] + spread[:, :, None] * [-1.0, 1.0])

@@ -14,7 +14,7 @@ from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
 from galton.formula.parser import parse_expression
 from galton.formula.splines import Spline
-from galton.formula.terms import MAX_STEPS, MAX_TERMS, Formula
+from galton.formula.terms import MAX_STEPS, MAX_TERMS, Formula, Submodel, Term
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform
 from galton.model.plain import record, typed
 from galton.tables import Chunk, Column, Labels, Numbers
@@ -43,6 +43,7 @@ def predictor_data(predictors: Predictors) -> dict[str, Any]:
         "response": str(formula.response),
         "intercept": formula.intercept,
         "terms": [list(map(str, term)) for term in formula.terms],
+        "submodels": {each.name: [list(map(str, term)) for term in each.terms] for each in formula.submodels},
         "offsets": list(map(str, formula.offsets)),
         "weights": formula.weights and str(formula.weights),
         "frequency": formula.frequency and str(formula.frequency),
@@ -64,9 +65,14 @@ def read_predictors(data: dict[str, Any], n_coefficients: int) -> Predictors:
         columns = list(typed(_TEXTS, data["columns"]))
         return Matrix(len(columns), intercept, columns, typed("bool", data["offset"]))
     nodes = {text: parse_expression(text) for text in data["variables"]}
-    terms = tuple(tuple(nodes[text] for text in typed(_TEXTS, term)) for term in data["terms"])
-    if len(terms) > MAX_TERMS or sum(map(len, terms)) > MAX_STEPS or not all(terms):
-        raise ValueError("its terms are not those of a formula")
+
+    def terms_of(texts: list[Any], constant: bool = False) -> tuple[Term, ...]:
+        terms = tuple(tuple(nodes[text] for text in typed(_TEXTS, term)) for term in texts)
+        if len(terms) > MAX_TERMS or sum(map(len, terms)) > MAX_STEPS or not all(terms[constant:]):
+            raise ValueError("its terms are not those of a formula")
+        return terms
+
+    terms = terms_of(data["terms"])
     formula = Formula(
         parse_expression(typed("str", data["response"])),
         terms,
@@ -75,6 +81,7 @@ def read_predictors(data: dict[str, Any], n_coefficients: int) -> Predictors:
         None if data["weights"] is None else parse_expression(typed("str", data["weights"])),
         frequency=None if data["frequency"] is None else parse_expression(typed("str", data["frequency"])),
         strata=tuple(map(parse_expression, typed(_TEXTS, data["strata"]))),
+        submodels=tuple(Submodel(name, terms_of(texts, constant=True)) for name, texts in data["submodels"].items()),
     )
     shapes = {nodes[text]: _shape(shape) for text, shape in data["variables"].items()}
     transforms = {call: _transform(learnt) for call, learnt in data["transforms"].items()}

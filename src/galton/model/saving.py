@@ -14,6 +14,7 @@ from galton.errors import DataError, GaltonError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
 from galton.families.links import Link
+from galton.formula.encoding import Encoding
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.migrations import migrated
@@ -98,6 +99,7 @@ def _model_data(model: Model) -> dict[str, Any]:
             "name": family.name,
             "link": family.link.name,
             "own_link": not family.link.built_in,
+            **({"form": family.form} if family.form else {}),
             **family.settings,
         },
         "response": asdict(model.response),
@@ -118,6 +120,8 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     predictors = read_predictors(data["predictors"], len(coef))
     width, family = len(predictors.names), _family(data["family"], response, link)
     family = family.under_penalty(len(coef) != family.n_predictors * width)
+    if len(predictors.formula.submodels if isinstance(predictors, Encoding) else ()) != family.n_submodels:
+        raise ValueError("its terms don't match its family")
     if len(coef) != family.n_predictors * width or not np.isfinite(coef).all():
         raise ValueError("its coefficients don't match its terms")
     aliases = tuple(_alias(alias, width) for alias in data["aliases"])
@@ -143,8 +147,8 @@ def _family(data: dict[str, Any], response: Response, link: Link | None) -> Fami
             f"The model uses a link of its own, {link_name!r}, and a saved model holds no code. "
             "Open it with galton.load(path, link=that_link)."
         )
-    settings = {key: typed("float | None", data[key]) for key in data.keys() - {"name", "link", "own_link"}}
-    family = make_family(data["name"], link if own else link_name, len(classes), **settings)
+    settings = {key: typed("float | None", data[key]) for key in data.keys() - {"name", "link", "own_link", "form"}}
+    family = make_family(data["name"], link if own else link_name, len(classes), data.get("form", ""), **settings)
     expected = max(len(classes), 2) if family.per_class else 2 * family.classifies
     if not len(set(classes)) == len(classes) == expected:
         raise ValueError("its response doesn't match its family")

@@ -19,19 +19,19 @@ from galton.model.sql_expressions import Expressions, limited, require_length
 
 def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> str:
     """The mean, or the linear predictor. For many classes, `expression AS class` for each, to follow SELECT."""
-    require_scale(scale)
+    require_scale(model, scale)
     with np.errstate(all="ignore"):
         writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect)), model.family, 0
-        checked, runs = writer.checks(model.binding_aliases), model.coef.reshape(family.n_predictors, -1)
+        checked, runs = writer.checks(model.binding_aliases), model.mean_function.runs.T
         offsets = [writer.expressions.number(offset) for offset in writer.encoding.formula.offsets]
 
-        def predictor(coef: np.ndarray) -> str:
+        def predictor(coef: np.ndarray, with_offset: bool = True) -> str:
             nonlocal length
-            require_length(length := length + len(eta := total([*writer.summands(coef), *offsets])))
+            require_length(length := length + len(eta := total([*writer.summands(coef), *offsets * with_offset])))
             return writer.dialect.double(eta)
 
-        if scale == "link":
-            values = list(map(predictor, family.link_scale(runs.T).T))
+        if scale != "response":
+            values = family.scale_sql(scale, runs, predictor, writer.dialect)
         else:  # the checks have made sure that no predictor is NULL, which LEAST and GREATEST would hide
             values = family.mean_sql(runs, predictor, writer.dialect)
         if not family.per_class:

@@ -35,5 +35,5 @@ def _summarise(family: Ancillary, coef: np.ndarray, information: Information, bl
     information = "expected" if information == "larger" else information  # the only one that is sure to be positive
     loss, score, curvature = Kernel(family).evaluate(coef, information, block)
     scores, across, own = family.ancillary_derivatives(block, block.predictor(coef), information)
-    curvature = curvature and curvature.extended(block.design.transposed_times(block.weighted(across)), own)
+    curvature = curvature and curvature.extended(block.design.pulled(block.weighted(across)), own)
     return loss - family.likelihood_constant(block), np.append(score, block.weighted(scores).sum(axis=0)), curvature

@@ -71,24 +71,28 @@ def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]
     """All of them, or those for some of the design's columns, with their reference levels."""
     predictors, classes, n_predictors = model.predictors, model.response.classes, model.family.n_predictors
     wanted = range(len(predictors.names)) if columns is None else set(columns)
-    rows: list[tuple[tuple[Part, ...], int | None]] = [(INTERCEPT, 0)] * (predictors.intercept and 0 in wanted)
+    titles = model.family.part_titles(model.response_label)
+    rows: list[tuple[str, tuple[Part, ...], int | None]] = []
+    rows += [(titles[0], INTERCEPT, 0)] * (predictors.intercept and 0 in wanted)
     if isinstance(predictors, Encoding):
         names = variable_names(predictors)
         for term in predictors.terms:
             if any(at in wanted for at in predictors.spans[term.name]):
                 own = _term_rows(term, predictors.spans[term.name], names)
-                rows += [(parts, at) for parts, at in own if at is None or at in wanted]
+                rows += [
+                    (titles[term.predictor], parts or INTERCEPT, at) for parts, at in own if at is None or at in wanted
+                ]
     else:
         named = ((predictors.names[at], at) for at in sorted(wanted) if at >= predictors.intercept)
-        rows += [((Part(Name(name), name),), at) for name, at in named]
+        rows += [("", (Part(Name(name), name),), at) for name, at in named]
     outcomes = [""]
     if model.family.predictor_names(classes):
         against = f" (against {classes[0]})" if n_predictors < len(classes) else ""
         outcomes = [f"{model.response_label} = {outcome}{against}" for outcome in classes[-n_predictors:]]
     return [
-        Entry(outcome, parts, None if at is None else run * len(predictors.names) + at)
+        Entry(outcome or title, parts, None if at is None else run * len(predictors.names) + at)
         for run, outcome in enumerate(outcomes)
-        for parts, at in rows
+        for title, parts, at in rows
     ]
 
 

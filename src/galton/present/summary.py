@@ -155,11 +155,15 @@ def _figures(model: Model) -> list[tuple[str, str]]:
             ("Null deviance", number(statistics.null_deviance, 6)),
             ("R²", _when(model.r_squared, "{} (share of deviance explained)", 4)),
             ("Dispersion", "" if family.fixed_dispersion else number(statistics.dispersion)),
-            *((name.capitalize(), number(value)) for name, value in family.settings.items() if family.ancillary),
+            *((name.capitalize(), _setting(model, name)) for name in family.settings if family.ancillary),
         ]
     criteria = f"{number(model.aic, 6)} (BIC {number(model.bic, 6)}; log-likelihood {number(statistics.loglik, 6)})"
     figures.append(("AIC", criteria if math.isfinite(statistics.loglik) else ""))
     return [(name, text) for name, text in figures if text]
+
+
+def _setting(model: Model, name: str) -> str:
+    return number(model.family.settings[name]) + _when(model.settings_se.get(name, math.nan), " (std. error {})")
 
 
 def _when(value: float, template: str, digits: int = 5) -> str:

@@ -16,7 +16,7 @@ from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.formula.syntax import column_names
 from galton.inference.bands import Bands
-from galton.inference.diagnostics import require_own_means
+from galton.inference.diagnostics import require_leverage
 from galton.inference.scores import Ranking
 from galton.inference.tails import require_level
 from galton.linalg.block import Block
@@ -105,7 +105,8 @@ class Gallery:
     @cached_property
     def has_leverage(self) -> bool:
         try:
-            return self.model.family.has_mean and bool(self.result.trained("Leverage").informed("Leverage"))
+            require_leverage(self.model.family)
+            return bool(self.result.trained("Leverage").informed("Leverage"))
         except DataError:
             return False
 
@@ -184,7 +185,7 @@ class Gallery:
             binned: Panel = partial(ranking.calibration, self.model, self.ranked, as_residuals=True)
             return [binned, *(self.panels("roc") if kind == "diagnostics" else ())]
         if kind == "leverage":
-            require_own_means(self.model.family)
+            require_leverage(self.model.family)
             self.result.trained("Leverage").informed("Leverage")
         names = [kind] if kind in RESIDUAL else [name for name in RESIDUAL if name != "leverage" or self.has_leverage]
         return [partial(RESIDUAL[name], self.residuals) for name in names]

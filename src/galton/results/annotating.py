@@ -36,8 +36,8 @@ def annotated(
 
     `watched` shows progress, which would garble rows that go to the same terminal.
     """
-    if interval and scale == "link":
-        raise OptionError("Intervals are on the response scale, so they don't go with scale='link'.")
+    if interval and scale != "response":
+        raise OptionError(f"Intervals are on the response scale, so they don't go with scale={scale!r}.")
     outcome = intervals(model, level, interval) if interval else means(model, scale)
     gaps = Gaps()
 

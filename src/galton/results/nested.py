@@ -9,20 +9,24 @@ from itertools import pairwise
 import numpy as np
 
 from galton.errors import DataError, OptionError
+from galton.families.family import Family
 from galton.fitting.trained import Trained, is_robust, require_optimum
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.summary import formula_text
 
+NOT_NESTED = "These models are not nested: neither is a special case of the other. Compare their aic."
+
 
 def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, Sequence | np.ndarray]:
     """Each model against the next smaller, with the largest one's dispersion."""
-    fits = sorted(fits, key=lambda trained: -trained.model.statistics.df_resid)
+    fits = sorted(fits, key=lambda trained: (-trained.model.statistics.df_resid, trained.model.statistics.n_parameters))
     models = [trained.model for trained in fits]
     _require_comparable(models)
     largest, kind = models[-1], str(test).upper()
     if test is not None and kind != "LR" and (kind != "F" or largest.family.fixed_dispersion):
         raise OptionError(f'Nested fits take test="LR", or "F" if the dispersion is estimated; got {test!r}.')
+    mixed = len({model.family.name for model in models}) > 1
     dfs: list[int | None] = [None]
     tests = [(math.nan, math.nan)]
     for small, large in pairwise(fits):
@@ -30,19 +34,38 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
         _require_nested(small, large)
         a, b = small.model.statistics, large.model.statistics
         # Deviances aren't comparable where each fit has its own ancillary values.
-        gain = 2 * (b.loglik - a.loglik) if largest.family.ancillary else a.deviance - b.deviance
+        gain = 2 * (b.loglik - a.loglik) if large.model.family.ancillary else a.deviance - b.deviance
         with np.errstate(all="ignore"):
             scaled = float(max(gain, 0.0) / np.float64(largest.statistics.dispersion))
-        dfs.append(df := a.df_resid - b.df_resid)
-        tests.append(joint_test(scaled, df, math.inf if kind == "LR" else largest.test_df))
+        df, freed = a.df_resid - b.df_resid, small.model.family.name != large.model.family.name
+        if freed and not large.model.family.ancillary:
+            raise DataError(NOT_NESTED)
+        dfs.append(df + freed)
+        tests.append(
+            _at_boundary(scaled, df) if freed else joint_test(scaled, df, math.inf if kind == "LR" else largest.test_df)
+        )
     return {
-        "model": [formula_text(model) for model in models],
+        "model": [formula_text(model) + f" ({model.family.name})" * mixed for model in models],
         "df_resid": [model.statistics.df_resid for model in models],
         "deviance": [model.statistics.deviance for model in models],
         "df": dfs,
         "statistic": [statistic for statistic, _ in tests],
         "p_value": [tail for _, tail in tests],
     }
+
+
+def _at_boundary(statistic: float, df: int) -> tuple[float, float]:
+    """Where the smaller family is the larger one's limit, half of all samples would put the estimate beyond it.
+
+    So the statistic is an even mixture of chi-squareds, on `df` degrees of freedom and on one more (Self and Liang).
+    """
+    statistic *= statistic > 1e-8
+    fewer = joint_test(statistic, df, math.inf)[1] if df else float(not statistic)
+    return statistic, (fewer + joint_test(statistic, df + 1, math.inf)[1]) / 2
+
+
+def _kind(family: Family) -> tuple[str, str]:
+    return family.label.replace(family.name, family.limit_name or family.name), family.link.name
 
 
 def _require_comparable(models: Sequence[Model]) -> None:
@@ -53,7 +76,7 @@ def _require_comparable(models: Sequence[Model]) -> None:
                 "Comparing deviances needs maximum likelihood fits with the classical covariance. "
                 "Use test() or anova() on the larger fit alone."
             )
-    if len({(model.family.label, model.family.link.name) for model in models}) > 1:
+    if len({_kind(model.family) for model in models}) > 1:
         raise DataError("Nested fits must share a family and link. To compare these, use their aic.")
 
 
@@ -91,13 +114,12 @@ def _require_nested(small: Trained, large: Trained) -> None:
         moments = np.zeros(len(estimate.likelihood.basis.kept))
         for block in blocks:
             rows = slice(done, done := done + len(block))
-            if block.offset is not None:
-                targets[rows] -= block.offset
-            moments += block.design.transposed_times(block.weighted(targets[rows]))
+            targets[rows] -= block.predictor(np.zeros(len(moments)))
+            moments += block.design.pulled(block.weighted(targets[rows]))
         factor = blocks.reduce(lambda block: block.design.gram(block.weights)).factorise()
         if factor is None:
             raise DataError("The larger model's columns are too nearly dependent to tell if the fits are nested.")
         best = factor.solve(moments)
-        missed = np.abs(targets - np.concatenate(blocks.gather(lambda block: block.design.times(best)))).max()
+        missed = np.abs(targets - np.concatenate(blocks.gather(lambda block: block.design.predictor(best)))).max()
     if missed > 1e-7 * size:
-        raise DataError("These models are not nested: neither is a special case of the other. Compare their aic.")
+        raise DataError(NOT_NESTED)

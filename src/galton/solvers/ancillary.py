@@ -17,6 +17,7 @@ from galton.solvers.edge import rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import expected_information, maximise
 from galton.solvers.newton import newton
+from galton.solvers.peaks import highest
 
 T = TypeVar("T")
 Refit = Callable[[Ancillary], tuple[T, Likelihood, np.ndarray]]  # some result, with its likelihood and coefficients
@@ -26,6 +27,8 @@ def maximise_fully(likelihood: Likelihood, information: bool = True) -> Estimate
     """`maximise`, with nothing held."""
     if (ancillary := likelihood.family.ancillary) is None:
         return maximise(likelihood, information)
+    if ancillary.n_submodels:
+        return highest(likelihood)[0]
     pilot = maximise(likelihood.with_family(ancillary.pilot), information=ancillary.orthogonal)
     family = _matched(ancillary, pilot.likelihood, pilot.working)
     estimate = _in_turns(pilot, family) if ancillary.orthogonal else _jointly(pilot, family)

@@ -41,7 +41,9 @@ class Estimate:
     def objective(self) -> Likelihood | Joint:
         """What inference varies: the coefficients, and any ancillary values that their errors must allow for."""
         ancillary = self.likelihood.family.ancillary
-        return self.likelihood if ancillary is None or ancillary.orthogonal else Joint(self.likelihood, ancillary)
+        if ancillary is None or ancillary.at_limit or (ancillary.orthogonal and len(self.working)):
+            return self.likelihood
+        return Joint(self.likelihood, ancillary)
 
     @property
     def parameters(self) -> np.ndarray:

@@ -21,6 +21,7 @@ from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import Result, newton
+from galton.solvers.peaks import highest
 from galton.solvers.scoring import best_scoring_point
 from galton.solvers.separation import Separated, find_separation
 from galton.solvers.start import (
@@ -40,6 +41,8 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
     if plan.may_lack_room(likelihood.width):
         require_room(likelihood)
         likelihood = conditioned(likelihood) if is_wide(likelihood) else likelihood
+    if likelihood.family.n_submodels:
+        return highest(likelihood, free=False)[0]
     if likelihood.family.least_squares:
         return least_squares(likelihood)
     if likelihood.family.convex:

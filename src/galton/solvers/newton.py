@@ -69,7 +69,7 @@ def newton(
         fresh = progress.wants_curvature
         if factor and held is None and progress.is_early_leap:
             step, fresh = _tempered(point, step, factor, units), True
-        following = _line_search(objective, point, step, units, "observed" if fresh else None)
+        following = line_search(objective, point, step, units, "observed" if fresh else None)
         if following is None:
             break
         if not fresh:
@@ -139,7 +139,7 @@ def _tempered(point: Point, step: np.ndarray, factor: Factorisation, units: Unit
     return step if damped is None else -damped.solve(point.gradient)
 
 
-def _line_search(
+def line_search(
     objective: Objective, point: Point, step: np.ndarray, units: Units, information: Information
 ) -> Point | None:
     """Shorten the step until it stays in the domain and lowers the loss."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from galton.errors import GaltonError
-from galton.linalg.block import Block
+from galton.linalg.block import Block, stack
 from galton.linalg.design import Design, Layout
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.exact import maximise
@@ -12,6 +12,8 @@ from galton.solvers.start import null_intercepts
 
 def null_deviance(likelihood: Likelihood) -> float:
     family, totals = likelihood.family, likelihood.totals
+    if family.n_submodels:
+        return _null_of_parts(likelihood)
     if likelihood.intercept and not family.null_fits_mean(bool(totals.has_offset)):
         return _fitted_null(likelihood)
     if likelihood.intercept and (loss := family.null_loss(totals.means)) is not None:
@@ -28,7 +30,28 @@ def null_deviance(likelihood: Likelihood) -> float:
 def _fitted_null(likelihood: Likelihood) -> float:
     layout = Layout(ones=False, n_dense=1)
     source = likelihood.source.map(lambda block: block.with_design(Design(layout, np.ones((len(block), 1)))))
+    return _deviance(Likelihood.of(source, likelihood.family, layout, True))
+
+
+def _null_of_parts(likelihood: Likelihood) -> float:
+    """An intercept for each predictor. Rows with the same count and offset are one row to it."""
+    size = 1 + likelihood.family.n_submodels
+    layout = Layout(True, 0, take=np.zeros(size, int), feeds=np.eye(size, dtype=bool))
+
+    def plain(block: Block) -> Block:
+        if block.offset is None and block.y.max(initial=0.0) < len(block):
+            weights = np.bincount(block.y.astype(np.intp), block.weights).astype(float)
+            block = Block(block.design, np.flatnonzero(weights) * 1.0, weights[weights > 0])
+        return block.with_design(Design(layout, np.empty((len(block), 0))))
+
+    source = likelihood.source.map(plain)
+    if not likelihood.totals.has_offset:
+        source = source.in_at_most(1).transform(lambda blocks: [stack(list(blocks))])
+    return _deviance(Likelihood.of(source.cache(), likelihood.family, layout, True))
+
+
+def _deviance(likelihood: Likelihood) -> float:
     try:
-        return 2 * maximise(Likelihood.of(source, likelihood.family, layout, True), information=False).loss
+        return 2 * maximise(likelihood, information=False).loss
     except GaltonError:
         return np.nan

@@ -1,0 +1,62 @@
+"""Climb a likelihood that is not concave, to a peak or to where it levels off on the way to infinity.
+
+This is Newton's method along the Hessian's eigenvectors, with each eigenvalue taken as positive and each move bounded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from galton.objectives.objective import Objective, Point, Units
+from galton.solvers.estimate import Trace, traced
+from galton.solvers.newton import line_search
+
+FLAT = 1e-9  # information in a direction, for each row that it moves
+MOST_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Ascent:
+    point: Point
+    flat: np.ndarray  # parameters x the directions in which nothing changes any more; none at a peak
+    settled: bool
+    trace: Trace
+
+    @property
+    def is_peak(self) -> bool:
+        return self.settled and not self.flat.size
+
+
+def ascend(
+    objective: Objective,
+    start: np.ndarray,
+    units: Units,
+    root: np.ndarray,
+    enough: Callable[[Point, float], bool],
+) -> Ascent:
+    """Each column of `root` moves the predictors by a weighted sum of squares of 1, and is orthogonal to the others.
+
+    Where the likelihood is concave, `enough` is asked whether to stop, given a point and what a step should gain.
+    """
+    point, trace, flat = objective.at(start, "observed"), Trace(), root[:, :0]
+    for _ in range(MOST_STEPS):
+        trace.append(traced(point.loss, point.coef))
+        if not (point.is_valid and point.curvature and np.isfinite(hessian := root.T @ (point.curvature @ root)).all()):
+            break
+        values, vectors = np.linalg.eigh(hessian)
+        directions, least = root @ vectors, max(FLAT, 1e-14 * values[-1])
+        slopes, sizes = point.gradient @ directions, np.abs(directions.T * units.reach).max(axis=1)
+        room = 2 + units.size(point.coef) / 2  # growing, since a boundary between close rows is steep
+        moves = -slopes / np.maximum(np.maximum(np.abs(values), 1e-3 * least), np.abs(slopes) * sizes / room)
+        gain, flat, rounding = -float(slopes @ moves), directions[:, values < least], units.rounding(point.loss)
+        if gain < 10 * rounding if flat.size else np.abs(moves * sizes).max() < 1e-7:
+            return Ascent(point, flat, True, trace)
+        if values[0] > 0 and enough(point, gain):
+            break
+        if (following := line_search(objective, point, directions @ moves, units, "observed")) is None:
+            return Ascent(point, flat, gain < 1e4 * rounding, trace)
+        point = following
+    return Ascent(point, flat, gain < 1e4 * rounding if len(trace) == MOST_STEPS else False, trace)

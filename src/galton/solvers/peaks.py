@@ -1,0 +1,200 @@
+"""The highest peak of a likelihood for counts and their zeros. There may be several, and the best may be at infinity.
+
+Few rows are climbed from many starts. On many rows a sample is, and its best peaks are then climbed on all of them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from galton import plan
+from galton.errors import ConvergenceError
+from galton.families.binomial import Binomial
+from galton.families.family import Derivatives, Family, Information
+from galton.families.links import LOG, LOGIT
+from galton.families.poisson import Poisson
+from galton.linalg.curvature import Curvature
+from galton.linalg.rank import soundly_factorised
+from galton.linalg.rows import Pair
+from galton.objectives.joint import Joint
+from galton.objectives.kernel import Kernel
+from galton.objectives.likelihood import Likelihood
+from galton.objectives.objective import Point, Summed
+from galton.solvers.ascent import Ascent, ascend
+from galton.solvers.conditioning import conditioned
+from galton.solvers.estimate import Estimate
+from galton.solvers.newton import newton
+from galton.solvers.start import null_intercepts
+
+SAME_PEAK = 0.1  # in the predictors' own units
+TIE = 1e-7  # in the log-likelihood, for rows of weight one
+
+
+@dataclass(frozen=True, eq=False)
+class Summit:
+    """Where a climb ended."""
+
+    ascent: Ascent
+    family: Family  # with the ancillary values there
+    height: float  # the log-likelihood, but for a constant
+
+    def estimate(self, likelihood: Likelihood) -> Estimate:
+        """Away from a peak it has not converged, though its loss is that of the limit."""
+        ascent, width, ancillary = self.ascent, likelihood.width, self.family.ancillary
+        coef, loss = ascent.point.coef[:width], ascent.point.loss
+        if ancillary:
+            likelihood = likelihood.with_family(ancillary)
+            loss = likelihood.at(coef).loss
+        factor = ascent.point.curvature.factorise() if ascent.is_peak and ascent.point.curvature else None
+        trace = [(value - ascent.point.loss + loss, point[:width]) for value, point in ascent.trace]
+        remarks = ancillary.remarks if ancillary else ()
+        return Estimate(likelihood, coef, max(loss, 0.0), factor, trace, factor is not None, remarks)
+
+
+def highest(likelihood: Likelihood, free: bool = True) -> tuple[Estimate, np.ndarray]:
+    """With the directions, if any, along which it runs to infinity. Ancillary values are held unless `free`."""
+    sample = likelihood.sample
+    if sample is None or not soundly_factorised(_gram(sample)):
+        likelihood = conditioned(likelihood)
+    summits = _Search(likelihood, free and likelihood.family.ancillary is not None).summits()
+    if not summits or not summits[0].ascent.settled:
+        raise ConvergenceError(
+            f"The {likelihood.family.label} model did not converge. Rescale extreme values, or use fewer terms."
+        )
+    return summits[0].estimate(likelihood), summits[0].ascent.flat
+
+
+def _gram(likelihood: Likelihood) -> Curvature:
+    return likelihood.blocks.reduce(lambda block: block.design.gram(block.weights))
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    likelihood: Likelihood
+    joint: bool  # whether the ancillary value is estimated too
+
+    def summits(self, sampled: bool = False) -> list[Summit]:
+        """The highest first. In a sample, those that fall short by no more than chance could make up are kept too."""
+        sample, totals = self.likelihood.sample, self.likelihood.totals
+        guesses = [] if sample is None else replace(self, likelihood=sample).summits(sampled=True)
+        share = sample.totals.weight / totals.weight if sample else 1.0
+        found = [summit for guess in guesses[:3] if (summit := self._steered(guess, share))]
+        unit = totals.weight / totals.n_rows
+        margin = sampled * unit * math.sqrt(totals.n_rows)
+        if not (found and guesses[0].ascent.is_peak):
+            if self._root is None:
+                return []
+            for start in self._starts():
+                found += filter(None, [self._climbed(start, found, margin)])
+        found.sort(key=lambda summit: -summit.height - TIE * unit * summit.ascent.is_peak)
+        return [summit for summit in found if summit.height >= found[0].height - margin]
+
+    def _objective(self, start: np.ndarray) -> Likelihood | Joint:
+        """Without a value of its own, a start of a joint search is at the family's limit."""
+        likelihood, ancillary = self.likelihood, self.likelihood.family.ancillary
+        if not self.joint or ancillary is None:
+            return likelihood
+        return Joint(likelihood, ancillary) if len(start) > likelihood.width else self._at_limit
+
+    @cached_property
+    def _at_limit(self) -> Likelihood:
+        ancillary = self.likelihood.family.ancillary
+        assert ancillary is not None
+        return self.likelihood if ancillary.at_limit else self.likelihood.with_family(ancillary.with_values(_LIMIT))
+
+    def _summit(self, objective: Likelihood | Joint, ascent: Ascent) -> Summit:
+        point = ascent.point
+        if isinstance(objective, Joint):
+            return Summit(ascent, objective.ancillary.with_values(point.coef[-1:]), -point.loss)
+        return Summit(ascent, objective.family, objective.loglik(point.loss) if self.joint else -point.loss)
+
+    def _steered(self, guess: Summit, share: float) -> Summit | None:
+        """From a sample's peak, by its curvature."""
+        point = guess.ascent.point
+        if not (guess.ascent.is_peak and point.curvature and (factor := point.curvature.factorise())):
+            return None
+        objective, start, likelihood = self._objective(point.coef), point.coef, self.likelihood
+        if self.joint and not isinstance(objective, Joint):  # more rows may show what the sample didn't
+            return self._climbed(np.append(start, 3.0), [], 0.0) if self._root is not None else None
+        first = likelihood.first_point(start) if objective is likelihood else start
+        result = newton(objective, first, objective.units, None, 30, lambda gradient: factor.solve(gradient) * share)
+        if not (result.converged and result.factor):
+            return None
+        point = replace(result.point, coef=result.coef, loss=result.loss)
+        return self._summit(objective, Ascent(point, np.empty((len(start), 0)), True, result.trace))
+
+    def _climbed(self, start: np.ndarray, known: list[Summit], margin: float) -> Summit | None:
+        """None if it leads to a peak that is known, or can't come within `margin` of the best."""
+        objective, root, width = self._objective(start), self._root, self.likelihood.width
+        assert root is not None
+        peaks = [summit.ascent.point.coef for summit in known if summit.ascent.is_peak]
+        units, best = objective.units, max((summit.height for summit in known), default=-np.inf)
+        constant = objective.loglik(0.0) if self.joint and not isinstance(objective, Joint) else 0.0
+        given_up = False
+
+        def enough(point: Point, gain: float) -> bool:
+            nonlocal given_up
+            near = any(len(peak) == len(start) and units.size(point.coef - peak) < SAME_PEAK for peak in peaks)
+            return (given_up := near or constant - point.loss + 100 * gain < best - margin)
+
+        ascent = ascend(objective, start, units, root[: len(start), : len(start)], enough)
+        if given_up or not ascent.point.is_valid:
+            return None
+        summit = self._summit(objective, ascent)
+        if isinstance(objective, Joint) and not ascent.is_peak and (coef := ascent.point.coef)[-1] > 0:
+            limit, totals = self._at_limit, self.likelihood.totals
+            if limit.loglik(limit.at(coef[:width]).loss) > summit.height - 1e-8 * totals.weight:
+                return self._climbed(coef[:width], known, margin)
+        return summit
+
+    @cached_property
+    def _root(self) -> np.ndarray | None:
+        """Gram-Schmidt's combinations of the columns, and then the ancillary value."""
+        if (factor := _gram(self.likelihood).factorise()) is None:
+            return None
+        root = np.pad(factor.inverse()[0], (0, 1))
+        root[-1, -1] = self.likelihood.totals.weight**-0.5
+        return root
+
+    def _starts(self) -> Iterator[np.ndarray]:
+        likelihood = self.likelihood
+        starts = islice(self._coefficients(), plan.n_starts(likelihood.totals.n_rows, likelihood.width))
+        for at, start in enumerate(starts):
+            for value in ([0.0], [3.0], [-2.0])[: 3 if at < 2 else 1] if self.joint else ([],):
+                yield np.append(start, value)
+
+    def _coefficients(self) -> Iterator[np.ndarray]:
+        """First pscl's, where each part is fitted alone. Then few excess zeros, then some at each end of a column."""
+        likelihood, width, weight = self.likelihood, self.likelihood.width, self.likelihood.totals.weight
+        feeds = likelihood.basis.working_layout.feeds
+        assert self._root is not None and feeds is not None
+        root, zero = self._root[:width, :width], feeds[:, 1]
+        sums = likelihood.blocks.reduce(lambda block: block.design.transposed_times(block.weighted(block.y * 0 + 1)))
+        level = root @ (sums @ root)  # raises both predictors by 1, as nearly as the columns can
+        apart, start = Summed(likelihood.blocks, Kernel(_Apart())), level * ~zero * null_intercepts(likelihood)
+        yield (first := ascend(apart, start, likelihood.units, root, lambda _, gain: gain < 1e-3 * weight).point.coef)
+        if likelihood.family.convex:  # but for theta
+            return
+        counts = first * ~zero
+        yield counts - 2 * level * zero
+        slopes = (root * math.sqrt(weight))[:, zero & (np.abs(sums @ root) < 0.99 * math.sqrt(weight))].T
+        ends = [counts - 5 * level * zero + 3 * sign * slope for slope in slopes[:20] for sign in (1, -1)]
+        yield from sorted(ends, key=lambda coef: likelihood.at(coef).loss)
+
+
+_LIMIT = np.array([np.inf])
+
+
+class _Apart:
+    """A Poisson regression of every row, beside a logistic one of being zero."""
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        counts = Poisson("poisson", LOG).derivatives(y, eta[:, 0], information)
+        zeros = Binomial("binomial", LOGIT).derivatives((y == 0) * 1.0, eta[:, 1], information)
+        return counts[0] + zeros[0], np.array([counts[1], zeros[1]]).T, Pair(counts[2], None, zeros[2])
