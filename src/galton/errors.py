@@ -1,8 +1,13 @@
 """What galton raises, and how it remarks on something that is not an error."""
 
+import sys
 import warnings
 from collections.abc import Collection
+from itertools import takewhile
+from types import FrameType
 from typing import NamedTuple
+
+from galton.terminal import printable_lines
 
 
 class Remedy(NamedTuple):
@@ -28,6 +33,15 @@ class GaltonError(Exception):
 
     def __str__(self) -> str:
         return "\nNote: ".join([self.message, *self.guesses])
+
+    def _render_traceback_(self) -> list[str]:
+        """For IPython, in place of the traceback: the message, and the user's own line that led to it."""
+        import traceback
+
+        frames = traceback.walk_tb(self.__traceback__)
+        own = list(takewhile(lambda pair: not _is_ours(pair[0]), frames))
+        places = [f"In line {place.lineno}: {place.line}" for place in traceback.StackSummary.extract(iter(own[-1:]))]
+        return [printable_lines(line) for line in (f"{type(self).__name__}: {self}", *places)]
 
     @property
     def cause(self) -> str:
@@ -56,6 +70,10 @@ class FormulaError(GaltonError, ValueError):
     """The formula can't be parsed, or doesn't match the data."""
 
 
+class UnknownName(GaltonError, KeyError):
+    """No coefficient has this name."""
+
+
 class SeparationError(GaltonError):
     """Some outcomes are predicted perfectly, so the likelihood has no maximum."""
 
@@ -71,4 +89,12 @@ class GaltonNote(UserWarning):
 
 
 def note(message: str) -> None:
-    warnings.warn(message, GaltonNote, stacklevel=3)
+    """It points at the user's own line."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and _is_ours(frame):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, GaltonNote, stacklevel=depth)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith("galton.")

@@ -119,7 +119,7 @@ def test_show(cli, tmp_path):
 def test_the_plot_follows_the_table(cli, tmp_path):
     assert cli("fit", DATA, FORMULA, "--ratios", "--level", 0.9, "--plot", tmp_path / "a.svg").status == 0
     drawn = (tmp_path / "a.svg").read_text()
-    assert "Odds ratio" in drawn and "With 90% intervals" in drawn
+    assert "Odds ratio" in drawn and "(90% CI)" in drawn
 
 
 @pytest.mark.parametrize(

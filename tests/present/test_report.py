@@ -49,9 +49,9 @@ def test_the_tables_hold_the_fits_values(logistic):
     def numbers(title):
         return [float(cell) for cell in cells(parts[title])["收入"]]
 
-    assert numbers("Coefficients")[-2:] == pytest.approx(limits, rel=1e-4)
-    assert numbers("Tests by term") == pytest.approx(fit.anova().row(2)[1:], rel=1e-3)
-    assert numbers("Marginal effects")[:2] == pytest.approx(fit.margins().row(2)[1:3], rel=1e-3)
+    assert numbers("Coefficients")[-2:] == [round(limit, 2) for limit in limits]
+    assert numbers("Tests by term") == pytest.approx(fit.anova().row(2)[1:], rel=1e-3, abs=0.005)
+    assert numbers("Marginal effects")[:2] == [round(value, 3) for value in fit.margins().row(2)[1:3]]
     assert numbers("Variance inflation") == pytest.approx(fit.vif().row(2)[1:], rel=1e-3)
     ratios = cells(parts["Odds ratios"])
     assert ratios[LEVEL][:2] == ["1", "reference"]
@@ -72,7 +72,7 @@ def test_the_page_is_inert_and_names_stay_text(logistic):
 def test_the_notebook_summary_is_an_escaped_table(logistic):
     soup = BeautifulSoup(logistic[0]._repr_html_(), "html.parser")
     assert not soup(["script", "b"])
-    assert float(cells(soup)["<b>x</b>"][0]) == pytest.approx(logistic[0].coef["<b>x</b>"])
+    assert float(cells(soup)["<b>x</b>"][0]) == round(logistic[0].coef["<b>x</b>"], 2)
 
 
 @pytest.mark.parametrize(

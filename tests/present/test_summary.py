@@ -23,7 +23,7 @@ def test_least_squares_figures_match_r(examples):
     """summary(lm(height ~ father + mother + sex))"""
     text = " ".join(galton.fit("height ~ father + mother + sex", examples / "heights.csv").summary().split())
     for part in (
-        "father 0.39284333 0.028677 13.70",
+        "father 0.393 0.029 13.70",
         "2.1647 on 930",
         "0.6354 (adjusted 0.6342)",
         "540.26 on 3 and 930",

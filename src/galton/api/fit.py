@@ -17,10 +17,11 @@ from galton.fitting.penalty_path import PenaltyPath
 from galton.fitting.trained import Trained
 from galton.inference import diagnostics
 from galton.model.model import Model
-from galton.model.prediction import class_codes, intervals, means
+from galton.model.prediction import Outcome, class_codes, intervals, means
 from galton.model.saving import load_model, save_model
 from galton.options import read_options, unknown_option
-from galton.present.summary import summarise
+from galton.present.notebook import Text
+from galton.present.summary import Summary, summarise
 from galton.results import analyses, effects, predicting
 from galton.results.effects import Names
 from galton.results.figures import Columns, Figures, delta_method
@@ -32,6 +33,8 @@ from galton.tables import Level, open_table
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
+
+    from galton.present.frames import Table
 
 Path = str | os.PathLike[str]
 At = Mapping[str, Any] | None
@@ -82,7 +85,7 @@ class Fit:
         return ByName(self.model, self.model.p_value)
 
     @cached_property
-    def trace(self) -> pl.DataFrame | None:
+    def trace(self) -> Table | None:
         """The loss (half the deviance) and coefficients at the start, and after each epoch or Newton step."""
         if self._result.rows is None:
             return None
@@ -91,12 +94,10 @@ class Fit:
         return _frame({"epoch": np.arange(len(losses)), "loss": losses} | dict(zip(names, coefs, strict=False)))
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(summarise(self.model))
 
     def _repr_html_(self) -> str:
-        from galton.present.report import summary_html
-
-        return summary_html(summarise(self.model))
+        return _html(summarise(self.model))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Like a saved model, a pickled one holds no training rows."""
@@ -104,49 +105,59 @@ class Fit:
 
     def summary(self, full: bool = False) -> str:
         """The summary as text. A long table is shortened unless `full`."""
-        return str(summarise(self.model, full))
+        summary = summarise(self.model, full)
+        return Text.of(str(summary), partial(_html, summary))
 
-    def table(self, exponentiate: bool = False, level: float = 0.95) -> pl.DataFrame:
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
         """The coefficients, with tests and Wald limits. `exponentiate` makes estimates and limits ratios."""
-        return _frame(analyses.coefficient_table(self.model, exponentiate, level))
+        return self._table(analyses.coefficient_table(self.model, exponentiate, level), level)
 
     def publish(self, format: str = "text", **options: Any) -> str:
         """A table for a paper, with reference levels, as "text", "markdown", "html" or "latex". See `side_by_side`."""
         return side_by_side(self, format=format, **options)
 
-    def vcov(self) -> np.ndarray:
-        """The covariance of the coefficients, in their order; NaN for an aliased column."""
+    def vcov(self, names: bool = False) -> Any:
+        """The covariance of the coefficients, NaN for an aliased column: an array, or with `names` a polars frame."""
         aliased = self.model.aliased
-        return np.where(aliased | aliased[:, None], np.nan, self.model.require_covariance("vcov()").matrix())
+        matrix = np.where(aliased | aliased[:, None], np.nan, self.model.require_covariance("vcov()").matrix())
+        if not names:
+            return matrix
+        headings = ("coef:term" if name == "term" else name for name in self.model.names)
+        return _frame({"term": self.model.names} | dict(zip(headings, matrix, strict=True)))
 
     def predict(
-        self, data: Any, scale: str = "response", unseen: str = "error", offset: Any = None, **reading: Any
+        self, data: Any = None, scale: str = "response", unseen: str = "error", offset: Any = None, **reading: Any
     ) -> np.ndarray:
         """The mean for each row (rows x classes for a multinomial), or the linear predictor with scale="link".
 
         With `zero` or `hurdle`, scale="count" is the counts' own mean, and "zero" the zero part's probability.
         NaN where an input is missing or the training data never determined the value. A level that training never saw
         is an error, or NaN with unseen="nan". `offset` is for a fit on arrays.
-        It also takes `memory` and the options of `read`.
+        It also takes `memory` and the options of `read`. Without data, these are the fitted values.
         """
-        return predicting.predict(self.model, means(self.model, scale), data, unseen, offset, reading)
+        return self._predict(means(self.model, scale), data, unseen, offset, reading)
+
+    def _predict(self, outcome: Outcome, data: Any, unseen: str, offset: Any, reading: dict[str, Any]) -> np.ndarray:
+        if data is None:
+            return predicting.fitted(self._result.trained("Predicting without data"), outcome, offset, reading)
+        return predicting.predict(self.model, outcome, data, unseen, offset, reading)
 
     def predict_interval(
         self,
-        data: Any,
+        data: Any = None,
         level: float = 0.95,
         kind: str = "confidence",
         unseen: str = "error",
         offset: Any = None,
         **reading: Any,
-    ) -> pl.DataFrame:
+    ) -> Table:
         """`prediction`, `lower` and `upper` for the mean; or, with kind="prediction", for a new gaussian response."""
-        values = predicting.predict(self.model, intervals(self.model, level, kind), data, unseen, offset, reading)
+        values = self._predict(intervals(self.model, level, kind), data, unseen, offset, reading)
         prefixes = [""] if values.ndim == 2 else [f"{label}:" for label in self.classes]
         names = [prefix + name for prefix in prefixes for name in ("prediction", "lower", "upper")]
         return _frame(dict(zip(names, values.reshape(len(values), len(names)).T, strict=True)))
 
-    def classify(self, data: Any, threshold: float = 0.5, **options: Any) -> np.ndarray:
+    def classify(self, data: Any = None, threshold: float = 0.5, **options: Any) -> np.ndarray:
         """Labels in the response's own values: the event above the threshold, or a multinomial's likeliest class."""
         class_codes(self.model, np.empty(0), threshold)  # refuse before reading
         return predicting.labels(
@@ -159,14 +170,14 @@ class Fit:
 
         return evaluate(self.model, data, y, **options)
 
-    def conf_int(self, level: float = 0.95, method: str = "wald") -> pl.DataFrame:
+    def conf_int(self, level: float = 0.95, method: str = "wald") -> Table:
         """`term`, `lower` and `upper`, by method "wald" or "profile" (the penalised profile for a Firth fit)."""
         if method == "wald":
             self.model.require_covariance("An interval")
         lower, upper = analyses.limits(self._result, level, method)
-        return _frame({"term": self.model.names, "lower": lower, "upper": upper})
+        return self._table({"term": self.model.names, "lower": lower, "upper": upper}, level)
 
-    def anova(self, *others: Fit, test: str | None = None) -> pl.DataFrame:
+    def anova(self, *others: Fit, test: str | None = None) -> Table:
         """Type II tests by term; or, given other fits on the same rows, a comparison of nested models.
 
         `test` is "LR", "F" or "wald". The default is F for least squares, Wald with a robust covariance, and else LR.
@@ -177,13 +188,13 @@ class Fit:
             return _frame(nested_tests([fit._result.trained("anova()") for fit in (self, *others)], test))
         return _frame(analyses.term_tests(self._result.trained("anova()"), test))
 
-    def test(self, hypothesis: str | Sequence[str]) -> pl.DataFrame:
+    def test(self, hypothesis: str | Sequence[str]) -> Table:
         """A Wald test of linear hypotheses on coefficients, such as "a = b" or "a = 0, 2 * b - c = 1"."""
         return _frame(analyses.hypothesis_test(self.model, hypothesis, self._result.rows))
 
     def means(
         self, variable: Names = None, by: Names = None, at: At = None, over: str = "rows", level: float = 0.95
-    ) -> pl.DataFrame:
+    ) -> Table:
         """Adjusted means or risks: the mean prediction with every row set to each level of the variable.
 
         `by` averages within groups, and `at` sets columns to chosen values, as in {"age": [40, 60]}.
@@ -201,7 +212,7 @@ class Fit:
         against: Level = "reference",
         adjust: str | None = None,
         level: float = 0.95,
-    ) -> pl.DataFrame:
+    ) -> Table:
         """Comparisons of those `means`, as a "difference", "ratio" or "odds_ratio".
 
         `against` is "reference", a level, or "all". `adjust` is "tukey" (the default for all pairs), "holm" or "none".
@@ -209,12 +220,15 @@ class Fit:
         where, how = {"by": by, "at": at, "over": over}, {"scale": scale, "against": against, "adjust": adjust}
         return self._estimated("contrasts()", partial(effects.contrasts, variable=variable, **where, **how), level)
 
-    def margins(self, level: float = 0.95, by: Names = None, at: At = None) -> pl.DataFrame:
+    def margins(self, level: float = 0.95, by: Names = None, at: At = None) -> Table:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""
         return self._estimated("margins()", partial(effects.margins, by=by, at=at), level)
 
-    def _estimated(self, purpose: str, plan: Callable[[Trained], Figures], level: float) -> pl.DataFrame:
-        return _frame(delta_method(self._result.trained(purpose), plan, level))
+    def _estimated(self, purpose: str, plan: Callable[[Trained], Figures], level: float) -> Table:
+        return self._table(delta_method(self._result.trained(purpose), plan, level), level)
+
+    def _table(self, columns: Columns, level: float | None = None) -> Table:
+        return _frame(columns).described(notes=self.model.footnotes, level=level)
 
     def residuals(self, kind: str = "deviance") -> np.ndarray:
         """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones."""
@@ -225,13 +239,13 @@ class Fit:
                 trained.informed("Standardizing") if needs_leverage else estimate, kind, self.dispersion
             )
 
-    def influence(self) -> pl.DataFrame:
+    def influence(self) -> Table:
         """`leverage` and `cooks_distance`, one row for each input row; NaN for rows left out."""
         trained = self._result.trained("influence()")
         with trained.unchanged():
             return _frame(dict(diagnostics.influence(trained.informed("Leverage"), self.dispersion)))
 
-    def vif(self) -> pl.DataFrame:
+    def vif(self) -> Table:
         """The (generalised) variance inflation factor of each term."""
         return _frame(analyses.inflation(self.model, self._result.rows))
 
@@ -258,34 +272,48 @@ class Fit:
         return to_sql(self.model, dialect, scale)
 
 
-def side_by_side(*fits: Fit | Sequence[Fit] | Mapping[str, Fit], format: str = "text", **options: Any) -> str:
+def side_by_side(
+    *fits: Fit | Sequence[Fit] | Mapping[str, Fit], format: str = "text", path: Path | None = None, **options: Any
+) -> str:
     """Models in columns, with their reference levels, as "text", "markdown", "html" or "latex".
 
     Give fits, a list of them, or a dict from names to fits. The options are:
 
     - `exponentiate`: odds or rate ratios in place of coefficients
     - `level` and `method`, "wald" or "profile": the intervals
-    - `names`: a heading for each model; `labels`: a dict from variables to the names to print
+    - `names`: a heading for each model; `labels`: a dict from columns, terms and levels to the words to print
+    - `crude`, `counts`: also unadjusted estimates; cases and rows by level
+    - `keep`: the columns or terms to show; `se`, `stars`, `title`
+    - `path`: also write it, as .docx, .xlsx, .html, .md, .tex or .txt
     - `digits`: significant digits (3); `p_values`: by default for one model, and not for several
     """
-    from galton.present.formats import renderer
+    from galton.present.formats import published, renderer, table_suffix
     from galton.reports.publishing import sheet
 
-    render, known = renderer(format), list(signature(sheet).parameters)[1:]
+    known = list(signature(sheet).parameters)[1:]
+    renderer(format)  # refuse before any model is refitted
+    if path is not None:
+        table_suffix(path)
     for name in options.keys() - known:
-        raise unknown_option(name, ["format", *known])
+        raise unknown_option(name, ["format", "path", *known])
     given: Any = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple | Mapping) else fits
     if isinstance(given, Mapping):
         given, options = given.values(), {"names": list(given)} | options
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise OptionError("side_by_side() takes fits, then options by name: side_by_side(a, b, format='latex').")
-    return render(sheet([fit._result for fit in given], **options))
+    return published(sheet([fit._result for fit in given], **options), format, path)
 
 
-def _frame(columns: Columns) -> pl.DataFrame:
-    import polars as pl
+def _html(summary: Summary) -> str:
+    from galton.present.report import summary_html
 
-    return pl.DataFrame(columns)
+    return summary_html(summary)
+
+
+def _frame(columns: Columns) -> Table:
+    from galton.present.frames import Table
+
+    return Table(columns)
 
 
 def load(path: Path, link: Link | None = None) -> Fit:

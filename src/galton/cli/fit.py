@@ -80,8 +80,15 @@ def run(parsed: argparse.Namespace) -> None:
         with results.attempt("--residuals"):
             write_table([row_diagnostics(fit)], parsed.residuals)
     if parsed.plot:
+        from galton.reports.pictures import plot
+
         with results.attempt("--plot"):
-            fit.plot(parsed.plot_kind, path=parsed.plot, level=level, exponentiate=parsed.ratios)
+            plot(
+                fit._result,
+                parsed.plot_kind,
+                {"level": level} | ({"exponentiate": True} if parsed.ratios else {}),
+                path=parsed.plot,
+            )
     if parsed.report:
         with results.attempt("--report"):
             fit.report(parsed.report, profile=parsed.profile)

@@ -26,7 +26,7 @@ def train(training: Training, options: Options) -> Trained:
 
             return train_penalised(training, options)
         training, estimate, method = _estimate(training, options)
-        return Trained(assemble(training, estimate, options, method), training, estimate)
+        return Trained(assemble(training, estimate, options, method), training, estimate, options=options)
 
 
 def _estimate(training: Training, options: Options) -> tuple[Training, Estimate, str]:

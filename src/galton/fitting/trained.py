@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
 from galton.objectives.likelihood import Likelihood
+from galton.options import Options
 from galton.solvers.edge import rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import expected_information
@@ -53,6 +54,7 @@ class Trained:
     training: Training
     estimate: Estimate
     path: PenaltyPath | None = None  # along which alpha was chosen
+    options: Options = field(default_factory=Options)
 
     @contextmanager
     def unchanged(self, columns: bool = False) -> Iterator[Estimate]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -157,7 +158,7 @@ def _spellings(part: Part) -> list[str]:
 
 
 class Wording:
-    """The user's labels for columns, terms and levels. It remembers which of them found a use."""
+    """The user's labels for columns, terms and levels."""
 
     def __init__(self, labels: Mapping[Any, Any] | None = None) -> None:
         if not isinstance(labels, Mapping | None):
@@ -168,16 +169,40 @@ class Wording:
             self._given |= {str(key): str(own) for key, own in levels.items()}
         self._keys = {compact(key): key for key in self._given} | {key: key for key in self._given}
         self._used: set[str] = set()
+        self._unlabelled: dict[str, str] = {}
 
     def find(self, *spellings: str) -> str | None:
         for spelling in spellings if self._given else ():
             if (key := self._keys.get(spelling) or self._keys.get(compact(spelling))) is not None:
                 self._used.add(key)
                 return self._given[key]
+        if self._given and len(self._unlabelled) < 2000:
+            self._unlabelled |= {spelling.casefold(): spelling for spelling in spellings}
         return None
 
     def column(self, model: Model, name: str) -> str:
         return self.find(name) or model.provenance.label(name)
+
+    def response(self, model: Model) -> str:
+        """With the event, unless that is a count or a label has said what it is."""
+        name, event = model.response.name, model.event
+        if event is None or model.response.counted or (event == 1 and self.find(name)):
+            return self.column(model, name)
+        return f"{self.column(model, name)} = {self.find(f'{name}[{event}]') or event}"
+
+    def cell(self, column: str, text: str) -> str:
+        """In a table of results, where it may be a level, or a term such as a:b."""
+        if found := self.find(f"{column}[{text}]", text):
+            return found
+        if column in ("level", "against"):
+            return self.find(*(key for key in self._given if key.endswith(f"[{text}]"))) or text
+        if column != "term":
+            return text
+        parts = (
+            re.sub(r"^(?:C|factor)\(([^,()]+).*\)(?=$|\[)", r"\1", part)
+            for part in re.split(r":(?![^(\[]*[)\]])", text)
+        )
+        return " × ".join(self.find(part, part.replace("[T.", "[")) or part for part in parts)
 
     def variable(self, model: Model, part: Part) -> str:
         if given := self.find(*part.spellings):
@@ -206,5 +231,10 @@ class Wording:
         return whole or " × ".join(self.level(part) for part in entry.parts if part.level is not None)
 
     def remark_on_unused(self) -> None:
-        if unused := [repr(key) for key in self._given if key not in self._used]:
-            note(f"Nothing shown here is called {listed(unused)}, so labels has no effect on that.")
+        """One dict may serve many tables, so only a likely slip gets a note."""
+        unused = [key for key in self._given if key not in self._used]
+        for key in unused[:100]:
+            if close := get_close_matches(key.casefold(), self._unlabelled, 1, 0.8):
+                note(f"labels has {key!r}, which matches nothing here. Did you mean {self._unlabelled[close[0]]!r}?")
+        if unused and not self._used:
+            note(f"None of the labels ({listed(unused)}) names a column, term or level that is shown here.")

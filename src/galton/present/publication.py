@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from galton.errors import OptionError
 from galton.model.model import Model
-from galton.present.entries import entries
-from galton.present.formats import Row, Sheet
-from galton.present.text import counted, interval_texts
+from galton.present.entries import Entry, Wording, entries
+from galton.present.sheet import Row, Sheet
+from galton.present.text import counted, interval_texts, listed, number, paper_p_value
+
+STARS = (0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,15 @@ class Column:
     lower: np.ndarray
     upper: np.ndarray
     p_values: np.ndarray
+    kept: Sequence[Entry] | None = None  # the entries to show, if not all
 
     @cached_property
     def has_limits(self) -> bool:
         return not (np.isnan(self.lower).all() and np.isnan(self.upper).all())
+
+    @cached_property
+    def shown(self) -> Sequence[Entry]:
+        return entries(self.model) if self.kept is None else self.kept
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,20 @@ class Style:
     exponentiate: bool
     level: float
     method: str
-    digits: int
-    p_values: bool
-    labels: Mapping[str, str]
+    digits: int = 3
+    p_values: bool = True
+    wording: Wording = field(default_factory=Wording)
+    se: bool = False
+    stars: bool = False
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Of cases, rows and the like, for the entries that have them."""
+
+    headings: list[str]
+    cells: Mapping[frozenset, list[str]]  # by `Entry.cell`
+    notes: list[str]
 
 
 def ratio_name(model: Model) -> str:
@@ -52,64 +70,97 @@ def ratio_name(model: Model) -> str:
     return "Risk ratio" if is_risk else name
 
 
-def estimates_sheet(columns: Sequence[Column], style: Style) -> Sheet:
-    """One model has its intervals in a column of their own; several have them in brackets."""
+def estimates_sheet(
+    columns: Sequence[Column], style: Style, crude: Sequence[Column] = (), counts: Counts | None = None
+) -> Sheet:
+    """One model has its intervals in a column of their own; several have them in brackets.
+
+    The `crude` models, one for each variable, share a column.
+    """
     measures = [ratio_name(column.model) if style.exponentiate else "Estimate" for column in columns]
-    alone = len(columns) == 1
-    header, starts = [""], []
-    for column, measure in zip(columns, measures, strict=True):
-        tested = column.model.covariance is not None
+    groups = [*filter(None, [crude]), *([column] for column in columns)]
+    alone, header, starts = len(groups) == 1, ["", *(counts.headings if counts else ())], []
+    for first, *_ in groups:
         starts.append(len(header))
-        header += [measure, *[f"{100 * style.level:g}% CI"] * column.has_limits] if alone else [column.name]
-        header += ["p"] * (style.p_values and tested)
+        header += _headings(first, measures[0], style, alone, len(columns) == 1)
+    body, rows = _lay_out(columns, style.wording, len(header))
+    for (_, cell), row in rows.items() if counts else ():
+        cells = counts.cells.get(cell, [])  # type: ignore[union-attr]
+        row.cells[1 : 1 + len(cells)] = cells
+    for group, start in zip(groups, starts, strict=True):
+        for column, entry in ((own, entry) for own in group for entry in own.shown):
+            if (key := (entry.outcome, entry.cell)) in rows:
+                cells = _cells(column, entry.at, style, alone)
+                rows[key].cells[start : start + len(cells)] = cells
+    figures: dict[str, Row] = {}
+    for column, start in zip(columns, starts[bool(crude) :], strict=True):
+        for name, text in _figures(column.model).items():
+            figures.setdefault(name, _blank(style.wording.find(name) or name, 0, len(header))).cells[start] = text
+    notes = _notes(columns, measures, style) + [
+        "A crude estimate is that of the variable alone, on the same rows."
+    ] * bool(crude)
+    header = [style.wording.find(heading) or heading for heading in header]
+    shown = [row for row in figures.values() if any(row.cells[1:])]
+    return Sheet(header, body, shown, notes + (counts.notes if counts else []) + _key(style))
 
-    def blank(first: str, depth: int = 0) -> Row:
-        return Row([first, *[""] * (len(header) - 1)], depth)
 
-    # Keys are sets, so that a:b in one model shares its rows with b:a in another.
-    outcomes: dict[str, dict[frozenset, dict[frozenset, Row]]] = {}
-    order: dict[str, int] = {}
-    for column, start in zip(columns, starts, strict=True):
-        for entry in entries(column.model):
-            outcome, cell, at = entry.outcome, tuple((part.name, part.level) for part in entry.parts), entry.at
-            term = frozenset(name for name, _ in cell)
-            rows = outcomes.setdefault(outcome, {}).setdefault(term, {})
-            cell = tuple(sorted(cell, key=lambda part: order.setdefault(part[0], len(order))))
-            heading = " × ".join(style.labels.get(name) or column.model.provenance.label(name) for name, _ in cell)
-            levels = [level for _, level in cell if level is not None]
-            row = rows.setdefault(term, blank(heading, bool(outcome)))
-            if levels:
-                row = rows.setdefault(frozenset(cell), blank(" × ".join(levels), bool(outcome) + 1))
-            cells = _cells(column, at, style, alone)
-            row.cells[start : start + len(cells)] = cells
+def _headings(column: Column, measure: str, style: Style, alone: bool, one_fit: bool) -> list[str]:
+    tested, interval = column.model.covariance is not None, f"{100 * style.level:g}% CI"
+    if alone:
+        headings = [measure, *["Std. error"] * (style.se and tested), *[interval] * column.has_limits]
+    else:
+        bracket = " (std. error)" if style.se and tested else f" ({interval})" * column.has_limits
+        headings = [column.name + f" {measure.lower()}{bracket}" * one_fit]
+    return headings + ["p"] * (style.p_values and tested)
+
+
+def _blank(first: str, depth: int, width: int) -> Row:
+    return Row([first, *[""] * (width - 1)], depth)
+
+
+def _lay_out(columns: Sequence[Column], wording: Wording, width: int) -> tuple[list[Row], dict[tuple, Row]]:
+    """Empty rows with their names, and the row for each outcome and cell."""
+    outcomes: dict[str, dict[frozenset, list[Row]]] = {}
+    rows: dict[tuple, Row] = {}
+    orders: dict[frozenset, list[str]] = {}  # so that a:b and b:a name their levels alike
+    for model, entry in ((column.model, entry) for column in columns for entry in column.shown):
+        if (key := (entry.outcome, entry.cell)) in rows:
+            continue
+        order = orders.setdefault(entry.term, [part.name for part in entry.parts])
+        parts = sorted(entry.parts, key=lambda part: order.index(part.name))
+        entry, depth = Entry(entry.outcome, tuple(parts), entry.at), int(bool(entry.outcome))
+        terms = outcomes.setdefault(entry.outcome, {})
+        if entry.term not in terms:
+            terms[entry.term] = [_blank(wording.term(model, entry), depth, width)]
+        if entry.has_levels:
+            terms[entry.term].append(_blank(wording.levels(model, entry), depth + 1, width))
+        rows[key] = terms[entry.term][-entry.has_levels]
     body = []
     for outcome, terms in outcomes.items():
-        body += [blank(outcome)] * bool(outcome) + [row for rows in terms.values() for row in rows.values()]
-    figures: dict[str, Row] = {}
-    for column, start in zip(columns, starts, strict=True):
-        for name, text in _figures(column.model).items():
-            figures.setdefault(name, blank(name)).cells[start] = text
-    shown = [row for row in figures.values() if any(row.cells[1:])]
-    return Sheet(header, body, shown, _notes(columns, measures, style))
+        body += [_blank(wording.find(outcome) or outcome, 0, width)] * bool(outcome)
+        body += [row for own in terms.values() for row in own]
+    return body, rows
 
 
 def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[str]:
     model = column.model
+    has_se = style.se and model.covariance is not None
     if at is None:
         neutral = "1" if style.exponentiate else "0"
-        return [neutral, "reference"] if alone and column.has_limits else [f"{neutral} (reference)"]
+        return [neutral, *[""] * has_se, "reference"] if alone and column.has_limits else [f"{neutral} (reference)"]
     if model.aliased[at]:
         return ["aliased"]
-    values = np.array([model.coef[at], column.lower[at], column.upper[at]])
+    values, tail = np.array([model.coef[at], column.lower[at], column.upper[at]]), column.p_values[at]
     with np.errstate(over="ignore"):
-        estimate, interval = interval_texts(
-            np.exp(values) if style.exponentiate else values, style.digits, style.exponentiate
-        )
-    cells = [estimate, *[interval] * column.has_limits] if alone else [estimate + (interval and f" ({interval})")]
-    if style.p_values and model.covariance is not None:
-        tail = column.p_values[at]
-        cells.append("" if math.isnan(tail) else "<0.001" if tail < 0.001 else f"{tail:.3f}")
-    return cells
+        values = np.exp(values) if style.exponentiate else values
+    estimate, interval = interval_texts(values.tolist(), style.digits, style.exponentiate)
+    estimate += "*" * sum(bool(tail < bound) for bound in STARS) * style.stars
+    se = number(model.se[at], style.digits)
+    if alone:
+        cells = [estimate, *[se] * has_se, *[interval] * column.has_limits]
+    else:
+        cells = [estimate + (f" ({bracket})" if (bracket := se if has_se else interval) else "")]
+    return cells + [paper_p_value(tail)] * (style.p_values and model.covariance is not None)
 
 
 def _figures(model: Model) -> dict[str, str]:
@@ -120,21 +171,32 @@ def _figures(model: Model) -> dict[str, str]:
     }
 
 
+def _key(style: Style) -> list[str]:
+    stars = "; ".join(f"{'*' * count} p < {bound}" for count, bound in enumerate(STARS, 1)) + "."
+    return ["Standard errors are those of the log ratios."] * (style.se and style.exponentiate) + [stars] * style.stars
+
+
 def _notes(columns: Sequence[Column], measures: Sequence[str], style: Style) -> list[str]:
     """What holds for every model is said once."""
-    remarks = [_remarks(column, measure, style) for column, measure in zip(columns, measures, strict=True)]
+    remarks = [_remarks(*pair, style, len(columns) == 1) for pair in zip(columns, measures, strict=True)]
     shared = [remark for remark in remarks[0] if all(remark in own for own in remarks)]
     rest = ([remark for remark in own if remark not in shared] for own in remarks)
     return shared + [f"For {column.name}: {' '.join(own)}" for column, own in zip(columns, rest, strict=True) if own]
 
 
-def _remarks(column: Column, measure: str, style: Style) -> list[str]:
-    model, about, response = column.model, column.model.provenance, column.model.response
-    event = "" if model.event is None or response.counted else f" = {model.event}"
+def _remarks(column: Column, measure: str, style: Style, alone: bool) -> list[str]:
+    model, about = column.model, column.model.provenance
     plural = "Ratios of means" if measure == "Ratio of means" else f"{measure}s"
     kind = "profile-likelihood" if style.method == "profile" else "Wald"
-    remarks = [f"{plural} for {style.labels.get(response.name, model.response_label)}{event}."]
-    if column.has_limits:
+    remarks = [f"{plural} for {style.wording.response(model)}."]
+    if column.kept is not None:
+        shown = {entry.term for entry in column.kept} | {frozenset(["Intercept"])}
+        hidden = {entry.term: entry for entry in entries(model) if entry.term not in shown}
+        names = [style.wording.term(model, entry) for entry in hidden.values()]
+        remarks += [f"Also adjusted for {listed(names, 20)}."] * bool(names)
+    if style.se and not alone and model.covariance is not None:
+        remarks.append("Standard errors are in brackets.")
+    elif column.has_limits:
         remarks.append(f"Intervals are {100 * style.level:g}% {kind} intervals.")
     if style.method == "profile" and style.p_values and model.covariance is not None:
         remarks.append("P-values are Wald's.")

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import jinja2
 from markupsafe import Markup
 
-from galton.present.formats import Row, Sheet
+from galton.present.sheet import Row, Sheet, digits_wide
 from galton.present.summary import Summary
 from galton.present.text import printable
 
@@ -32,7 +32,7 @@ class Section:
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("galton.present"),
         autoescape=True,
         trim_blocks=True,
@@ -40,6 +40,8 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    environment.globals["digits_wide"] = digits_wide
+    return environment
 
 
 def coefficient_sheet(summary: Summary) -> Sheet:

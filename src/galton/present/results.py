@@ -1,24 +1,68 @@
-"""A frame of tests, margins or inflation factors as rows of strings."""
+"""A frame of means, contrasts, tests or the like as rows of strings."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, Any
 
-from galton.present.formats import Row, Sheet
-from galton.present.text import number, p_value
+from galton.present.entries import Wording
+from galton.present.sheet import Row, Sheet
+from galton.present.text import justified, number, p_value, paper_p_value
 
 if TYPE_CHECKING:
     import polars as pl
 
-HEADINGS = {"se": "std. error", "p_value": "p", "df_resid": "residual df"}
+HEADINGS = {
+    "se": "std. error", "p_value": "p", "df_resid": "residual df", "sum_sq": "sum of squares", "mean_sq": "mean square",
+    "cooks_distance": "Cook's distance",
+}  # fmt: skip
+ESTIMATES = ("estimate", "effect", "prediction")
 
 
-def results_sheet(title: str, frame: pl.DataFrame, notes: list[str]) -> Sheet:
-    rows = [Row([_cell(name, value) for name, value in row.items()]) for row in frame.iter_rows(named=True)]
-    return Sheet([HEADINGS.get(name, name) for name in frame.columns], rows, notes=notes, title=title)
+def results_sheet(
+    title: str, frame: pl.DataFrame, notes: list[str], level: float | None = None, wording: Wording | None = None
+) -> Sheet:
+    """With a `wording` it is for a paper: headings are capitalised, and an interval is one column."""
+    names = frame.columns
+    first = next((at for at, name in enumerate(names) if name in ESTIMATES), 0)  # what comes before says whose it is
+    worded = {name for at, name in enumerate(names) if at < first or not frame[name].dtype.is_numeric()}
+    rows = [row_cells(row, worded, wording) for row in frame.iter_rows(named=True)]
+    confidence = "" if level is None else f"{100 * level:g}% "
+    headings = HEADINGS | {name: confidence + name for name in ("lower", "upper")}
+    if wording and {"lower", "upper"} <= set(names):
+        names, headings["lower"] = [name for name in names if name != "upper"], f"{confidence}CI"
+        for row in rows:
+            row["lower"] = f"{row['lower'] or '?'} to {row['upper'] or '?'}" if row["lower"] or row["upper"] else ""
+    header = [headings.get(name, name) for name in names]
+    if wording:
+        header = [wording.find(name, text) or _capitalised(text) for name, text in zip(names, header, strict=True)]
+    body = [Row([row[name] for name in names]) for row in rows]
+    return Sheet(header, body, notes=notes, title=title, worded=[at for at, name in enumerate(names) if name in worded])
 
 
-def _cell(name: str, value: object) -> str:
-    if isinstance(value, float):
-        return p_value(value) if name == "p_value" else number(value)
-    return f"{value:,}" if isinstance(value, int) else str(value or "")
+def _capitalised(heading: str) -> str:
+    return heading[:1].upper() + heading[1:] if heading.islower() and heading not in ("p", "df") else heading
+
+
+def row_cells(row: dict[str, Any], worded: set[str], wording: Wording | None = None) -> dict[str, str]:
+    figures = {name: value for name, value in row.items() if isinstance(value, float) and name not in worded}
+    cells = {name: _figure(name, value, wording is not None) for name, value in figures.items()}
+    centre = next((name for name in ESTIMATES if name in figures), "estimate")
+    rounded = (centre, "se", "lower", "upper")
+    if figures.keys() & rounded[1:]:
+        cells |= zip(rounded, justified(*(figures.get(name, math.nan) for name in rounded)), strict=True)
+    for name, value in row.items():
+        if name in worded:
+            text = "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+            cells[name] = wording.cell(name, text) if wording else text
+        elif name not in figures:
+            cells[name] = "" if value is None else f"{value:,}"
+    return cells
+
+
+def _figure(name: str, value: float, for_paper: bool) -> str:
+    if name == "p_value":
+        return paper_p_value(value) if for_paper else p_value(value)
+    if name.startswith("df") and value.is_integer():
+        return f"{value:,.0f}"
+    return f"{value:.2f}" if name == "statistic" and abs(value) < 1e6 else number(value)

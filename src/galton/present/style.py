@@ -126,7 +126,9 @@ def colour(index: int) -> str:
 
 
 def legend(owner: Axes | Figure, handles: Sequence[Any], labels: Sequence[object], **options: Any) -> None:
-    """Unlike matplotlib's own, this keeps a label that starts with an underscore."""
+    """Unlike matplotlib's own, this keeps a label that starts with an underscore, and stands beside the data."""
+    if isinstance(owner, Axes):
+        options = {"loc": "upper left", "bbox_to_anchor": (1, 1)} | options
     made = owner.legend(handles, ["?"] * len(labels), **options)
     for text, label in zip(made.get_texts(), labels, strict=True):
         text.set_text(plain(label))

@@ -6,7 +6,6 @@ import math
 import shlex
 import textwrap
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from galton.formula.encoding import Encoding
 from galton.formula.syntax import Call
 from galton.inference.tails import joint_test
 from galton.model.model import Model
-from galton.present.text import aligned, counted, listed, number, p_value, printable
+from galton.present.formats import text_lines
+from galton.present.sheet import Row, Sheet
+from galton.present.text import counted, justified, listed, number, p_value, printable
 
 MOST_ROWS = 60
 
@@ -31,7 +32,7 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [*_wrapped(f"{self.title}: {self.formula}", "  "), "", *_labelled(self.facts), ""]
-        lines += [*aligned([self.header, *self.rows]), "", *_labelled(self.figures)]
+        lines += [*text_lines(Sheet(self.header, list(map(Row, self.rows)))), "", *_labelled(self.figures)]
         if self.notes:
             lines += ["", *(line for note in self.notes for line in _wrapped(f"Note: {note}", "  "))]
         return "\n".join(lines)
@@ -118,20 +119,25 @@ def _shown(model: Model, full: bool) -> np.ndarray:
 
 
 def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]], int]:
-    header, columns = ["", "estimate"], [(model.estimates, lambda value: number(value, 8) or "aliased")]
-    if model.covariance is not None:
-        header += ["std. error", "z" if model.test_df == math.inf else "t", "p", "95% lower", "95% upper"]
-        columns += [(model.se, number), (model.statistic, _statistic), (model.p_value, p_value)]
-        columns += [(limits, number) for limits in model.wald_limits()]
-        if model.testing.own_df:
-            header.insert(4, "df")
-            columns.insert(3, (np.where(np.isnan(model.se), np.nan, model.testing.own_df), partial(number, digits=3)))
+    header, tested, own_df = ["", "estimate"], model.covariance is not None, model.testing.own_df
+    if tested:
+        test = ["z" if model.test_df == math.inf else "t", *["df"] * bool(own_df), "p"]
+        header += ["std. error", *test, "95% lower", "95% upper"]
+    limits = model.wald_limits() if tested else (model.se, model.se)
+    values = np.array([model.estimates, model.se, *limits, model.statistic, model.p_value]).T
+
+    def cells(at: int) -> list[str]:
+        *figures, statistic, tail = values[at].tolist()
+        estimate, se, lower, upper = justified(*figures)
+        df = [se and number(own_df[at], 3)] if own_df else []
+        return [estimate or "aliased", *[se, _statistic(statistic), *df, p_value(tail), lower, upper] * tested]
+
     shown, rows, following = np.flatnonzero(_shown(model, full)).tolist(), [], 0
     for at in [*shown, len(model.coef)]:
         if at > following and not model.provenance.alpha:
-            rows.append([f"  … {at - following:,} more", *[""] * len(columns)])
+            rows.append([f"  … {at - following:,} more", *[""] * (len(header) - 1)])
         if at < len(model.coef):
-            rows.append([model.names[at], *(show(values[at]) for values, show in columns)])
+            rows.append([model.names[at], *cells(at)])
         following = at + 1
     return header, rows, len(model.coef) - len(shown)
 

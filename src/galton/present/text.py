@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from galton.terminal import printable
 
@@ -21,6 +21,28 @@ def number(value: float, digits: int = 5) -> str:
         return "0" if value == 0 else "inf" if value > 0 else "-inf"
     size = math.floor(math.log10(abs(value)))
     return f"{value:.{max(digits - 1 - size, 0)}f}" if -4 <= size < 10 else f"{value:.{digits - 1}e}"
+
+
+def justified(estimate: float, se: float, lower: float = math.nan, upper: float = math.nan) -> list[str]:
+    """All four, to the place of the error's second digit. An estimate without an error keeps eight digits."""
+    near, far = sorted((estimate - lower, upper - estimate))
+    lopsided = far > 1.001 * near  # as a ratio's limits are, whose standard error is of its logarithm
+    error = near / 2 if lopsided else se if se >= 0 else (upper - lower) / 4
+    if not 0 < error < math.inf:
+        return [number(estimate, 8), number(se, 2), number(lower), number(upper)]
+    place = int(f"{error:.1e}".partition("e")[2]) - 1
+
+    def rounded(value: float) -> str:
+        if not math.isfinite(value):
+            return number(value)
+        digits = int(f"{value:.15e}".partition("e")[2]) - place + 1
+        if digits > 12 or (lopsided and digits < 2):
+            return number(value, min(max(digits, 2), 12))
+        if place >= -8 and abs(value) < 1e10:
+            return f"{value:z.{max(-place, 0)}f}"
+        return f"{value:.{digits - 1}e}" if digits > 0 else "0"
+
+    return [rounded(estimate), number(se, 2) if lopsided else rounded(se), rounded(lower), rounded(upper)]
 
 
 def interval_texts(values: Sequence[float], digits: int, ratios: bool) -> tuple[str, str]:
@@ -49,16 +71,22 @@ def p_value(value: float) -> str:
     return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
 
 
-def aligned(rows: Sequence[Sequence[str]], rule: bool = True) -> list[str]:
-    """The first column to the left and the others to the right, with a rule under the first row."""
+def paper_p_value(value: float) -> str:
+    return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def aligned(rows: Sequence[Sequence[str]], rule: bool = True, left: Collection[int] = (0,)) -> list[str]:
+    """The `left` columns to the left and the others to the right, with a rule under the first row."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
         pads = [" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append(
-            "  ".join([row[0] + pads[0], *(pad + cell for cell, pad in zip(row[1:], pads[1:], strict=True))]).rstrip()
+        padded = (
+            cell + pad if at in left else pad + cell for at, (cell, pad) in enumerate(zip(row, pads, strict=True))
         )
+        line = "  ".join(padded)
+        lines.append(line if row[-1] and len(row) - 1 not in left else line.rstrip())
     if rule:
         lines.insert(1, "-" * (sum(widths) + 2 * len(widths) - 2))
     return lines

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
@@ -14,7 +15,8 @@ from matplotlib.figure import Figure
 
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
-from galton.formula.syntax import column_names
+from galton.formula.syntax import Name, column_names, compact, label
+from galton.inference.axes import names_in
 from galton.inference.bands import Bands
 from galton.inference.diagnostics import require_leverage
 from galton.inference.scores import Ranking
@@ -27,8 +29,10 @@ from galton.present.plots.composing import RANKING, compose, kind_named, ranking
 from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
 from galton.present.plots.sample import Sample, Variable
+from galton.present.publication import ratio_name
 from galton.present.style import image_format
 from galton.present.text import listed
+from galton.reports import comparisons
 from galton.results.result import Result
 
 RESIDUAL = {
@@ -37,22 +41,36 @@ RESIDUAL = {
     "scale": residuals.scale,
     "leverage": residuals.leverage,
 }
-KINDS = ("fit", "curve", "boundary", "coefficients", "effects", "diagnostics", *RESIDUAL, *RANKING,
-          "trace", "cv", "path")  # fmt: skip
-OPTIONS = ("path", "size", "level", "terms", "exponentiate")
-MOST_EFFECTS = 12
+# The options that each plot takes, besides `path` and `size`.
+FOREST = ("level", "terms", "labels", "exponentiate")
+KINDS: dict[str, tuple[str, ...]] = {
+    "fit": (*FOREST, "at"), "curve": ("level", "labels"), "boundary": ("labels",),
+    "coefficients": FOREST, "forest": FOREST,
+    "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
+    "ratio": (*FOREST, "reference"), **dict.fromkeys(("diagnostics", *RESIDUAL, *RANKING, "trace", "cv", "path"), ()),
+}  # fmt: skip
+OPTIONS = ("path", "size", *FOREST, "at", "reference")
+MOST_EFFECTS = MOST_LINES = 12
 
 
-def plot(result: Result, kind: str | None = None, **options: Any) -> Figure:
+def plot(result: Result, kind: str | None = None, shared: Mapping[str, Any] | None = None, /, **options: Any) -> Figure:
+    """`shared` holds options that were given for a table too, and so apply only if the plot takes them."""
     for name in options.keys() - OPTIONS:
         raise unknown_option(name, OPTIONS)
-    kind, path, size = kind_named(kind, KINDS), options.pop("path", None), options.pop("size", None)
+    kind, path, size = kind_named(kind, tuple(KINDS)), options.pop("path", None), options.pop("size", None)
+    options = {name: value for name, value in options.items() if value is not None}
     if path is not None:
         image_format(path)
     if size is not None and not (
         np.shape(size) == (2,) and all(isinstance(x, Real) and 1 <= float(x) <= 50 for x in size)
     ):
         raise OptionError(f"size is a panel's width and height in inches, such as (6, 4); got {size!r}.")
+    if kind == "fit" and not {*options} <= {*KINDS[kind := Gallery(result).natural]}:
+        kind = "coefficients" if {*options} <= {*FOREST} else kind
+    for name in sorted(options.keys() - KINDS[kind]):
+        others = [other for other, own in KINDS.items() if name in own and other != "fit"]
+        raise OptionError(f"The {kind} plot has no use for {name}, which is for {listed(others)}. Leave it out.")
+    options = {name: value for name, value in (shared or {}).items() if name in KINDS[kind]} | options
     if kind in ("cv", "path"):
         if result.path is None:
             raise DataError(f'The {kind} plot is for a fit with alpha="cv". For a path alone, see galton.path.')
@@ -60,10 +78,17 @@ def plot(result: Result, kind: str | None = None, **options: Any) -> Figure:
         if size:
             figure.set_size_inches(size)
         return saved(figure, path)
-    gallery = Gallery(result, **options)
-    kind = gallery.natural if kind == "fit" else kind
-    size = size or (gallery.forest.size if kind == "coefficients" else None)
-    return saved(compose(gallery.panels(kind), size), path)
+    if kind in ("forest", "ratio"):
+        options.setdefault("exponentiate", result.model.family.ratio_name is not None)
+    gallery = Gallery(result, wording=Wording(options.pop("labels", None)), **options)
+    panels = gallery.panels(kind)
+    figure = compose(panels, size or (panels[0].size if isinstance(panels[0], Forest) else None))
+    gallery.wording.remark_on_unused()
+    return saved(figure, path)
+
+
+def _widest_first(variable: Variable) -> float:
+    return -(len(variable.levels) or math.inf)
 
 
 @dataclass(eq=False)
@@ -74,6 +99,9 @@ class Gallery:
     level: float = 0.95
     terms: str | Sequence[str] | None = None
     exponentiate: bool = False
+    at: Mapping[str, Any] = field(default_factory=dict)
+    reference: Any = None
+    wording: Wording = field(default_factory=Wording)
     limits: tuple[np.ndarray, np.ndarray] | None = None  # of the coefficients, if not Wald's
 
     def __post_init__(self) -> None:
@@ -84,7 +112,7 @@ class Gallery:
     def sample(self) -> Sample:
         trained = self.result.trained("This plot")
         with trained.unchanged(columns=True):
-            return Sample.of(self.model, trained.training.pairs)
+            return Sample.of(self.model, trained.training.pairs, self.wording)
 
     @cached_property
     def ranked(self) -> list[Ranking]:
@@ -118,7 +146,7 @@ class Gallery:
     @cached_property
     def forest(self) -> Forest:
         limits = self.limits or self.model.wald_limits(self.level)
-        return coefficients.forest(self.model, limits, self.level, self.exponentiate, Wording(), self.terms)
+        return coefficients.forest(self.model, limits, self.level, self.exponentiate, self.wording, self.terms)
 
     @cached_property
     def n_columns(self) -> int:
@@ -139,6 +167,8 @@ class Gallery:
         classifier, predictors = self.model.response.classes, self.sample.predictors
         if classifier and len(predictors) == 2 and not any(variable.levels for variable in predictors):
             return "boundary"
+        if not classifier and len(predictors) == 2 and self._curve_axes() and curves.interacting(self.sample):
+            return "interaction" if all(variable.levels for variable in predictors) else "curve"
         return "curve" if self._curve_axes() and (classifier or len(predictors) == 1) else "coefficients"
 
     def panels(self, kind: str) -> list[Panel]:
@@ -147,10 +177,14 @@ class Gallery:
             return [ranking_panel(model, self.ranked if model.response.classes else self.bands, kind)]
         if kind == "diagnostics" or kind in RESIDUAL:
             return self._diagnostics(kind)
-        if kind == "coefficients":
+        if kind in ("coefficients", "forest"):
             return [self.forest]
+        if kind == "interaction":
+            return self._interactions()
+        if kind == "ratio":
+            return self._ratios()
         if kind == "effects":
-            return [partial(curves.effect, self.sample, along, self.level) for along in self._effect_columns()]
+            return curves.effects(self.sample, self._columns() or self.sample.predictors[:MOST_EFFECTS], self.level)
         if kind == "trace":
             return self._trace()
         if kind == "boundary" and self.sample and self.natural == kind:
@@ -164,19 +198,61 @@ class Gallery:
 
     def _curve_axes(self) -> tuple[Variable, Variable | None] | None:
         """The column to run along, and the factor to colour by."""
-        predictors = sorted(self.sample.predictors, key=lambda variable: -(len(variable.levels) or math.inf))
+        predictors = sorted(self.sample.predictors, key=_widest_first)
         if len(predictors) == 2 and curves.can_group(self.sample, predictors[1]):
             return predictors[0], predictors[1]
         return (predictors[0], None) if len(predictors) == 1 else None
 
-    def _effect_columns(self) -> list[Variable]:
+    def _columns(self) -> list[Variable]:
+        """Those that `terms` names, if it was given."""
         known = {variable.name: variable for variable in self.sample.predictors}
         if not known:
             raise DataError("The model has no predictor that varies, so it has no effects to draw.")
-        names = [self.terms] if isinstance(self.terms, str) else self.terms or list(known)[:MOST_EFFECTS]
-        if unknown := [name for name in names if name not in known]:
+        nodes = {compact(label(node)): column_names(node) for node in self.model.predictors.encoding.shapes}
+        columns: list[str] = []
+        for name in names_in(self.terms, "terms"):
+            parts = [name] if name in known or compact(name) in nodes else re.split(r"[:*]", name)
+            columns += [column for part in parts for column in nodes.get(compact(part), [part])]
+        if unknown := [name for name in columns if name not in known]:
             raise OptionError(f"terms names the model's columns ({listed(list(known))}); got {unknown[0]!r}.")
-        return [known[name] for name in names]
+        return [known[name] for name in dict.fromkeys(columns)]
+
+    def _interactions(self) -> list[Panel]:
+        named, sample = self._columns(), self.sample
+        if self.terms is not None and len(named) != 2:
+            raise OptionError("For the interaction plot, terms names two columns: one to run along, and one for lines.")
+        pairs = [named] if named else [sorted(pair, key=_widest_first) for pair in curves.interacting(sample)]
+        if not pairs:
+            raise DataError('The model has no interaction. Write one as a * b, or name two columns: terms=["a", "b"].')
+        outcomes = map(str, self.model.response.classes) if self.model.family.per_class else [""]
+        titles, panels = list(outcomes), list[Panel]()
+        for along, by in pairs[:MOST_EFFECTS]:
+            if len(by.levels) > MOST_LINES and by.name not in self.at:
+                raise DataError(
+                    f"{by.name} has over {MOST_LINES} levels, too many for a line each. Choose some with at."
+                )
+            series, held = comparisons.adjusted_means(self.result.trained("This plot"), along, by, self.at, self.level)
+            remark = "".join(f", at {name} = {value}" for name, value in held)
+            panels += [
+                partial(curves.interaction, sample, *own, remark, self.level)
+                for own in zip(series, titles, strict=True)
+            ]
+        return panels
+
+    def _ratios(self) -> list[Panel]:
+        sample, shapes = self.sample, self.model.predictors.encoding.shapes
+        numbers = [variable for variable in sample.predictors if not variable.levels]
+        curved = {name for node in shapes if not isinstance(node, Name) for name in column_names(node)}
+        columns = self._columns() or [variable for variable in numbers if variable.name in curved] or numbers
+        if not columns or (self.reference is not None and len(columns) > 1):
+            raise OptionError('Name one column for the ratio plot, as in terms="age" (--terms age).')
+        measure, trained = ratio_name(self.model) if self.exponentiate else None, self.result.trained("This plot")
+        panels: list[Panel] = []
+        for along in columns[:MOST_EFFECTS]:
+            by, place = curves.partner(sample, along), comparisons.reference_place(along, self.reference)
+            series = comparisons.against_reference(trained, sample, along, by, place, self.level, bool(measure))
+            panels.append(partial(curves.against_reference, series, place, measure, self.level))
+        return panels
 
     def _diagnostics(self, kind: str) -> list[Panel]:
         if self.model.family.per_class:

@@ -14,12 +14,13 @@ from matplotlib.figure import Figure
 from galton.errors import GaltonError, OptionError
 from galton.model.model import Model
 from galton.options import unknown_option
-from galton.present.formats import Row, Sheet
 from galton.present.plots.composing import compose
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.report import Section, coefficient_sheet, page_html
+from galton.present.results import row_cells
+from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, summarise
-from galton.present.text import number, p_value
+from galton.present.text import justified, number
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
 from galton.results.figures import delta_method
@@ -70,16 +71,18 @@ def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
 
 def _figures(gallery: Gallery, kind: str, size: tuple[float, float] = PANEL) -> list[Figure]:
     """A figure for each panel, so that the page can lay them out to suit its width."""
-    size = gallery.forest.size if kind == "coefficients" else size
+    if kind == "coefficients":
+        width, height = gallery.forest.size
+        size = width - 1, max(height, 0.55 * width)
     return [compose([panel], size) for panel in gallery.panels(kind)]
 
 
 def _sheet(model: Model, columns: analyses.Columns, headings: Mapping[str, str]) -> Sheet:
-    def cell(name: str, value: Any) -> str:
-        return p_value(value) if name == "p_value" else number(value, 4) if isinstance(value, float) else str(value)
-
     n_rows = len(columns["term"])
-    rows = [Row([cell(name, columns[name][at]) for name in headings]) for at in range(min(n_rows, MOST_TABLE_ROWS))]
+    shown = (
+        {name: np.asarray(columns[name][at]).item() for name in headings} for at in range(min(n_rows, MOST_TABLE_ROWS))
+    )
+    rows = [Row([cells[name] for name in headings]) for cells in (row_cells(row, {"term"}) for row in shown)]
     notes = [f"The first {len(rows)} of {n_rows:,} rows."] * (len(rows) < n_rows)
     return Sheet(list(headings.values()), rows, notes=notes + model.footnotes)
 
@@ -102,8 +105,9 @@ def _coefficients(gallery: Gallery, summary: Summary) -> Section:
     if model.covariance is None:
         return Section("Coefficients", f"There are no standard errors: {about.cov_details}.", [sheet])
     if gallery.limits:
-        texts = dict(zip(model.names, np.transpose(gallery.limits), strict=True))
-        rows = [row.cells[:-2] + [number(x) for x in texts.get(row.cells[0], (np.nan, np.nan))] for row in sheet.rows]
+        figures = dict(zip(model.names, np.transpose([model.se, *gallery.limits]), strict=True))
+        limits = (figures.get(row.cells[0], [np.nan] * 3) for row in sheet.rows)
+        rows = [row.cells[:-2] + justified(np.nan, *own)[2:] for row, own in zip(sheet.rows, limits, strict=True)]
         sheet = replace(sheet, rows=list(map(Row, rows)))
     scale = "" if model.family.link.name == "identity" else f"On the {model.family.link.name} scale. "
     kind = "profile-likelihood" if gallery.limits else "Wald"
@@ -117,7 +121,7 @@ def _ratios(gallery: Gallery) -> Section | None:
     if not model.predictors.spans or model.family.n_predictors == len(model.response.classes):
         return None
     column = Column("", model, *(gallery.limits or model.wald_limits()), model.p_value)
-    sheet = estimates_sheet([column], Style(True, 0.95, "profile" if gallery.limits else "wald", 3, True, {}))
+    sheet = estimates_sheet([column], Style(True, 0.95, "profile" if gallery.limits else "wald"))
     title = ratio_name(model)
     lead = "For one unit more, or for a level against its reference. A ratio of 1 is no effect."
     return Section("Ratios of means" if title == "Ratio of means" else f"{title}s", lead, [sheet])

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from galton.errors import UnknownName
 from galton.formula.syntax import compact
 from galton.model.model import Model
 from galton.present.text import aligned
@@ -31,7 +32,7 @@ class ByName(Mapping[str, float]):
             spellings = {compact(name): name for name in self._places}
             if compact(key) not in spellings:
                 close = get_close_matches(key, list(self._places)[:5000], 3)
-                raise KeyError(
+                raise UnknownName(
                     f"There is no coefficient {key!r}." + (f" Close to it: {', '.join(close)}." if close else "")
                 )
             key = spellings[compact(key)]

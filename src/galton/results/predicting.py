@@ -15,8 +15,10 @@ from galton.data.libsvm import is_libsvm, libsvm_rows
 from galton.data.matrices import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
 from galton.data.placing import read_once
 from galton.errors import DataError, OptionError, note
+from galton.fitting.trained import Trained
 from galton.formula.encoding import Matrix
 from galton.formula.syntax import Name, column_names, label
+from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design, require_unseen
 from galton.options import read_options
@@ -56,6 +58,20 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
         gaps += more
     gaps.report()
     return results[0][0] if len(results) == 1 else np.concatenate([values for values, _ in results])
+
+
+def fitted(trained: Trained, outcome: Outcome, offset: Any, reading: dict[str, Any]) -> np.ndarray:
+    """One result for each row that the fit was given; NaN for those it left out."""
+    for name in [*reading, *["offset"] * (offset is not None)]:
+        raise OptionError(
+            f"{name} describes new data. Without data, the fit's own rows are predicted as they were read."
+        )
+
+    def run(block: Block) -> np.ndarray:
+        return block.aligned(predict_design(trained.model, outcome, block.design, block.offset)[0])
+
+    with trained.unchanged() as estimate:
+        return np.concatenate(estimate.likelihood.source.gather(run))
 
 
 def _less_offset(model: Model) -> Model:

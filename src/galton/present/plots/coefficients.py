@@ -35,10 +35,9 @@ def forest(
     with np.errstate(over="ignore"):
         values = np.exp(values) if ratios else values
     lines = _lines(model, shown, values, wording)
-    title = f"{'Ratios' if ratios else 'Coefficients'} for {wording.column(model, model.response.name)}"
-    event = "" if model.event is None or model.response.counted else f" = {model.event}"
+    title = f"{'Ratios' if ratios else 'Coefficients'} for {wording.response(model)}"
     remark = "No standard errors. " * (model.covariance is None) + omission
-    return Forest(lines, measure, title + event, remark, ratios, level)
+    return Forest(lines, measure, title, remark, ratios, level)
 
 
 def _lines(model: Model, shown: Sequence[Entry], values: np.ndarray, wording: Wording) -> list[Line]:

@@ -19,7 +19,14 @@ Size = tuple[float, float]
 
 RANKING = {"roc": ranking.roc, "calibration": ranking.calibration, "lift": ranking.lift}
 BANDED = {"calibration": bands.calibration, "lift": bands.lift}
-SPELLINGS = {"coef": "coefficients", "partial": "effects", "partialeffects": "effects", "scalelocation": "scale"}
+SPELLINGS = {
+    "coef": "coefficients",
+    "spline": "ratio",
+    "interactions": "interaction",
+    "partial": "effects",
+    "partialeffects": "effects",
+    "scalelocation": "scale",
+}
 
 
 def plot_rankings(model: Model, ranked: list[Ranking] | Bands, kind: str | None, path: Path | None) -> Figure:

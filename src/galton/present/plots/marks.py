@@ -70,7 +70,7 @@ def label_axis(axis: Axis, variable: Variable) -> None:
     if variable.is_date:
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         axis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    elif levels := variable.levels:
+    elif levels := variable.names:
         shown = range(0, len(levels), -(-len(levels) // 20))
         labels = [plain(levels[at], 18) for at in shown]
         crowded = len(labels) * max(map(len, labels)) > 40

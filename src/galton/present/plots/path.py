@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +15,8 @@ from galton.errors import DataError
 from galton.present.style import BLUE, MUTED, PALETTE, colour, legend, log_scale, new_figure, styled
 
 MOST_CURVES = 500
+
+BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ def path_figure(
             _draw_curves(panels[0], alphas[order], curves.names, curves.values[order])
         if scores:
             _draw_scores(panels[-1], alphas[order], scores.mean[order], scores.se[order], scores.measure)
-            legend(panels[-1], lines, [f"{name}: alpha {at:.3g}" for name, at in marks.items()])
+            legend(panels[-1], lines, [f"{name}: alpha {at:.3g}" for name, at in marks.items()], **BELOW)
         for axes in panels:
             _label_strengths(axes, alphas[order], n_nonzero[order])
         return figure

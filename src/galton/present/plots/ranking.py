@@ -47,7 +47,7 @@ def roc(model: Model, ranked: Sequence[Ranking], axes: Axes) -> None:
     axes.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if len(ranked) > 1:
         labels = zip(model.response.classes, ranked, strict=True)
-        key(axes, [f"{plain(name, 20)} ({ranking.auc:.3f})" for name, ranking in labels], loc="lower right")
+        key(axes, [f"{plain(name, 20)} ({ranking.auc:.3f})" for name, ranking in labels])
     about = f"AUC {ranked[0].auc:.3f}" if len(ranked) == 1 else "Each class against the rest, with its AUC."
     heading(axes, "ROC curve", about)
 

@@ -7,13 +7,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from galton.formula.encoding import Encoding
+from galton.formula.encoding import Encoding, Rows
 from galton.formula.levels import Levels, as_labels, in_order
 from galton.formula.syntax import Name, column_names
 from galton.formula.vocabulary import unwrapped
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.prediction import intervals, means, predict_design
+from galton.present.entries import Part, Wording, level_order
 from galton.sources.source import Source
 from galton.tables import Chunk, Labels, Level, Numbers
 from galton.tables.combining import concatenate
@@ -39,6 +40,7 @@ class Variable:
     holds_labels: bool = False  # whether the model reads the levels as labels, or as numbers
     is_date: bool = False
     label: str = ""  # for axes and titles
+    names: tuple[str, ...] = ()  # of the levels, likewise
 
     @cached_property
     def typical(self) -> float:
@@ -53,6 +55,15 @@ class Variable:
         extra = margin * np.ptp(self.values)
         return np.linspace(self.values.min() - extra, self.values.max() + extra, size)
 
+    def quartiles(self) -> np.ndarray:
+        return np.unique(np.quantile(self.values, [0.25, 0.5, 0.75], method="nearest"))
+
+    def stated(self, values: np.ndarray) -> list:
+        """As a user would give them."""
+        if self.levels:
+            return [self.levels[int(value)] for value in values]
+        return np.unique(values.astype(int)).astype("datetime64[D]").tolist() if self.is_date else values.tolist()
+
     def column(self, values: np.ndarray) -> Numbers | Labels:
         if self.holds_labels:
             return Labels(values.astype(np.int32), self.levels)
@@ -64,15 +75,22 @@ def _variable(encoding: Encoding, name: str, column: Numbers | Labels) -> Variab
     if isinstance(column, Numbers):
         values = column.values.astype(float)
         discrete = encoding.inputs[name] == "boolean" or any(name in column_names(node) for node in factors)
+        discrete = discrete or (encoding.inputs[name] != "date" and bool(((values == 0) | (values == 1)).all()))
         if not discrete or len(np.unique(values)) > MOST_NUMERIC_LEVELS:
             return Variable(name, values, is_date=encoding.inputs[name] == "date")
     labels = as_labels(column if isinstance(column, Labels) else values)
     present = [labels.levels[code] for code in np.unique(labels.codes)]
-    own = next((shape for node, shape in factors.items() if unwrapped(node) == Name(name)), None)
-    levels = tuple(in_order(present) if own is None else sorted(present, key=own.code))
+    own = next((node for node in factors if unwrapped(node) == Name(name)), None)
+    ordered = in_order(present) if own is None else sorted(present, key=factors[own].code)
+    levels = tuple(ordered[at] for at in level_order(own or Name(name), ordered))
     codes = Levels(levels).codes(labels).astype(float)
     shown = tuple(map(bool, levels)) if encoding.inputs[name] == "boolean" else levels
     return Variable(name, codes, shown, isinstance(column, Labels))
+
+
+def _worded(model: Model, variable: Variable, wording: Wording) -> Variable:
+    names = tuple(wording.level(Part(Name(variable.name), variable.name, str(level))) for level in variable.levels)
+    return replace(variable, label=wording.column(model, variable.name), names=names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +102,17 @@ class Sample:
     offset: np.ndarray | None
 
     @staticmethod
-    def of(model: Model, pairs: Source[tuple[Chunk, Block]]) -> Sample:
-        encoding = model.predictors.encoding
+    def of(model: Model, pairs: Source[tuple[Chunk, Block]], wording: Wording) -> Sample:
+        encoding, about = model.predictors.encoding, model.provenance
+        if response := wording.find(model.response.name):
+            model = replace(model, provenance=replace(about, labels=(*about.labels, (model.response.name, response))))
         share = min(MOST_ROWS, MOST_CELLS // max(len(encoding.inputs), 1)) / model.statistics.n_rows
         chunks, *vectors = zip(*pairs.gather(partial(_pick, tuple(encoding.inputs), share)), strict=True)
         y, weights, offset = (None if parts[0] is None else np.concatenate(parts) for parts in vectors)
         assert y is not None
         columns = concatenate(list(chunks), "").columns
         variables = {
-            name: replace(_variable(encoding, name, column), label=model.provenance.label(name))
-            for name, column in columns.items()
+            name: _worded(model, _variable(encoding, name, column), wording) for name, column in columns.items()
         }
         return Sample(model, variables, y, np.ones(len(y)) if weights is None else weights, offset)
 
@@ -132,20 +151,25 @@ class Sample:
         """The same rows, for another fit of the same formula."""
         return replace(self, model=model)
 
-    def predict(self, given: dict[str, np.ndarray], level: float | None = None) -> np.ndarray:
-        """The mean at these values, other columns being typical; with a `level`, its limits too along the last axis."""
-        model, n_rows = self.model, len(next(iter(given.values())))
+    def rows(self, given: dict[str, np.ndarray]) -> Rows:
+        """At these values, other columns being typical."""
+        n_rows = len(next(iter(given.values())))
         columns = {
             name: variable.column(given[name] if name in given else np.full(n_rows, variable.typical))
             for name, variable in self.variables.items()
         }
-        rows = model.predictors.encoding.rows(Chunk(columns, n_rows))
+        rows = self.model.predictors.encoding.rows(Chunk(columns, n_rows))
         rows.exclude_unseen(refuse=False)
+        return rows
+
+    def predict(self, given: dict[str, np.ndarray], level: float | None = None) -> np.ndarray:
+        """The mean of those rows; with a `level`, its limits too along the last axis."""
+        model, rows = self.model, self.rows(given)
         design = rows.design()
         outcome = means(model, "response") if level is None else intervals(model, level, "confidence")
         offset = np.full(len(design), self.held_offset) if self.held_offset else None
         values = predict_design(model, outcome, design, offset)[0]
-        whole = np.full((n_rows, *values.shape[1:]), np.nan)
+        whole = np.full((len(rows.complete), *values.shape[1:]), np.nan)
         whole[rows.complete] = values
         return whole
 

@@ -1,0 +1,65 @@
+"""Results as polars frames that show as formatted tables, and can go into a paper."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from galton.present.entries import Wording
+from galton.present.formats import published, renderer
+from galton.present.results import results_sheet
+from galton.present.sheet import Row, Sheet
+
+MOST_ROWS, MOST_COLUMNS, ENDS = 100, 30, 10
+
+
+class Table(pl.DataFrame):
+    """A polars frame that holds every digit, and shows those that its errors justify."""
+
+    _title = ""
+    _notes: Sequence[str] = ()
+    _level: float | None = None
+
+    def described(self, title: str = "", notes: Sequence[str] = (), level: float | None = None) -> Table:
+        """`level` is that of its limits."""
+        self._title, self._notes, self._level = title, notes, level
+        return self
+
+    def publish(
+        self,
+        format: str = "text",
+        *,
+        path: str | os.PathLike[str] | None = None,
+        labels: Mapping[str, Any] | None = None,
+        title: str | None = None,
+    ) -> str:
+        """For a paper, as `Fit.publish`. `labels` renames headings, terms and levels."""
+        wording = Wording(labels)
+        title = self._title if title is None else str(title)
+        sheet = results_sheet(title, self, list(self._notes), self._level, wording)
+        wording.remark_on_unused()
+        return published(sheet, format, path)
+
+    def _sheet(self) -> Sheet:
+        long = len(self) > MOST_ROWS
+        shown = self.head(ENDS).vstack(self.tail(ENDS)) if long else self
+        sheet = results_sheet(self._title, shown, list(self._notes), self._level)
+        if not long:
+            return sheet
+        rows = [*sheet.rows[:ENDS], Row(["…"] * self.width), *sheet.rows[ENDS:]]
+        return replace(sheet, rows=rows, notes=[f"The first and last {ENDS} of {len(self):,} rows.", *sheet.notes])
+
+    def __str__(self) -> str:
+        return renderer("text")(self._sheet()) if 0 < self.width <= MOST_COLUMNS else super().__str__()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self, **options: Any) -> str:
+        if options or not 0 < self.width <= MOST_COLUMNS:
+            return super()._repr_html_(**options)
+        return renderer("html")(self._sheet())
