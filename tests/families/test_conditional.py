@@ -131,6 +131,19 @@ def test_profiles_and_tests_are_refits(frame, fit):
         fit.anova(galton.fit("y ~ x + strata(age)", frame))
 
 
+@pytest.mark.parametrize("over", ["rows", "grid"])
+def test_contrasts_are_odds_ratios_within_sets(frame, over):
+    fit = galton.fit("y ~ x + g * age + strata(s)", frame)
+    table = fit.contrasts("g", at={"age": 33}, over=over, scale="odds_ratio")
+    expected = fit.test("g[T.c] + 33 * g[T.c]:age = 0")
+    assert [np.log(table["estimate"][1]), table["p_value"][1]] == pytest.approx(expected["estimate", "p_value"].row(0))
+    with pytest.warns(galton.GaltonNote, match="aliased"):
+        assert np.isnan(fit.contrasts("age", at={"age": [31, 32]}, over=over, scale="odds_ratio")["estimate"][0])
+    for call in (fit.contrasts, fit.means):
+        with pytest.raises(galton.DataError, match="no risk"):
+            call("g", over=over)
+
+
 def test_every_source_and_spelling_gives_the_same_fit(frame, fit, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "shuffled_parts", lambda *_: 5)
     monkeypatch.setattr(matching, "STRIDE", 4)
@@ -191,6 +204,12 @@ def test_separation_is_named_and_can_be_dropped(frame):
     )
 
 
+def test_separation_that_takes_two_directions_is_complete():
+    rows = {"y": [1, 0, 0, 1, 0], "a": [0, -1, 0, 0, -1], "b": [0, 1, -1, 0, -2], "s": [1, 1, 1, 2, 2]}
+    with pytest.raises(galton.SeparationError, match="every row"):
+        galton.fit("y ~ a + b + strata(s)", rows, separation="drop")
+
+
 def test_a_saved_model_gives_log_odds(frame, fit, tmp_path, capsys):
     rows, saved = str(tmp_path / "rows.csv"), str(tmp_path / "model.json")
     frame.to_csv(rows, index=False)
@@ -215,7 +234,7 @@ def test_the_report_has_what_applies(tmp_path):
 
 def test_there_is_no_absolute_risk(frame, fit):
     calls = (fit.predict, fit.predict_interval, fit.classify, fit.evaluate)
-    for call in (*(lambda call=call: call(frame) for call in calls), fit.margins, fit.to_sql, lambda: fit.means("g")):
+    for call in (*(lambda call=call: call(frame) for call in calls), fit.margins, fit.to_sql):
         with pytest.raises(galton.DataError, match="no risk"):
             call()
 

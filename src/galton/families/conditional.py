@@ -18,8 +18,9 @@ from galton.linalg.design import Design
 from galton.linalg.sets import Sets, differences
 
 NO_RISK = (
-    "A conditional model compares rows within a set, so it gives odds ratios but no risk, mean or class. "
-    'Use table(exponentiate=True), or scale="link" (--scale link) for log odds to compare within a set.'
+    "A conditional model compares rows within a set, so it gives odds ratios but no risk, mean or class. Use "
+    'table(exponentiate=True) or contrasts(scale="odds_ratio"); or, to predict log odds that can be compared within '
+    'a set, scale="link" (--scale link).'
 )
 
 
@@ -78,10 +79,10 @@ class Conditional(Family):
         sets = Sets.of(block.y)
         return Block(sets.summed(block.design, scores[:, 0]), block.y[sets.starts]), np.ones((len(sets), 1))
 
-    def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray) -> Design:
+    def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray, settled: np.ndarray) -> Design:
         """A case must outdo its set's highest control, and a control stay under the lowest case."""
-        sets, moves = Sets.of(y), design.times(direction)
-        highest, lowest = (sets.argmax(np.where(y == end, (1 - 2 * end) * moves, -np.inf)) for end in (0, 1))
+        sets, moves = Sets.of(y), np.where(settled[:, 0], -np.inf, (1 - 2 * y) * design.times(direction))
+        highest, lowest = (sets.argmax(np.where(y == end, moves, -np.inf)) for end in (0, 1))
         return differences(design, np.arange(len(y)), np.where(y == 1, sets.spread(highest), sets.spread(lowest)))
 
     def summed_pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
@@ -90,6 +91,9 @@ class Conditional(Family):
         return (cases * sets.spread(sets.sums(controls)) - controls * sets.spread(sets.sums(cases)))[:, None]
 
     # No absolute risk
+
+    def require_mean(self) -> None:
+        raise DataError(NO_RISK)
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         raise DataError(NO_RISK)

@@ -105,8 +105,8 @@ class Family(ABC):
         """A row for each independent unit, with the scores that make its gradient."""
         return block, scores
 
-    def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray) -> Design:
-        """The rows whose movement in this direction decides `gains`."""
+    def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray, settled: np.ndarray) -> Design:
+        """The rows whose movement in this direction decides `gains`. Those `settled` are no one's rivals."""
         return design
 
     def summed_pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
@@ -214,6 +214,9 @@ class Family(ABC):
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         """Flat coefficients as `Design.times` wants them."""
         return coef
+
+    def require_mean(self) -> None:
+        return None
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.inverse(eta)

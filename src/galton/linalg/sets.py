@@ -69,7 +69,8 @@ def differences(design: Design, rows: np.ndarray, others: np.ndarray) -> Design:
     """Some rows, each less another. Equal values leave an exact zero, which they wouldn't less their mean."""
     dense = np.empty((design.dense.shape[1], len(rows)))
     for new, column in zip(dense, design.dense.T, strict=True):
-        np.subtract(column.take(rows), column.take(others), out=new)
+        column.take(rows, out=new, mode="clip")  # the default mode would go through a buffer
+        new -= column.take(others, mode="clip")
     layout = replace(design.layout, indicators=False) if design.layout.indicators else design.layout
     if design.sparse is None:
         return Design(layout, dense.T)

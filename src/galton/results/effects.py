@@ -105,6 +105,7 @@ def means(trained: Trained, variable: Names = None, by: Names = None, at: Any = 
     def compute(function: MeanFunction, pairs: Pairs) -> np.ndarray:
         return np.concatenate((found.means if folds else found.working)(function, pairs))
 
+    family.require_mean()
     folds = family.link.positive or family.link is INVERSE  # limits on such a link's scale could cross its pole
     figures = Figures("mean", found.labels(found.levels), compute, tested=False)
     if not found.linked or folds:
@@ -127,14 +128,18 @@ def contrasts(
     _require_choice("adjust", adjust, ("tukey", "holm", "none"))
     if scale == "odds_ratio":
         _require_probabilities(trained.model)
+    else:
+        trained.model.family.require_mean()
     found = _Means.of(trained, variable, by, at, over)
     cells = list(zip(*(values for _, values in found.levels), strict=True))
     levels = [cell[0] if len(cell) == 1 else ":".join(map(str, cell)) for cell in cells]
     compared = _compared(levels, against, ":".join(axis.name for axis in found.varied))
     later, earlier = map(list, zip(*compared, strict=True))
-    transform, slope, unsuited = SCALES[scale]
+    within_sets = not trained.model.family.has_mean  # so log odds are what is averaged
+    transform, slope, unsuited = SCALES["difference" if within_sets else scale]
 
     def compute(function: MeanFunction, pairs: Pairs) -> np.ndarray:
+        function = (within_sets and on_link_scale(function)) or function
         scaled = _through(found.means(function, pairs), transform, slope)
         return np.concatenate(scaled[:, later] - scaled[:, earlier])
 

@@ -22,7 +22,10 @@ def null_deviance(likelihood: Likelihood) -> float:
 
     def deviance(block: Block) -> float:
         eta = family.shaped(np.repeat(level, len(block)))
-        return block.total(family.deviances(block.y, eta if block.offset is None else eta + block.offset))
+        eta = eta if block.offset is None else eta + block.offset
+        if not totals.saturated:
+            return 2 * block.total(family.derivatives(block.y, eta, None)[0])
+        return block.total(family.deviances(block.y, eta))
 
     return likelihood.source.reduce(deviance)
 

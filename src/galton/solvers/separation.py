@@ -48,7 +48,7 @@ class Separation:
         working = self.basis.working(block.design)
         found = np.zeros((len(block), self.family.n_rivals), bool)
         for direction in self.directions:
-            design = self.family.against_rivals(block.y, working, direction.coef)
+            design = self.family.against_rivals(block.y, working, direction.coef, found)
             moved = np.flatnonzero(design.times(direction.coef.reshape(self.family.n_predictors, -1).T).any(axis=1))
             rows = moved if len(moved) < len(block) / 8 else slice(None)  # often just a few levels' rows
             some = design if isinstance(rows, slice) else design[rows]
@@ -114,8 +114,9 @@ def _tidy(direction: np.ndarray, reach: np.ndarray) -> Direction:
 
 def _verify(found: Separation, direction: Direction, most: int, block: Block) -> tuple[int, list[Csr]]:
     """How many more outcomes the direction separates, and some of the constraints that it breaks."""
-    design = found.family.against_rivals(block.y, found.basis.working(block.design), direction.coef)
-    margins = np.where(found.separated(block), 0.0, _margins(found.family, block.y, design, direction))
+    settled = found.separated(block)
+    design = found.family.against_rivals(block.y, found.basis.working(block.design), direction.coef, settled)
+    margins = np.where(settled, 0.0, _margins(found.family, block.y, design, direction))
     rows, rivals = np.nonzero(margins < -TIE)
     if not len(rows):
         return int((margins > CLEAR).sum()), []
