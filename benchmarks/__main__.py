@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import run
 
-MODULES = ("core", "files", "inference", "penalties", "scale", "surface")
+MODULES = ("core", "files", "inference", "matched", "penalties", "scale", "surface")
 
 
 def case_names() -> list[str]:
