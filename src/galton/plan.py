@@ -123,6 +123,19 @@ def guides_profile(n_rows: int) -> bool:
     return n_rows >= 2_000
 
 
+# The bootstrap
+
+
+def batches_replicates(n_rows: int, width: int) -> bool:
+    """Whether to hold the product of every pair of columns, which makes many curvatures one matrix product."""
+    return 0 < width <= 40 and n_rows * width * (width + 5) / 2 * 8 <= WORKING_BYTES
+
+
+def batch_of(n_rows: int) -> int:
+    """Replicates whose arrays stay in cache."""
+    return min(max(60_000 // n_rows, 4), 256)
+
+
 # Penalties
 
 WIDEST_GRAM = 1_200

@@ -27,6 +27,10 @@ def fitted(name, data, **more):
     return galton.fit(formula, data, **options, **more)
 
 
+def terms(table):
+    return table.filter(table["term"] != "Residuals")
+
+
 def agree(found, expected, rtol=1e-6):
     np.testing.assert_allclose(np.asarray(found, float), np.array(expected, float), rtol=rtol, atol=1e-9)
 
@@ -71,11 +75,11 @@ def test_profile_intervals(name, cov, data):
 @each_model
 def test_type_two_tests(name, data):
     expected = ANSWERS[name]
-    tables_agree(fitted(name, data).anova(), expected["anova"], 1e-5)
-    tables_agree(fitted(name, data, cov="none").anova(), expected["anova"], 1e-5)
+    tables_agree(terms(fitted(name, data).anova()), expected["anova"], 1e-5)
+    tables_agree(terms(fitted(name, data, cov="none").anova()), expected["anova"], 1e-5)
     tables_agree(fitted(name, data, cov="HC3").anova(), expected["anova_hc3"], 1e-5)
     if expected["anova_f"]:
-        tables_agree(fitted(name, data).anova(test="F"), expected["anova_f"], 1e-5)
+        tables_agree(terms(fitted(name, data).anova(test="F")), expected["anova_f"], 1e-5)
 
 
 @each_model

@@ -24,13 +24,12 @@ NAMES = ["a", "a:b", "g[T.x, y=1]", "I(a ** 2)", "0", "年龄", "e"]
     ],
 )
 def test_hypotheses(text, rows):
-    assert_allclose(
-        np.column_stack(parse_hypotheses(text, NAMES)), [[r.get(n, 0) for n in [*NAMES, "="]] for r in rows]
-    )
+    found = parse_hypotheses(text, NAMES).at(np.zeros(len(NAMES)))
+    assert_allclose(np.column_stack([found[:, 1:], -found[:, 0]]), [[r.get(n, 0) for n in [*NAMES, "="]] for r in rows])
 
 
 @pytest.mark.parametrize(
-    "text", ["", [], None, "a =", "a * e = 1", "1 / a", "a > 0", "a = 1e999", "1 = 1", "a = 0, 2 * a = 0", "b", "a^2"]
+    "text", ["", [], None, "a =", "a ^ e = 1", "sin(a)", "a > 0", "a = 1e999", "1 = 1", "a = 0, 2 * a = 0", "b"]
 )
 def test_bad_hypotheses(text):
     with pytest.raises(galton.FormulaError):
@@ -39,7 +38,8 @@ def test_bad_hypotheses(text):
 
 def test_one_hypothesis_agrees_with_the_summary(data):
     fit = galton.fit("y ~ x + g", data, cov="HC2")
-    _, estimate, se, df, statistic, p_value = fit.test("x").row(0)
+    _, estimate, se, df, statistic, p_value, *limits = fit.test("x").row(0)
+    assert limits == pytest.approx(fit.conf_int().row(1)[1:])
     expected = fit.coef["x"], fit.se["x"], 1, fit.statistic["x"] ** 2, fit.p_value["x"]
     assert (estimate, se, df, statistic, p_value) == pytest.approx(expected)
 
@@ -70,7 +70,7 @@ def test_timestamps_give_the_answers_of_centred_times(response, cov, data):
 def test_leaving_out_the_only_term(response, data):
     fit = galton.fit(f"{response} ~ 0 + x", data, cov="none")
     assert fit.anova()["statistic"][0] == pytest.approx((fit.null_deviance - fit.deviance) / fit.dispersion)
-    assert galton.fit(f"{response} ~ 1", data).anova().height == 0
+    assert galton.fit(f"{response} ~ 1", data).anova().height == (response == "y")  # the residuals
 
 
 def test_a_test_that_does_not_suit_is_refused(data):

@@ -28,12 +28,14 @@ from galton.results.figures import Columns, Figures, delta_method
 from galton.results.named import ByName
 from galton.results.nested import nested_tests
 from galton.results.result import Result
+from galton.results.term_tests import term_tests
 from galton.tables import Level, open_table
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
+    from galton.api.bootstrap import Bootstrap
     from galton.present.frames import Table
 
 Path = str | os.PathLike[str]
@@ -177,20 +179,32 @@ class Fit:
         lower, upper = analyses.limits(self._result, level, method)
         return self._table({"term": self.model.names, "lower": lower, "upper": upper}, level)
 
-    def anova(self, *others: Fit, test: str | None = None) -> Table:
-        """Type II tests by term; or, given other fits on the same rows, a comparison of nested models.
+    def anova(self, *others: Fit, test: str | None = None, type: int | str = 2) -> Table:
+        """Tests by term, of type 1, 2 or 3; or, given other fits on the same rows, a comparison of nested models.
 
         `test` is "LR", "F" or "wald". The default is F for least squares, Wald with a robust covariance, and else LR.
         """
         if not all(isinstance(other, Fit) for other in others):
-            raise OptionError("anova() takes other fits to compare with. Name a test as test='F'.")
+            raise OptionError("anova() takes other fits to compare with. Name the rest, as in type=3, test='F'.")
+        if others and type != 2:
+            raise OptionError("type chooses among tests by term, and has no meaning when fits are compared.")
         if others:
             return _frame(nested_tests([fit._result.trained("anova()") for fit in (self, *others)], test))
-        return _frame(analyses.term_tests(self._result.trained("anova()"), test))
+        return self._table(term_tests(self._result.trained("anova()"), test, type))
 
-    def test(self, hypothesis: str | Sequence[str]) -> Table:
-        """A Wald test of linear hypotheses on coefficients, such as "a = b" or "a = 0, 2 * b - c = 1"."""
-        return _frame(analyses.hypothesis_test(self.model, hypothesis, self._result.rows))
+    def test(self, hypothesis: str | Sequence[str], exponentiate: bool = False, level: float = 0.95) -> Table:
+        """A Wald test on coefficients, such as "a = b", "a = 0, 2 * b - c = 1" or "-Intercept / dose".
+
+        One equation also gets an estimate of its left side less its right, and an interval.
+        """
+        columns = analyses.hypothesis_test(self.model, hypothesis, self._result.rows, exponentiate, level)
+        return self._table(columns, level)
+
+    def bootstrap(self, replicates: int = 1000, seed: int = 0) -> Bootstrap:
+        """Refit on resamples of the rows, or of the fit's clusters or survey units, for percentile intervals."""
+        from galton.api.bootstrap import Bootstrap, Replicates
+
+        return Bootstrap(Replicates.of(self._result.trained("bootstrap()"), replicates, seed))
 
     def means(
         self, variable: Names = None, by: Names = None, at: At = None, over: str = "rows", level: float = 0.95
@@ -217,8 +231,9 @@ class Fit:
 
         `against` is "reference", a level, or "all". `adjust` is "tukey" (the default for all pairs), "holm" or "none".
         """
-        where, how = {"by": by, "at": at, "over": over}, {"scale": scale, "against": against, "adjust": adjust}
-        return self._estimated("contrasts()", partial(effects.contrasts, variable=variable, **where, **how), level)
+        where: dict[str, Any] = {"variable": variable, "by": by, "at": at, "over": over}
+        plan = partial(effects.contrasts, **where, scale=scale, against=against, adjust=adjust)
+        return self._estimated("contrasts()", plan, level)
 
     def margins(self, level: float = 0.95, by: Names = None, at: At = None) -> Table:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""

@@ -26,7 +26,8 @@ def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--format", choices=("text", "markdown", "html", "latex"), help="a table for a paper, in place of the summary")
     add("--ratios", action="store_true", help="odds or rate ratios, with reference levels")
     add("--level", type=float, metavar="P", help="of the intervals (0.95)")
-    add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b". Repeatable')
+    add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b" or "a / b". Repeatable')
+    add("--test-ratios", action="store_true", help="exponentiate their estimates")
     add("--vif", action="store_true", help="variance inflation factors")
     parser.set_defaults(profile=False)
     return add
@@ -37,6 +38,8 @@ def table_options(parsed: argparse.Namespace) -> dict[str, Any]:
 
     if parsed.json and parsed.format:
         raise OptionError("Choose one of --json and --format.")
+    if parsed.test_ratios and not parsed.test:
+        raise OptionError("--test-ratios goes with --test.")
     require_level(level := 0.95 if parsed.level is None else parsed.level)
     return {"exponentiate": parsed.ratios, "level": level, "method": "profile" if parsed.profile else "wald"}
 
@@ -45,13 +48,17 @@ def wants_table(parsed: argparse.Namespace) -> bool:
     return bool(parsed.ratios or parsed.profile or parsed.format or parsed.level)
 
 
+def hypothesis_tests(fit: Fit, parsed: argparse.Namespace) -> pl.DataFrame:
+    import polars as pl
+
+    return pl.concat(fit.test(text, parsed.test_ratios, parsed.level or 0.95) for text in parsed.test)
+
+
 def model_analyses(fit: Fit, parsed: argparse.Namespace) -> list[Analysis]:
-    def tests() -> pl.DataFrame:
-        import polars as pl
-
-        return pl.concat(map(fit.test, parsed.test))
-
-    analyses: list[Analysis] = [("test", "Wald tests", tests), ("vif", "Variance inflation", fit.vif)]
+    analyses: list[Analysis] = [
+        ("test", "Wald tests", lambda: hypothesis_tests(fit, parsed)),
+        ("vif", "Variance inflation", fit.vif),
+    ]
     return [analysis for analysis in analyses if getattr(parsed, analysis[0])]
 
 

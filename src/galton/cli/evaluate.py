@@ -22,6 +22,7 @@ def register(commands: Any) -> None:
     add("file", metavar="FILE", help="the rows to score; - for standard input")
     add("--weights", metavar="COLUMN", help="a column or expression; by default the model's own weights")
     add("--threshold", type=float, metavar="P", help="the class is the event above this probability (0.5)")
+    add("--level", type=float, metavar="P", help="of the AUC's interval (0.95)")
     add("--unseen", choices=("error", "nan"), help="nan leaves out rows with a level that training never saw (error)")
     add("--plot", metavar="OUT.png", help="draw the calibration, and a classifier's ROC curve, as PNG, SVG or PDF")
     add("--memory", metavar="SIZE", help="a budget such as 1GB, beyond which the file is streamed")
@@ -32,7 +33,7 @@ def register(commands: Any) -> None:
 def run(parsed: argparse.Namespace) -> None:
     require_separate([parsed.model, parsed.file], [parsed.plot])
     check_plot(parsed.plot)
-    options = flags.given(parsed, ("weights", "threshold", "unseen", "memory"), flags.READING)
+    options = flags.given(parsed, ("weights", "threshold", "level", "unseen", "memory"), flags.READING)
     scores = galton.load(parsed.model).evaluate(parsed.file, **options)
     if parsed.json:
         print_json(dict(scores))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import galton
 from galton.cli import flags
 from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
+from galton.cli.effects import add_effects, check_effects, effect_analyses
 from galton.cli.output import check_plot, tell
 from galton.cli.paths import require_separate
 from galton.errors import OptionError
@@ -24,6 +25,7 @@ EXAMPLES = """
     galton fit policies.csv "claims ~ region + ns(age, 4)" --family poisson --offset "log(years)"
     galton fit trial.xlsx "cured ~ dose * sex" --ratios --profile --anova --report report.html
     galton fit trial.xlsx "cured ~ dose * sex" --against "cured ~ dose" --margins --format markdown
+    galton fit trial.xlsx "cured ~ arm * sex + age" --contrasts arm --within sex --scale ratio --bootstrap 1000
     galton fit points.txt --solver gd --step 0.001 --epochs 500 --start 1
 """
 
@@ -44,10 +46,11 @@ def register(commands: Any) -> None:
     add("--residuals", metavar="OUT.csv", help="write residuals, leverage and Cook's distance for each input row")
     add = add_tables(parser)
     add("--profile", action="store_true", help="profile-likelihood intervals")
-    add("--anova", action="store_true", help="a type II test of each term")
+    add("--anova", action="store_true", help="a test of each term")
+    add("--anova-type", type=int, choices=(1, 2, 3), help="in order, after the other terms (2), or averaged over them")
     add("--anova-test", choices=("LR", "F", "wald"), help="for --anova and --against; by default chosen from the fit")
     add("--against", action="append", metavar="FORMULA", help="compare with a nested model. Repeatable")
-    add("--margins", action="store_true", help="average marginal effects")
+    add_effects(parser)
     for add_flags in (flags.add_model, flags.add_inference, flags.add_penalty, flags.add_solver, flags.add_reading):
         add_flags(parser)
 
@@ -58,6 +61,8 @@ def run(parsed: argparse.Namespace) -> None:
 
     require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals])
     check_plot(parsed.plot, parsed.plot_kind)
+    check_effects(parsed)
+    parsed.anova = parsed.anova or parsed.anova_type is not None
     if parsed.anova_test and not (parsed.anova or parsed.against):
         raise OptionError("--anova-test chooses the test for --anova or --against. Add one of them.")
     if parsed.against and _is_stream(parsed.file):
@@ -100,16 +105,16 @@ def _is_stream(path: str) -> bool:
 
 
 def _analyses(fit: Fit, fit_formula: Callable[[str], Fit], level: float, parsed: argparse.Namespace) -> list[Analysis]:
-    from galton.results.analyses import default_test
+    from galton.results.term_tests import default_test
 
-    test, df_resid = parsed.anova_test, fit.model.test_df
+    test, df_resid, number = parsed.anova_test, fit.model.test_df, parsed.anova_type or 2
     term_test = test or default_test(fit.model)
     statistic = "chi-squared" if term_test == "LR" or df_resid == math.inf else "F"
     kind = {"LR": "likelihood ratio, ", "wald": "Wald, ", "F": ""}[term_test]
     nested = "chi-squared" if test == "LR" or df_resid == math.inf else "F"
     analyses: list[Analysis] = [
-        ("anova", f"Type II tests ({kind}{statistic})", lambda: fit.anova(test=test)),
+        ("anova", f"Type {'I' * number} tests ({kind}{statistic})", lambda: fit.anova(test=test, type=number)),
         ("against", f"Nested models ({nested})", lambda: fit.anova(*map(fit_formula, parsed.against), test=test)),
-        ("margins", f"Average marginal effects ({100 * level:g}% intervals)", lambda: fit.margins(level)),
     ]
-    return [analysis for analysis in analyses if getattr(parsed, analysis[0])] + model_analyses(fit, parsed)
+    asked = [analysis for analysis in analyses if getattr(parsed, analysis[0])]
+    return asked + effect_analyses(fit, level, parsed) + model_analyses(fit, parsed)

@@ -134,7 +134,7 @@ def add_penalty(parser: argparse.ArgumentParser) -> None:
     add("--penalty-factor", action=_Factors, metavar="TERM=F", help="scale a term's penalty; 0 frees it. Repeatable")
     add("--folds", type=int, metavar="K", help="for cross-validation (10)")
     add("--fold-group", metavar="COLUMN", help="keep rows that share this value in one fold")
-    add("--seed", type=int, metavar="N", help="for the folds, and for SGD's shuffling (0)")
+    add("--seed", type=int, metavar="N", help="for the folds, the bootstrap and SGD's shuffling (0)")
 
 
 def _alpha(text: str) -> float | str:

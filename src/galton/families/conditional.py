@@ -79,6 +79,9 @@ class Conditional(Family):
         sets = Sets.of(block.y)
         return Block(sets.summed(block.design, scores[:, 0]), block.y[sets.starts]), np.ones((len(sets), 1))
 
+    def unit_starts(self, y: np.ndarray) -> np.ndarray:
+        return Sets.of(y).starts
+
     def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray, settled: np.ndarray) -> Design:
         """A case must outdo its set's highest control, and a control stay under the lowest case."""
         sets, moves = Sets.of(y), np.where(settled[:, 0], -np.inf, (1 - 2 * y) * design.times(direction))

@@ -105,6 +105,10 @@ class Family(ABC):
         """A row for each independent unit, with the scores that make its gradient."""
         return block, scores
 
+    def unit_starts(self, y: np.ndarray) -> np.ndarray:
+        """The first row of each of those units."""
+        return np.arange(len(y))
+
     def against_rivals(self, y: np.ndarray, design: Design, direction: np.ndarray, settled: np.ndarray) -> Design:
         """The rows whose movement in this direction decides `gains`. Those `settled` are no one's rivals."""
         return design

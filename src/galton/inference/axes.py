@@ -123,7 +123,7 @@ class Axes:
         return Axis(column, column, Name(column), values, _shown(values, kind))
 
     def _at(self, column: str, given: Any) -> Axis:
-        several = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1)
+        several = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "shape", None) != ()
         values = [each.item() if isinstance(each, np.generic) else each for each in (given if several else [given])]
         if not values:
             raise OptionError(f"at gives no value for {column}.")

@@ -66,7 +66,7 @@ def _plans(encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: froze
     steps: dict[Node, None] = {}
     for column, variables in users.items():
         own = [(v, shape) for v in variables if isinstance(shape := shapes[v], Levels) and own_factor(v, column)]
-        smooth = tuple(v for v in variables if not isinstance(shapes[v], Levels) and not _is_test(v))
+        smooth = tuple(v for v in variables if not isinstance(shapes[v], Levels) and not is_test(v))
         if own:
             yield Switch(label(own[0][0]), column, tuple(variables), own[0][1].values)
         elif variables and (encoding.inputs[column] == "boolean" or column in binary):
@@ -102,7 +102,7 @@ def _manageable(plan: Slope | Switch) -> bool:
     return bool(plan.names)
 
 
-def _is_test(node: Node) -> bool:
+def is_test(node: Node) -> bool:
     inner = node.arguments[0] if isinstance(node, Call) and node.function in ("I", "as.numeric", "as.integer") else None
     if isinstance(inner, Unary):
         return inner.operator == "!"

@@ -36,6 +36,17 @@ class MeanFunction:
         """Outcomes x coefficients, from columns x outcomes x predictors and outcomes x constants."""
         return np.hstack([by_column.transpose(1, 2, 0).reshape(len(constants), -1), constants])[:, self.places]
 
+    def in_each_run(self, rows: np.ndarray) -> np.ndarray:
+        """Combinations of the design's columns, as combinations of each predictor's coefficients in turn."""
+        runs, constants = self.split(self.coef)
+        full = np.pad(np.kron(np.eye(len(runs)), rows), ((0, 0), (0, len(constants))))[:, self.places]
+        return full[full.any(axis=1)]
+
+    @cached_property
+    def per_column(self) -> np.ndarray:
+        """How many coefficients each column has."""
+        return self.split(np.ones(len(self.coef)))[0].sum(axis=0)
+
     @cached_property
     def runs(self) -> np.ndarray:
         """Columns x predictors."""

@@ -10,14 +10,17 @@ def adjusted(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Holm's steps give no intervals, so those are Bonferroni's."""
     if method == "tukey" and n_levels > 2:
-        tails = [range_tail(np.sqrt(2) * abs(t), n_levels, own) for t, own in zip(statistic, df, strict=True)]
+        ranges = [range_tail(np.sqrt(2) * abs(t), n_levels, own) for t, own in zip(statistic, df, strict=True)]
         critical = {own: range_quantile(level, n_levels, own) / np.sqrt(2) for own in set(df.tolist())}
-        return np.array(tails), np.array([critical[own] for own in df.tolist()])
-    tails, count = two_sided(statistic, df), len(statistic) if method == "holm" else 1
+        return np.array(ranges), np.array([critical[own] for own in df.tolist()])
     if method == "holm":
-        order = np.argsort(tails)
-        tails[order] = np.minimum(np.maximum.accumulate(tails[order] * np.arange(count, 0, -1)), 1)
-    return np.asarray(tails), critical_value(1 - (1 - level) / count, df)
+        return holm(two_sided(statistic, df)), critical_value(1 - (1 - level) / len(statistic), df)
+    return two_sided(statistic, df), critical_value(level, df)
+
+
+def holm(tails: np.ndarray) -> np.ndarray:
+    order = np.argsort(tails)
+    return np.minimum(np.maximum.accumulate(tails[order] * np.arange(len(tails), 0, -1)), 1)[np.argsort(order)]
 
 
 def range_tail(q: float, k: int, df: float) -> float:

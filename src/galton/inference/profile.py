@@ -1,5 +1,7 @@
 """Refit with some combinations of coefficients held fixed: profile intervals and penalised likelihood-ratio tests."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from galton import plan
@@ -9,6 +11,7 @@ from galton.objectives.firth import Firth
 from galton.objectives.objective import Objective
 from galton.solvers.estimate import Estimate
 from galton.solvers.newton import Result, newton
+from galton.solvers.start import valid_start
 
 
 class Profile:
@@ -29,10 +32,16 @@ class Profile:
         """How much the deviance rises when these combinations of coefficients are zero."""
         held = self.estimate.pulled_back(combinations)
         across = self.inverse(held.T)
-        result = self._minimise(self.coef - across @ np.linalg.solve(held @ across, held @ self.coef), held)
-        if not result.converged:
-            raise ConvergenceError("The model without a term did not converge. Use test='wald'.")
-        return 2 * (result.loss - self.loss)
+        for start in self._starts():
+            result = self._minimise(start - across @ np.linalg.solve(held @ across, held @ start), held)
+            if result.converged:
+                return 2 * (result.loss - self.loss)
+        raise ConvergenceError("The model without a term did not converge. Use test='wald'.")
+
+    def _starts(self) -> Iterator[np.ndarray]:
+        """The optimum, once constrained, may lie outside the link's domain."""
+        yield self.coef
+        yield np.append(valid_start(self.estimate.likelihood), self.coef[len(self.estimate.working) :])
 
     def limit(self, column: int, root: float) -> float:
         """Where the signed square root of the rise in deviance reaches `root`; NaN if it never does."""

@@ -36,6 +36,16 @@ class Ranking:
         pairs = self.events.sum() * self.others.sum()
         return float(self.events @ (np.cumsum(self.others) - self.others / 2) / pairs) if pairs else math.nan
 
+    @property
+    def auc_se(self) -> float:
+        """DeLong's, from the share of the other class that each row outranks. The weights must be counts of rows."""
+        variance, auc = 0.0, self.auc
+        for own, other, mean in ((self.events, self.others, auc), (self.others, self.events, 1 - auc)):
+            if (count := own.sum()) < 2 or math.isnan(auc):
+                return math.nan
+            variance += own @ np.square((np.cumsum(other) - other / 2) / other.sum() - mean) / (count * (count - 1))
+        return math.sqrt(variance)
+
     def from_the_top(self) -> tuple[np.ndarray, np.ndarray]:
         """The events and other rows above each threshold, from none of them to all."""
         return np.r_[0.0, np.cumsum(self.events[::-1])], np.r_[0.0, np.cumsum(self.others[::-1])]

@@ -5,6 +5,10 @@ import numpy as np
 from galton.linalg.covariance import Covariance
 
 MOST_JOINTLY = 3_000
+NO_WALD = (
+    "as when there are fewer clusters than coefficients to test, a variance is zero by construction, "
+    "or a factor has thousands of levels"
+)
 
 
 def wald(

@@ -25,6 +25,7 @@ from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
 from galton.results.figures import delta_method
 from galton.results.result import Result
+from galton.results.term_tests import term_tests
 from galton.scoring.evaluating import LABELS, amount, evaluate_blocks
 from galton.tables import write_whole
 
@@ -137,7 +138,7 @@ def _term_tests(gallery: Gallery) -> Section | None:
     statistic = "χ²" if test == "likelihood-ratio" or model.test_df == np.inf else "F"
     sheet = _sheet(
         gallery.model,
-        analyses.term_tests(gallery.result.trained("A report"), None),
+        {key: column[:n_terms] for key, column in term_tests(gallery.result.trained("A report"), None).items()},
         {"term": "", "df": "df", "statistic": statistic, "p_value": "p"},
     )
     return Section("Tests by term", f"Type II {test} tests: each term, given all that don't contain it.", [sheet])

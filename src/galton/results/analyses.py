@@ -5,28 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from galton.errors import DataError, OptionError, note
-from galton.fitting.trained import Trained, is_robust, require_optimum
-from galton.inference import anova
+from galton.fitting.trained import Trained, is_robust
 from galton.inference.diagnostics import require_one_predictor, variance_inflation
-from galton.inference.hypotheses import parse_hypotheses
+from galton.inference.hypotheses import Equations, parse_hypotheses
+from galton.inference.mean_function import MeanFunction
+from galton.inference.populations import Pairs
 from galton.inference.profile import Profile
+from galton.inference.short_names import short_names
 from galton.inference.tails import critical_value, hotelling_test, joint_test
-from galton.inference.wald import beyond, wald
-from galton.linalg.covariance import Covariance
+from galton.inference.wald import NO_WALD, wald
 from galton.model.model import Model
 from galton.present.publication import ratio_name
 from galton.present.text import listed
-from galton.results.figures import Columns
+from galton.results.figures import Columns, Figures, Labels
 from galton.results.result import Result
-
-NO_WALD = (
-    "as when there are fewer clusters than coefficients to test, a variance is zero by construction, "
-    "or a factor has thousands of levels"
-)
 
 
 def coefficient_table(model: Model, exponentiate: bool, level: float) -> Columns:
@@ -65,88 +62,73 @@ def _profile_limits(trained: Trained, level: float) -> tuple[np.ndarray, np.ndar
     return limits[0], limits[1]
 
 
-def term_tests(trained: Trained, test: str | None) -> Columns:
-    model = trained.model
-    require_optimum(model, "anova()")
-    kind = _kind_of_test(model, test)
-    # For least squares Wald's statistic is the rise in the sum of squares, so nothing needs refitting.
-    simple = model.covariance is not None and model.covariance.extra is None and not model.aliases
-    df_resid = math.inf if kind == "LR" else model.test_df
-    if kind == "WALD" or (model.is_least_squares and simple):
-        statistic = partial(_wald_for_zeros, model, model.require_covariance("A Wald test"))
-        table = anova.type_two(model.predictors, anova.constraining(trained.estimate, statistic), df_resid)
-        if model.testing.own_df:
-            table |= _small_sample_tests(trained, table)
-        rows = zip(table["term"], table["df"], table["statistic"], strict=True)
-        if lost := [term for term, df, value in rows if df and math.isnan(value)]:
-            note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")
-        return dict(table)
-    with trained.unchanged() as estimate:
-        if model.provenance.firth:
-            cost = anova.constraining(estimate, Profile(trained.informed("anova()"), firth=True).deviance_without)
-        else:
-            cost = anova.refitting(estimate, model.statistics.dispersion)
-        return dict(anova.type_two(model.predictors, cost, df_resid))
+def coefficients(model: Model, exponentiate: bool) -> Figures:
+    if exponentiate:
+        ratio_name(model)  # refuses a link that gives no ratio
+
+    def compute(function: MeanFunction, _: Pairs) -> np.ndarray:
+        return np.column_stack([function.coef, np.eye(len(function.coef))])
+
+    shown: Any = np.exp if exponentiate else np.asarray
+    return Figures("estimate", [("term", list(model.names))], compute, shown=shown, reads_rows=False)
 
 
-def _wald_for_zeros(model: Model, covariance: Covariance, combinations: np.ndarray) -> float:
-    untestable = combinations[:, list(model.testing.untestable)].any()
-    return math.nan if untestable else wald(model.coef, covariance, combinations)
+def _equations(model: Model, hypothesis: str | Sequence[str]) -> Equations:
+    prefixes = [f"{label}:" for label in model.family.predictor_names(model.response.classes)] or [""]
+    return parse_hypotheses(hypothesis, model.names, partial(short_names, model.predictors.encoding, prefixes))
 
 
-def _small_sample_tests(trained: Trained, table: dict[str, list]) -> dict[str, list]:
-    """The same F statistics, each judged by the degrees of freedom of its own hypothesis."""
-    model, rows = trained.model, []
-    covariance, terms = model.require_covariance("A Wald test"), anova.terms_with_relatives(model.predictors)
-    for (_, *spans), df, statistic in zip(terms, table["df"], table["statistic"], strict=True):
-        own, relatives = ([at for at in span if not model.aliased[at]] for span in spans)
-        wishart_df = math.nan if math.isnan(statistic) else trained.test_df(beyond(covariance, own, relatives))
-        rows.append((*hotelling_test(statistic * df, df, wishart_df), wishart_df - df + 1))
-    return {key: [row[at] for row in rows] for at, key in enumerate(("statistic", "p_value", "df_resid"))}
+def expression(trained: Trained, hypothesis: str | Sequence[str], exponentiate: bool) -> Figures:
+    equations = _equations(trained.model, hypothesis)
+    if len(equations.sides) > 1:
+        raise OptionError("An interval is for one equation at a time. For a joint test, use the fit's own test().")
+    labels: Labels = [("hypothesis", [equations.text])]
+    shown: Any = np.exp if exponentiate else np.asarray
+    return Figures("estimate", labels, lambda function, _: equations.at(function.coef), shown=shown, reads_rows=False)
 
 
-def default_test(model: Model) -> str:
-    return "wald" if is_robust(model) else "F" if model.is_least_squares else "LR"
-
-
-def _kind_of_test(model: Model, test: str | None) -> str:
-    suitable = ["wald"] if is_robust(model) else ["LR", *["F"] * (not model.family.fixed_dispersion), "wald"]
-    if test is not None and str(test).upper() not in map(str.upper, suitable):
-        raise OptionError(
-            f"For this fit, test must be {' or '.join(map(repr, suitable))}; got {test!r}. "
-            "LR needs the classical covariance, and F an estimated dispersion too."
-        )
-    return (test or default_test(model)).upper()
-
-
-def hypothesis_test(model: Model, hypothesis: str | Sequence[str], trained: Trained | None = None) -> Columns:
-    covariance = model.require_covariance("A Wald test")
-    combinations, targets = parse_hypotheses(hypothesis, model.names)
-    if not model.determined(combinations).all():
+def hypothesis_test(
+    model: Model, hypothesis: str | Sequence[str], trained: Trained | None, exponentiate: bool, level: float
+) -> Columns:
+    covariance, equations = model.require_covariance("A Wald test"), _equations(model, hypothesis)
+    found = equations.at(model.coef, divisors := list[np.ndarray]())
+    values, combinations, count = found[:, 0], found[:, 1:], len(found)
+    if not np.isfinite(found).all():
+        raise DataError(f"{equations.text!r} has no finite value at the estimates.")
+    if not (model.determined(combinations) & combinations.any(axis=1)).all():
         raise DataError("The data can't test this: the answer would depend on which aliased column was dropped.")
+    if exponentiate and count > 1:
+        raise OptionError("A joint test has no single estimate to exponentiate.")
     variance = covariance.of(combinations[:1]).variances()[0]
-    chi_squared = wald(model.coef, covariance, combinations, targets)
+    chi_squared = wald(np.zeros(len(model.coef)), covariance, combinations, values)
     if combinations[:, list(model.testing.untestable)].any() or (
         trained and np.isnan(trained.variances(combinations)).any()
     ):
         variance = chi_squared = math.nan
-    statistic, tail = joint_test(chi_squared, len(targets), model.test_df)
+    statistic, tail = joint_test(chi_squared, count, df := model.test_df)
     extra = {}
     if model.testing.own_df:
-        wishart_df = _wishart_df(model, combinations, trained)
-        statistic, tail = hotelling_test(chi_squared, len(targets), wishart_df)
-        extra = {"df_resid": [wishart_df - len(targets) + 1]}
+        statistic, tail = hotelling_test(chi_squared, count, df := _wishart_df(model, combinations, trained))
+        extra = {"df_resid": [df - count + 1]}
     if math.isnan(statistic):
         note(f"The covariance doesn't determine this test, {NO_WALD}.")
-    single = len(targets) == 1
+    estimate, critical = values[0] if count == 1 else math.nan, critical_value(level, df)
+    se = math.sqrt(variance) if count == 1 and variance >= 0 else math.nan
+    if any(each[0] ** 2 < critical**2 * covariance.of(each[None, 1:]).variances()[0] for each in divisors):
+        note(f"In {equations.text!r}, a divisor could well be zero, so no interval can bound the ratio.")
+        critical = math.inf
+    with np.errstate(over="ignore"):
+        estimate, lower, upper = (np.exp if exponentiate else np.asarray)(
+            [estimate, estimate - critical * se, estimate + critical * se]
+        )
+    tests: Columns = {"df": [count], "statistic": [statistic], "p_value": [tail], **extra}
     return {
-        "hypothesis": [hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)],
-        "estimate": [float(combinations[0] @ model.coef - targets[0]) if single else math.nan],
-        "se": [math.sqrt(variance) if single and variance >= 0 else math.nan],
-        "df": [len(targets)],
-        "statistic": [statistic],
-        "p_value": [tail],
-        **extra,
+        "hypothesis": [equations.text],
+        "estimate": [estimate],
+        "se": [se],
+        **tests,
+        "lower": [lower],
+        "upper": [upper],
     }
 
 

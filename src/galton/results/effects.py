@@ -176,6 +176,7 @@ def _too_many(count: int) -> DataError:
 
 def margins(trained: Trained, by: Names = None, at: Any = None) -> Figures:
     model, pairs = trained.model, trained.training.pairs
+    model.family.require_mean()
     scenarios = Axes(model.predictors.encoding, pairs).scenarios(by, at)
     planned, found = Margins.settled(scenarios, model.mean_function, pairs)
     names: list[Level] = list(planned.names)

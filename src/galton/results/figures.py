@@ -36,6 +36,11 @@ class Figures:
     adjust: str = "none"
     pairs: Sequence[tuple[int, int]] = ()  # the levels compared, in each run of figures that is adjusted together
     known: np.ndarray | None = None  # the result of `compute` on the fit itself, if planning found it
+    reads_rows: bool = True
+
+    @property
+    def count(self) -> int:
+        return len(self.labels[0][1]) if self.labels else 1
 
     def at_fit(self, trained: Trained) -> tuple[np.ndarray, np.ndarray]:
         """Values, NaN where they are not estimable, and gradients. Call it while the rows are unchanged."""
@@ -51,10 +56,13 @@ class Figures:
 
     def named(self, marks: np.ndarray) -> str:
         def words(name: str, value: Level) -> str:
-            return {"term": f"{value}", "level": f"{value}", "against": f"against {value}"}.get(name, f"{name}={value}")
+            lead = "" if name in ("term", "level", "hypothesis") else "against " if name == "against" else f"{name}="
+            return f"{lead}{value}"
 
         rows = np.flatnonzero(marks).tolist()
-        return listed([" ".join(words(name, values[row]) for name, values in self.labels) for row in rows])
+        return listed(
+            [" ".join(words(name, values[row]) for name, values in self.labels) or "the rows" for row in rows]
+        )
 
     def table(self, values: np.ndarray, se: np.ndarray, tests: Columns, limits: np.ndarray) -> Columns:
         with np.errstate(all="ignore"):

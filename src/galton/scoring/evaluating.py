@@ -24,6 +24,7 @@ from galton.formula.syntax import Name, column_names, label
 from galton.formula.terms import Formula, build_formula
 from galton.inference.bands import Bands
 from galton.inference.scores import Errors, Hits, Ranking, mean_auc
+from galton.inference.tails import critical_value, require_level
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.prediction import Gaps, open_for, predict_design, require_threshold, require_unseen
@@ -50,8 +51,10 @@ Tally = tuple[Sums, int]  # with the number of rows that were read
 class Scores(Mapping[str, Any]):
     """`scores["rmse"]` and `scores.rmse` are the same. `confusion` has a row for each actual class."""
 
-    def __init__(self, model: Model, values: dict[str, Any], ranked: list[Ranking] | Bands) -> None:
-        self._model, self._values, self._ranked = model, values, ranked
+    def __init__(
+        self, model: Model, values: dict[str, Any], ranked: list[Ranking] | Bands, level: float = 0.95
+    ) -> None:
+        self._model, self._values, self._ranked, self._level = model, values, ranked, level
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name]
@@ -73,6 +76,10 @@ class Scores(Mapping[str, Any]):
         for name, title in LABELS.items():
             if name in self:
                 lines.append(f"{title:10}{number(self[name], 6) or 'undefined'}")
+        if "auc_lower" in self and not np.isnan(self.auc):
+            ends = " to ".join(number(self[name], 3) for name in ("auc_lower", "auc_upper"))
+            why = "no interval: that needs independent rows, whole weights and two rows of each class"
+            lines[-1] += f" ({why if np.isnan(self.auc_lower) else f'{100 * self._level:g}% interval {ends}'})"
         if "confusion" not in self:
             return "\n".join(lines)
         confusion, classes = self.confusion, list(map(str, self.classes))
@@ -100,21 +107,23 @@ def evaluate(
     offset: Any = None,
     threshold: float = 0.5,
     unseen: str = "error",
+    level: float = 0.95,
     **reading: Any,
 ) -> Scores:
     require_threshold(threshold)
     require_unseen(unseen)
+    require_level(level)
     if y is None and is_libsvm(data):
         data, y = libsvm_rows(model, data)
     if y is None:
         if offset is not None or not isinstance(weights, str | None) or isinstance(data, np.ndarray):
             raise OptionError("With arrays, give the response too: evaluate(X, y). A table holds it as a column.")
-        return _scores(model, _from_table(model, data, weights, threshold, unseen, reading))
+        return _scores(model, _from_table(model, data, weights, threshold, unseen, reading), level)
     data, y, weights, offset = paired({"X": data, "y": y, "weights": weights, "offset": offset}).values()
     eta = predicting.predict(model, lambda _, eta: eta, data, unseen, offset, reading)
     with np.errstate(all="ignore"):
         rows = _with_response(model, eta, at_hand(y), weights, offset)
-        return _scores(model, [(_sums(model, *rows, threshold), len(eta))])
+        return _scores(model, [(_sums(model, *rows, threshold), len(eta))], level)
 
 
 def evaluate_blocks(model: Model, blocks: Source[Block]) -> Scores:
@@ -147,7 +156,7 @@ def _sums(
     return replace(Errors.of(*rows), n_rows=n_obs), Bands.of(*rows, None if offset is None else offset[known])
 
 
-def _scores(model: Model, tallies: list[Tally]) -> Scores:
+def _scores(model: Model, tallies: list[Tally], level: float = 0.95) -> Scores:
     classes, n_read = model.response.classes, sum(n_rows for _, n_rows in tallies)
     if not (parts := [sums for sums, _ in tallies if sums]):
         raise DataError(f"There is nothing to score: of {counted(n_read, 'row')}, none is complete and has a weight.")
@@ -158,7 +167,18 @@ def _scores(model: Model, tallies: list[Tally]) -> Scores:
     ranked, confusion = total.rankings(), total.confusion
     if np.allclose(confusion, confusion.round(), rtol=1e-12, atol=0) and confusion.max() < 2**53:
         confusion = confusion.round().astype(int)
-    return Scores(model, values | {"auc": mean_auc(ranked), "confusion": confusion, "classes": classes}, ranked)
+    values |= {"auc": mean_auc(ranked)} | (_auc_limits(model, ranked[0], level) if len(ranked) == 1 else {})
+    return Scores(model, values | {"confusion": confusion, "classes": classes}, ranked, level)
+
+
+def _auc_limits(model: Model, ranking: Ranking, level: float) -> dict[str, float]:
+    counts = np.append(ranking.events, ranking.others)
+    sampled = model.provenance.cov in ("cluster", "CR2", "survey") or not np.allclose(
+        counts, counts.round(), 1e-9, 1e-9
+    )
+    margin = np.nan if sampled else critical_value(level) * ranking.auc_se
+    lower, upper = np.clip([ranking.auc - margin, ranking.auc + margin], 0, 1).tolist()
+    return {"auc_lower": lower, "auc_upper": upper}
 
 
 def _response_role(model: Model) -> Role:

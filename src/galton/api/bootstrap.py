@@ -1,0 +1,65 @@
+"""A fit's bootstrap, as users hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from galton.inference.tails import require_level
+from galton.present.formats import renderer
+from galton.present.frames import Table
+from galton.present.results import results_sheet
+from galton.results import analyses, effects
+from galton.results.bootstrap import Replicates, percentiles
+from galton.results.figures import Columns, Figures
+
+
+class Bootstrap:
+    """Refits on resamples. Its tables are the fit's own, with errors, p-values and percentile limits from those."""
+
+    def __init__(self, replicates: Replicates) -> None:
+        self._replicates, self._model = replicates, replicates.trained.model
+        self.n_replicates: int = len(replicates.fits)
+        self.failures: dict[str, int] = replicates.failures  # how many, for each reason
+        how = f"Percentile intervals, from {self.n_replicates:,} resamples of the {replicates.unit}."
+        self._notes = [how, *replicates.remarks, *self._model.footnotes]
+
+    def __repr__(self) -> str:
+        return renderer("text")(results_sheet("Bootstrap", self.table(), self._notes, 0.95))
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
+
+    @property
+    def coef(self) -> Table:
+        """A row for each replicate; NaN where it failed, or doesn't determine a coefficient."""
+        return Table(dict(zip(self._model.names, self._replicates.coef.T, strict=True)))
+
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
+        require_level(level)
+        figures = analyses.coefficients(self._model, exponentiate)
+        return self._table(percentiles(figures, np.asarray(self._model.estimates), self._replicates.coef, level), level)
+
+    def means(self, *arguments: Any, level: float = 0.95, **options: Any) -> Table:
+        return self._estimated(effects.means, arguments, options, level)
+
+    def contrasts(self, *arguments: Any, level: float = 0.95, **options: Any) -> Table:
+        """All pairs are adjusted by Holm's method."""
+        if options.get("against") == "all" and options.get("adjust") is None:
+            options["adjust"] = "holm"
+        return self._estimated(effects.contrasts, arguments, options, level)
+
+    def margins(self, level: float = 0.95, **options: Any) -> Table:
+        return self._estimated(effects.margins, (), options, level)
+
+    def test(self, hypothesis: str | Sequence[str], exponentiate: bool = False, level: float = 0.95) -> Table:
+        """Of one equation."""
+        return self._estimated(analyses.expression, (hypothesis, exponentiate), {}, level)
+
+    def _estimated(self, plan: Callable[..., Figures], arguments: tuple, options: dict, level: float) -> Table:
+        return self._table(self._replicates.table(lambda trained: plan(trained, *arguments, **options), level), level)
+
+    def _table(self, columns: Columns, level: float) -> Table:
+        return Table(columns).described(notes=self._notes, level=level)

@@ -1,0 +1,208 @@
+"""The bootstrap: refit on resamples, and take any figure's spread and percentiles over them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Integral
+
+import numpy as np
+
+from galton import plan
+from galton.data.training import checked
+from galton.errors import ConvergenceError, DataError, GaltonError, OptionError, SeparationError, note
+from galton.fitting.trained import Trained, require_optimum
+from galton.inference.multiplicity import holm
+from galton.inference.resampling import Resampler, reweighted
+from galton.inference.tails import require_level
+from galton.linalg.basis import Basis
+from galton.linalg.blas import single_threaded_blas
+from galton.linalg.block import Block
+from galton.model.model import Model
+from galton.results.figures import Columns, Figures
+from galton.solvers.ancillary import maximise_fully
+from galton.solvers.exact import maximise
+from galton.solvers.firth import reduce_bias
+from galton.solvers.replicates import Replicator
+from galton.sources.source import Source
+from galton.sources.threads import reduce_on_threads
+
+MOST_REPLICATES = 1_000_000
+MOST_LOST = 0.1  # the replicates that fail are the extreme ones, so the rest would give too narrow an interval
+FEW_CLUSTERS = 30
+REASONS = {
+    SeparationError: "some outcomes were predicted perfectly (firth=True avoids that)",
+    ConvergenceError: "the fit did not converge",
+    GaltonError: "a class of the response was missing",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    trained: Trained
+    resampler: Resampler
+    unit: str  # what was drawn
+    fits: list[Model | np.ndarray | str]  # coefficients alone where nothing else differs; or why there is no fit
+
+    @staticmethod
+    def of(trained: Trained, count: int, seed: int) -> Replicates:
+        model, training = trained.model, trained.training
+        for name, value, least in (("replicates", count, 2), ("seed", seed, 0)):
+            if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+                raise OptionError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+        if count > MOST_REPLICATES:
+            raise OptionError(f"replicates can be at most {MOST_REPLICATES:,}; got {count:,}.")
+        require_optimum(model, "The bootstrap")
+        ways = int(training.survey.clustered) if training.survey else len(training.cluster_names)
+        if ways > 1:
+            raise DataError("The bootstrap draws one kind of cluster, and this fit has two. Fit with the coarser one.")
+        with trained.unchanged() as estimate:
+            resampler = Resampler.of(estimate, bool(ways), training.survey, int(seed))
+            fits = _Refits(trained, resampler).all(int(count))
+        unit = (
+            f"clusters of {training.cluster_names[0]}" if ways else "rows" if model.family.has_mean else "matched sets"
+        )
+        replicates = Replicates(trained, resampler, unit + " within strata" * (len(resampler.strata) > 1), fits)
+        for remark in replicates.remarks:
+            note(remark)
+        return replicates
+
+    @cached_property
+    def failures(self) -> dict[str, int]:
+        return dict(Counter(fit for fit in self.fits if isinstance(fit, str)))
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = [f"{count:,} of {len(self.fits):,} replicates failed: {why}." for why, count in self.failures.items()]
+        if self.unit.startswith("clusters") and not self.trained.training.survey:
+            few = f'With {self.resampler.n_units} clusters, bootstrap intervals are too narrow. Prefer cov="CR2".'
+            remarks += [few] * (self.resampler.n_units < FEW_CLUSTERS)
+        return remarks
+
+    def _models(self) -> Iterator[tuple[int, Model]]:
+        for at, fit in enumerate(self.fits):
+            if not isinstance(fit, str):
+                yield at, fit if isinstance(fit, Model) else replace(self.trained.model, coef=fit)
+
+    @cached_property
+    def coef(self) -> np.ndarray:
+        """Replicates x coefficients."""
+        values = np.full((len(self.fits), len(self.trained.model.coef)), np.nan)
+        own = self.trained.model.aliased
+        for at, model in self._models():
+            values[at] = np.where(own, np.nan, model.coef)
+            if len(model.aliases) > len(self.trained.model.aliases):
+                values[at, _moved(model, self.trained.model)] = np.nan
+        return values
+
+    def _values(self, figures: Figures) -> np.ndarray:
+        resampler, values = self.resampler, np.full((len(self.fits), figures.count), np.nan)
+        pairs = self.trained.training.pairs
+        located = pairs.map(lambda pair: (*pair, resampler.units_of(pair[1])))
+        located = located.cache() if figures.reads_rows else located
+        for at, model in self._models():
+            if figures.reads_rows:
+                pairs = located.map(partial(_drawn_pair, resampler.multipliers(at)))
+            found = figures.compute(model.mean_function, pairs)
+            values[at] = np.where(np.isfinite(found[:, 0]) & model.determined(found[:, 1:]), found[:, 0], np.nan)
+        return values
+
+    def table(self, plan: Callable[[Trained], Figures], level: float) -> Columns:
+        require_level(level)
+        with self.trained.unchanged():
+            figures = plan(self.trained)
+        with self.trained.unchanged(columns=figures.reads_rows):
+            estimates = figures.at_fit(self.trained)[0]
+            if figures.adjust == "tukey":
+                raise OptionError('Tukey\'s method rests on normal errors. With the bootstrap, use adjust="holm".')
+            return percentiles(figures, estimates, self._values(figures), level)
+
+
+def _moved(replicate: Model, model: Model) -> np.ndarray:
+    """The coefficients that a resample's own aliases leave undetermined."""
+    known, marks = {alias.column for alias in model.aliases}, np.zeros(replicate.mean_function.width, bool)
+    for alias in replicate.aliases:
+        marks[alias.columns] |= alias.column not in known
+    return np.flatnonzero(replicate.mean_function.in_each_run(marks[None] * 1.0).any(axis=0))
+
+
+def _drawn_pair(multipliers: np.ndarray, located: tuple) -> tuple:
+    chunk, block, units = located
+    return chunk, reweighted(block, multipliers[units])
+
+
+def _drawn(multipliers: np.ndarray, located: tuple[Block, np.ndarray]) -> Block:
+    own = multipliers[located[1]]
+    return reweighted(located[0], own).keep(own > 0)
+
+
+def percentiles(figures: Figures, estimates: np.ndarray, values: np.ndarray, level: float) -> Columns:
+    """A p-value is the least level at which the interval leaves out zero."""
+    counts = np.where(np.isnan(estimates), 0, np.count_nonzero(~np.isnan(values), axis=0))
+    sound = counts >= max((1 - MOST_LOST) * len(values), 2)
+    if (lost := ~sound & ~np.isnan(estimates)).any():
+        note(f"No interval for {figures.named(lost)}: over {MOST_LOST:.0%} of the replicates have no estimate of it.")
+    se, tails, limits = *np.full((2, len(estimates)), np.nan), np.full((2, len(estimates)), np.nan)
+    for run in np.arange(len(estimates)).reshape(-1, len(figures.pairs) or max(len(estimates), 1)):
+        if not len(run := run[sound[run]]):
+            continue
+        own, together = values[:, run], figures.adjust == "holm"
+        beyond = np.minimum((own <= 0).sum(axis=0), (own >= 0).sum(axis=0))
+        single, alpha = np.minimum(2 * (beyond + 1) / (counts[run] + 1), 1), (1 - level) / (len(run) if together else 1)
+        tails[run], se[run] = holm(single) if together else single, np.nanstd(own, axis=0, ddof=1)
+        limits[:, run] = np.nanquantile(own, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+        if (counts[run].min() + 1) * alpha / 2 < 1 - 1e-9:
+            raise OptionError(f"These intervals need at least {round(2 / alpha):,} replicates that can be fitted.")
+    table = figures.table(estimates, se * np.abs(figures.slope(estimates)), {"p_value": tails}, limits)
+    return table | {"replicates": counts}
+
+
+@dataclass(frozen=True, eq=False)
+class _Refits:
+    trained: Trained
+    resampler: Resampler
+
+    def all(self, count: int) -> list[Model | np.ndarray | str]:
+        """In batches where that is possible. Whichever replicates a batch leaves unsettled get the full solver."""
+        estimate, draw = self.trained.estimate, self.resampler.multipliers
+        likelihood = estimate.likelihood
+        if self.trained.model.provenance.firth or not (replicator := Replicator.of(estimate)):
+            return list(map(self._alone, range(count)))
+        units, size = (
+            np.concatenate(likelihood.source.gather(self.resampler.units_of)),
+            plan.batch_of(len(replicator.eta)),
+        )
+
+        @np.errstate(all="ignore")
+        def batch(first: int) -> list[np.ndarray]:
+            drawn = np.array([draw(at).take(units) for at in range(first, min(first + size, count))])
+            return list(replicator.solve(drawn))
+
+        with single_threaded_blas():
+            solved = reduce_on_threads(batch, list.__iadd__, range(0, count, size), likelihood.source.threads)
+        coefs = likelihood.basis.to_original(np.array(solved).T).T
+        return [self._alone(at) if np.isnan(coef).any() else coef for at, coef in enumerate(coefs)]
+
+    @cached_property
+    def _located(self) -> Source[tuple[Block, np.ndarray]]:
+        units_of = self.resampler.units_of
+        return self.trained.estimate.likelihood.source.map(lambda block: (block, units_of(block))).cache()
+
+    def _alone(self, replicate: int) -> Model | str:
+        model, training, whole = self.trained.model, self.trained.training, self.trained.estimate.likelihood
+        source = self._located.map(partial(_drawn, self.resampler.multipliers(replicate)))
+        unfitted = replace(whole, family=training.likelihood.family, basis=Basis.plain(whole.basis.layout))
+        try:
+            likelihood = checked(unfitted.over(source.cache() if source.in_memory else source), model.response)
+            if model.provenance.firth:
+                estimate = reduce_bias(likelihood)
+            elif likelihood.family.ancillary or not likelihood.family.convex:
+                estimate = maximise_fully(likelihood, False)
+            else:
+                estimate = maximise(likelihood, False, self.trained.estimate.coef)
+        except GaltonError as error:
+            return next(why for kind, why in REASONS.items() if isinstance(error, kind))
+        found = estimate.likelihood
+        return replace(model, coef=estimate.coef, family=found.family, aliases=found.basis.aliases)

@@ -1,0 +1,130 @@
+"""The analysis of variance, or of deviance: a test of each term."""
+
+from __future__ import annotations
+
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from galton.errors import OptionError, note
+from galton.fitting.trained import Trained, is_robust, require_optimum
+from galton.inference import anova
+from galton.inference.profile import Profile
+from galton.inference.tails import hotelling_test, joint_test
+from galton.inference.wald import MOST_JOINTLY, NO_WALD, beyond, wald
+from galton.linalg.covariance import Covariance
+from galton.model.model import Model
+from galton.present.text import listed
+from galton.results.figures import Columns
+
+
+def default_test(model: Model) -> str:
+    return "wald" if is_robust(model) else "F" if model.is_least_squares else "LR"
+
+
+def _kind_of_test(model: Model, test: str | None) -> str:
+    suitable = ["wald"] if is_robust(model) else ["LR", *["F"] * (not model.family.fixed_dispersion), "wald"]
+    if test is not None and str(test).upper() not in map(str.upper, suitable):
+        raise OptionError(
+            f"For this fit, test must be {' or '.join(map(repr, suitable))}; got {test!r}. "
+            "LR needs the classical covariance, and F an estimated dispersion too."
+        )
+    return (test or default_test(model)).upper()
+
+
+def type_number(given: object) -> int:
+    number = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}.get(str(given).upper())
+    if number is None:
+        raise OptionError(f"type must be 1, 2 or 3; got {given!r}.")
+    return number
+
+
+@dataclass(frozen=True, eq=False)
+class _Costs:
+    """Rises in the deviance; or, if `by_wald`, Wald's statistics."""
+
+    trained: Trained
+    by_wald: bool
+
+    @cached_property
+    def refits(self) -> bool:
+        """For least squares, Wald's statistic gives the rise in the sum of squares without that."""
+        model = self.trained.model
+        simple = model.covariance is not None and model.covariance.extra is None and not model.aliases
+        return not self.by_wald and not (model.is_least_squares and simple)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        trained = self.trained
+        return (
+            trained.model.require_covariance("A Wald test") if self.by_wald else trained.classical_covariance("anova()")
+        )
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return Profile(self.trained.informed("anova()"), self.trained.model.provenance.firth)
+
+    def _rise(self, combinations: np.ndarray) -> float:
+        model = self.trained.model
+        if not self.by_wald and not model.is_least_squares:
+            return self._profile.deviance_without(combinations)
+        untestable = self.by_wald and combinations[:, list(model.testing.untestable)].any()
+        return math.nan if untestable else wald(model.coef, self._covariance, combinations)
+
+    @cached_property
+    def _dropping(self) -> anova.Cost:
+        model, estimate = self.trained.model, self.trained.estimate
+        if self.refits and not model.provenance.firth:
+            return cache(anova.refitting(estimate))
+        return cache(anova.constraining(estimate.likelihood.basis, model.mean_function, self._rise))
+
+    def rows(self, hypothesis: anova.Hypothesis) -> np.ndarray:
+        """Of the combinations of coefficients that it tests."""
+        model = self.trained.model
+        if hypothesis.rows is not None:
+            return model.mean_function.in_each_run(anova.identified(hypothesis.rows(), model.aliases))
+        spans = ([at for at in span if not model.aliased[at]] for span in (hypothesis.columns, hypothesis.absent))
+        return beyond(self._covariance, *spans)
+
+    def of(self, hypothesis: anova.Hypothesis) -> tuple[float, int]:
+        if hypothesis.rows is None:
+            return hypothesis.cost(self._dropping)
+        if (count := int(self.trained.model.mean_function.per_column[hypothesis.columns].sum())) > MOST_JOINTLY:
+            return math.nan, count
+        if len(rows := self.rows(hypothesis)) < count:
+            note(
+                f"Empty cells or aliased columns leave {len(rows):,} of the {count:,} degrees of freedom of the "
+                f"type 3 test of {hypothesis.term}. Type 2 needs no full grid."
+            )
+        return self._rise(rows) if len(rows) else 0.0, len(rows)
+
+
+def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
+    model = trained.model
+    require_optimum(model, "anova()")
+    asked, test = list(anova.hypotheses(model.predictors, type_number(kind))), _kind_of_test(model, test)
+    textbook = model.is_least_squares and not is_robust(model)
+    costs = _Costs(trained, by_wald=test == "WALD" and not textbook)
+    with trained.unchanged() if costs.refits else nullcontext():
+        found = list(map(costs.of, asked))
+    terms, dfs, rises = [each.term for each in asked], [df for _, df in found], np.maximum([r for r, _ in found], 0.0)
+    with np.errstate(all="ignore"):
+        chi_squared = rises if costs.by_wald else rises / np.float64(model.statistics.dispersion)
+    df_resid, own = math.inf if test == "LR" else model.test_df, {}
+    tests = [joint_test(value, df, df_resid) for value, df in zip(chi_squared, dfs, strict=True)]
+    if model.testing.own_df:  # each is judged by the degrees of freedom of its own hypothesis
+        known = zip(asked, ~np.isnan([statistic for statistic, _ in tests]), strict=True)
+        wishart = [trained.test_df(costs.rows(each)) if is_known else math.nan for each, is_known in known]
+        tests, own = list(map(hotelling_test, chi_squared, dfs, wishart)), {"df_resid": np.subtract(wishart, dfs) + 1}
+    statistics, tails = np.array(tests, float).reshape(-1, 2).T
+    if lost := [term for term, df, rise in zip(terms, dfs, rises, strict=True) if df and math.isnan(rise)]:
+        note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")
+    if not textbook:
+        return {"term": terms, "df": dfs, "statistic": statistics, "p_value": tails, **own}
+    dfs, squares = [*dfs, model.statistics.df_resid], np.append(rises, model.statistics.deviance)
+    sums = {"sum_sq": squares, "mean_sq": squares / np.where(dfs, dfs, np.nan)}
+    tested = {"statistic": np.append(statistics, np.nan), "p_value": np.append(tails, np.nan)}
+    return {"term": [*terms, "Residuals"], "df": dfs, **sums, **tested}
