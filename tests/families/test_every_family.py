@@ -71,14 +71,18 @@ def test_derivatives_are_the_numerical_ones(name, frame, link):
 
 def test_the_jacobian_and_its_slope_are_the_numerical_ones(fit):
     family = fit.model.family
-    eta, speed = fit.model.coef.reshape(family.n_predictors, -1)[:, 0], np.arange(1.0, family.n_predictors + 1)
+    count, speed = family.n_predictors, np.arange(1.0, family.n_predictors + 1)
+    point = np.append(fit.model.mean_function.runs[0], fit.model.coef[: family.n_thresholds])
+
+    def mean(at):
+        return family.holding(at[count:]).mean(at[None, :count])[0]
 
     def change(at):
-        return family.jacobian(at[None])[0] @ speed
+        return family.holding(at[count:]).jacobian(at[None, :count])[0, :, :count] @ speed
 
-    np.testing.assert_allclose(family.jacobian(eta[None])[0].T, slopes(lambda at: family.mean(at[None])[0], eta), 1e-6)
-    found = family.jacobian_slope(eta[None], speed[None])[0]
-    np.testing.assert_allclose(found.T, slopes(change, eta), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(family.jacobian(point[None, :count])[0].T, slopes(mean, point), rtol=1e-6, atol=1e-9)
+    found = family.jacobian_slope(point[None, :count], speed[None])[0]
+    np.testing.assert_allclose(found.T, slopes(change, point), rtol=1e-6, atol=1e-9)
 
 
 def test_shortcuts_agree_with_the_plain_products(fit):

@@ -24,7 +24,7 @@ from galton.data.training import Training, checked, choose_family
 from galton.data.vectors import CLUSTERS, cluster_ways
 from galton.data.weighing import weights_of
 from galton.errors import DataError
-from galton.formula.discovery import few_values, whole_counts
+from galton.formula.discovery import few_values, label_kind, whole_counts
 from galton.formula.encoding import Matrix
 from galton.formula.levels import Levels, in_order
 from galton.inference.survey import Sampled, SurveyDesign
@@ -165,7 +165,7 @@ def _response(y: Any, n_rows: int, options: Options) -> tuple[np.ndarray | Label
         return vector(y, "y", n_rows), "boolean" if y.dtype.kind == "b" else "numbers", None
     column = labels_of(y, "y", n_rows, "label" if options.names_classes else "auto")
     if isinstance(column, Labels):
-        return column, "categorical" if column.declared else "labels", None
+        return column, label_kind(column), None
     return np.array(column.values, float), "boolean" if column.kind == "boolean" else "numbers", None
 
 

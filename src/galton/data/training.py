@@ -28,7 +28,7 @@ from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
 from galton.model.model import Provenance
-from galton.model.response import Response, describe_response, infer_family
+from galton.model.response import Response, describe_response, empty_classes, infer_family
 from galton.model.weights import Weights
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
@@ -100,6 +100,8 @@ def checked(likelihood: Likelihood, response: Response) -> Likelihood:
         raise DataError("Every complete row has a weight of zero, so there is nothing to fit.")
     if not likelihood.basis.layout.width and not totals.has_offset:
         raise DataError("The model has no terms and no intercept, so there is nothing to fit.")
+    if family.n_thresholds and not likelihood.intercept:
+        raise DataError("An ordinal model's thresholds are its intercepts, so it can't be fitted without one.")
     if totals.has_offset and not family.takes_offset:
         raise OptionError(f"A {family.name} model takes no offset.")
     for end in family.attainable_ends:
@@ -153,7 +155,7 @@ def table_training(
     encoding, survey = discover(formula, chunks, options.names_classes)
     name, matched = label(formula.response), bool(formula.strata)
     response, family = choose_family(name, survey.response_kind, survey.response, options, matched)
-    if family.per_class and len(response.classes) >= max(0.8 * survey.n_complete, 4):
+    if family.per_class and not family.n_thresholds and len(response.classes) >= max(0.8 * survey.n_complete, 4):
         raise DataError(
             f"The response, {response.name}, has {len(response.classes):,} different values, "
             "so it looks like a name or an ID."
@@ -173,7 +175,7 @@ def table_training(
     maker = BlockMaker(encoding, response, family, keys, expand, unit=design.mean_weight if design else 1.0)
     pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
     stored, precision = layout.expanded if expand else layout, _precision(encoding, survey)
-    notes, matching = provenance.notes + _missing_notes(survey), None
+    notes, matching = provenance.notes + _missing_notes(survey) + empty_classes(response, family, survey.declared), None
     if matched:
         matching = Matching(formula, survey.strata, survey.n_rows + provenance.n_outside, layout.block_rows)
         source, tally = matching.regrouped(pairs)

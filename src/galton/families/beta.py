@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy  # which loads scipy.special on first use
 
 from galton.families.binomial import QuasiBinomial
-from galton.families.family import Ancillary, Derivatives, Family, Information, chosen
-from galton.families.special import trigamma
+from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives, chosen
+from galton.families.special import log_gamma
 from galton.linalg.block import Block
 
 
 @dataclass(frozen=True, eq=False)
 class Beta(Ancillary):
+    """The distribution's two shapes are the precision times the mean, and times one minus the mean."""
+
     precision: float = np.inf
     mean_range, title = (0.0, 1.0), "Beta regression"
     continuous = fixed_dispersion = takes_probability_links = True
@@ -32,35 +33,79 @@ class Beta(Ancillary):
     def variance(self, mean: Any) -> Any:
         return mean * (1 - mean) / (1 + self.precision)
 
-    def _loss(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        a, b, log_gamma = mean * self.precision, (1 - mean) * self.precision, scipy.special.gammaln
-        return log_gamma(a) + log_gamma(b) - log_gamma(self.precision) - (a - 1) * np.log(y) - (b - 1) * np.log1p(-y)
+    def _by_shape(
+        self, log_y: np.ndarray, log_rest: np.ndarray, a: np.ndarray, b: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The loss; the score for each shape, but for a term that they share; and the information likewise."""
+        (loss_a, mean_a, weight_a), (loss_b, mean_b, weight_b) = log_gamma(a), log_gamma(b)
+        loss = loss_a + loss_b - (a - 1) * log_y - (b - 1) * log_rest - log_gamma(np.array([self.precision]))[0]
+        return loss, log_y - mean_a, log_rest - mean_b, weight_a, weight_b
 
-    def _by_shape(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The score for each of the two shapes, but for a term that they share; and the information likewise."""
-        a, b, digamma = mean * self.precision, (1 - mean) * self.precision, scipy.special.digamma
-        return np.log(y) - digamma(a), np.log1p(-y) - digamma(b), trigamma(a), trigamma(b)
+    def _rows(self, y: np.ndarray, eta: np.ndarray, information: Information) -> tuple[Any, ...]:
+        """`derivatives`; then the score for the log of the precision, and its second derivatives across and alone."""
+        precision, slope = self.precision, self.precision * self.link.derivative(eta)
+        a = self.valid_mean(eta) * precision
+        loss, score_a, score_b, weight_a, weight_b = self._by_shape(np.log(y), np.log1p(-y), a, b := precision - a)
+        _, shared_mean, shared_weight = log_gamma(np.array([precision]))
+        score, own_score = slope * (score_a - score_b), a * score_a + b * score_b + precision * shared_mean
+        if not information:
+            return loss, score, None, own_score, None, None
+        hessian = slope * slope * (weight_a + weight_b)
+        weight_a *= a
+        weight_b *= b
+        across, own = slope * (weight_a - weight_b), a * weight_a + b * weight_b - precision * precision * shared_weight
+        if information != "expected":
+            hessian = chosen(information, hessian - score * self.link.log_slope_at(eta), hessian)
+        if information == "observed":
+            across, own = across - score, own - own_score
+        return loss, score, hessian, own_score, across, own
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
-        mean, slope = self.valid_mean(eta), self.precision * self.link.derivative(eta)
-        score_a, score_b, weight_a, weight_b = self._by_shape(y, mean)
-        score, expected = slope * (score_a - score_b), slope * slope * (weight_a + weight_b)
-        hessian = information and chosen(information, expected - score * self.link.log_slope_at(eta), expected)
-        return self._loss(y, mean), score, hessian
+        return self._rows(y, eta, information)[:3]
+
+    def ancillary_derivatives(
+        self, block: Block, eta: np.ndarray, information: Information
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        score, across, own = self._rows(block.y, eta, information or "expected")[3:]
+        return score[:, None], across[:, None], np.array([[block.total(own)]])
+
+    def joint_derivatives(self, block: Block, eta: np.ndarray, information: Information) -> JointDerivatives:
+        loss, score, hessian, own_score, across, own = self._rows(block.y, eta, information)
+        seconds = (hessian, across[:, None], np.array([[block.total(own)]])) if information else ()
+        return JointDerivatives(loss, score, np.array([block.total(own_score)]), *seconds)
+
+    def _least_loss(
+        self, log_y: np.ndarray, log_rest: np.ndarray, log_odds: np.ndarray, tries: int = 100
+    ) -> np.ndarray:
+        """Over all means, by Newton from these. Once a step is short, what it would gain is known without taking it."""
+        a, b = self.precision / (1 + (against := np.exp(-log_odds))), self.precision / (1 + 1 / against)
+        loss, score_a, score_b, weight_a, weight_b = self._by_shape(log_y, log_rest, a, b)
+        move = (score_a - score_b) / (weight_a + weight_b)
+        loss -= move * (score_a - score_b) / 2
+        step = move * (1 / a + 1 / b)
+        if tries and len(far := np.flatnonzero(np.abs(step) > 3e-4)):
+            loss[far] = self._least_loss(log_y[far], log_rest[far], log_odds[far] + step[far].clip(-1, 1), tries - 1)
+        return loss
 
     def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
         """The mean that suits a row best is not its response, and has no closed form."""
         if self.precision == np.inf:
             return None
-        log_odds = scipy.special.logit((y * self.precision + 0.5) / (self.precision + 1))
-        for _ in range(100):
-            mean = scipy.special.expit(log_odds)
-            score_a, score_b, weight_a, weight_b = self._by_shape(y, mean)
-            step = (score_a - score_b) / ((weight_a + weight_b) * self.precision * mean * (1 - mean))
-            log_odds += step.clip(-1, 1)
-            if not np.abs(step).max(initial=0.0) > 1e-5:
-                break
-        return self._loss(y, scipy.special.expit(log_odds))
+        # exp(digamma(a)) is about a - 1 / 2 + 1 / (24 a), and those of the two shapes are as y to 1 - y.
+        a = y * (self.precision - 1) + 0.5 if self.precision > 1 else np.full(len(y), self.precision / 2)
+        b = self.precision - a
+        a = a + (y / (b + 0.5) - (1 - y) / (a + 0.5)) * min(self.precision, 1) / 24
+        return self._least_loss(np.log(y), np.log1p(-y), np.log(a / (self.precision - a)))
+
+    def response_totals(self, block: Block) -> np.ndarray:
+        return np.array([block.total(values) for values in (block.y, np.log(block.y), np.log1p(-block.y))])
+
+    def null_fits_mean(self, has_offset: bool) -> bool:
+        """Not the response's own mean, but one that follows from those of its two logs."""
+        return not has_offset
+
+    def null_loss(self, means: np.ndarray) -> float:
+        return float(self._least_loss(means[1:2], means[2:], np.zeros(1))[0])
 
     @property
     def values(self) -> np.ndarray:
@@ -79,16 +124,3 @@ class Beta(Ancillary):
     def matching(self, *moments: float) -> Ancillary:
         squares, most = moments
         return replace(self, precision=max(most / (squares + 1e-14 * most) - 1, 0.1))
-
-    def ancillary_derivatives(
-        self, block: Block, eta: np.ndarray, information: Information
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mean, precision, slope = self.valid_mean(eta), self.precision, self.precision * self.link.derivative(eta)
-        score_a, score_b, weight_a, weight_b = self._by_shape(block.y, mean)
-        a, b = mean * precision, (1 - mean) * precision
-        score = a * score_a + b * score_b + precision * scipy.special.digamma(precision)
-        across = slope * (a * weight_a - b * weight_b)
-        own = a * a * weight_a + b * b * weight_b - precision**2 * trigamma(np.array(precision))
-        if information == "observed":
-            across, own = across - slope * (score_a - score_b), own - score
-        return score[:, None], across[:, None], np.array([[block.total(own)]])

@@ -10,6 +10,7 @@ from galton.families.hurdle import Hurdle
 from galton.families.links import IDENTITY, INVERSE, INVERSE_SQUARED, LOG, LOGIT, Link, find_link
 from galton.families.multinomial import Multinomial
 from galton.families.negative_binomial import NegativeBinomial
+from galton.families.ordinal import Ordinal
 from galton.families.poisson import Poisson, QuasiPoisson
 from galton.families.tweedie import Gamma, InverseGaussian, Tweedie
 from galton.families.zero_inflated import ZeroInflated
@@ -28,6 +29,7 @@ FAMILIES: dict[str, Family] = {
         QuasiBinomial("quasibinomial", LOGIT),
         QuasiPoisson("quasipoisson", LOG),
         Multinomial("multinomial", LOGIT),
+        Ordinal("ordinal", LOGIT),
         Beta("beta", LOGIT),
         Conditional(CONDITIONAL, LOGIT),
     )

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,17 @@ Information = Literal["observed", "expected", "larger", "positive"] | None
 Derivatives = tuple[np.ndarray, np.ndarray, Any]
 SMALLEST_MEAN = 1e-150
 RATIOS = {"logit": "Odds ratio", "cloglog": "Hazard ratio", "log": "Ratio of means"}
+
+
+class JointDerivatives(NamedTuple):
+    """As `Derivatives`, with the ancillary values' own, which are summed over the rows."""
+
+    loss: np.ndarray
+    score: np.ndarray
+    own_score: np.ndarray
+    hessian: Any = None
+    across: Any = None  # shaped like the score, with a last axis of values
+    own_hessian: Any = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +162,30 @@ class Family(ABC):
     def ancillary(self) -> Ancillary | None:
         return None
 
+    # Thresholds, which a model reports in place of the intercept that solvers fit: see `Ordinal`
+
+    n_thresholds = 0
+
+    @property
+    def lead(self) -> int:
+        """How many places later a column's coefficient comes, which is also how many thresholds are ancillary."""
+        return max(self.n_thresholds - 1, 0)
+
+    def threshold_names(self, classes: Sequence[Any]) -> list[str]:
+        return []
+
+    def reported(self, coef: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        """A model's coefficients, or the rows of a matrix, from the design's own and the ancillary values."""
+        return coef
+
+    def unreported(self, combinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of combinations of a model's coefficients, as those of the design's own and of the values."""
+        return combinations, combinations[:, :0]
+
+    def holding(self, coef: np.ndarray) -> Family:
+        """As a model with these reported coefficients holds it."""
+        return self
+
     # Starting
 
     def response_totals(self, block: Block) -> np.ndarray:
@@ -205,7 +240,10 @@ class Family(ABC):
         return 1
 
     def gains(self, y: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows x rivals: how far the predictors' `moves` favour the outcome, and the sizes of what makes that up."""
+        """Rows x rivals: how far `moves` favour the outcome, and the sizes of what makes that up.
+
+        `moves` has a column for each predictor, and then for each threshold but the first; and so has `pulls`.
+        """
         signs = self.pulls(y, np.ones((len(y), 1)))
         return np.where(signs == 0, -np.abs(moves), signs * moves), sizes
 
@@ -300,6 +338,7 @@ class Ancillary(Family):
 
     orthogonal = False  # to the coefficients, in expectation. Inference then holds them at their estimates
     logged: ClassVar[tuple[str, ...]] = ()  # the settings whose logarithms are the `values`, if that is what they are
+    observed_errors = False  # it gives the observed information for the expected, and its own positive one
 
     @property
     def ancillary(self) -> Ancillary:
@@ -314,13 +353,17 @@ class Ancillary(Family):
     def at_limit(self) -> bool:
         return bool(np.isinf(self.values).any())
 
+    @property
+    def is_valid(self) -> bool:
+        return True
+
     @abstractmethod
     def with_values(self, values: np.ndarray) -> Ancillary: ...
 
     @property
     @abstractmethod
-    def pilot(self) -> Family:
-        """One without such parameters, whose fit is a fair start."""
+    def pilot(self) -> Family | None:
+        """A simpler one, whose fit is a fair start. None if the null model will do."""
 
     @abstractmethod
     def moments(self, block: Block, mean: np.ndarray) -> tuple[float, ...]:
@@ -334,6 +377,12 @@ class Ancillary(Family):
         self, block: Block, eta: np.ndarray, information: Information
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows x values of scores, and of second derivatives across the predictor; and their own summed Hessian."""
+
+    def joint_derivatives(self, block: Block, eta: np.ndarray, information: Information) -> JointDerivatives:
+        """Restate it where the two share their costly parts."""
+        loss, score, hessian = self.derivatives(block.y, eta, information)
+        scores, across, own = self.ancillary_derivatives(block, eta, information)
+        return JointDerivatives(loss, score, block.weighted(scores).sum(axis=0), hessian, across, own)
 
     @property
     def reach(self) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError
+from galton.families.classes import Classes
 from galton.families.family import Derivatives, Family, Information
 from galton.families.links import Link, Sql
 from galton.linalg.block import Block
@@ -19,7 +19,7 @@ from galton.linalg.rows import RowHessian
 
 
 @dataclass(frozen=True, eq=False)
-class Multinomial(Family):
+class Multinomial(Classes):
     """The response is the class's number. Arrays are rows x classes, stored class by class for speed.
 
     A penalty must treat all classes alike, so a penalised model is `symmetric`: the first class has a predictor too.
@@ -27,18 +27,12 @@ class Multinomial(Family):
 
     n_classes: int = 2
     symmetric: bool = False
-    mean_range, attainable_ends, escapes, edges = (0.0, 1.0), (0.0,), ((0.0, -1.0), (1.0, 1.0)), ()
-    classifies = per_class = fixed_dispersion = canonical = True
-    takes_offset = False
+    canonical, takes_offset = True, False
     title, ratio_name = "Multinomial logistic regression", "Relative risk ratio"
 
     @property
     def n_predictors(self) -> int:
         return self.n_classes - (not self.symmetric)
-
-    @property
-    def n_rivals(self) -> int:
-        return self.n_classes
 
     def predictor_names(self, classes: Sequence[Any]) -> Sequence[Any]:
         return classes[-self.n_predictors :]
@@ -56,9 +50,6 @@ class Multinomial(Family):
         runs[:, columns] -= runs[:, columns].mean(axis=0)  # only differences between classes are determined
         return int(np.count_nonzero(columns))
 
-    def variance(self, mean: Any) -> Any:
-        return mean * (1 - mean)
-
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         relative = self._relative(eta)
         observed = y.astype(np.intp) * len(y) + np.arange(len(y))
@@ -71,30 +62,11 @@ class Multinomial(Family):
         score.ravel()[observed] = -score.sum(axis=0)  # 1 - p would lose the far tail
         return np.log(total) - own, score[-self.n_predictors :].T, information and _Softmax(self.n_predictors, odds)
 
-    def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        mean = self.mean(eta)
-        return (self.outcomes(y) - mean) / np.sqrt(mean)
-
-    def response_totals(self, block: Block) -> np.ndarray:
-        return np.bincount(block.y.astype(np.intp), block.weights, self.n_classes).astype(float)
-
-    def typical(self, means: np.ndarray, mean_absolute: float) -> tuple[float, float]:
-        return 1 / self.n_classes, 1 / self.n_classes
-
     def intercepts(self, means: np.ndarray, typical: float) -> np.ndarray:
         return np.log(means[-self.n_predictors :] / means[0])
 
     def null_fits_mean(self, has_offset: bool) -> bool:
         return True
-
-    def null_loss(self, means: np.ndarray) -> float:
-        return -sum(share * math.log(share) for share in means.tolist() if share > 0)
-
-    def outside_range(self, y: np.ndarray) -> np.ndarray:
-        return ~np.isfinite(y)
-
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        return y.astype(np.int32)
 
     def gains(self, y: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         moves, sizes, own = self.link_scale(moves), self.link_scale(sizes), y.astype(np.intp)[:, None]
@@ -119,9 +91,6 @@ class Multinomial(Family):
     def mean(self, eta: np.ndarray) -> np.ndarray:
         odds = np.exp(self._relative(eta))
         return (odds / odds.sum(axis=0)).T
-
-    def outcomes(self, y: np.ndarray) -> np.ndarray:
-        return (y == np.arange(self.n_classes)[:, None]).T * 1.0
 
     def jacobian(self, eta: np.ndarray) -> np.ndarray:
         mean = self.mean(eta)

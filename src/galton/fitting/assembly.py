@@ -19,7 +19,7 @@ def assemble(
     """`rank` and `alpha` are for a penalised fit, which has no likelihood-based figures."""
     likelihood = estimate.likelihood
     family, totals, rank = likelihood.family, likelihood.totals, likelihood.width if rank is None else rank
-    deviance, df_resid = 2 * float(estimate.loss), totals.n_obs - rank - training.n_sets
+    deviance, df_resid = 2 * float(estimate.loss), totals.n_obs - rank - family.lead - training.n_sets
     dispersion = 1.0
     if not family.fixed_dispersion:
         pearson = deviance if family.normal else pearson_statistic(estimate)
@@ -42,7 +42,7 @@ def assemble(
         n_parameters,
         estimate.converged,
         totals.n_rows,
-        rank,
+        rank + family.lead,
         training.n_separated,
         errors.of_settings,
     )
@@ -64,8 +64,8 @@ def assemble(
     return Model(
         training.predictors,
         training.response,
-        family,
-        estimate.coef,
+        family.holding(coef := family.reported(estimate.coef)),
+        coef,
         errors.covariance,
         likelihood.basis.aliases,
         statistics,

@@ -36,7 +36,8 @@ def train_penalised(
     likelihood, coef = net.likelihood.with_family(solution.family), solution.coef
     indirect = net.problem.shift.any() or likelihood.family.least_squares
     loss = likelihood.at(coef).loss if indirect else solution.loss  # as later passes will round it
-    estimate = Estimate(likelihood, coef, loss, None, [traced(loss, coef)])
+    estimate = Estimate(likelihood, coef, loss)
+    estimate.trace = [traced(loss, estimate.parameters)]
     if net.null_is_plain:
         estimate.null_deviance = 2 * net.null.loss * likelihood.totals.weight
     estimate.remarks = _remarks(training, net, path, alpha)
@@ -89,10 +90,10 @@ def _trace(training: Training, net: ElasticNet, options: Options, grid: Grid, fo
     if folds is None and isinstance(options.alpha, str):
         folds = seeded_folds(net.likelihood, options.folds, options.seed, options.fold_group is not None)
     n_fits = len(falling) * (1 + (len(folds.splits) if folds else 0))
-    coef, deviance, settings = np.empty((len(falling), net.likelihood.width)), np.empty(len(falling)), []
+    coef, deviance, settings = np.empty((len(falling), net.likelihood.width + family.lead)), np.empty(len(falling)), []
     with progress("Cross-validating" if folds else "Following the path", n_fits, "fits") as advance:
         for at, solution in enumerate(net.solve(falling, plan.PATH)):
-            coef[at], deviance[at] = solution.coef, 2 * solution.loss
+            coef[at], deviance[at] = solution.family.reported(solution.coef), 2 * solution.loss
             settings.append(solution.family.settings)
             advance()
         scores = cross_validate(net, training.response, falling, folds, advance) if folds else None
@@ -104,12 +105,13 @@ def _trace(training: Training, net: ElasticNet, options: Options, grid: Grid, fo
         alphas,
         coef if (np.diff(alphas) < 0).all() else coef[order],
         deviance[order],
-        np.tile(net.moments.deviations, family.n_predictors),
+        np.pad(np.tile(net.moments.deviations, family.n_predictors), (family.lead, 0)),
         {name: np.array([each[name] for each in settings])[order] for name in family.settings if family.ancillary},
         len(folds.splits) if folds else 0,
         None if scores is None else scores[0][order],
         None if scores is None else scores[1][order],
         training.provenance.reading_notes + training.provenance.notes,
+        tuple(family.threshold_names(training.response.classes)),
     )
 
 

@@ -60,6 +60,7 @@ class PenaltyPath:
     cv_deviance: np.ndarray | None  # the mean over held-out rows; with ancillary values, of -2 log-likelihood
     cv_se: np.ndarray | None
     notes: tuple[str, ...]
+    thresholds: tuple[str, ...] = ()  # their names, in the intercept's place
 
     @property
     def theta(self) -> np.ndarray | None:
@@ -67,13 +68,13 @@ class PenaltyPath:
 
     @cached_property
     def names(self) -> list[str]:
-        names = self.predictors.names
+        names = [*self.thresholds, *self.predictors.names[bool(self.thresholds) :]]
         return [f"{label}:{name}" for label in self.classes for name in names] or names
 
     @cached_property
     def _slopes(self) -> np.ndarray:
         marks = np.ones((max(len(self.classes), 1), self.coef.shape[1] // max(len(self.classes), 1)), bool)
-        marks[:, : self.predictors.intercept] = False
+        marks[:, : len(self.thresholds) or self.predictors.intercept] = False
         return marks.ravel()
 
     @cached_property

@@ -95,10 +95,7 @@ def _describe_cells(training: Training, term: CodedTerm, tally: np.ndarray, pure
 def _separating_terms(training: Training, separations: list[Separation]) -> list[str]:
     """One term that separates alone if there is one, or else a set of which none can be spared."""
     likelihood, spans = training.likelihood, training.predictors.spans
-    used = np.zeros(likelihood.basis.layout.width, bool)
-    for separation in separations:
-        for direction in separation.directions:
-            used |= separation.basis.to_original(direction.coef).reshape(-1, len(used)).any(axis=0)
+    used = np.logical_or.reduce([separation.moved_columns for separation in separations])
     names = [name for name, span in spans.items() if used[span.start : span.stop].any()]
     if (
         len(names) < 2

@@ -142,7 +142,7 @@ def _of_survey(
     (n_units, n_strata), names = counts, training.cluster_names
     units = f"{n_units:,} clusters of {names[0]}" if training.survey.clustered else counted(n_units, "sampled row")
     strata = f" in {n_strata:,} strata of {names[-1]}" if training.survey.strata else ""
-    df = max(n_units - n_strata + 1 - len(estimate.likelihood.basis.kept), 0)
+    df = max(n_units - n_strata + 1 - len(estimate.likelihood.basis.kept) - estimate.likelihood.family.lead, 0)
     lost = "The design has too few sampling units for this many coefficients, so there are no p-values or intervals."
     details = f"design-based, from {units}{strata}; {_on(df)}"
     return StandardErrors("survey", details, Testing(df), covariance, () if df else (lost,))
@@ -180,6 +180,8 @@ def _without_zeros(
     if lost[classical > 0].all():
         return StandardErrors("none", f"they are zero by construction, as {reason}", Testing(errors.testing.df))
     names, columns = training.predictors.names, np.flatnonzero(lost).tolist()
+    if thresholds := estimate.likelihood.family.threshold_names(training.response.classes):
+        names = thresholds + names[1:]
     terms = listed(list(dict.fromkeys(names[at % len(names)] for at in columns)))
     remark = f"No standard error for {terms}: the variance is zero by construction, or much of it is, as {reason}."
     return replace(

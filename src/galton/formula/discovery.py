@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat
 
@@ -47,9 +47,10 @@ class Survey:
     n_dropped: int
     missing: dict[str, int]  # by column
     response: tuple[Level, ...]  # its levels in order; for numbers, the smallest, the largest and one between
-    response_kind: str  # "numbers", "boolean", "labels", "categorical", "ordered" (by C(y, ref=)) or "counts"
+    response_kind: str  # "numbers", "boolean", "counts", one from `label_kind`, "listed" (by levels=) or "referenced"
     clusters: tuple[Levels, ...]
     float32: frozenset[str]
+    declared: tuple[Level, ...]  # the response's levels, with any that no row has
     strata: tuple[Levels, ...] = ()  # in any order, and not all used
 
 
@@ -127,6 +128,7 @@ def discover(formula: Formula, chunks: Source[Chunk], classes: bool) -> tuple[En
         seen.response_kind,
         clusters,
         seen.float32,
+        tuple(seen.declared_levels(response)),
         tuple(seen.labels[node].any_order() for node in formula.strata),
     )
     return Encoding(formula, {name: seen.kinds[name] for name in used}, transforms, shapes), survey
@@ -231,11 +233,16 @@ class _Seen:
         self.missing.update(other.missing)
         self.float32 |= other.float32
         self.response = _extremes(self.response + other.response)
-        if other.response_kind == "categorical":
+        if self.response_kind == "labels":
             self.response_kind = other.response_kind
         for node, used in self.labels.items():
             used.merge(other.labels[node])
         return self
+
+    def declared_levels(self, node: Node) -> Sequence[Level]:
+        if self.response_kind == "listed" and isinstance(node, Call):
+            return factor_settings(node)[1]
+        return used.levels if (used := self.labels.get(node)) and used.declared else ()
 
     def levels(self, node: Node) -> list[Level]:
         return self.labels[node].in_order()
@@ -314,13 +321,22 @@ def _kind(column: Column) -> InputKind:
     return "number" if column.kind in ("float", "integer") else column.kind
 
 
+def label_kind(labels: Labels) -> str:
+    return {True: "ordered", False: "unordered", None: "categorical"}[labels.ordered] if labels.declared else "labels"
+
+
+def _is_listed(node: Call) -> bool:
+    ref, listed = factor_settings(node)
+    return bool(listed) and ref is None
+
+
 def _response_kind(node: Node, value: np.ndarray | Labels | None, columns: Mapping[str, Column]) -> str:
     if value is None:
         return "counts"
     if isinstance(value, Labels):
         if isinstance(node, Call) and function_name(node) in FACTORS and len(children(node)) > 1:
-            return "ordered"
-        return "categorical" if value.declared else "labels"
+            return "listed" if _is_listed(node) else "referenced"
+        return label_kind(value)
     return "boolean" if isinstance(node, Name) and _kind(columns[node.name]) == "boolean" else "numbers"
 
 

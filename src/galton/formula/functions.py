@@ -270,4 +270,4 @@ def _lowered(labels: Labels) -> Labels:
     lowered = [level.lower() if isinstance(level, str) else level for level in labels.levels]
     merged = {level: code for code, level in enumerate(dict.fromkeys(lowered))}
     lookup = np.array([*(merged[level] for level in lowered), MISSING])
-    return Labels(lookup.take(labels.codes), tuple(merged), labels.declared)
+    return Labels(lookup.take(labels.codes), tuple(merged), labels.declared, labels.ordered)

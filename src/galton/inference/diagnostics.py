@@ -80,6 +80,8 @@ def leverage(estimate: Estimate) -> np.ndarray:
 
 
 def require_one_predictor(family: Family, purpose: str) -> None:
+    if family.n_thresholds:
+        raise DataError(f"{purpose} needs one residual for each row, and an ordinal model has one for each threshold.")
     if family.n_predictors > 1 or family.n_submodels or family.per_class:
         raise DataError(f"{purpose} is defined for models with one linear predictor, not for a {family.label}.")
 

@@ -23,7 +23,7 @@ class Profile:
         self.objective: Objective = Firth(estimate.likelihood) if firth else estimate.objective
         self.guide = self.inverse if plan.guides_profile(self.units.n_rows) and not firth else None
         best = self._minimise(estimate.parameters, None)  # with a link that isn't canonical, not quite Firth's estimate
-        self.coef, self.loss = best.coef, best.loss
+        self.coef, self.loss, self.width = best.coef, best.loss, len(estimate.reported(best.coef))
 
     def _minimise(self, start: np.ndarray, held: np.ndarray | None) -> Result:
         return newton(self.objective, start, self.units, 1e-5, 500, self.guide, False, held)
@@ -45,7 +45,7 @@ class Profile:
 
     def limit(self, column: int, root: float) -> float:
         """Where the signed square root of the rise in deviance reaches `root`; NaN if it never does."""
-        held = self.estimate.pulled_back(picks([column], len(self.estimate.coef)))
+        held = self.estimate.pulled_back(picks([column], self.width))
         across = self.inverse(held[0])
         variance = float(held[0] @ across)
         along, coef = across / variance, self.coef

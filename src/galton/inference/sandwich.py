@@ -75,7 +75,7 @@ def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvat
 
 
 def _residual_df(likelihood: Likelihood, name: str, n_units: int) -> int:
-    if (df := n_units - likelihood.width) <= 0:
+    if (df := n_units - likelihood.width - likelihood.family.lead) <= 0:
         raise DataError(f"{name} standard errors are undefined: the model leaves no residual degrees of freedom.")
     return df
 

@@ -87,7 +87,7 @@ class Model:
     predictors: Predictors
     response: Response
     family: Family
-    coef: np.ndarray  # zero for an aliased column; a multinomial's run class by class
+    coef: np.ndarray  # zero for an aliased column; a multinomial's run class by class; thresholds first
     covariance: Covariance | None
     aliases: tuple[Alias, ...]
     statistics: Statistics
@@ -98,7 +98,15 @@ class Model:
     @cached_property
     def names(self) -> list[str]:
         labels, names = self.family.predictor_names(self.response.classes), self.predictors.names
+        if thresholds := self.family.threshold_names(self.response.classes):
+            return thresholds + names[1:]
         return [f"{label}:{name}" for label in labels for name in names] or names
+
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        """Each term's coefficients, in the first run."""
+        lead = self.family.lead
+        return {name: range(span.start + lead, span.stop + lead) for name, span in self.predictors.spans.items()}
 
     @property
     def event(self) -> Level | None:
@@ -122,11 +130,14 @@ class Model:
 
     @property
     def shaped_coef(self) -> np.ndarray:
-        return self.family.shaped(self.coef)
+        """For the design's columns. Thresholds leave an intercept of zero."""
+        return self.mean_function.runs[:, 0] if self.family.n_thresholds else self.family.shaped(self.coef)
 
     @property
     def places(self) -> np.ndarray:
         """Of the coefficients, as `MeanFunction` describes them."""
+        if count := self.family.n_thresholds:
+            return np.roll(np.arange(1, len(self.coef) + 1), count)
         feeds = self.predictors.encoding.layout.feeds if self.family.n_submodels else None
         return np.arange(len(self.coef)) + (0 if feeds is None else len(feeds) * feeds.argmax(axis=1))
 
@@ -137,7 +148,7 @@ class Model:
     @cached_property
     def aliased(self) -> np.ndarray:
         mask = np.zeros((self.family.n_predictors, len(self.coef) // self.family.n_predictors), bool)
-        mask[:, [alias.column for alias in self.aliases]] = True
+        mask[:, [alias.column + self.family.lead for alias in self.aliases]] = True
         return mask.ravel()
 
     @property
@@ -214,8 +225,11 @@ class Model:
         determined = np.ones(len(combinations), bool)
         if not self.aliases:
             return determined
-        runs = self.mean_function.split(combinations.T)[0].transpose(2, 0, 1)
+        runs, thresholds = self.mean_function.split(combinations.T)
+        runs, sizes = runs.transpose(2, 0, 1), np.abs(runs).transpose(2, 0, 1)
+        runs[:, 0, 0] -= thresholds.sum(axis=0)  # an alias that involves the intercept moves them all
+        sizes[:, 0, 0] += np.abs(thresholds).sum(axis=0)
         for alias in self.aliases:
-            terms = runs[:, :, alias.columns] * alias.weights
-            determined &= (np.abs(terms.sum(axis=2)) <= 1e-6 * np.abs(terms).sum(axis=2) + 1e-12).all(axis=1)
+            total, size = runs[:, :, alias.columns] @ alias.weights, sizes[:, :, alias.columns] @ np.abs(alias.weights)
+            determined &= (np.abs(total) <= 1e-6 * size + 1e-12).all(axis=1)
         return determined

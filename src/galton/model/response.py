@@ -14,7 +14,8 @@ from galton.formula.levels import Levels, as_labels
 from galton.model.events import plain_event
 from galton.tables.columns import Labels, Level, plain_level
 
-LABELLED = ("labels", "categorical", "ordered")
+CATEGORICAL, CHOSEN = ("categorical", "ordered", "unordered"), ("listed", "referenced")
+LABELLED = ("labels", *CATEGORICAL, *CHOSEN)
 Locate = Callable[[int], str]  # says where a row is
 
 
@@ -44,7 +45,7 @@ class Response:
 def infer_family(name: str, kind: str, values: Sequence[Level]) -> str:
     """`kind` and `values` are as in `Survey`."""
     if kind in LABELLED:
-        return "multinomial" if len(values) > 2 else "binomial"
+        return "binomial" if len(values) <= 2 else "ordinal" if kind == "ordered" else "multinomial"
     if kind in ("counts", "boolean") or set(values) <= {0, 1} or set(values) == {-1, 1}:
         return "binomial"
     if len(values) == 2 and all(float(value).is_integer() for value in values):
@@ -78,7 +79,34 @@ def describe_response(name: str, kind: str, values: Sequence[Level], family: Fam
             f"{name} is {_listed(classes)} in every complete row, so there is nothing to tell apart. "
             "A classifier needs rows of each class."
         )
-    return _binary(name, kind, classes, event) if binary else Response(name, classes, recoded=True)
+    if binary:
+        return _binary(name, kind, classes, event)
+    return Response(name, _ranked(name, kind, classes) if family.n_thresholds else classes, recoded=True)
+
+
+def _ranked(name: str, kind: str, classes: tuple[Level, ...]) -> tuple[Level, ...]:
+    if kind in ("listed", "ordered", "categorical"):
+        return classes
+    if kind != "referenced" and not any(isinstance(label, str) for label in classes):
+        return tuple(sorted(classes))
+    column, levels = (
+        "y" if kind == "referenced" else name,
+        ", ".join(map(repr, classes[:12])) + ", …" * (len(classes) > 12),
+    )
+    raise DataError(
+        f"In what order do the classes of {name} come? Nothing in the data says. List them from lowest to highest, "
+        f"as in C({column}, levels=c({levels})), or make the column an ordered categorical."
+    )
+
+
+def empty_classes(response: Response, family: Family, declared: Sequence[Level]) -> tuple[str, ...]:
+    """A note, if a step of an ordinal scale has no rows."""
+    if not (family.n_thresholds and (empty := [level for level in declared if response._levels.code(level) < 0])):
+        return ()
+    return (
+        f"No row that counts has {response.name} = {_listed(empty)}. The best estimate of an empty class's probability "
+        "is zero, so it has no threshold, and no column among the predictions.",
+    )
 
 
 def _are_proportions(values: Sequence[Level]) -> bool:
@@ -101,18 +129,18 @@ def _binary(name: str, kind: str, classes: tuple[Level, ...], event: Level | Non
 
 
 def _evident_event(classes: tuple[Level, ...], kind: str) -> int | None:
-    if kind == "ordered":
+    if kind in CHOSEN:
         return 1
     if not any(isinstance(label, str) for label in classes):
         return int(float(classes[1]) > float(classes[0]))
     first, second = map(str, classes)
     if (found := plain_event(first, second)) is not None:
         return found
-    return 1 if kind == "categorical" and second < first else None  # sorted levels may be nobody's choice
+    return 1 if kind in CATEGORICAL and second < first else None  # sorted levels may be nobody's choice
 
 
 def _later(classes: tuple[Level, ...], kind: str) -> int:
-    return int(kind == "categorical" or str(classes[1]).casefold() >= str(classes[0]).casefold())
+    return int(kind in CATEGORICAL or str(classes[1]).casefold() >= str(classes[0]).casefold())
 
 
 def _listed(values: Sequence[Level]) -> str:

@@ -119,10 +119,10 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     response, coef = record(Response, data["response"]), numbers(data["coef"])
     predictors = read_predictors(data["predictors"], len(coef))
     width, family = len(predictors.names), _family(data["family"], response, link)
-    family = family.under_penalty(len(coef) != family.n_predictors * width)
+    family = family.under_penalty(len(coef) != family.n_predictors * width).holding(coef)
     if len(predictors.formula.submodels if isinstance(predictors, Encoding) else ()) != family.n_submodels:
         raise ValueError("its terms don't match its family")
-    if len(coef) != family.n_predictors * width or not np.isfinite(coef).all():
+    if len(coef) != family.n_predictors * width + family.lead or not np.isfinite(coef).all():
         raise ValueError("its coefficients don't match its terms")
     aliases = tuple(_alias(alias, width) for alias in data["aliases"])
     covariance = None if data["covariance"] is None else _covariance(data["covariance"], len(coef))

@@ -34,7 +34,7 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
             values = family.scale_sql(scale, runs, predictor, writer.dialect)
         else:  # the checks have made sure that no predictor is NULL, which LEAST and GREATEST would hide
             values = family.mean_sql(runs, predictor, writer.dialect)
-        if not family.per_class:
+        if len(values) == 1:
             return limited(checked(values[0]))
         names = (writer.dialect.identifier(str(label)) for label in model.response.classes)
         return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in zip(values, names, strict=True)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from galton.families.family import Ancillary, Information
 from galton.linalg.block import Block
-from galton.objectives.kernel import Kernel
+from galton.linalg.rows import curvature_of
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Units
 
@@ -17,6 +17,7 @@ from galton.objectives.objective import Point, Units
 class Joint:
     likelihood: Likelihood
     ancillary: Ancillary
+    scoring: bool = False  # Fisher's: with the expected information in place of the observed
 
     @property
     def units(self) -> Units:
@@ -26,14 +27,16 @@ class Joint:
 
     def at(self, coef: np.ndarray, information: Information = None) -> Point:
         coefficients, values = np.split(coef, [self.likelihood.width])
+        if not self.ancillary.observed_errors and (information == "larger" or (information and self.scoring)):
+            information = "expected"  # the only one that is sure to be positive
         summarise = partial(_summarise, self.ancillary.with_values(values), coefficients, information)
         loss, score, curvature = self.likelihood.blocks.reduce(summarise)
         return Point(coef, loss, -score, curvature)
 
 
 def _summarise(family: Ancillary, coef: np.ndarray, information: Information, block: Block) -> tuple[Any, ...]:
-    information = "expected" if information == "larger" else information  # the only one that is sure to be positive
-    loss, score, curvature = Kernel(family).evaluate(coef, information, block)
-    scores, across, own = family.ancillary_derivatives(block, block.predictor(coef), information)
-    curvature = curvature and curvature.extended(block.design.pulled(block.weighted(across)), own)
-    return loss - family.likelihood_constant(block), np.append(score, block.weighted(scores).sum(axis=0)), curvature
+    rows, pulled = family.joint_derivatives(block, block.predictor(coef), information), block.design.pulled
+    score, curvature = np.append(pulled(block.weighted(rows.score)), rows.own_score), None
+    if information:
+        curvature = curvature_of(block, rows.hessian).extended(pulled(block.weighted(rows.across)), rows.own_hessian)
+    return block.total(rows.loss) - family.likelihood_constant(block), score, curvature

@@ -105,8 +105,10 @@ class Likelihood:
 
     # The same problem, changed in one way
 
-    def with_family(self, family: Family) -> Likelihood:
-        totals = Totals.of(self.source, family) if family.ancillary or self.family.ancillary else self.totals
+    def with_family(self, family: Family, same_totals: bool = False) -> Likelihood:
+        """`same_totals` spares a pass, where the loss of a perfect fit won't be used."""
+        differ = (family.ancillary or self.family.ancillary) and not same_totals
+        totals = Totals.of(self.source, family) if differ else self.totals
         other = replace(self, family=family, totals=totals)
         vars(other).update(blocks=self.blocks, **{k: v for k, v in vars(self).items() if k == "magnitudes"})
         return other
@@ -132,11 +134,8 @@ class Likelihood:
             return None
         thin = partial(self.family.thinned, stride=plan.SAMPLE_STRIDE)
         sample = self.over(self.source.in_at_most(n_parts).transform(thin).cache())
-        return (
-            sample
-            if sample.totals.n_rows and ((low < sample.totals.means) & (sample.totals.means < high)).all()
-            else None
-        )
+        inside = not self.family.attainable_ends or ((low < sample.totals.means) & (sample.totals.means < high)).all()
+        return sample if sample.totals.n_rows and inside else None
 
     # Its own units
 

@@ -86,6 +86,10 @@ def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]
     else:
         named = ((predictors.names[at], at) for at in sorted(wanted) if at >= predictors.intercept)
         rows += [("", (Part(Name(name), name),), at) for name, at in named]
+    if thresholds := model.family.threshold_names(classes):  # last, since they are of least interest
+        rows = [(part, parts, at and at + model.family.lead) for part, parts, at in rows if at != 0]
+        cuts = (Part(Name("Thresholds"), "Thresholds", name) for name in thresholds if 0 in wanted)
+        rows += [("", (cut,), at) for at, cut in enumerate(cuts)]
     outcomes = [""]
     if model.family.predictor_names(classes):
         against = f" (against {classes[0]})" if n_predictors < len(classes) else ""

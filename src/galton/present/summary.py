@@ -79,7 +79,10 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     family, about, statistics, response = model.family, model.provenance, model.statistics, model.response
     inferred = f", inferred from {response.name}" if about.family_inferred else ""
     facts = [("Family", f"{family.label} with {family.link.name} link{inferred}")]
-    if family.per_class:
+    if family.n_thresholds:
+        facts.append(("Classes", " < ".join(map(str, response.classes))))
+        facts.append(("Model", f"{family.link.name} P({response.name} ≤ class) = threshold − the terms' sum"))
+    elif family.per_class:
         against = f"; the reference is {response.classes[0]}" if family.n_predictors < len(response.classes) else ""
         facts.append(("Classes", listed(list(map(str, response.classes))) + against))
     elif response.counted:
@@ -110,7 +113,7 @@ def _shown(model: Model, full: bool) -> np.ndarray:
     if full or len(shown) <= MOST_ROWS:
         return shown
     runs = shown.reshape(model.family.n_predictors, -1)
-    for span in model.predictors.spans.values():
+    for span in model.spans.values():
         if len(span) > 10:
             runs[:, span.start + 5 : span.stop] = False
     if model.provenance.alpha:

@@ -220,7 +220,7 @@ def _cross_validation(gallery: Gallery) -> Section | None:
 
 def _inflation(gallery: Gallery) -> Section | None:
     model = gallery.model
-    if model.covariance is None or model.family.per_class or model.family.n_submodels:
+    if model.covariance is None or model.family.predictor_names(model.response.classes) or model.family.n_submodels:
         return None
     if len(model.predictors.spans) < 2 or len(model.coef) > MOST_TABLE_ROWS:
         return None

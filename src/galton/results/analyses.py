@@ -143,10 +143,11 @@ def _wishart_df(model: Model, combinations: np.ndarray, trained: Trained | None)
 def inflation(model: Model, trained: Trained | None = None) -> Columns:
     """Collinearity belongs to the design, so a robust covariance takes no part."""
     purpose = "Variance inflation"
-    require_one_predictor(model.family, purpose)
+    if not model.family.n_thresholds:
+        require_one_predictor(model.family, purpose)
     if trained is None and is_robust(model):
         raise DataError(f"{purpose} needs the classical covariance or the training rows. Fit the model again.")
     covariance = trained.classical_covariance(purpose) if trained else model.require_covariance(purpose)
-    spans = {name: [at for at in span if not model.aliased[at]] for name, span in model.predictors.spans.items()}
+    spans = {name: [at for at in span if not model.aliased[at]] for name, span in model.spans.items()}
     with np.errstate(all="ignore"):
         return dict(variance_inflation(covariance, {name: span for name, span in spans.items() if span}))

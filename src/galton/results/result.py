@@ -31,4 +31,4 @@ class Result:
         losses, coefs = (np.array([step[part] for step in estimate.trace]) for part in (0, 1))
         if not coefs.size:
             return losses, np.empty((0, len(losses)))
-        return losses, np.where(self.model.aliased[:, None], np.nan, estimate.likelihood.basis.to_original(coefs.T))
+        return losses, np.where(self.model.aliased[:, None], np.nan, estimate.reported(coefs.T))

@@ -7,15 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from galton import plan
-from galton.errors import ConvergenceError
-from galton.families.family import Ancillary, Family
+from galton.families.family import Ancillary
 from galton.linalg.block import Block
 from galton.linalg.curvature import Dense
-from galton.objectives.joint import Joint
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.edge import rows_on_edge
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import expected_information, maximise
+from galton.solvers.joint import matched, maximise_jointly, unsettled
 from galton.solvers.newton import newton
 from galton.solvers.peaks import highest
 
@@ -29,30 +28,14 @@ def maximise_fully(likelihood: Likelihood, information: bool = True) -> Estimate
         return maximise(likelihood, information)
     if ancillary.n_submodels:
         return highest(likelihood)[0]
-    pilot = maximise(likelihood.with_family(ancillary.pilot), information=ancillary.orthogonal)
-    family = _matched(ancillary, pilot.likelihood, pilot.working)
-    estimate = _in_turns(pilot, family) if ancillary.orthogonal else _jointly(pilot, family)
-    likelihood = estimate.likelihood
-    if not information or rows_on_edge(likelihood, estimate.working):
+    if not ancillary.orthogonal:
+        return maximise_jointly(likelihood, ancillary, information)
+    assert ancillary.pilot is not None
+    pilot = maximise(likelihood.with_family(ancillary.pilot))
+    estimate = _in_turns(pilot, family := matched(ancillary, pilot.likelihood, pilot.working))
+    if not information or rows_on_edge(estimate.likelihood, estimate.working):
         return replace(estimate, information=None)
-    return replace(estimate, information=expected_information(estimate.objective, estimate.parameters, family))
-
-
-def _matched(family: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> Ancillary:
-    sums = likelihood.blocks.reduce(lambda block: family.moments(block, family.mean(block.predictor(coef))))
-    return family.matching(*sums)
-
-
-def _jointly(pilot: Estimate, family: Ancillary) -> Estimate:
-    joint = Joint(pilot.likelihood.with_family(family), family)
-    result = newton(joint, np.append(pilot.working, family.values), joint.units, max_steps=200)
-    if not result.converged:
-        raise _unsettled(family)
-    coef, values = np.split(result.coef, [len(pilot.working)])
-    likelihood = joint.likelihood.with_family(family.with_values(values))
-    loss = likelihood.at(coef).loss
-    trace = [(value - result.loss + loss, point[: len(coef)]) for value, point in result.trace]
-    return Estimate(likelihood, coef, loss, None, trace)
+    return replace(estimate, information=expected_information(estimate.likelihood, estimate.working, family))
 
 
 def _in_turns(pilot: Estimate, family: Ancillary) -> Estimate:
@@ -74,21 +57,32 @@ def _in_turns(pilot: Estimate, family: Ancillary) -> Estimate:
 
 def take_turns(family: Ancillary, refit: Refit[T], tolerance: float) -> T:
     """Fit the coefficients with the ancillary values held, and step those with the means held, until both settle."""
-    last_values = last_step = np.array(np.nan)
+    turns: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(200):
         result, likelihood, coef = refit(family)
         if family.at_limit:  # where it stays, if steps led there or the moments point there
-            if np.isfinite(last_step).all() or (family := _matched(family, likelihood, coef)).at_limit:
+            if turns or (family := matched(family, likelihood, coef)).at_limit:
                 return result
             continue
         step = _step(family, likelihood, coef)
-        if (np.abs(step) * family.reach).max() <= tolerance:
+        if (np.abs(step) * family.reach).max(initial=0.0) <= tolerance:
             return result
-        # With few rows the coefficients give back much of each step, so that turns crawl. A secant allows for that.
-        slope, last_values, last_step = (step - last_step) / (family.values - last_values), family.values, step
-        step = np.where((slope > -1) & (np.abs(step) < 0.1), step / np.maximum(-slope, 0.02), step)
-        family = family.with_values(family.values + step.clip(-1.5, 1.5))
-    raise _unsettled(family)
+        turns = [*turns[-len(step) :], (family.values, step)]
+        step = _hastened(turns) if turns[1:] and np.abs(step).max() < 0.1 else step
+        step = step * min(1.0, 1.5 / np.abs(step).max())
+        while not family.with_values(family.values + step).is_valid:
+            step /= 2
+        family = family.with_values(family.values + step)
+    raise unsettled(family)
+
+
+def _hastened(turns: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The coefficients give back much of each step, so that turns crawl. Anderson's secant allows for that."""
+    (moves, changes), step = np.diff(turns, axis=0).transpose(1, 2, 0), turns[-1][1]
+    secant = step - (moves + changes) @ np.linalg.lstsq(changes, step, 1e-8)[0]
+    if secant @ step <= 0:  # it curves the wrong way, which one value alone can stride past
+        return step * (50 if len(step) == 1 else 1)
+    return secant * min(1.0, 50 * np.abs(step).max() / np.abs(secant).max())
 
 
 def _step(ancillary: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> np.ndarray:
@@ -98,10 +92,3 @@ def _step(ancillary: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> np.
 
     score, hessian = likelihood.blocks.reduce(summarise)
     return factor.solve(score) if (factor := Dense(hessian).factorise()) else np.sign(score)
-
-
-def _unsettled(family: Family) -> ConvergenceError:
-    return ConvergenceError(
-        f"The {family.name} family's {' and '.join(family.settings)} did not settle, as when the model fits every row "
-        "exactly. Try the family's default link, or a quasi family."
-    )

@@ -1,6 +1,6 @@
 """What every solver returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from galton.linalg.curvature import Factorisation
 from galton.objectives.joint import Joint
 from galton.objectives.likelihood import Likelihood
 
-Trace = list[tuple[float, np.ndarray]]  # the loss and working coefficients, at the start and after each step or epoch
+Trace = list[tuple[float, np.ndarray]]  # the loss and parameters, at the start and after each step or epoch
 MAX_TRACED_WIDTH = 2_000
 
 
@@ -50,11 +50,20 @@ class Estimate:
         objective = self.objective
         return np.append(self.working, objective.ancillary.values) if isinstance(objective, Joint) else self.working
 
+    def reported(self, parameters: np.ndarray) -> np.ndarray:
+        """The model's coefficients, or the rows of a matrix."""
+        coef, values = np.split(parameters, [len(self.working)])
+        return self.likelihood.family.reported(self.likelihood.basis.to_original(coef), values)
+
     def pulled_back(self, combinations: np.ndarray) -> np.ndarray:
-        """Rows of combinations of the design's coefficients, as combinations of `parameters`."""
-        working = self.likelihood.basis.pull_back(combinations.T).T
-        return np.pad(working, ((0, 0), (0, len(self.parameters) - len(self.working))))
+        """Rows of combinations of the model's coefficients, as combinations of `parameters`."""
+        own, values = self.likelihood.family.unreported(combinations)
+        pulled = np.hstack([self.likelihood.basis.pull_back(own.T).T, values])
+        return np.pad(pulled, ((0, 0), (0, len(self.parameters) - pulled.shape[1])))
 
     def covariance(self, working: Covariance) -> Covariance:
-        """Of the design's coefficients, from that of `parameters`."""
-        return self.likelihood.basis.covariance(working.leading(len(self.working)) if self.is_joint else working)
+        """Of the model's coefficients, from that of `parameters`."""
+        if not self.is_joint:
+            return self.likelihood.basis.covariance(working)
+        own = self.likelihood.basis.covariance(working.leading(len(self.working)))
+        return replace(own, root=self.reported(working.root))

@@ -65,11 +65,11 @@ def _climb(likelihood: Likelihood, information: bool, start: np.ndarray | None) 
     """To the nearest peak."""
     family = likelihood.family
     likelihood, result, has_maximum = _first_attempt(likelihood, information, start)
-    in_doubt = not has_maximum and not _proves_maximum(result, likelihood.units)
+    in_doubt = not has_maximum and not proves_maximum(result, likelihood.units)
     if in_doubt and (separation := find_separation(likelihood, result.step)):
         if separation.doubtful:
             result = newton(likelihood, result.point.coef, likelihood.units)
-        if not _proves_maximum(result, likelihood.units):
+        if not proves_maximum(result, likelihood.units):
             raise Separated(likelihood, separation)
     if family.edges and (not result.converged or rows_on_edge(likelihood, result.coef)):
         result = _towards_edge(likelihood, result)
@@ -84,7 +84,7 @@ def _climb(likelihood: Likelihood, information: bool, start: np.ndarray | None) 
     return Estimate(likelihood, result.coef, max(result.loss, 0.0), factor if information else None, result.trace)
 
 
-def _proves_maximum(result: Result, units: Units) -> bool:
+def proves_maximum(result: Result, units: Units) -> bool:
     """Under separation every Newton step moves some row's predictor by about 1, so a tiny step rules it out.
 
     That is, unless those rows' residuals have sunk below the rounding error of the gradient.

@@ -6,6 +6,7 @@ from galton.errors import GaltonError
 from galton.linalg.block import Block, stack
 from galton.linalg.design import Design, Layout
 from galton.objectives.likelihood import Likelihood
+from galton.solvers.ancillary import maximise_fully
 from galton.solvers.exact import maximise
 from galton.solvers.start import null_intercepts
 
@@ -54,7 +55,8 @@ def _null_of_parts(likelihood: Likelihood) -> float:
 
 
 def _deviance(likelihood: Likelihood) -> float:
+    solve = maximise_fully if likelihood.family.n_thresholds else maximise  # other ancillary values are held
     try:
-        return 2 * maximise(likelihood, information=False).loss
+        return 2 * solve(likelihood, information=False).loss
     except GaltonError:
         return np.nan

@@ -28,7 +28,7 @@ MAX_ROUNDS = 200
 
 @dataclass(frozen=True, eq=False)
 class Direction:
-    coef: np.ndarray
+    coef: np.ndarray  # and then any thresholds' values
     slack: float = 0.0  # movements below this were taken for ties
 
 
@@ -49,7 +49,7 @@ class Separation:
         found = np.zeros((len(block), self.family.n_rivals), bool)
         for direction in self.directions:
             design = self.family.against_rivals(block.y, working, direction.coef, found)
-            moved = np.flatnonzero(design.times(direction.coef.reshape(self.family.n_predictors, -1).T).any(axis=1))
+            moved = np.flatnonzero(_moves(self.family, design, direction.coef).any(axis=1))
             rows = moved if len(moved) < len(block) / 8 else slice(None)  # often just a few levels' rows
             some = design if isinstance(rows, slice) else design[rows]
             found[rows] |= _margins(self.family, block.y[rows], some, direction) > CLEAR
@@ -57,6 +57,13 @@ class Separation:
 
     def rows(self, block: Block) -> np.ndarray:
         return np.logical_or.reduce(self.separated(block), axis=1)
+
+    @property
+    def moved_columns(self) -> np.ndarray:
+        """Marks the design's own."""
+        end, width = len(self.basis.kept) * self.family.n_predictors, self.basis.layout.width
+        moves = [self.basis.to_original(direction.coef[:end]) for direction in self.directions]
+        return np.reshape(moves, (-1, width)).any(axis=0)
 
     def extended(self, direction: Direction) -> Separation:
         return Separation(self.family, self.basis, (*self.directions, direction))
@@ -76,7 +83,7 @@ def find_separation(likelihood: Likelihood, hint: np.ndarray | None = None) -> S
     if not likelihood.family.escapes or not likelihood.width:
         return None
     if hint is not None and np.isfinite(hint).all():
-        direction = _tidy(hint, likelihood.units.reach)
+        direction = _tidy(hint, _reach(likelihood))
         gained, violated = likelihood.source.reduce(partial(_verify, found, direction, 1))
         if gained and not violated:
             return found.extended(direction)
@@ -100,10 +107,21 @@ def one_sided_columns(likelihood: Likelihood) -> Separation | None:
     return Separation(family, likelihood.basis, (Direction(direction),)) if direction.any() else None
 
 
+def _reach(likelihood: Likelihood) -> np.ndarray:
+    return np.append(likelihood.units.reach, np.ones(likelihood.family.lead))
+
+
+def _moves(family: Family, design: Design, direction: np.ndarray) -> np.ndarray:
+    """Rows x (predictors, then thresholds)."""
+    coef, values = np.split(direction, [len(direction) - family.lead])
+    moves = design.times(coef.reshape(family.n_predictors, -1).T)
+    return np.hstack([moves, np.tile(values, (len(moves), 1))]) if len(values) else moves
+
+
 def _margins(family: Family, y: np.ndarray, design: Design, direction: Direction) -> np.ndarray:
     """Movement towards the outcome, as a share of the terms that make it up."""
-    shaped = direction.coef.reshape(family.n_predictors, -1).T
-    moves, sizes = family.gains(y, design.times(shaped), design.apply(np.abs).times(np.abs(shaped)))
+    sizes = _moves(family, design.apply(np.abs), np.abs(direction.coef))
+    moves, sizes = family.gains(y, _moves(family, design, direction.coef), sizes)
     return moves * (np.abs(moves) > direction.slack) / np.maximum(sizes, 1e-300)
 
 
@@ -131,14 +149,16 @@ def _constraints(family: Family, y: np.ndarray, design: Design, rivals: np.ndarr
 
     matrix, pulls = design.to_csr(), family.pulls(y, np.eye(family.n_rivals)[rivals])
     fixed = ~pulls.any(axis=1)
-    rows = sparse.hstack([sparse.diags_array(pull + fixed) @ matrix for pull in pulls.T], format="csr")
+    runs = [sparse.diags_array(pull + fixed) @ matrix for pull in pulls.T[: family.n_predictors]]
+    rows = sparse.hstack([*runs, sparse.csr_array(pulls[:, family.n_predictors :])], format="csr")
     return sparse.vstack([rows, -rows[fixed]], format="csr")
 
 
 def _total_margin(found: Separation, block: Block) -> np.ndarray:
     """The gradient of the summed margins of all that is not yet separated."""
     pulls = found.family.summed_pulls(block.y, ~found.separated(block))
-    return found.basis.working(block.design).transposed_times(pulls).T.ravel()
+    pulls, own = np.split(pulls, [found.family.n_predictors], axis=1)
+    return np.append(found.basis.working(block.design).transposed_times(pulls).T, own.sum(axis=0))
 
 
 def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
@@ -146,12 +166,13 @@ def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
     from scipy import sparse
     from scipy.optimize import linprog
 
-    reach = np.where(likelihood.units.reach > 0, likelihood.units.reach, 1.0)
+    reach = _reach(likelihood)
+    reach[reach == 0] = 1.0
     gain = likelihood.source.reduce(partial(_total_margin, found)) / reach
     most = max(
         8, min(2 * likelihood.width + 50, 2000) * min(likelihood.totals.n_rows, 32_768) // likelihood.totals.n_rows
     )
-    rows: Any = sparse.csr_array((0, likelihood.width))
+    rows: Any = sparse.csr_array((0, len(reach)))
     options, previous = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}, np.empty(0)
     for _ in range(MAX_ROUNDS if gain.any() else 0):
         best = linprog(-gain / np.abs(gain).max(), -rows, np.zeros(rows.shape[0]), bounds=(-1, 1), options=options).x

@@ -50,11 +50,13 @@ class Labels:
     """Signed integer codes into distinct `levels`, -1 where missing. Some levels may be unused.
 
     `declared` marks a categorical column, whose order of levels is the user's own. Any other order is arbitrary.
+    `ordered` says whether that order is a ranking, if the source tells: pandas and Arrow do, and polars doesn't.
     """
 
     codes: np.ndarray
     levels: tuple[Level, ...]
     declared: bool = False
+    ordered: bool | None = None
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -88,4 +88,4 @@ def _joined(columns: list[Column]) -> Column:
     offsets = accumulate((len(part.levels) for part in parts), initial=0)
     codes = [np.where(part.missing, -1, part.codes + np.int32(by)) for part, by in zip(parts, offsets, strict=False)]
     joined = relabel(np.concatenate(codes), [level for part in parts for level in part.levels])
-    return replace(joined, declared=any(part.declared for part in parts))
+    return replace(joined, declared=any(part.declared for part in parts), ordered=parts[0].ordered)

@@ -75,7 +75,9 @@ def shown_columns(model: Model) -> tuple[np.ndarray, str]:
 
 def _named(model: Model, terms: str | Sequence[str]) -> tuple[list[Entry], str]:
     [named] = kept([entries(model)], terms, "terms")
-    columns = {entry.at % len(model.predictors.names) for entry in named if entry.at is not None}
+    columns = {
+        max(entry.at - model.family.lead, 0) % len(model.predictors.names) for entry in named if entry.at is not None
+    }
     strongest, omission = _strongest(model, np.array(sorted(columns), int), MOST_NAMED)
     chosen = set(entries(model, strongest.tolist()))
     return [entry for entry in named if entry in chosen], omission
@@ -86,7 +88,7 @@ def _strongest(model: Model, columns: np.ndarray, most: int) -> tuple[np.ndarray
     if len(columns) <= (most := max(most // n_runs, 6)):
         return columns, ""
     strength = np.abs(model.coef if model.covariance is None else np.nan_to_num(model.statistic, nan=0.0))
-    strength = strength.reshape(n_runs, -1).max(axis=0)[columns]
+    strength = strength[model.family.lead :].reshape(n_runs, -1).max(axis=0)[columns]
     if model.provenance.alpha and 0 < np.count_nonzero(strength) <= most:
         return columns[strength > 0], f"The other {np.count_nonzero(strength == 0):,} are zero."
     chosen = "largest" if model.covariance is None else "with the smallest p"

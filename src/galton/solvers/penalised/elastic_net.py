@@ -198,9 +198,7 @@ def _fit_free(likelihood: Likelihood, free: np.ndarray) -> tuple[np.ndarray, lis
     try:
         estimate = maximise_fully(part, information=False)
     except Separated as separated:
-        separation = separated.separation
-        moves = np.array([separation.basis.to_original(direction.coef) for direction in separation.directions])
-        raise FreeColumnsSeparate(columns[moves.reshape(-1, len(columns)).any(axis=0)]) from None
+        raise FreeColumnsSeparate(columns[separated.separation.moved_columns]) from None
     start[:] = 0.0
     start[-part.family.n_predictors :, columns] = estimate.coef.reshape(part.family.n_predictors, -1)
     aliased = [int(columns[alias.column]) for alias in estimate.likelihood.basis.aliases]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from galton.tables.columns import Column, Labels, Level
+from galton.tables.columns import Column, Labels
 
-Orders = dict[str, tuple[Level, ...]]  # empty for a categorical whose order is not stored
+Orders = dict[str, Labels | None]  # without rows; None for a categorical whose order is not stored
 
 
 def pandas_columns(metadata: Mapping[Any, Any] | None) -> tuple[list[str], list[str]]:
@@ -48,11 +48,11 @@ def dictionaries(table: Any) -> list[str]:
     return [field.name for field in table.schema if hasattr(field.type, "index_type") and field.name not in own]
 
 
-def in_declared_order(column: Column, order: Sequence[Level]) -> Column:
+def in_declared_order(column: Column, order: Labels | None) -> Column:
     if not isinstance(column, Labels):
         return column
-    if not order:
+    if order is None or not order.levels:
         return Labels(column.codes, column.levels)
-    codes = {level: code for code, level in enumerate(dict.fromkeys([*order, *column.levels]))}
+    codes = {level: code for code, level in enumerate(dict.fromkeys([*order.levels, *column.levels]))}
     moves = np.array([*map(codes.__getitem__, column.levels), -1], np.int32)
-    return Labels(moves[column.codes], tuple(codes), declared=True)
+    return Labels(moves[column.codes], tuple(codes), declared=True, ordered=order.ordered)

@@ -99,7 +99,7 @@ def numbers_as_labels(array: np.ndarray) -> Labels:
 def _from_pandas(name: str, array: Any, role: Role) -> Column:
     dtype, as_labels = array.dtype, role in ("label", "text")
     if dtype.name == "category":
-        return _categorical(array.codes, dtype.categories.tolist())
+        return _categorical(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
     if dtype.name.startswith("dictionary"):
         return from_dictionary(array.__arrow_array__())
     if dtype.name.startswith("period") and not as_labels:
@@ -122,7 +122,8 @@ def from_dictionary(column: Any) -> Labels:
     codes = array.indices.cast("int32").fill_null(-1).to_numpy()
     values = array.dictionary.to_pylist()
     closed = getattr(array.type.value_type, "closed", "right")
-    return _categorical(codes, [_interval(value, closed) if isinstance(value, dict) else value for value in values])
+    levels = [_interval(value, closed) if isinstance(value, dict) else value for value in values]
+    return _categorical(codes, levels, array.type.ordered)
 
 
 def _interval(ends: dict[str, Any], closed: str) -> str:
@@ -130,8 +131,8 @@ def _interval(ends: dict[str, Any], closed: str) -> str:
     return f"{'(['[closed in ('left', 'both')]}{', '.join(map(str, ends.values()))}{')]'[closed in ('right', 'both')]}"
 
 
-def _categorical(codes: np.ndarray, categories: list[Any]) -> Labels:
-    return replace(relabel(codes, [_level(category) for category in categories]), declared=True)
+def _categorical(codes: np.ndarray, categories: list[Any], ordered: bool) -> Labels:
+    return replace(relabel(codes, [_level(category) for category in categories]), declared=True, ordered=ordered)
 
 
 def _from_objects(name: str, codes: np.ndarray, distinct: list[Any], as_labels: bool) -> Column:

@@ -131,9 +131,9 @@ def open_typed_file(file: File, format: Format) -> Typed:
             batch = first_batch(_content(file), format, coded) if coded else None
         else:
             index, categoricals = pandas_columns(None if batch is None else batch.schema.metadata)
-    orders: Orders = dict.fromkeys(categoricals, ())
+    orders: Orders = dict.fromkeys(categoricals)
     if batch is not None:
-        orders |= {name: from_dictionary(batch[name]).levels for name in dictionaries(batch)}
+        orders |= {name: from_dictionary(batch[name])[:0] for name in dictionaries(batch)}
     names, notes = _without_index(list(schema), index)
     if batch is None and set(coded) & set(names):
         notes.append("Sorted the levels of categorical columns. With pyarrow installed, their stored order is kept.")
@@ -179,7 +179,7 @@ def open_pyarrow(table: Any, names: Sequence[str], name: str = "") -> Typed:
     coded = to_frame(Chunk({n: replace(column, declared=False) for n, column in labels.items()}, len(table)), False)
     frame = pl.DataFrame([*pl.DataFrame(table.drop_columns(list(labels))), *coded])
     kept, notes = _without_index(names, index)
-    return Typed(frame[list(kept)], kept, None, {n: column.levels for n, column in labels.items()}, name, notes)
+    return Typed(frame[list(kept)], kept, None, {n: column[:0] for n, column in labels.items()}, name, notes)
 
 
 def _content(file: File) -> str | io.BytesIO:

@@ -1,0 +1,109 @@
+"""Newton in the coefficients and the ancillary values at once, for a family in which they are not orthogonal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galton.errors import ConvergenceError, GaltonError
+from galton.families.family import Ancillary, Family
+from galton.objectives.joint import Joint
+from galton.objectives.likelihood import Likelihood
+from galton.solvers.conditioning import conditioned, require_room
+from galton.solvers.estimate import Estimate
+from galton.solvers.exact import FIRST_STEPS, expected_information, maximise, proves_maximum
+from galton.solvers.newton import Result, newton
+from galton.solvers.separation import Separated, find_separation
+from galton.solvers.start import SAMPLE_TOLERANCE, valid_start
+
+STRETCHES = (1.0, 3.0, 10.0)  # of the pilot's fit. Heavy tails give a higher peak where a few rows are given up
+
+
+@dataclass(frozen=True, eq=False)
+class _Peak:
+    joint: Joint
+    result: Result
+
+
+def maximise_jointly(likelihood: Likelihood, family: Ancillary, information: bool) -> Estimate:
+    require_room(likelihood)
+    peak = _peak(likelihood, family, None)
+    joint, result = peak.joint, peak.result
+    coef, values = np.split(result.coef, [joint.likelihood.width])
+    likelihood = joint.likelihood.with_family(family := family.with_values(values))
+    excess = likelihood.totals.saturated - likelihood.source.reduce(family.likelihood_constant)
+    trace = [(loss - excess, point) for loss, point in result.trace]
+    estimate = Estimate(likelihood, coef, max(result.loss - excess, 0.0), None, trace)
+    if information:
+        known = (family.observed_errors or joint.scoring) and result.point.curvature
+        factor = known.factorise() if known else None
+        estimate.information = factor or expected_information(estimate.objective, estimate.parameters, family)
+    return estimate
+
+
+def _peak(likelihood: Likelihood, family: Ancillary, tolerance: float | None) -> _Peak:
+    if family.convex and (peak := _steered(likelihood, family, tolerance)):
+        return peak
+    peaks = [_climb(joint, start, tolerance) for joint, start in _starts(likelihood, family)]
+    if not (peaks := [peak for peak in peaks if peak.result.converged]):
+        raise unsettled(family)
+    return min(peaks, key=lambda peak: peak.result.loss)
+
+
+def _steered(likelihood: Likelihood, family: Ancillary, tolerance: float | None) -> _Peak | None:
+    """From the fit of a sample. If that has a maximum and a sound design, so do all the rows."""
+    if (sample := likelihood.sample) is None:
+        return None
+    try:
+        rough = _peak(sample, family, SAMPLE_TOLERANCE)
+    except GaltonError:
+        return None
+    if not (rough.joint.likelihood.basis.is_plain and rough.result.factor):
+        return None
+    family = rough.joint.ancillary
+    joint = Joint(likelihood.with_family(family, same_totals=True), family, scoring=True)
+    result = newton(joint, rough.result.coef, joint.units, tolerance, 12)
+    return _Peak(joint, result) if result.converged else None
+
+
+def _starts(likelihood: Likelihood, family: Ancillary) -> Iterator[tuple[Joint, np.ndarray]]:
+    """The pilot settles the basis, and shows any separation. Without one, start from the null model."""
+    pilot, stretched = family.pilot, []
+    if pilot is not None and pilot.ancillary is None:
+        fit = maximise(likelihood.with_family(pilot), information=False)
+        likelihood, coef = fit.likelihood, fit.working
+    else:
+        if pilot is not None and pilot.ancillary:
+            fit = maximise_jointly(likelihood.with_family(pilot), pilot.ancillary, information=False)
+            likelihood, stretched = fit.likelihood, [stretch * fit.parameters for stretch in STRETCHES]
+        likelihood = conditioned(likelihood.with_family(family, same_totals=True))
+        coef = valid_start(likelihood)
+    family = matched(family, likelihood, coef)
+    joint = Joint(likelihood.with_family(family, same_totals=True), family)
+    yield from ((joint, start) for start in (np.append(coef, family.values), *stretched))
+
+
+def _climb(joint: Joint, start: np.ndarray, tolerance: float | None) -> _Peak:
+    result, units = newton(joint, start, joint.units, tolerance, FIRST_STEPS), joint.units
+    in_doubt = joint.ancillary.pilot is None and not proves_maximum(result, units)
+    separation = find_separation(joint.likelihood, result.step) if in_doubt else None
+    if not result.converged and (separation is None or separation.doubtful):
+        earlier, result = result.trace[:-1], newton(joint, result.coef, units, tolerance, 200)
+        result = replace(result, trace=earlier + result.trace)
+    if separation is not None and not proves_maximum(result, units):
+        raise Separated(joint.likelihood, separation)
+    return _Peak(joint, result)
+
+
+def matched(family: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> Ancillary:
+    sums = likelihood.blocks.reduce(lambda block: family.moments(block, family.mean(block.predictor(coef))))
+    return family.matching(*sums)
+
+
+def unsettled(family: Family) -> ConvergenceError:
+    return ConvergenceError(
+        f"The {family.name} family's {' and '.join(family.settings) or 'thresholds'} did not settle, as when the model "
+        "fits every row exactly. Try the family's default link, fewer terms, or a quasi family."
+    )
