@@ -226,6 +226,22 @@ def test_a_saved_model_gives_log_odds(frame, fit, tmp_path, capsys):
     np.testing.assert_allclose(np.squeeze(found), expected)
 
 
+def test_fitted_log_odds_are_in_the_order_of_the_input(frame, fit):
+    np.testing.assert_allclose(fit.predict(scale="link"), fit.predict(frame, scale="link"))
+
+
+def test_crude_odds_ratios_keep_the_sets(frame):
+    crude = np.exp(galton.fit("y ~ x + strata(s)", frame).coef["x"])
+    assert f"{crude:.2f} (" in galton.fit("y ~ x + g:o + strata(s)", frame).publish(exponentiate=True, crude=True)
+
+
+def test_the_bootstrap_draws_sets():
+    fit = galton.fit("y ~ g + strata(s)", study(300), cov="HC0")
+    drawn = fit.bootstrap(60)
+    np.testing.assert_allclose(drawn.table()["se"], fit.se, rtol=0.3)
+    np.testing.assert_allclose(drawn.contrasts("g", scale="odds_ratio")["se"], drawn.table()["se"])
+
+
 def test_the_report_has_what_applies(tmp_path):
     galton.fit(FORMULA, study()).report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

@@ -42,7 +42,9 @@ def crude_fits(trained: Trained, wanted: Collection[frozenset[str]]) -> Iterator
         for terms in groups.values():
             if any(frozenset(map(names.__getitem__, term.variables)) in wanted for term in terms):
                 own: tuple[Term, ...] = tuple(term.variables for term in terms)
-                intercept = has_constant and not any(any(term.all_levels) for term in terms)
+                intercept = (
+                    has_constant and not encoding.formula.strata and not any(any(term.all_levels) for term in terms)
+                )
                 formula = replace(encoding.formula, terms=own, intercept=intercept)
                 yield train(table_training(formula, chunks, None, model.provenance, trained.options), trained.options)
 

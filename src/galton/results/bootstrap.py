@@ -101,9 +101,10 @@ class Replicates:
         resampler, values = self.resampler, np.full((len(self.fits), figures.count), np.nan)
         pairs = self.trained.training.pairs
         located = pairs.map(lambda pair: (*pair, resampler.units_of(pair[1])))
-        located = located.cache() if figures.reads_rows else located
+        redrawn = figures.reads_rows and not self.trained.training.matching  # whose rows are no population's
+        located = located.cache() if redrawn else located
         for at, model in self._models():
-            if figures.reads_rows:
+            if redrawn:
                 pairs = located.map(partial(_drawn_pair, resampler.multipliers(at)))
             found = figures.compute(model.mean_function, pairs)
             values[at] = np.where(np.isfinite(found[:, 0]) & model.determined(found[:, 1:]), found[:, 0], np.nan)

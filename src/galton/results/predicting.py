@@ -14,6 +14,7 @@ from galton.data.frames import as_frame
 from galton.data.libsvm import is_libsvm, libsvm_rows
 from galton.data.matrices import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
 from galton.data.placing import read_once
+from galton.data.subsetting import among_input
 from galton.errors import DataError, OptionError, note
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Matrix
@@ -70,8 +71,10 @@ def fitted(trained: Trained, outcome: Outcome, offset: Any, reading: dict[str, A
     def run(block: Block) -> np.ndarray:
         return block.aligned(predict_design(trained.model, outcome, block.design, block.offset)[0])
 
-    with trained.unchanged() as estimate:
-        return np.concatenate(estimate.likelihood.source.gather(run))
+    regrouped = trained.training.matching is not None
+    with trained.unchanged(columns=regrouped) as estimate:
+        blocks = trained.training.pairs.map(among_input) if regrouped else estimate.likelihood.source
+        return np.concatenate(blocks.gather(run))
 
 
 def _less_offset(model: Model) -> Model:
