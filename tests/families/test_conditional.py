@@ -191,7 +191,8 @@ def test_what_is_constant_within_sets_has_no_estimate(frame, fit):
     wider = galton.fit("y ~ x + g + age + noisy + shifted + strata(s)", frame)
     np.testing.assert_allclose(wider.coef, [*fit.coef.values(), *[np.nan] * 3], rtol=1e-6)
     assert "constant within every set" in str(wider) and "age, noisy, shifted." in " ".join(str(wider).split())
-    np.testing.assert_allclose(wider.predict(frame, scale="link"), fit.predict(frame, scale="link"), atol=1e-6)
+    with pytest.warns(galton.GaltonNote, match="agree in age, noisy, shifted"):
+        np.testing.assert_allclose(wider.predict(frame, scale="link"), fit.predict(frame, scale="link"), atol=1e-6)
 
 
 def test_separation_is_named_and_can_be_dropped(frame):
@@ -202,6 +203,7 @@ def test_separation_is_named_and_can_be_dropped(frame):
     np.testing.assert_allclose(
         [*dropped.coef.values(), dropped.df_resid], [*rest.coef.values(), np.nan, rest.df_resid], rtol=1e-6
     )
+    assert np.isnan(dropped.predict(frame[frame["s"] < 5], scale="link")).all()
 
 
 def test_separation_that_takes_two_directions_is_complete():

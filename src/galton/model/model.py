@@ -154,7 +154,7 @@ class Model:
     @property
     def binding_aliases(self) -> tuple[Alias, ...]:
         """Those that a new row must satisfy. What is constant within matched sets cancels when they compare."""
-        return self.aliases if self.family.has_mean else ()
+        return self.aliases if self.family.has_mean or self.statistics.n_separated else ()
 
     @property
     def estimates(self) -> np.ndarray:

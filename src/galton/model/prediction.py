@@ -166,6 +166,9 @@ def require_unseen(unseen: str) -> None:
 
 def means(model: Model, scale: str) -> Outcome:
     require_scale(model, scale)
+    if scale == "link" and model.aliases and not model.binding_aliases:
+        names = shortened(", ".join(model.predictors.names[alias.column] for alias in model.aliases))
+        note(f"These log odds leave out what has no estimate, so compare only rows that agree in {names}.")
     return lambda _, eta: model.family.scales[scale](eta)
 
 
