@@ -10,13 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from galton.errors import OptionError
-from galton.families.family import Ancillary, Family, Information
+from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives
 from galton.families.links import LOG, LOGIT, Sql
 from galton.families.negative_binomial import NegativeBinomial
 from galton.families.poisson import Poisson
 from galton.linalg.block import Block
 
 FAR = 300.0  # a predictor beyond this is as good as infinite
+ByTheta = tuple[np.ndarray, ...]  # as `NegativeBinomial.theta_derivatives`, with a column across each predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class TwoPart(Ancillary):
     has_theta: bool
     kind: ClassVar[str]
     zero_event: ClassVar[str]  # what p is the probability of
-    attainable_ends, n_submodels, fixed_dispersion = (0.0,), 1, True
+    attainable_ends, n_submodels, fixed_dispersion, observed_errors = (0.0,), 1, True, True
     ratio_name, limit_name, logged = "Ratio", "poisson", ("theta",)
 
     @classmethod
@@ -47,8 +48,13 @@ class TwoPart(Ancillary):
     def _count_sql(self, eta: str, sql: Sql) -> str: ...
 
     @abstractmethod
-    def _theta_derivatives(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In log(theta), for each row: the score, and the loss's second derivatives across each predictor and alone."""
+    def _rows(
+        self, y: np.ndarray, eta: np.ndarray, information: Information, theta: bool
+    ) -> tuple[Derivatives, ByTheta]:
+        """In the predictors, and if asked for in theta too."""
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        return self._rows(y, eta, information, theta=False)[0]
 
     def likelihood_constant(self, block: Block) -> float:
         return self.counts.likelihood_constant(block)
@@ -145,8 +151,13 @@ class TwoPart(Ancillary):
     def ancillary_derivatives(
         self, block: Block, eta: np.ndarray, information: Information
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        score, across, own = self._theta_derivatives(block.y, eta)
+        score, across, own = self._rows(block.y, eta, None, theta=True)[1]
         return score[:, None], across[:, :, None], np.array([[block.total(own)]])
+
+    def joint_derivatives(self, block: Block, eta: np.ndarray, information: Information) -> JointDerivatives:
+        (loss, score, hessian), (own_score, across, own) = self._rows(block.y, eta, information, theta=True)
+        totals = np.array([block.total(own_score)]), np.array([[block.total(own)]])
+        return JointDerivatives(loss, score, totals[0], hessian, across[:, :, None], totals[1])
 
     # In words
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from galton.families.family import Derivatives, Information
 from galton.families.links import Sql
-from galton.families.two_part import FAR, TwoPart, odds_of
+from galton.families.two_part import FAR, ByTheta, TwoPart, odds_of
 from galton.linalg.rows import Pair
 
 
@@ -12,27 +12,26 @@ class ZeroInflated(TwoPart):
     form, kind, zero_event = "zero", "zero-inflated", "an excess zero"
     convex = False
 
-    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
-        """Those with each row's state known, averaged over the states, less the information that isn't there."""
+    def _rows(
+        self, y: np.ndarray, eta: np.ndarray, information: Information, theta: bool
+    ) -> tuple[Derivatives, ByTheta]:
+        """Those with each row's state known, averaged over the states, less the information that the states hold."""
         loss, score, hessian = self.counts.derivatives(y, eta[:, 0], information and "observed")
         p, excess, counted, loss = _mixed(y, eta[:, 1], loss)
         scores = np.empty((2, len(y)))
         np.multiply(counted, score, out=scores[0])
         np.subtract(excess, p, out=scores[1])
-        if not information:
-            return loss, scores.T, None
         if information in ("larger", "positive"):
-            return loss, scores.T, Pair(counted * hessian, None, p * (1 - p))
-        across = excess * scores[0]
-        return loss, scores.T, Pair(counted * hessian - across * score, across, p * (1 - p) - excess * counted)
-
-    def _theta_derivatives(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        loss, by_mean, _ = self.counts.derivatives(y, eta[:, 0], None)
-        score, across, own = self.counts.theta_derivatives(y, eta[:, 0])
-        _, excess, counted, _ = _mixed(y, eta[:, 1], loss)
-        unknown = excess * counted * score
-        across = np.array([counted * across - unknown * by_mean, unknown]).T
-        return counted * score, across, counted * own - unknown * score
+            excess = 0 * excess  # as in EM, the states count as known
+        if information:
+            across = excess * scores[0]
+            hessian = Pair(counted * hessian - across * score, across, p * (1 - p) - excess * counted)
+        if not theta:
+            return (loss, scores.T, hessian), ()
+        own_score, across, own = self.counts.theta_derivatives(y, eta[:, 0])
+        unknown = excess * counted * own_score
+        across = np.array([counted * across - unknown * score, unknown]).T
+        return (loss, scores.T, hessian), (counted * own_score, across, counted * own - unknown * own_score)
 
     def _count_moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return (np.exp(eta),) * 3

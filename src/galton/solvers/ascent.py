@@ -15,7 +15,7 @@ from galton.solvers.estimate import Trace, traced
 from galton.solvers.newton import line_search
 
 FLAT = 1e-9  # information in a direction, for each row that it moves
-MOST_STEPS = 300
+MOST_STEPS, PATIENCE = 300, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ def ascend(
 ) -> Ascent:
     """Each column of `root` moves the predictors by a weighted sum of squares of 1, and is orthogonal to the others.
 
-    Where the likelihood is concave, `enough` is asked whether to stop, given a point and what a step should gain.
+    `enough` says whether to stop, given a point and what a step should gain. Early on it is asked only near a peak.
     """
     point, trace, flat = objective.at(start, "observed"), Trace(), root[:, :0]
     for _ in range(MOST_STEPS):
@@ -54,7 +54,7 @@ def ascend(
         gain, flat, rounding = -float(slopes @ moves), directions[:, values < least], units.rounding(point.loss)
         if gain < 10 * rounding if flat.size else np.abs(moves * sizes).max() < 1e-7:
             return Ascent(point, flat, True, trace)
-        if values[0] > 0 and enough(point, gain):
+        if (values[0] > 0 or len(trace) > PATIENCE) and enough(point, gain):
             break
         if (following := line_search(objective, point, directions @ moves, units, "observed")) is None:
             return Ascent(point, flat, gain < 1e4 * rounding, trace)

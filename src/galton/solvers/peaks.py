@@ -62,12 +62,18 @@ def highest(likelihood: Likelihood, free: bool = True) -> tuple[Estimate, np.nda
     sample = likelihood.sample
     if sample is None or not soundly_factorised(_gram(sample)):
         likelihood = conditioned(likelihood)
-    summits = _Search(likelihood, free and likelihood.family.ancillary is not None).summits()
+    summits, beyond = _Search(likelihood, free and likelihood.family.ancillary is not None).summits()
     if not summits or not summits[0].ascent.settled:
         raise ConvergenceError(
             f"The {likelihood.family.label} model did not converge. Rescale extreme values, or use fewer terms."
         )
-    return summits[0].estimate(likelihood), summits[0].ascent.flat
+    estimate = summits[0].estimate(likelihood)
+    if beyond > 0.005 * likelihood.totals.weight / likelihood.totals.n_obs:
+        estimate.remarks += (
+            f"This is the highest peak. The log-likelihood is {beyond:.2g} higher in a degenerate limit, where "
+            "infinite coefficients single out a few zeros: a sign that the rows say little about the zero part.",
+        )
+    return estimate, summits[0].ascent.flat
 
 
 def _gram(likelihood: Likelihood) -> Curvature:
@@ -79,21 +85,26 @@ class _Search:
     likelihood: Likelihood
     joint: bool  # whether the ancillary value is estimated too
 
-    def summits(self, sampled: bool = False) -> list[Summit]:
-        """The highest first. In a sample, those that fall short by no more than chance could make up are kept too."""
+    def summits(self, sampled: bool = False) -> tuple[list[Summit], float]:
+        """The best first, and how much higher a degenerate limit is. Of a sample, all that chance could make the best.
+
+        As in any mixture, a search can often find a limit that fits a few rows perfectly. One counts against the
+        peaks only if the usual start leads there.
+        """
         sample, totals = self.likelihood.sample, self.likelihood.totals
-        guesses = [] if sample is None else replace(self, likelihood=sample).summits(sampled=True)
-        share = sample.totals.weight / totals.weight if sample else 1.0
+        guesses = [] if sample is None else replace(self, likelihood=sample).summits(sampled=True)[0]
+        share, unit = sample.totals.weight / totals.weight if sample else 1.0, totals.weight / totals.n_rows
         found = [summit for guess in guesses[:3] if (summit := self._steered(guess, share))]
-        unit = totals.weight / totals.n_rows
-        margin = sampled * unit * math.sqrt(totals.n_rows)
+        margin, limits = sampled * unit * math.sqrt(totals.n_rows), list[Summit]()
         if not (found and guesses[0].ascent.is_peak):
-            if self._root is None:
-                return []
-            for start in self._starts():
-                found += filter(None, [self._climbed(start, found, margin)])
+            for at, start in enumerate(self._starts()):
+                if summit := self._climbed(start, found, margin):
+                    (found if summit.ascent.is_peak or not at else limits).append(summit)
+        if not (found := [summit for summit in found if summit.ascent.settled] or limits):
+            return [], 0.0
         found.sort(key=lambda summit: -summit.height - TIE * unit * summit.ascent.is_peak)
-        return [summit for summit in found if summit.height >= found[0].height - margin]
+        best = found[0].height
+        return [each for each in found if each.height >= best - margin], max([0, *(s.height - best for s in limits)])
 
     def _objective(self, start: np.ndarray) -> Likelihood | Joint:
         """Without a value of its own, a start of a joint search is at the family's limit."""
@@ -120,19 +131,22 @@ class _Search:
         if not (guess.ascent.is_peak and point.curvature and (factor := point.curvature.factorise())):
             return None
         objective, start, likelihood = self._objective(point.coef), point.coef, self.likelihood
-        if self.joint and not isinstance(objective, Joint):  # more rows may show what the sample didn't
-            return self._climbed(np.append(start, 3.0), [], 0.0) if self._root is not None else None
         first = likelihood.first_point(start) if objective is likelihood else start
         result = newton(objective, first, objective.units, None, 30, lambda gradient: factor.solve(gradient) * share)
         if not (result.converged and result.factor):
             return None
+        if self.joint and not isinstance(objective, Joint):  # more rows may lead away from the limit
+            near = np.append(result.coef, 12 + np.log1p(likelihood.typical.mean))
+            if self._objective(near).at(near).gradient[-1] > 0:
+                return self._climbed(np.append(result.coef, near[-1] - 8), [], 0.0)
         point = replace(result.point, coef=result.coef, loss=result.loss)
         return self._summit(objective, Ascent(point, np.empty((len(start), 0)), True, result.trace))
 
     def _climbed(self, start: np.ndarray, known: list[Summit], margin: float) -> Summit | None:
         """None if it leads to a peak that is known, or can't come within `margin` of the best."""
         objective, root, width = self._objective(start), self._root, self.likelihood.width
-        assert root is not None
+        if root is None:
+            return None
         peaks = [summit.ascent.point.coef for summit in known if summit.ascent.is_peak]
         units, best = objective.units, max((summit.height for summit in known), default=-np.inf)
         constant = objective.loglik(0.0) if self.joint and not isinstance(objective, Joint) else 0.0
@@ -163,10 +177,9 @@ class _Search:
         return root
 
     def _starts(self) -> Iterator[np.ndarray]:
-        likelihood = self.likelihood
-        starts = islice(self._coefficients(), plan.n_starts(likelihood.totals.n_rows, likelihood.width))
-        for at, start in enumerate(starts):
-            for value in ([0.0], [3.0], [-2.0])[: 3 if at < 2 else 1] if self.joint else ([],):
+        n_starts = 0 if self._root is None else plan.n_starts(self.likelihood.totals.n_rows, self.likelihood.width)
+        for at, start in enumerate(islice(self._coefficients(), n_starts)):
+            for value in ([0.0], [3.0])[: 1 if at else 2] if self.joint else ([],):
                 yield np.append(start, value)
 
     def _coefficients(self) -> Iterator[np.ndarray]:
