@@ -1,5 +1,8 @@
 """Hypotheses as users write them, and which fits may be compared."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -113,3 +116,35 @@ def test_different_rows_with_equal_responses_are_refused():
     data = {"y": [1, 1, 0, 1, 0, 0, 1], "a": [None, 1, 2, 3, 1, 5, 2], "b": [4, None, 2, 3, 1, 5, 2]}
     with pytest.raises(galton.DataError, match="different rows"):
         galton.fit("y ~ a", data).anova(galton.fit("y ~ b", data))
+
+
+@pytest.mark.parametrize(
+    ("short", "full"),
+    [
+        ("g[c] - g[b]", "g[T.c] - g[T.b]"),
+        ("c - a", "g[T.c]"),
+        ("gb = g[T.a]", "g[T.b]"),
+        ("(Intercept) + w[2]", "Intercept + C(w)[T.2]"),
+        ("x + g[b]:x - x:g[a]", "x + x:g[T.b]"),
+    ],
+)
+def test_short_names_and_reference_levels(short, full, data):
+    fit = galton.fit("y ~ x * g + C(w)", data)
+    assert fit.test(short).row(0)[1:] == fit.test(full).row(0)[1:]
+
+
+def test_short_names_are_never_guessed(data):
+    fit = galton.fit("y ~ g + h + other", data.with_columns(other=pl.col("h").reverse()))
+    for text, message in [("yes", "could be h.T.yes. or other"), ("g[d]", "not a coefficient"), ("b:a", "not a")]:
+        with pytest.raises(galton.FormulaError, match=message):
+            fit.test(text)
+
+
+def test_a_ratio_of_coefficients(data):
+    fit, expected = galton.fit("event ~ x", data), json.loads(Path(__file__).with_name("effects.json").read_text())
+    assert_allclose(fit.test("-Intercept / x").row(0)[1:3], expected["ed50"], rtol=1e-6)
+    assert_allclose(fit.test("log(sqrt(exp(x) ^ 2))").row(0)[1:], fit.test("x").row(0)[1:])
+    ratios = fit.test("x", exponentiate=True, level=0.9), fit.table(True, 0.9)[1]
+    assert_allclose(*(table.select("estimate", "lower", "upper") for table in ratios))
+    with pytest.warns(galton.GaltonNote, match="could well be zero"):
+        assert galton.fit("event ~ x + years", data).test("x / years").row(0)[-2:] == (-np.inf, np.inf)

@@ -10,7 +10,8 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.choice import make_family
-from galton.formula.encoding import Encoding, Rows
+from galton.formula.encoding import Rows
+from galton.formula.syntax import column_names
 from galton.inference.axes import Axes
 from galton.inference.mean_function import MeanFunction
 from galton.inference.populations import Axis, Pairs, Population, Scenarios, each_setting, n_settings, set_rows
@@ -36,7 +37,7 @@ def over_rows(scenarios: Scenarios, function: MeanFunction, pairs: Pairs) -> np.
 class Grid:
     """Every combination of the other factors' levels once, with numbers at their means, as in R's emmeans.
 
-    A number with two values counts as a factor, as it does there.
+    As there, a number with two values counts as a factor, and the offset is at its own mean.
     """
 
     scenarios: Scenarios
@@ -48,7 +49,8 @@ class Grid:
     def around(scenarios: Scenarios, axes: Axes, sampled: bool) -> Grid:
         scenarios = Scenarios(axes.encoding, (), (*scenarios.by, *scenarios.at))
         others = [name for name in axes.encoding.inputs if name not in {axis.name for axis in scenarios.at}]
-        found = {name: axes.factor(name) or axes.observed(name, 2) for name in others}
+        read = {name for variable in axes.encoding.shapes for name in column_names(variable)}
+        found = {name: axes.factor(name) or (axes.observed(name, 2) if name in read else None) for name in others}
         crossed = tuple(axis for axis in found.values() if axis)
         if (size := n_settings([*crossed, *scenarios.at])) > MOST_GRID_ROWS:
             raise DataError(
@@ -59,7 +61,7 @@ class Grid:
 
     def means(self, function: MeanFunction, pairs: Pairs) -> np.ndarray:
         """As `over_rows`."""
-        totals = pairs.reduce(partial(_column_totals, self.held, self.sampled)) if self.held else np.ones(1)
+        totals = pairs.reduce(partial(_column_totals, self.held, self.sampled))
         size, encoding = n_settings(self.crossed), self.scenarios.encoding
         step = encoding.layout.block_rows
         pieces = (np.arange(start, min(start + step, size)) for start in range(0, size, step))
@@ -67,25 +69,26 @@ class Grid:
         return sums / weights[:, None, None]
 
     def _populations(self, means: np.ndarray, cells: np.ndarray) -> Iterable[Population]:
+        """`means` are the offset's, then the held columns'."""
         ones, encoding = np.ones(len(cells)), self.scenarios.encoding
-        columns: dict[str, Column] = {name: Numbers(mean * ones) for name, mean in zip(self.held, means, strict=True)}
+        columns: dict[str, Column] = {
+            name: Numbers(mean * ones) for name, mean in zip(self.held, means[1:], strict=True)
+        }
         codes = np.unravel_index(cells, [len(axis.values) for axis in self.crossed]) if self.crossed else ()
-        blank, crossed = _blank(encoding, Chunk(columns, len(cells))), dict(zip(self.crossed, codes, strict=True))
+        blank = Rows(encoding, Chunk(columns, len(cells)), {}, means[0] * ones, ones > 0)
+        crossed = dict(zip(self.crossed, codes, strict=True))
         for setting in each_setting(self.scenarios.at):
             yield Population(ones, partial(set_rows, blank, crossed | setting))
 
 
-def _blank(encoding: Encoding, chunk: Chunk) -> Rows:
-    return Rows(encoding, chunk, {}, None, np.ones(chunk.n_rows, bool))
-
-
 def _column_totals(names: Sequence[str], sampled: bool, pair: tuple[Chunk, Block]) -> np.ndarray:
-    """The total weight, then each column's total."""
+    """The total weight, then the total of the offset and of each column."""
     chunk, block = pair
     weights = block.weights if sampled else block.frequency
     weights = np.ones(len(block)) if weights is None else weights
     columns = (chunk.columns[name] if block.kept is None else chunk.columns[name][block.kept] for name in names)
-    return np.array([weights.sum(), *(weights @ column.values for column in columns if isinstance(column, Numbers))])
+    totals = (weights @ column.values for column in columns if isinstance(column, Numbers))
+    return np.array([weights.sum(), 0.0 if block.offset is None else weights @ block.offset, *totals])
 
 
 def on_link_scale(function: MeanFunction) -> MeanFunction | None:

@@ -69,7 +69,7 @@ def set_rows(rows: Rows, settings: Settings) -> Rows:
             coded = shape.codes(as_labels(value)) if isinstance(shape, Levels) else value
             values[variable] = checked(variable, coded, is_factor)
     offsets = encoding.formula.offsets
-    if offsets and (offset is None or any(columns.keys() & column_names(node) for node in offsets)):
+    if any(columns.keys() & column_names(node) for node in offsets):
         parts = (checked(node, evaluate_numbers(node, chunk, encoding.transforms)) for node in offsets)
         offset = sum(parts, np.zeros(1))
     return replace(rows, chunk=chunk, values=values, all_offsets=offset)

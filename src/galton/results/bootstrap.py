@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -155,7 +156,9 @@ def percentiles(figures: Figures, estimates: np.ndarray, values: np.ndarray, lev
         tails[run], se[run] = holm(single) if together else single, np.nanstd(own, axis=0, ddof=1)
         limits[:, run] = np.nanquantile(own, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
         if (counts[run].min() + 1) * alpha / 2 < 1 - 1e-9:
-            raise OptionError(f"These intervals need at least {round(2 / alpha):,} replicates that can be fitted.")
+            raise OptionError(
+                f"These intervals need at least {math.ceil(2 / alpha - 1 - 1e-9):,} replicates that can be fitted."
+            )
     table = figures.table(estimates, se * np.abs(figures.slope(estimates)), {"p_value": tails}, limits)
     return table | {"replicates": counts}
 
