@@ -167,6 +167,54 @@ def margins(rows: int = 1_000_000, columns: int = 20) -> Contest:
     )
 
 
+def contrasts(rows: int = 1_000_000, columns: int = 10) -> Contest:
+    """Risk differences between three arms, which interact with a covariate."""
+    import marginaleffects
+    import statsmodels.formula.api as smf
+
+    X, arm = truth.correlated(rows, columns), truth.generator(1).integers(3, size=rows)
+    y = truth.draw("binomial", X @ truth.effects(columns) + 0.3 * arm * (1 + X[:, 0]) - 0.5, 2)
+    frame = pd.DataFrame(X, columns=[f"x{at}" for at in range(columns)])
+    frame = frame.assign(arm=pd.Categorical.from_codes(arm, list("abc")), y=y.astype(int))
+    formula = "y ~ arm * " + " + ".join(frame.columns[:columns])
+    fit, result = galton.fit(formula, frame), smf.logit(formula, frame).fit(disp=0)
+
+    def theirs() -> np.ndarray:
+        table = marginaleffects.avg_comparisons(result, variables="arm")
+        return np.column_stack([table["estimate"], table["std_error"]])
+
+    return Contest(
+        lambda: fit.contrasts("arm").select("estimate", "se").to_numpy(),
+        {"marginaleffects": theirs},
+        relative_to(theirs()),
+        tolerance=1e-3,
+        error_unit="from marginaleffects' estimates and errors",
+        target=20,
+    )
+
+
+def bootstrap(replicates: int = 1_000, rows: int = 5_000, columns: int = 10) -> Contest:
+    """The draws differ, so each is judged by how far its standard errors are from the sandwich's."""
+    from sklearn.linear_model import LogisticRegression
+
+    X = truth.correlated(rows, columns)
+    y = truth.draw("binomial", X @ truth.effects(columns) - 0.5)
+
+    def theirs(solver: str) -> np.ndarray:
+        estimator, random = LogisticRegression(C=np.inf, solver=solver, warm_start=True), truth.generator(2)
+        drawn = (random.integers(rows, size=rows) for _ in range(replicates))
+        return np.std([np.append(estimator.fit(X[at], y[at]).intercept_, estimator.coef_) for at in drawn], axis=0)
+
+    return Contest(
+        lambda: galton.fit_arrays(X, y).bootstrap(replicates).table()["se"].to_numpy(),
+        {f"scikit-learn {solver}": partial(theirs, solver) for solver in ("lbfgs", "newton-cholesky")},
+        relative_to(np.asarray(galton.fit_arrays(X, y, cov="HC0").se)),
+        tolerance=0.1,
+        error_unit="from the sandwich's errors",
+        target=5,
+    )
+
+
 R_FORMULA = "y ~ x0 * sex + x1 + x2 + x3 + x4 + region"
 R_SCRIPT = """
 suppressMessages({{library(MASS); library(car)}})
@@ -223,6 +271,8 @@ CASES = {
     "HC3 1M x 20": partial(robust, clustered=False),
     "clustered 1M x 20, 5,000 clusters": partial(robust, clustered=True),
     "margins 1M x 20": margins,
+    "contrasts 1M x 15": contrasts,
+    "1,000 bootstrap fits of 5,000 x 10": bootstrap,
     "profile intervals 100k x 12": partial(against_r, profile=True, rows=100_000),
     "anova 1M x 12": partial(against_r, profile=False, rows=1_000_000),
 }

@@ -42,6 +42,7 @@ def test_type_three_of_other_fits(data):
     ("response", "options"),
     [
         ("kind", {}),
+        ("w", {"family": "ordinal"}),
         ("event", {"firth": True}),
         ("y", {"cluster": "firm", "cov": "CR2"}),
         ("count", {"family": "poisson", "hurdle": "~ x"}),

@@ -38,6 +38,8 @@ def resample(boot, rows, replicate):
         ("count ~ x + h", {"family": "negative_binomial"}),
         ("event ~ x + h", {"firth": True}),
         ("kind ~ x + h", {}),
+        ("w ~ x + h", {"family": "ordinal"}),
+        ("count ~ x + h", {"family": "poisson", "hurdle": "~ 1"}),
     ],
 )
 @pytest.mark.filterwarnings("ignore::galton.GaltonNote")
@@ -105,6 +107,12 @@ def test_failures_are_counted_and_explained():
     assert sum(boot.failures.values()) == boot.coef["Intercept"].is_nan().sum() > 4
     with pytest.warns(galton.GaltonNote, match="No interval for Intercept"):
         assert boot.table()["lower"].is_nan().all()
+
+
+def test_separated_rows_can_be_dropped_from_each_replicate():
+    rows = {"event": [0, 1] * 20 + [0, 0, 0, 1], "g": ["common"] * 40 + ["rare"] * 4}
+    coef = galton.fit("event ~ g", rows, separation="drop").bootstrap(20).coef
+    assert coef["Intercept"].is_finite().all() and coef["g[T.rare]"].is_nan().any()
 
 
 def test_a_level_that_a_resample_lacks_costs_only_what_depends_on_it(data):

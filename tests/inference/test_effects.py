@@ -21,6 +21,7 @@ MODELS = {
     "counts": ("count ~ g + h + x + offset(log(years))", {"family": "poisson"}),
     "clustered": ("cost ~ g * ns(x, 2) + h", {"family": "gamma", "link": "log", "cluster": "firm", "weights": "w"}),
     "classes": ("kind ~ x + h + g", {}),
+    "ordered": ("w ~ x * g + h", {"family": "ordinal"}),
     "zeros": ("count ~ g + x + h", {"family": "poisson", "hurdle": "~ x + g"}),
 }
 
@@ -67,12 +68,16 @@ def test_each_class_has_its_means(rows):
 def by_differences(fit, figure):
     """A figure that is computed from a fit's predictions, and its standard error."""
     coef, steps = fit.model.coef, 1e-5 * np.eye(len(fit.model.coef))
-    ends = [[figure(galton.Fit(replace(fit.model, coef=coef + sign * step))) for step in steps] for sign in (1, -1)]
+
+    def moved(coef):
+        return galton.Fit(replace(fit.model, coef=coef, family=fit.model.family.holding(coef)))
+
+    ends = [[figure(moved(coef + sign * step)) for step in steps] for sign in (1, -1)]
     gradient = np.subtract(*ends) / 2e-5
     return np.column_stack([figure(fit), np.sqrt(np.einsum("if,ij,jf->f", gradient, fit.vcov(), gradient))])
 
 
-@pytest.mark.parametrize("name", ["logistic", "clustered", "classes", "zeros"])
+@pytest.mark.parametrize("name", ["logistic", "clustered", "classes", "ordered", "zeros"])
 def test_averages_over_rows_are_those_of_predictions(name, rows):
     fit, some = fitted(name, rows), rows.filter(h="yes").drop_nulls(["z"] if name == "logistic" else ["x"])
     weights = some["w"] if name == "clustered" else None

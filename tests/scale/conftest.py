@@ -75,6 +75,27 @@ def model(request):
 
 
 @pytest.fixture(scope="session")
+def same_effects():
+    def tables(fit):
+        boot = fit.bootstrap(3)
+        return (
+            fit.contrasts("group", by="side", at={"z": [0, 1]})["se"],
+            fit.means("side", over="grid")["lower"],
+            fit.anova(type=3)["statistic"],
+            boot.coef,
+            boot.means("side", level=0.5)["lower"],
+        )
+
+    def check(data, frame, monkeypatch, **options):
+        expected = tables(galton.fit("won ~ z + group * side", frame))
+        monkeypatch.setattr("galton.plan.batches_replicates", lambda *_: False)  # as on many rows
+        for pair in zip(tables(galton.fit("won ~ z + group * side", data, **options)), expected, strict=True):
+            np.testing.assert_allclose(*pair, rtol=1e-4)
+
+    return check
+
+
+@pytest.fixture(scope="session")
 def same():
     def check(found: galton.Fit, expected: galton.Fit):
         assert list(dict(found.coef)) == list(dict(expected.coef))

@@ -54,6 +54,10 @@ def test_without_a_client(frame, same):
     np.testing.assert_allclose(found.predict(data.rename(columns=str.upper)), expected.predict(frame), rtol=1e-7)
 
 
+def test_effects(frame, same_effects, monkeypatch):
+    same_effects(dd.from_pandas(frame, npartitions=2), frame, monkeypatch)
+
+
 def test_scores_and_gradient_solvers(frame, pieces, on_workers):
     fit = galton.fit("won ~ x + group", frame)
     assert str(fit.evaluate(partitioned(*pieces))) == str(fit.evaluate(frame))

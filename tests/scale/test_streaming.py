@@ -45,6 +45,10 @@ def test_every_input_streams(kind, frame, folder, same, cache_files):
     np.testing.assert_allclose(found.predict(data, memory=SMALL), expected.predict(frame), rtol=1e-7)
 
 
+def test_effects_stream(frame, folder, same_effects, monkeypatch):
+    same_effects(folder / "*.parquet", frame, monkeypatch, memory=SMALL)
+
+
 def test_scores_stream(frame, folder, monkeypatch):
     fit = galton.fit("won ~ x + group", frame)
     expected = fit.evaluate(frame)

@@ -25,11 +25,11 @@ def train(training: Training, options: Options) -> Trained:
             from galton.fitting.penalised import train_penalised
 
             return train_penalised(training, options)
-        training, estimate, method = _estimate(training, options)
+        training, estimate, method = estimated(training, options)
         return Trained(assemble(training, estimate, options, method), training, estimate, options=options)
 
 
-def _estimate(training: Training, options: Options) -> tuple[Training, Estimate, str]:
+def estimated(training: Training, options: Options) -> tuple[Training, Estimate, str]:
     likelihood, information = training.likelihood, options.cov != "none"
     if options.firth:
         return training, reduce_bias(likelihood), "Firth's bias reduction"

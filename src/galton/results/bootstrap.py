@@ -14,6 +14,7 @@ import numpy as np
 from galton import plan
 from galton.data.training import checked
 from galton.errors import ConvergenceError, DataError, GaltonError, OptionError, SeparationError, note
+from galton.fitting.dispatch import estimated
 from galton.fitting.trained import Trained, require_optimum
 from galton.inference.multiplicity import holm
 from galton.inference.resampling import Resampler, reweighted
@@ -23,9 +24,7 @@ from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.results.figures import Columns, Figures
-from galton.solvers.ancillary import maximise_fully
 from galton.solvers.exact import maximise
-from galton.solvers.firth import reduce_bias
 from galton.solvers.replicates import Replicator
 from galton.sources.source import Source
 from galton.sources.threads import reduce_on_threads
@@ -34,9 +33,9 @@ MOST_REPLICATES = 1_000_000
 MOST_LOST = 0.1  # the replicates that fail are the extreme ones, so the rest would give too narrow an interval
 FEW_CLUSTERS = 30
 REASONS = {
-    SeparationError: "some outcomes were predicted perfectly (firth=True avoids that)",
+    SeparationError: "some outcomes were predicted perfectly (see firth and separation)",
     ConvergenceError: "the fit did not converge",
-    GaltonError: "a class of the response was missing",
+    GaltonError: "the resample lacked a class of the response, or its zeros",
 }
 
 
@@ -127,7 +126,8 @@ def _moved(replicate: Model, model: Model) -> np.ndarray:
     known, marks = {alias.column for alias in model.aliases}, np.zeros(replicate.mean_function.width, bool)
     for alias in replicate.aliases:
         marks[alias.columns] |= alias.column not in known
-    return np.flatnonzero(replicate.mean_function.in_each_run(marks[None] * 1.0).any(axis=0))
+    moved = replicate.mean_function.in_each_run(marks[None] * 1.0).any(axis=0)
+    return np.append(np.flatnonzero(moved), np.arange(model.family.n_thresholds * marks[0]))
 
 
 def _drawn_pair(multipliers: np.ndarray, located: tuple) -> tuple:
@@ -198,15 +198,17 @@ class _Refits:
         model, training, whole = self.trained.model, self.trained.training, self.trained.estimate.likelihood
         source = self._located.map(partial(_drawn, self.resampler.multipliers(replicate)))
         unfitted = replace(whole, family=training.likelihood.family, basis=Basis.plain(whole.basis.layout))
+        family, options = whole.family, self.trained.options
+        warm = family.convex and not (family.ancillary or family.n_submodels or options.firth)
+        warm = warm and options.separation == "error"
         try:
             likelihood = checked(unfitted.over(source.cache() if source.in_memory else source), model.response)
-            if model.provenance.firth:
-                estimate = reduce_bias(likelihood)
-            elif likelihood.family.ancillary or not likelihood.family.convex:
-                estimate = maximise_fully(likelihood, False)
-            else:
+            if warm:
                 estimate = maximise(likelihood, False, self.trained.estimate.coef)
+            else:
+                estimate = estimated(replace(training, likelihood=likelihood), options)[1]
+            found = estimate.likelihood
+            coef = found.family.reported(estimate.coef)
+            return replace(model, coef=coef, family=found.family.holding(coef), aliases=found.basis.aliases)
         except GaltonError as error:
             return next(why for kind, why in REASONS.items() if isinstance(error, kind))
-        found = estimate.likelihood
-        return replace(model, coef=estimate.coef, family=found.family, aliases=found.basis.aliases)
