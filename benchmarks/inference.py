@@ -5,9 +5,11 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import optimize, special
 
 import galton
@@ -179,8 +181,12 @@ def contrasts(rows: int = 1_000_000, columns: int = 10) -> Contest:
     formula = "y ~ arm * " + " + ".join(frame.columns[:columns])
     fit, result = galton.fit(formula, frame), smf.logit(formula, frame).fit(disp=0)
 
+    is_in = pl.Series.is_in
+
     def theirs() -> np.ndarray:
-        table = marginaleffects.avg_comparisons(result, variables="arm")
+        # It asks whether floats are among the integers 0 and 1, which polars 2 refuses.
+        with patch.object(pl.Series, "is_in", lambda values, wanted: is_in(values.cast(float), [*map(float, wanted)])):
+            table = marginaleffects.avg_comparisons(result, variables="arm")
         return np.column_stack([table["estimate"], table["std_error"]])
 
     return Contest(

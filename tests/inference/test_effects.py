@@ -137,6 +137,14 @@ def test_bands_truth_values_and_dates(rows):
     assert fit.means(["late", "w"], by="x").select("late", "w", "x").row(5) == (True, 2, "(-9,0]")
 
 
+def test_a_number_that_is_only_compared_has_two_levels(rows):
+    fit = galton.fit("y ~ I(x > 0) * h", rows)
+    found = fit.contrasts("I(x>0)", by="h", over="grid")
+    assert found.row(0)[:4] == (True, False, "no", pytest.approx(np.asarray(fit.coef)[1]))
+    with pytest.raises(galton.DataError, match="many values"):
+        galton.fit("y ~ cut(x, 3) + x + h", rows).means("h", by="x", over="grid")
+
+
 def test_what_an_empty_cell_hides_is_named(rows):
     fit = galton.fit("y ~ g * h", rows.filter((pl.col("g") != "a") | (pl.col("h") != "no")))
     with pytest.warns(galton.GaltonNote, match="No mean for g=a: .* empty cell"):

@@ -12,7 +12,7 @@ from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.levels import Levels
 from galton.formula.syntax import Name, Node
-from galton.inference.margin_plans import is_test
+from galton.inference.axes import is_test
 from galton.inference.mean_function import MeanFunction
 from galton.inference.wald import MOST_JOINTLY, picks
 from galton.linalg.basis import Alias, Basis

@@ -16,7 +16,7 @@ from galton.errors import DataError, OptionError
 from galton.formula.encoding import Encoding
 from galton.formula.functions import FACTORS, function_name
 from galton.formula.levels import ANSWERS, Levels, as_labels, in_order
-from galton.formula.syntax import Call, Name, Node, column_names, compact, label
+from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names, compact, label
 from galton.inference.populations import Axis, Pairs, Scenarios, cells_of, n_settings
 from galton.linalg.block import Block
 from galton.tables.columns import Chunk, Labels, Level, plain_level
@@ -30,6 +30,13 @@ def own_factor(node: Node, column: str) -> bool:
     while isinstance(node, Call) and function_name(node) in (*FACTORS, "lower"):
         node = node.arguments[0]
     return node == Name(column)
+
+
+def is_test(node: Node) -> bool:
+    inner = node.arguments[0] if isinstance(node, Call) and node.function in ("I", "as.numeric", "as.integer") else None
+    if isinstance(inner, Unary):
+        return inner.operator == "!"
+    return isinstance(inner, Chain) and (inner.precedence <= 4 or inner.rest[0][0] == "%in%")
 
 
 def values_fitted(name: str, pair: tuple[Chunk, Block], most: int | None = None) -> set[Level]:
@@ -102,10 +109,13 @@ class Axes:
         return found[0]
 
     def factor(self, column: str, grouping: bool = False) -> Axis | None:
-        """The column's own levels; or its bands, if the model knows nothing else of it or they only group rows."""
+        """The column's own levels; or its bands or test, if the model knows nothing else of it or they group rows."""
         shapes, users = self.encoding.shapes, [*self.encoding.shapes, *self.encoding.formula.offsets]
         users = [node for node in users if column in column_names(node)]
         factors = [(node, shape.values) for node in users if isinstance(shape := shapes.get(node), Levels)]
+        tests = [node for node in users if node in shapes and is_test(node) and column_names(node) == [column]]
+        if len(users) == len(tests) == 1 and self.encoding.inputs[column] != "text":
+            return Axis(label(tests[0]), None, tests[0], (False, True))
         for node, values in factors:
             if len(users) == 1 and len(column_names(node)) == 1:
                 return Axis(column, None, node, values)

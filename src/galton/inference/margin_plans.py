@@ -12,8 +12,8 @@ import numpy as np
 from galton.errors import note
 from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels, in_order
-from galton.formula.syntax import Call, Chain, Constant, Node, Unary, column_names, label, walk
-from galton.inference.axes import own_factor, values_fitted
+from galton.formula.syntax import Constant, Node, column_names, label, walk
+from galton.inference.axes import is_test, own_factor, values_fitted
 from galton.inference.populations import Axis
 from galton.linalg.block import Block
 from galton.sources.source import Source
@@ -100,10 +100,3 @@ def _manageable(plan: Slope | Switch) -> bool:
         note(f"The margins leave out {plan.name}, which has over {MOST_LEVELS:,} levels.")
         return False
     return bool(plan.names)
-
-
-def is_test(node: Node) -> bool:
-    inner = node.arguments[0] if isinstance(node, Call) and node.function in ("I", "as.numeric", "as.integer") else None
-    if isinstance(inner, Unary):
-        return inner.operator == "!"
-    return isinstance(inner, Chain) and (inner.precedence <= 4 or inner.rest[0][0] == "%in%")

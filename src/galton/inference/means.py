@@ -48,7 +48,8 @@ class Grid:
     @staticmethod
     def around(scenarios: Scenarios, axes: Axes, sampled: bool) -> Grid:
         scenarios = Scenarios(axes.encoding, (), (*scenarios.by, *scenarios.at))
-        others = [name for name in axes.encoding.inputs if name not in {axis.name for axis in scenarios.at}]
+        settled = {name for axis in scenarios.at for name in column_names(axis.variable)}
+        others = [name for name in axes.encoding.inputs if name not in settled]
         read = {name for variable in axes.encoding.shapes for name in column_names(variable)}
         found = {name: axes.factor(name) or (axes.observed(name, 2) if name in read else None) for name in others}
         crossed = tuple(axis for axis in found.values() if axis)

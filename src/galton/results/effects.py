@@ -54,8 +54,8 @@ class _Means:
         scenarios = replace(scenarios, at=(*scenarios.at, *varied))
         if over == "rows":
             return _Means(scenarios, varied, partial(over_rows, scenarios), False, classes)
-        for axis in scenarios.by:
-            axes.column(axis.name)  # a grid has no clusters to group by
+        for name in names_in(by, "by"):
+            axes.axis(name, chosen)  # a grid has no rows to group, so each must be one that can be set
         grid = Grid.around(scenarios, axes, sampled=not all(each.has_likelihood for each in model.weights))
         return _Means(grid.scenarios, varied, grid.means, on_link_scale(model.mean_function) is not None, classes)
 
