@@ -84,6 +84,11 @@ def most_suspects(width: int) -> int:
     return max(32, 4_000_000 // width) if width > MAX_FREE else width
 
 
+def tabulates(n_values: int) -> bool:
+    """Whether a special function is quicker from a table."""
+    return n_values > 2_000
+
+
 # Steering Newton
 
 SAMPLE_STRIDE = 10

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from galton.families.binomial import QuasiBinomial
 from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives, chosen
+from galton.families.links import LOGIT, PROBABILITY_LINKS
 from galton.families.special import log_gamma
 from galton.linalg.block import Block
 
@@ -33,24 +35,36 @@ class Beta(Ancillary):
     def variance(self, mean: Any) -> Any:
         return mean * (1 - mean) / (1 + self.precision)
 
-    def _by_shape(
-        self, log_y: np.ndarray, log_rest: np.ndarray, a: np.ndarray, b: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def _shares(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean; one minus it, with all its digits; and the mean's slope."""
+        if self.link is LOGIT:
+            mean = 1 / (1 + (against := np.exp(-eta)))
+            return mean, (rest := against * mean), mean * rest
+        if self.link in PROBABILITY_LINKS and self.link.log_tails:
+            mean, rest, slope = map(np.exp, self.link.log_tails(eta))
+            return mean, rest, slope
+        return (mean := self.valid_mean(eta)), 1 - mean, self.link.derivative(eta)
+
+    @cached_property
+    def _of_precision(self) -> list[np.ndarray]:
+        return log_gamma(np.array(self.precision))
+
+    def _by_shape(self, log_y: np.ndarray, log_rest: np.ndarray, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
         """The loss; the score for each shape, but for a term that they share; and the information likewise."""
-        (loss_a, mean_a, weight_a), (loss_b, mean_b, weight_b) = log_gamma(a), log_gamma(b)
-        loss = loss_a + loss_b - (a - 1) * log_y - (b - 1) * log_rest - log_gamma(np.array([self.precision]))[0]
-        return loss, log_y - mean_a, log_rest - mean_b, weight_a, weight_b
+        (loss, mean_a, weight_a), (loss_b, mean_b, weight_b) = log_gamma(a), log_gamma(b)
+        loss += loss_b - self._of_precision[0]
+        loss -= (a - 1) * log_y + (b - 1) * log_rest
+        return [loss, np.subtract(log_y, mean_a, mean_a), np.subtract(log_rest, mean_b, mean_b), weight_a, weight_b]
 
     def _rows(self, y: np.ndarray, eta: np.ndarray, information: Information) -> tuple[Any, ...]:
         """`derivatives`; then the score for the log of the precision, and its second derivatives across and alone."""
-        precision, slope = self.precision, self.precision * self.link.derivative(eta)
-        a = self.valid_mean(eta) * precision
-        loss, score_a, score_b, weight_a, weight_b = self._by_shape(np.log(y), np.log1p(-y), a, b := precision - a)
-        _, shared_mean, shared_weight = log_gamma(np.array([precision]))
+        precision, (_, shared_mean, shared_weight) = self.precision, self._of_precision
+        a, b, slope = (precision * share for share in self._shares(eta))
+        loss, score_a, score_b, weight_a, weight_b = self._by_shape(np.log(y), np.log1p(-y), a, b)
         score, own_score = slope * (score_a - score_b), a * score_a + b * score_b + precision * shared_mean
         if not information:
             return loss, score, None, own_score, None, None
-        hessian = slope * slope * (weight_a + weight_b)
+        hessian = slope * (weight_a + weight_b) * slope
         weight_a *= a
         weight_b *= b
         across, own = slope * (weight_a - weight_b), a * weight_a + b * weight_b - precision * precision * shared_weight
@@ -74,28 +88,27 @@ class Beta(Ancillary):
         seconds = (hessian, across[:, None], np.array([[block.total(own)]])) if information else ()
         return JointDerivatives(loss, score, np.array([block.total(own_score)]), *seconds)
 
-    def _least_loss(
-        self, log_y: np.ndarray, log_rest: np.ndarray, log_odds: np.ndarray, tries: int = 100
-    ) -> np.ndarray:
+    def _least_loss(self, log_y: np.ndarray, log_rest: np.ndarray, odds: np.ndarray, tries: int = 100) -> np.ndarray:
         """Over all means, by Newton from these. Once a step is short, what it would gain is known without taking it."""
-        a, b = self.precision / (1 + (against := np.exp(-log_odds))), self.precision / (1 + 1 / against)
+        a = odds * (b := self.precision / (1 + odds))
         loss, score_a, score_b, weight_a, weight_b = self._by_shape(log_y, log_rest, a, b)
-        move = (score_a - score_b) / (weight_a + weight_b)
-        loss -= move * (score_a - score_b) / 2
-        step = move * (1 / a + 1 / b)
-        if tries and len(far := np.flatnonzero(np.abs(step) > 3e-4)):
-            loss[far] = self._least_loss(log_y[far], log_rest[far], log_odds[far] + step[far].clip(-1, 1), tries - 1)
+        move = (score := score_a - score_b) / (weight_a + weight_b)
+        gain, step = move * score / 2, move * self.precision / (a * b)
+        loss -= gain
+        if tries and len(far := np.flatnonzero(gain * np.abs(step) > 1e-9)):
+            loss[far] = self._least_loss(
+                log_y[far], log_rest[far], odds[far] * np.exp(step[far].clip(-1, 1)), tries - 1
+            )
         return loss
 
     def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
         """The mean that suits a row best is not its response, and has no closed form."""
         if self.precision == np.inf:
             return None
-        # exp(digamma(a)) is about a - 1 / 2 + 1 / (24 a), and those of the two shapes are as y to 1 - y.
-        a = y * (self.precision - 1) + 0.5 if self.precision > 1 else np.full(len(y), self.precision / 2)
-        b = self.precision - a
-        a = a + (y / (b + 0.5) - (1 - y) / (a + 0.5)) * min(self.precision, 1) / 24
-        return self._least_loss(np.log(y), np.log1p(-y), np.log(a / (self.precision - a)))
+        # There exp(digamma(a)) and exp(digamma(b)) are as y to 1 - y. Each is about u + 1 / (24 u), for u = a - 1 / 2.
+        u, v = y * (total := max(self.precision - 1, 0.0)), (1 - y) * total
+        shift = (y / (v + 0.1) - (1 - y) / (u + 0.1)) / 24
+        return self._least_loss(np.log(y), np.log1p(-y), (u + 0.5 + shift) / (v + 0.5 - shift))
 
     def response_totals(self, block: Block) -> np.ndarray:
         return np.array([block.total(values) for values in (block.y, np.log(block.y), np.log1p(-block.y))])
@@ -105,7 +118,7 @@ class Beta(Ancillary):
         return not has_offset
 
     def null_loss(self, means: np.ndarray) -> float:
-        return float(self._least_loss(means[1:2], means[2:], np.zeros(1))[0])
+        return float(self._least_loss(means[1:2], means[2:], np.ones(1))[0])
 
     @property
     def values(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,20 +70,20 @@ def _steered(likelihood: Likelihood, family: Ancillary, tolerance: float | None)
 
 
 def _starts(likelihood: Likelihood, family: Ancillary) -> Iterator[tuple[Joint, np.ndarray]]:
-    """The pilot settles the basis, and shows any separation. Without one, start from the null model."""
-    pilot, stretched = family.pilot, []
-    if pilot is not None and pilot.ancillary is None:
-        fit = maximise(likelihood.with_family(pilot), information=False)
-        likelihood, coef = fit.likelihood, fit.working
-    else:
-        if pilot is not None and pilot.ancillary:
-            fit = maximise_jointly(likelihood.with_family(pilot), pilot.ancillary, information=False)
-            likelihood, stretched = fit.likelihood, [stretch * fit.parameters for stretch in STRETCHES]
-        likelihood = conditioned(likelihood.with_family(family, same_totals=True))
-        coef = valid_start(likelihood)
-    family = matched(family, likelihood, coef)
-    joint = Joint(likelihood.with_family(family, same_totals=True), family)
-    yield from ((joint, start) for start in (np.append(coef, family.values), *stretched))
+    """The null model, and the pilot's fit. A few rows far out in the predictors can make more than one peak."""
+    fit = None
+    if (pilot := family.pilot) is not None:
+        simpler = likelihood.with_family(pilot)
+        with suppress(ConvergenceError):
+            fit = maximise_jointly(simpler, pilot.ancillary, False) if pilot.ancillary else maximise(simpler, False)
+    likelihood = fit.likelihood if fit else conditioned(likelihood)
+    matchable = [] if fit is None or fit.is_joint else [fit.working]
+    for coef in (*matchable, valid_start(likelihood)):
+        family = matched(family, likelihood, coef)
+        joint = Joint(likelihood.with_family(family, same_totals=True), family)
+        yield joint, np.append(coef, family.values)
+    if fit and fit.is_joint:
+        yield from ((joint, stretch * fit.parameters) for stretch in STRETCHES)
 
 
 def _climb(joint: Joint, start: np.ndarray, tolerance: float | None) -> _Peak:
