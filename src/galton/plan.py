@@ -120,7 +120,7 @@ def curvature_stride(n_rows: int, width: int, n_dense: int) -> int:
 
 def n_starts(n_rows: int, width: int) -> int:
     """For a likelihood with several peaks, of which few rows make the most."""
-    return min(max(2_000_000 // (n_rows * (width + 40)), 4), 24)
+    return min(max(2_000_000 // (n_rows * (width + 40)), 5), 24)
 
 
 def guides_profile(n_rows: int) -> bool:

@@ -21,6 +21,7 @@ class Hurdle(TwoPart):
 
     def _truncated(self, y: np.ndarray, eta: np.ndarray, information: Information, theta: bool) -> list[np.ndarray]:
         """The counts' own loss and derivatives, and theta's, each with what leaving out zero adds."""
+        eta = np.maximum(eta, -FAR)
         loss, score, hessian = self.counts.derivatives(y, eta, information and "observed")
         above, rate, slope, second = self._at_zero(eta)
         odds = (1 - above) / above

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from galton.solvers.peaks import highest
 from galton.tables import Chunk
 
 EXTREME = 12.0  # a logit or log mean this far out is on its way to infinity, if nothing holds it
+MOST_WORK = 100_000  # rows x terms, for finding the fewest terms to name
 WHY = "The likelihood rises as these coefficients grow, so a finite answer would only show where a solver stopped."
 
 
@@ -87,7 +89,20 @@ class _Limit:
         moved = np.abs(self._directions).max(axis=1, initial=0.0) * likelihood.magnitudes > 1e-3
         columns = set(likelihood.basis.kept[moved].tolist())
         terms = [term for term in encoding.terms if not columns.isdisjoint(encoding.spans[term.name])]
-        return [term for term in terms if term.variables] or terms
+        named = [term for term in terms if term.variables]
+        return self._needed(named) if 1 < len(named) <= MOST_WORK / likelihood.totals.n_rows else named or terms
+
+    def _needed(self, terms: list[CodedTerm]) -> list[CodedTerm]:
+        """Once rows are fitted perfectly, terms that had no hand in it are free too. The limit is the same without."""
+        likelihood, spans, spared = self.estimate.likelihood, self.training.predictors.spans, list[CodedTerm]()
+        rounding = 1e-7 * likelihood.totals.weight
+        for term in reversed(terms):
+            absent = [column for each in (term, *spared) for column in spans[each.name]]
+            reduced = likelihood.only(np.setdiff1d(np.arange(likelihood.basis.layout.width), absent))
+            with suppress(ConvergenceError):
+                rest = highest(reduced, free=False)[0]
+                spared += [term] * (not rest.converged and rest.loss <= self.estimate.loss + rounding)
+        return [term for term in terms if term not in spared]
 
     def _states(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Rows x predictors that are free to move; and where p runs to 0, p runs to 1, and the count's mean to 0."""

@@ -41,11 +41,15 @@ def crude_fits(trained: Trained, wanted: Collection[frozenset[str]]) -> Iterator
         chunks = trained.training.pairs.map(_without_unused_rows)
         for terms in groups.values():
             if any(frozenset(map(names.__getitem__, term.variables)) in wanted for term in terms):
-                own: tuple[Term, ...] = tuple(term.variables for term in terms)
+                own: tuple[Term, ...] = tuple(term.variables for term in terms if not term.predictor)
+                submodels = tuple(
+                    replace(each, terms=((), *(term.variables for term in terms if term.predictor == at)))
+                    for at, each in enumerate(encoding.formula.submodels, 1)
+                )
                 intercept = (
                     has_constant and not encoding.formula.strata and not any(any(term.all_levels) for term in terms)
                 )
-                formula = replace(encoding.formula, terms=own, intercept=intercept)
+                formula = replace(encoding.formula, terms=own, intercept=intercept, submodels=submodels)
                 yield train(table_training(formula, chunks, None, model.provenance, trained.options), trained.options)
 
 
@@ -58,7 +62,7 @@ def _without_unused_rows(pair: tuple[Chunk, Block]) -> Chunk:
 def counts_by_level(trained: Trained, wording: Wording) -> Counts:
     """A number has the totals, or those where it is 1 if it is only ever 0 or 1."""
     model, encoding = trained.model, trained.model.predictors.encoding
-    terms = [term for term in encoding.terms if not term.numbers or term.shapes == (0,)]
+    terms = [term for term in encoding.terms if (term.factors and not term.numbers) or term.shapes == (0,)]
     with trained.unchanged(columns=True):
         sums = trained.training.pairs.reduce(
             partial(_sums, model, terms), lambda left, right: [a + b for a, b in zip(left, right, strict=True)]

@@ -98,7 +98,7 @@ class _Search:
         margin, limits = sampled * unit * math.sqrt(totals.n_rows), list[Summit]()
         if not (found and guesses[0].ascent.is_peak):
             for at, start in enumerate(self._starts()):
-                if summit := self._climbed(start, found, margin):
+                if summit := self._climbed(start, found, margin, self._near_limit):
                     (found if summit.ascent.is_peak or not at else limits).append(summit)
         if not (found := [summit for summit in found if summit.ascent.settled] or limits):
             return [], 0.0
@@ -135,37 +135,49 @@ class _Search:
         result = newton(objective, first, objective.units, None, 30, lambda gradient: factor.solve(gradient) * share)
         if not (result.converged and result.factor):
             return None
-        if self.joint and not isinstance(objective, Joint):  # more rows may lead away from the limit
-            near = np.append(result.coef, 12 + np.log1p(likelihood.typical.mean))
-            if self._objective(near).at(near).gradient[-1] > 0:
-                return self._climbed(np.append(result.coef, near[-1] - 8), [], 0.0)
         point = replace(result.point, coef=result.coef, loss=result.loss)
-        return self._summit(objective, Ascent(point, np.empty((len(start), 0)), True, result.trace))
+        summit = self._summit(objective, Ascent(point, np.empty((len(start), 0)), True, result.trace))
+        return self._off_limit(summit) if self.joint and len(start) == likelihood.width else summit
 
-    def _climbed(self, start: np.ndarray, known: list[Summit], margin: float) -> Summit | None:
-        """None if it leads to a peak that is known, or can't come within `margin` of the best."""
-        objective, root, width = self._objective(start), self._root, self.likelihood.width
-        if root is None:
-            return None
+    def _climbed(self, start: np.ndarray, known: list[Summit], margin: float, most: float) -> Summit | None:
+        """None if it leads to a peak that is known, or can't come within `margin` of the best.
+
+        An ancillary value that passes `most` is taken to its limit.
+        """
+        objective, width, given_up = self._objective(start), self.likelihood.width, False
         peaks = [summit.ascent.point.coef for summit in known if summit.ascent.is_peak]
         units, best = objective.units, max((summit.height for summit in known), default=-np.inf)
         constant = objective.loglik(0.0) if self.joint and not isinstance(objective, Joint) else 0.0
-        given_up = False
 
         def enough(point: Point, gain: float) -> bool:
             nonlocal given_up
             near = any(len(peak) == len(start) and units.size(point.coef - peak) < SAME_PEAK for peak in peaks)
-            return (given_up := near or constant - point.loss + 100 * gain < best - margin)
+            given_up = near or constant - point.loss + 100 * gain < best - margin
+            return given_up or bool((point.coef[width:] > most).any())
 
-        ascent = ascend(objective, start, units, root[: len(start), : len(start)], enough)
+        if self._root is None:
+            return None
+        ascent = ascend(objective, start, units, self._root[: len(start), : len(start)], enough)
         if given_up or not ascent.point.is_valid:
             return None
-        summit = self._summit(objective, ascent)
-        if isinstance(objective, Joint) and not ascent.is_peak and (coef := ascent.point.coef)[-1] > 0:
-            limit, totals = self._at_limit, self.likelihood.totals
-            if limit.loglik(limit.at(coef[:width]).loss) > summit.height - 1e-8 * totals.weight:
-                return self._climbed(coef[:width], known, margin)
-        return summit
+        if (ascent.point.coef[width:] > most).any():
+            summit = self._climbed(ascent.point.coef[:width], known, margin, most)
+            return summit and self._off_limit(summit)
+        return self._summit(objective, ascent)
+
+    @cached_property
+    def _near_limit(self) -> float:
+        """A log(theta) that adds under a thousandth to the variance."""
+        return min(7 + math.log1p(self.likelihood.typical.mean), 19.0)
+
+    def _off_limit(self, summit: Summit) -> Summit:
+        """A peak at the limit stays, unless the likelihood rises away from there."""
+        coef = summit.ascent.point.coef
+        probe = np.append(coef, self._near_limit + 3)
+        if not (summit.ascent.is_peak and self._objective(probe).at(probe).gradient[-1] > 0):
+            return summit
+        other = self._climbed(np.append(coef, self._near_limit - 2), [], 0.0, np.inf)
+        return other if other and other.ascent.is_peak and other.height > summit.height else summit
 
     @cached_property
     def _root(self) -> np.ndarray | None:
@@ -183,19 +195,24 @@ class _Search:
                 yield np.append(start, value)
 
     def _coefficients(self) -> Iterator[np.ndarray]:
-        """First pscl's, where each part is fitted alone. Then few excess zeros, then some at each end of a column."""
+        """First pscl's, where each part is fitted alone. Then few excess zeros; many; some at each end of a column."""
         likelihood, width, weight = self.likelihood, self.likelihood.width, self.likelihood.totals.weight
         feeds = likelihood.basis.working_layout.feeds
         assert self._root is not None and feeds is not None
         root, zero = self._root[:width, :width], feeds[:, 1]
         sums = likelihood.blocks.reduce(lambda block: block.design.transposed_times(block.weighted(block.y * 0 + 1)))
         level = root @ (sums @ root)  # raises both predictors by 1, as nearly as the columns can
-        apart, start = Summed(likelihood.blocks, Kernel(_Apart())), level * ~zero * null_intercepts(likelihood)
-        yield (first := ascend(apart, start, likelihood.units, root, lambda _, gain: gain < 1e-3 * weight).point.coef)
+
+        def apart(start: np.ndarray, with_zeros: bool) -> np.ndarray:
+            objective = Summed(likelihood.blocks, Kernel(_Apart(with_zeros)))
+            return ascend(objective, start, likelihood.units, root, lambda _, gain: gain < 1e-3 * weight).point.coef
+
+        yield (first := apart(level * ~zero * null_intercepts(likelihood), with_zeros=True))
         if likelihood.family.convex:  # but for theta
             return
         counts = first * ~zero
         yield counts - 2 * level * zero
+        yield apart(first, with_zeros=False)
         slopes = (root * math.sqrt(weight))[:, zero & (np.abs(sums @ root) < 0.99 * math.sqrt(weight))].T
         ends = [counts - 5 * level * zero + 3 * sign * slope for slope in slopes[:20] for sign in (1, -1)]
         yield from sorted(ends, key=lambda coef: likelihood.at(coef).loss)
@@ -204,10 +221,14 @@ class _Search:
 _LIMIT = np.array([np.inf])
 
 
+@dataclass(frozen=True)
 class _Apart:
-    """A Poisson regression of every row, beside a logistic one of being zero."""
+    """A Poisson regression, beside a logistic one of being zero."""
+
+    with_zeros: bool  # else they all but count for nothing in the first
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
-        counts = Poisson("poisson", LOG).derivatives(y, eta[:, 0], information)
+        share = 1.0 if self.with_zeros else (y > 0) + 1e-3
+        counts = [share * part for part in Poisson("poisson", LOG).derivatives(y, eta[:, 0], "observed")]
         zeros = Binomial("binomial", LOGIT).derivatives((y == 0) * 1.0, eta[:, 1], information)
         return counts[0] + zeros[0], np.array([counts[1], zeros[1]]).T, Pair(counts[2], None, zeros[2])
