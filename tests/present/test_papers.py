@@ -27,6 +27,8 @@ DATA = pl.DataFrame(
     }
 )
 
+SURVEY = {"survey_weights": "n", "cluster": "site", "survey_strata": "I(site %% 5)", "subset": "site > 2 & site != 7"}
+
 
 def rows_of(shown):
     page = BeautifulSoup(shown._repr_html_(), "html.parser")
@@ -44,7 +46,9 @@ def test_the_doctors_table_has_the_published_figures(examples):
     assert "45-54" not in rows and "Also adjusted for age." in " ".join(table.split())
 
 
-@pytest.mark.parametrize("options", [{}, {"cluster": "site", "frequency": "n"}, {"firth": True}, {"subset": "n > 1"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"cluster": "site", "frequency": "n"}, {"firth": True}, {"subset": "n > 1"}, SURVEY]
+)
 def test_crude_fits_share_the_rows_and_options(options):
     fit = galton.fit("y ~ dose + sex * ill + cut(age, c(20, 50, 70))", DATA, **options)
     rows, used = rows_of(fit.publish(crude=True, digits=6, se=True)), DATA.filter(pl.col("age") <= 70)
@@ -151,6 +155,13 @@ def test_means_and_anova_go_to_word(examples, tmp_path):
     header, first = ([cell.text for cell in row.cells] for row in docx.Document(tmp_path / "a.docx").tables[0].rows[:2])
     assert (header[1], header[-1], first) == ("Dose, mg", "95% CI", ["Juice", "0.5", "13.2", "1.1", "10.9 to 15.5"])
     assert "Supplement × dose" in fit.anova().publish("markdown", labels={"supp": "Supplement"})
+
+
+def test_means_are_published_with_bands_in_order():
+    table = galton.fit("y ~ dose * sex", DATA).means("dose", by="sex")
+    lines = [line.split()[:3] for line in table.publish().splitlines()[4:]]
+    assert [line[:2] for line in lines] == [[dose, sex] for sex in "fm" for dose in ("0-39", "40-79", "120+")]
+    assert float(lines[2][2]) == pytest.approx(table.filter(dose="120+", sex="f")["estimate"].item(), abs=0.005)
 
 
 def test_a_file_that_cannot_be_written_is_refused(tmp_path, monkeypatch):

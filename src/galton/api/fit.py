@@ -190,7 +190,9 @@ class Fit:
             raise OptionError("type chooses among tests by term, and has no meaning when fits are compared.")
         if others:
             return _frame(nested_tests([fit._result.trained("anova()") for fit in (self, *others)], test))
-        return self._table(term_tests(self._result.trained("anova()"), test, type))
+        return self._table(
+            term_tests(self._result.trained("anova()"), test, type), title=f"Tests by term, of type {type}"
+        )
 
     def test(self, hypothesis: str | Sequence[str], exponentiate: bool = False, level: float = 0.95) -> Table:
         """A Wald test on coefficients, such as "a = b", "a = 0, 2 * b - c = 1" or "-Intercept / dose".
@@ -214,7 +216,9 @@ class Fit:
         `by` averages within groups, and `at` sets columns to chosen values, as in {"age": [40, 60]}.
         over="grid" weighs the other factors' levels equally, with numbers at their means.
         """
-        return self._estimated("means()", partial(effects.means, variable=variable, by=by, at=at, over=over), level)
+        return self._estimated(
+            "means()", partial(effects.means, variable=variable, by=by, at=at, over=over), level, "Adjusted means"
+        )
 
     def contrasts(
         self,
@@ -233,17 +237,17 @@ class Fit:
         """
         where: dict[str, Any] = {"variable": variable, "by": by, "at": at, "over": over}
         plan = partial(effects.contrasts, **where, scale=scale, against=against, adjust=adjust)
-        return self._estimated("contrasts()", plan, level)
+        return self._estimated("contrasts()", plan, level, f"{scale}s".replace("_", " ").capitalize())
 
     def margins(self, level: float = 0.95, by: Names = None, at: At = None) -> Table:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""
-        return self._estimated("margins()", partial(effects.margins, by=by, at=at), level)
+        return self._estimated("margins()", partial(effects.margins, by=by, at=at), level, "Average marginal effects")
 
-    def _estimated(self, purpose: str, plan: Callable[[Trained], Figures], level: float) -> Table:
-        return self._table(delta_method(self._result.trained(purpose), plan, level), level)
+    def _estimated(self, purpose: str, plan: Callable[[Trained], Figures], level: float, title: str) -> Table:
+        return self._table(delta_method(self._result.trained(purpose), plan, level), level, title)
 
-    def _table(self, columns: Columns, level: float | None = None) -> Table:
-        return _frame(columns).described(notes=self.model.footnotes, level=level)
+    def _table(self, columns: Columns, level: float | None = None, title: str = "") -> Table:
+        return _frame(columns).described(title, self.model.footnotes, level)
 
     def residuals(self, kind: str = "deviance") -> np.ndarray:
         """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones."""

@@ -5,15 +5,18 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from galton.cli.output import fit_fields, print_json
+from galton.cli.papers import labels, shaping
 from galton.errors import DataError, GaltonError, OptionError, note
 
 if TYPE_CHECKING:
     import polars as pl
 
     from galton import Fit
+    from galton.present.sheet import Sheet
 
 Analysis = tuple[str, str, Callable[[], "pl.DataFrame"]]  # its flag and key in the JSON, its title, and how to get it
 
@@ -29,6 +32,7 @@ def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b" or "a / b". Repeatable')
     add("--test-ratios", action="store_true", help="exponentiate their estimates")
     add("--vif", action="store_true", help="variance inflation factors")
+    add("--vcov", action="store_true", help="the covariance of the coefficients")
     parser.set_defaults(profile=False)
     return add
 
@@ -45,7 +49,8 @@ def table_options(parsed: argparse.Namespace) -> dict[str, Any]:
 
 
 def wants_table(parsed: argparse.Namespace) -> bool:
-    return bool(parsed.ratios or parsed.profile or parsed.format or parsed.level)
+    labelled = parsed.label and not getattr(parsed, "plot", None)
+    return bool(parsed.ratios or parsed.profile or parsed.format or parsed.level or shaping(parsed) or labelled)
 
 
 def hypothesis_tests(fit: Fit, parsed: argparse.Namespace) -> pl.DataFrame:
@@ -58,6 +63,7 @@ def model_analyses(fit: Fit, parsed: argparse.Namespace) -> list[Analysis]:
     analyses: list[Analysis] = [
         ("test", "Wald tests", lambda: hypothesis_tests(fit, parsed)),
         ("vif", "Variance inflation", fit.vif),
+        ("vcov", "Covariance", lambda: fit.vcov(names=True)),
     ]
     return [analysis for analysis in analyses if getattr(parsed, analysis[0])]
 
@@ -67,6 +73,7 @@ class Results:
 
     def __init__(self, parsed: argparse.Namespace) -> None:
         self.parsed, self.errors = parsed, list[str]()
+        self.sheets: list[Sheet] = []  # for --table
 
     @contextmanager
     def attempt(self, flag: str) -> Iterator[None]:
@@ -77,39 +84,63 @@ class Results:
 
     def describe(self, fit: Fit, summary: str, analyses: Sequence[Analysis]) -> None:
         parsed = self.parsed
+        if not (parsed.format or parsed.json):
+            print(summary, flush=True)
+        table = self.estimates([fit]) if parsed.table or (wants_table(parsed) and not parsed.json) else None
         if parsed.json:
             print_json(self.fields(fit, analyses))
             return
-        if not parsed.format:
-            print(summary, flush=True)
-        if wants_table(parsed):
-            table = summary if parsed.format else None
-            with self.attempt("the table"):
-                table = "\n" * (not parsed.format) + fit.publish(parsed.format or "text", **table_options(parsed))
-            if table:
-                print(table)
+        if wants_table(parsed) and (table or parsed.format):
+            print("\n" * (not parsed.format) + (table or summary))
         self.print_analyses(fit, analyses)
+
+    def estimates(self, fits: Sequence[Fit], names: Sequence[str] | None = None) -> str | None:
+        from galton.present.formats import renderer
+        from galton.reports.publishing import sheet
+
+        parsed = self.parsed
+        with self.attempt("the table"):
+            options = table_options(parsed) | shaping(parsed)
+            self.sheets.append(sheet([fit._result for fit in fits], names=names, labels=labels(parsed), **options))
+            return renderer(parsed.format or "text")(self.sheets[-1])
+        return None
 
     def print_analyses(self, fit: Fit, analyses: Sequence[Analysis], suffix: str = "") -> None:
         from galton.present.formats import renderer
-        from galton.present.results import results_sheet
 
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag}{suffix}"):
-                sheet = results_sheet(title + suffix, compute(), fit.model.footnotes)
-                print("\n" + renderer(self.parsed.format or "text")(sheet))
+                print("\n" + renderer(self.parsed.format or "text")(self._sheet(fit, title + suffix, compute())))
+
+    def _sheet(self, fit: Fit, title: str, frame: pl.DataFrame) -> Sheet:
+        """To print. Its form for a paper is kept for --table."""
+        from galton.present.entries import Wording
+        from galton.present.results import results_sheet
+
+        parsed, notes = self.parsed, list(getattr(frame, "_notes", ()) or fit.model.footnotes)
+        for_paper = partial(results_sheet, title, frame, notes, parsed.level or 0.95, Wording(labels(parsed)))
+        if parsed.table:
+            self.sheets.append(for_paper())
+        return for_paper() if parsed.label else results_sheet(title, frame, notes)
 
     def fields(self, fit: Fit, analyses: Sequence[Analysis]) -> dict[str, Any]:
         fields, earlier = fit_fields(fit), len(self.errors)
         if wants_table(self.parsed):
             with self.attempt("the table"):
                 fields["table"] = _coefficients(fit, **table_options(self.parsed)).to_dicts()
-        for flag, _, compute in analyses:
+        for flag, title, compute in analyses:
             with self.attempt(f"--{flag}"):
-                fields[flag] = compute().to_dicts()
+                fields[flag] = (frame := compute()).to_dicts()
+                if self.parsed.table:
+                    self._sheet(fit, title, frame)
         return fields | ({"errors": errors} if (errors := self.errors[earlier:]) else {})
 
     def finish(self) -> None:
+        if self.sheets and self.parsed.table:
+            from galton.present.formats import write_sheets
+
+            with self.attempt("--table"):
+                write_sheets(self.sheets, self.parsed.table, self.parsed.format or "text")
         if self.errors:
             raise DataError("\n".join(self.errors))
 

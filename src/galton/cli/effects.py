@@ -39,16 +39,17 @@ def add_effects(parser: argparse.ArgumentParser) -> None:
 
 def check_effects(parsed: argparse.Namespace) -> None:
     for flag, (_, takers) in SHAPING.items():
-        if getattr(parsed, flag) and not any(getattr(parsed, taker) for taker in takers):
+        drawn = flag == "at" and str(parsed.plot_kind).startswith("interaction")
+        if getattr(parsed, flag) and not drawn and not any(getattr(parsed, taker) for taker in takers):
             raise OptionError(f"--{flag} goes with {' or '.join(f'--{taker}' for taker in takers)}.")
-    _settings(parsed.at or [])
+    chosen_values(parsed)
 
 
-def _settings(given: list[str]) -> dict[str, list[str]]:
+def chosen_values(parsed: argparse.Namespace) -> dict[str, list[str]]:
     import csv
 
     settings: dict[str, list[str]] = {}
-    for name, sign, values in (text.partition("=") for text in given):
+    for name, sign, values in (text.partition("=") for text in parsed.at or ()):
         if not sign:
             raise OptionError(f"--at takes a column and its values, such as age=40,60; got {name!r}.")
         settings.setdefault(name.strip(), []).extend(next(csv.reader([values], skipinitialspace=True), []))
@@ -56,7 +57,7 @@ def _settings(given: list[str]) -> dict[str, list[str]]:
 
 
 def effect_analyses(fit: Fit, level: float, parsed: argparse.Namespace) -> list[Analysis]:
-    resampled, given = parsed.bootstrap is not None, vars(parsed) | {"at": _settings(parsed.at or [])}
+    resampled, given = parsed.bootstrap is not None, vars(parsed) | {"at": chosen_values(parsed)}
     source: Any = cache(lambda: fit.bootstrap(parsed.bootstrap, parsed.seed or 0) if resampled else fit)
 
     def options(analysis: str) -> dict[str, Any]:

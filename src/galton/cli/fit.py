@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import galton
 from galton.cli import flags
 from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
-from galton.cli.effects import add_effects, check_effects, effect_analyses
+from galton.cli.effects import add_effects, check_effects, chosen_values, effect_analyses
 from galton.cli.output import check_plot, tell
+from galton.cli.papers import add_paper, check_paper, draw
 from galton.cli.paths import require_separate
 from galton.errors import OptionError
 
@@ -26,6 +27,7 @@ EXAMPLES = """
     galton fit trial.xlsx "cured ~ dose * sex" --ratios --profile --anova --report report.html
     galton fit trial.xlsx "cured ~ dose * sex" --against "cured ~ dose" --margins --format markdown
     galton fit trial.xlsx "cured ~ arm * sex + age" --contrasts arm --within sex --scale ratio --bootstrap 1000
+    galton fit cohort.csv "died ~ smoking + age" --ratios --crude --counts --table table.docx --plot forest.png
     galton fit points.txt --solver gd --step 0.001 --epochs 500 --start 1
 """
 
@@ -40,8 +42,11 @@ def register(commands: Any) -> None:
     add(
         "--plot-kind",
         metavar="KIND",
-        help="a plot by name, such as effects, diagnostics, roc, calibration, lift or trace",
+        help="a plot by name, such as forest, effects, interaction, ratio, diagnostics, roc or calibration",
     )
+    add("--terms", action="append", metavar="COLUMN", help="what the plot shows. Repeatable")
+    add("--reference", metavar="VALUE", help="that the ratio plot compares with (the median)")
+    add("--size", type=float, nargs=2, metavar=("WIDTH", "HEIGHT"), help="of each panel, in inches")
     add("--report", metavar="OUT.html", help="write one self-contained page")
     add("--residuals", metavar="OUT.csv", help="write residuals, leverage and Cook's distance for each input row")
     add = add_tables(parser)
@@ -51,6 +56,7 @@ def register(commands: Any) -> None:
     add("--anova-test", choices=("LR", "F", "wald"), help="for --anova and --against; by default chosen from the fit")
     add("--against", action="append", metavar="FORMULA", help="compare with a nested model. Repeatable")
     add_effects(parser)
+    add_paper(parser, has_rows=True)
     for add_flags in (flags.add_model, flags.add_inference, flags.add_penalty, flags.add_solver, flags.add_reading):
         add_flags(parser)
 
@@ -59,9 +65,13 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.present.summary import summarise
     from galton.tables import write_table
 
-    require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals])
+    require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals, parsed.table])
     check_plot(parsed.plot, parsed.plot_kind)
     check_effects(parsed)
+    check_paper(parsed)
+    for flag in () if parsed.plot else ("terms", "reference", "size"):
+        if getattr(parsed, flag):
+            raise OptionError(f"--{flag} goes with --plot.")
     parsed.anova = parsed.anova or parsed.anova_type is not None
     if parsed.anova_test and not (parsed.anova or parsed.against):
         raise OptionError("--anova-test chooses the test for --anova or --against. Add one of them.")
@@ -85,15 +95,8 @@ def run(parsed: argparse.Namespace) -> None:
         with results.attempt("--residuals"):
             write_table([row_diagnostics(fit)], parsed.residuals)
     if parsed.plot:
-        from galton.reports.pictures import plot
-
         with results.attempt("--plot"):
-            plot(
-                fit._result,
-                parsed.plot_kind,
-                {"level": level} | ({"exponentiate": True} if parsed.ratios else {}),
-                path=parsed.plot,
-            )
+            draw(fit, level, chosen_values(parsed), parsed)
     if parsed.report:
         with results.attempt("--report"):
             fit.report(parsed.report, profile=parsed.profile)

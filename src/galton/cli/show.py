@@ -9,6 +9,8 @@ import galton
 from galton.cli import flags
 from galton.cli.analyses import Results, add_tables, model_analyses, table_options, wants_table
 from galton.cli.output import print_json
+from galton.cli.papers import add_paper, check_paper
+from galton.cli.paths import require_separate
 from galton.errors import OptionError
 from galton.terminal import printable_lines
 
@@ -33,25 +35,32 @@ def register(commands: Any) -> None:
         help="print the model as SQL, such as postgres or sqlite (duckdb)",
     )
     add_tables(parser)
+    add_paper(parser, has_rows=False)
 
 
 def run(parsed: argparse.Namespace) -> None:
-    results, options = Results(parsed), table_options(parsed)
+    results = Results(parsed)
+    require_separate(parsed.models, [parsed.table])
+    table_options(parsed)
+    check_paper(parsed)
     first, *others = fits = [galton.load(path) for path in parsed.models]
+    stems = [os.path.splitext(os.path.basename(path))[0] for path in parsed.models]
+    names = stems if len(set(stems)) == len(stems) else parsed.models
     if parsed.sql is not None:
-        if others or parsed.json or parsed.test or parsed.vif or wants_table(parsed):
+        if others or parsed.json or parsed.table or model_analyses(first, parsed) or wants_table(parsed):
             raise OptionError("--sql prints one model, and nothing else.")
         sql = first.to_sql(parsed.sql)
         print(printable_lines(sql) if sys.stdout.isatty() else sql)
     elif not others:
         results.describe(first, first.summary(parsed.full), model_analyses(first, parsed))
     elif parsed.json:
+        if parsed.table:
+            results.estimates(fits, names)
         models = [results.fields(fit, model_analyses(fit, parsed)) for fit in fits]
         print_json({"models": [{"file": path} | fields for path, fields in zip(parsed.models, models, strict=True)]})
     else:
-        stems = [os.path.splitext(os.path.basename(path))[0] for path in parsed.models]
-        names = stems if len(set(stems)) == len(stems) else parsed.models
-        print(galton.side_by_side(fits, format=parsed.format or "text", names=names, **options))
+        if table := results.estimates(fits, names):
+            print(table)
         for name, fit in zip(names, fits, strict=True):
             results.print_analyses(fit, model_analyses(fit, parsed), f" for {name}")
     results.finish()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 from galton.present.entries import Wording
+from galton.present.ordering import shown_order
 from galton.present.sheet import Row, Sheet
 from galton.present.text import justified, number, p_value, paper_p_value
 
@@ -22,10 +24,16 @@ ESTIMATES = ("estimate", "effect", "prediction")
 def results_sheet(
     title: str, frame: pl.DataFrame, notes: list[str], level: float | None = None, wording: Wording | None = None
 ) -> Sheet:
-    """With a `wording` it is for a paper: headings are capitalised, and an interval is one column."""
+    """With a `wording` it is for a paper: bands are in order, headings are capitalised, and limits are one column."""
     names = frame.columns
     first = next((at for at, name in enumerate(names) if name in ESTIMATES), 0)  # what comes before says whose it is
     worded = {name for at, name in enumerate(names) if at < first or not frame[name].dtype.is_numeric()}
+    if wording and first and len(frame):
+        frame = frame[_row_order([frame[name].to_list() for name in names[:first] if name != "term"], len(frame))]
+        if "adjust" in names[first:]:
+            notes = [f"Adjusted for multiple comparisons by {frame['adjust'][0].capitalize()}'s method.", *notes]
+        shown = [name for name in names[first:] if name not in ("adjust", "statistic") or "lower" not in names]
+        names = names[:first] + sorted(shown, key=lambda name: name == "p_value")
     rows = [row_cells(row, worded, wording) for row in frame.iter_rows(named=True)]
     confidence = "" if level is None else f"{100 * level:g}% "
     headings = HEADINGS | {name: confidence + name for name in ("lower", "upper")}
@@ -38,6 +46,18 @@ def results_sheet(
         header = [wording.find(name, text) or _capitalised(text) for name, text in zip(names, header, strict=True)]
     body = [Row([row[name] for name in names]) for row in rows]
     return Sheet(header, body, notes=notes, title=title, worded=[at for at, name in enumerate(names) if name in worded])
+
+
+def _row_order(columns: list[list], n_rows: int) -> list[int]:
+    """Each run of rows stays together. The column that changes least often is the outermost."""
+    ranks = []
+    for column in sorted(columns, key=lambda values: sum(map(operator.ne, values, values[1:]))):
+        levels = list(dict.fromkeys(column))
+        order = shown_order(levels) if all(isinstance(level, str) for level in levels) else range(len(levels))
+        ranks.append(({levels[at]: rank for rank, at in enumerate(order)}, column, list(order) != sorted(order)))
+    if not any(moved for *_, moved in ranks):
+        return list(range(n_rows))
+    return sorted(range(n_rows), key=lambda row: [rank[column[row]] for rank, column, _ in ranks])
 
 
 def _capitalised(heading: str) -> str:

@@ -36,9 +36,9 @@ def adjusted_means(
         raise OptionError(f"at takes one value for each column besides {along.name} and {by.name}.")
     plan = partial(effects.means, variable=[by.name, along.name], at=chosen | given)
     table = delta_method(trained, plan, level)
-    columns = [table.get(f"by:{each.name}", table.get(each.name)) for each in (by, along)]
+    columns = [table[f"by:{each.name}" if f"by:{each.name}" in table else each.name] for each in (by, along)]
     (groups, group), (places, place) = (
-        np.unique([_place(each, value) for value in column], return_inverse=True)  # type: ignore[union-attr]
+        np.unique(np.array([_place(each, value) for value in column]), return_inverse=True)
         for each, column in zip((by, along), columns, strict=True)
     )
     n_outcomes = len(group) // (len(groups) * len(places))
@@ -94,7 +94,7 @@ def against_reference(
         if (moved := gradients.any(axis=1)).any():
             found = np.column_stack([gradients @ model.coef, gradients])[moved]
             labels, shown = [(along.name, along.stated(grid[moved]))], np.exp if ratios else np.asarray
-            figures = Figures("ratio" if ratios else "difference", labels, lambda *_: found, shown=shown)  # type: ignore[arg-type]
+            figures = Figures("ratio" if ratios else "difference", labels, lambda *_: found, shown=shown)
             values[moved] = _with_limits(delta_method(trained, lambda _: figures, level))
         return values
 

@@ -16,7 +16,7 @@ from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
 from galton.formula.syntax import column_names
-from galton.formula.terms import Term
+from galton.formula.terms import Formula
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.present.entries import Wording, variable_names
@@ -36,21 +36,23 @@ def crude_fits(trained: Trained, wanted: Collection[frozenset[str]]) -> Iterator
         columns = frozenset(name for variable in term.variables for name in column_names(variable))
         if len(term.variables) == 1 or len(columns) == 1:
             groups.setdefault(columns, []).append(term)
-    has_constant = encoding.intercept or any(any(term.all_levels) for term in encoding.terms)
     with trained.unchanged(columns=True):
-        chunks = trained.training.pairs.map(_without_unused_rows)
+        chunks, options = trained.training.pairs.map(_without_unused_rows), trained.options
         for terms in groups.values():
             if any(frozenset(map(names.__getitem__, term.variables)) in wanted for term in terms):
-                own: tuple[Term, ...] = tuple(term.variables for term in terms if not term.predictor)
-                submodels = tuple(
-                    replace(each, terms=((), *(term.variables for term in terms if term.predictor == at)))
-                    for at, each in enumerate(encoding.formula.submodels, 1)
-                )
-                intercept = (
-                    has_constant and not encoding.formula.strata and not any(any(term.all_levels) for term in terms)
-                )
-                formula = replace(encoding.formula, terms=own, intercept=intercept, submodels=submodels)
-                yield train(table_training(formula, chunks, None, model.provenance, trained.options), trained.options)
+                training = table_training(_alone(encoding, terms), chunks, None, model.provenance, options)
+                yield train(replace(training, survey=trained.training.survey), options)
+
+
+def _alone(encoding: Encoding, terms: list[CodedTerm]) -> Formula:
+    """Just these terms, measured from what they are measured from in the whole model."""
+    formula, chosen = encoding.formula, {(), *(term.variables for term in terms)}
+    constants = [term for term in encoding.terms if not term.predictor and term.all_levels == (True,)]
+    intercept = formula.intercept or any(term not in terms for term in constants)
+    parts = (replace(part, terms=tuple(filter(chosen.__contains__, part.terms)) or ((),)) for part in formula.submodels)
+    return replace(
+        formula, terms=tuple(filter(chosen.__contains__, formula.terms)), intercept=intercept, submodels=tuple(parts)
+    )
 
 
 def _without_unused_rows(pair: tuple[Chunk, Block]) -> Chunk:
@@ -62,7 +64,7 @@ def _without_unused_rows(pair: tuple[Chunk, Block]) -> Chunk:
 def counts_by_level(trained: Trained, wording: Wording) -> Counts:
     """A number has the totals, or those where it is 1 if it is only ever 0 or 1."""
     model, encoding = trained.model, trained.model.predictors.encoding
-    terms = [term for term in encoding.terms if (term.factors and not term.numbers) or term.shapes == (0,)]
+    terms = [term for term in encoding.terms if term.variables and (not term.numbers or term.shapes == (0,))]
     with trained.unchanged(columns=True):
         sums = trained.training.pairs.reduce(
             partial(_sums, model, terms), lambda left, right: [a + b for a, b in zip(left, right, strict=True)]
@@ -82,6 +84,7 @@ def counts_by_level(trained: Trained, wording: Wording) -> Counts:
             cells[key] = [_amount(amounts[at]) for at in headings]
     notes = ["For a 0/1 variable, counts are those where it is 1."] * bool(indicators)
     notes += ["Counts are unweighted."] * any(each.kind not in ("frequency", "trials") for each in model.weights)
+    notes += ["Counts include the matched sets that the fit leaves out."] * (trained.training.matching is not None)
     return Counts(list(headings.values()), cells, notes)
 
 
@@ -108,8 +111,7 @@ def _amounts(model: Model, block: Block) -> np.ndarray:
     if block.weights is not None and (model.response.counted or any(each.kind == "trials" for each in model.weights)):
         size = copies * block.weights / (1.0 if block.repeats is None else block.repeats)
     cases = np.atleast_2d(model.family.outcomes(block.y).T) * size
-    is_rate = block.offset is not None and model.family.link.name == "log"
-    exposure = copies * np.exp(block.offset) if is_rate else 0 * copies  # type: ignore[arg-type]
+    exposure = 0 * copies if block.offset is None or model.family.link.name != "log" else copies * np.exp(block.offset)
     return np.vstack([cases, size, exposure, (np.abs(cases - cases.round()) > 1e-6).any(axis=0)])
 
 
@@ -121,7 +123,7 @@ def _headings(model: Model, total: np.ndarray, wording: Wording) -> dict[int, st
         headings = dict(enumerate(map(str, model.response.classes)))
     elif not fractional and (model.response.zero_one or 0 in model.family.attainable_ends):
         headings = {0: "Cases"}
-    if not (headings and exposure and cases[0] > size):  # else the rows are cells of a table, and not people
+    if not (headings and exposure and cases[0] > 10 * size):  # else the rows are cells of a table, and not people
         headings[-3] = "N"
     if exposure:
         columns = [name for offset in model.predictors.encoding.formula.offsets for name in column_names(offset)]

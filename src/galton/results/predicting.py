@@ -71,9 +71,9 @@ def fitted(trained: Trained, outcome: Outcome, offset: Any, reading: dict[str, A
     def run(block: Block) -> np.ndarray:
         return block.aligned(predict_design(trained.model, outcome, block.design, block.offset)[0])
 
-    regrouped = trained.training.matching is not None
-    with trained.unchanged(columns=regrouped) as estimate:
-        blocks = trained.training.pairs.map(among_input) if regrouped else estimate.likelihood.source
+    training = trained.training
+    with trained.unchanged(columns=training.matching is not None):  # matched blocks are in the order of their sets
+        blocks = training.pairs.map(among_input) if training.matching else training.likelihood.source
         return np.concatenate(blocks.gather(run))
 
 

@@ -86,7 +86,8 @@ class Forest:
         ends += np.array([-0.06, 0.06]) * (np.ptp(ends) or 1.0)
         ends = np.exp(ends.clip(-200, 200)) if self.ratios else ends
         axes.plot(values[:, 0], rows, "s", color=BLUE, ms=5.5, zorder=3)
-        axes.hlines(rows, *values[:, 1:].clip(*ends).T, BLUE, lw=1.5)  # one without a bound runs to the edge
+        lower, upper = values[:, 1:].clip(*ends).T
+        axes.hlines(rows, lower, upper, BLUE, lw=1.5)  # one without a bound runs to the edge
         references = [row for row, line in enumerate(self.lines) if line.is_reference]
         axes.plot([float(self.ratios)] * len(references), references, "s", color=MUTED, mfc="white", ms=5.5, zorder=3)
         axes.axvline(float(self.ratios), color=MUTED, lw=0.9, zorder=1)
