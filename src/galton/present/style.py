@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -83,6 +84,12 @@ class Picture(Figure):
             )
         with styled():
             super().savefig(fname, **options)
+
+    def show(self, warn: bool = True) -> None:
+        """In a notebook, from anywhere in a cell."""
+        if (ipython := sys.modules.get("IPython")) is None or ipython.get_ipython() is None:
+            raise OptionError('Outside a notebook, save the figure to see it, as in plot(path="fit.png").')
+        ipython.display.display(self)
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png", dpi=110)
