@@ -58,6 +58,12 @@ def test_crude_fits_share_the_rows_and_options(options):
     assert rows["sex × ill"][0] == "" and "Intercept" not in rows
 
 
+def test_thresholds_have_no_crude_estimate():
+    rows = rows_of(galton.fit("n ~ sex + age", DATA, family="ordinal").publish(crude=True, digits=6))
+    alone = galton.fit("n ~ sex", DATA.drop_nans(), family="ordinal")
+    assert float(rows["m"][0].split()[0]) == pytest.approx(alone.coef["sex[T.m]"], rel=1e-5) and "1|2" not in rows
+
+
 def test_counts_are_those_of_the_rows_repeated():
     rows = rows_of(galton.fit("y ~ dose * sex + age + ill", DATA, frequency="n").publish(counts=True))
     used, dose = DATA.drop_nans(), pl.col("dose")

@@ -131,9 +131,9 @@ class Comparison:
 
     def table(self) -> pl.DataFrame:
         """A row for each run, with a column `coef:name` for each coefficient."""
-        import polars as pl
+        from galton.present.frames import Table
 
-        return pl.DataFrame(
+        return Table(
             {key: value for key, value in run.items() if key not in ("coef", "failure")}
             | {f"coef:{name}": run["coef"].get(name) for name in self._first.coef}
             for run in self.runs

@@ -37,7 +37,7 @@ def labels(parsed: argparse.Namespace) -> dict[str, str] | None:
     """A name may hold an equals sign within its brackets."""
     given = {}
     for text in parsed.label or ():
-        if not (found := re.match(r"((?:\[[^\]]*\]|\([^)]*\)|[^=])+)=(.*)", text, re.DOTALL)):
+        if not (found := re.match(r"((?:\[[^\]]*\]|\([^)]*\)|[^=])++)=(.*)", text, re.DOTALL)):
             raise OptionError(f'--label takes a name and its words, such as "bmi=Body mass index"; got {text!r}.')
         given[found[1].strip()] = found[2].strip()
     return given or None

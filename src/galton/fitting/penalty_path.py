@@ -12,6 +12,7 @@ import numpy as np
 
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Predictors
+from galton.present.notebook import Text
 from galton.present.text import aligned, counted, listed, number, printable
 from galton.tables import Level
 
@@ -106,13 +107,13 @@ class PenaltyPath:
 
     def table(self, coefficients: bool = True) -> pl.DataFrame:
         """A row for each alpha: its figures, then its coefficients."""
-        import polars as pl
+        from galton.present.frames import Table
 
         columns = self.figures()
         if coefficients:
             names = [f"coef:{name}" if name in columns else name for name in self.names]
             columns |= zip(names, self.coef.T, strict=True)
-        return pl.DataFrame(columns)
+        return Table(columns)
 
     def plot(self, kind: str | None = None, path: str | os.PathLike[str] | None = None) -> Figure:
         """The coefficients ("path") or the cross-validated deviance ("cv"); by default, all that there is."""
@@ -149,9 +150,8 @@ class PenaltyPath:
         header, rule, *lines = aligned(rows)
         lines = [f"{line}  {printable(text)}".rstrip() for line, text in zip([header, *lines], entered, strict=True)]
         title = f"Path of {counted(count, 'alpha')}: {self.family} family, l1_ratio {self.l1_ratio:g}"
-        return "\n".join(
-            [title + f", {self.folds} folds" * bool(self.folds), "", lines[0], rule + "-" * 11, *lines[1:]]
-        )
+        title += f", {self.folds} folds" * bool(self.folds)
+        return Text("\n".join([title, "", lines[0], rule + "-" * 11, *lines[1:]]))
 
     def __repr__(self) -> str:
         return self.summary()

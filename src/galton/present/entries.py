@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -46,16 +47,16 @@ class Entry:
     parts: tuple[Part, ...]
     at: int | None  # its coefficient; None for a reference level
 
-    @property
+    @cached_property
     def term(self) -> frozenset[str]:
         """A set, so that a:b in one model shares its rows with b:a in another."""
         return frozenset(part.name for part in self.parts)
 
-    @property
+    @cached_property
     def cell(self) -> frozenset[tuple[str, str | None]]:
         return frozenset((part.name, part.level) for part in self.parts)
 
-    @property
+    @cached_property
     def has_levels(self) -> bool:
         return any(part.level is not None for part in self.parts)
 
@@ -224,11 +225,12 @@ class Wording:
         return model.provenance.label(part.name)
 
     def term(self, model: Model, entry: Entry) -> str:
-        return self.find(*entry.term_spellings) or " × ".join(self.variable(model, part) for part in entry.parts)
+        whole = self._given and self.find(*entry.term_spellings)
+        return whole or " × ".join(self.variable(model, part) for part in entry.parts)
 
     def level(self, part: Part) -> str:
         level = str(part.level)
-        return self.find(*part.level_spellings, *[level] * (level not in part.spellings)) or level
+        return (self._given and self.find(*part.level_spellings, *[level] * (level not in part.spellings))) or level
 
     def levels(self, model: Model, entry: Entry) -> str:
         whole = self.find(model.names[entry.at]) if entry.at is not None and len(entry.parts) > 1 else None

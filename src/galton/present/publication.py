@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -126,9 +126,10 @@ def _lay_out(columns: Sequence[Column], wording: Wording, width: int) -> tuple[l
     for model, entry in ((column.model, entry) for column in columns for entry in column.shown):
         if (key := (entry.outcome, entry.cell)) in rows:
             continue
-        order = orders.setdefault(entry.term, [part.name for part in entry.parts])
-        parts = sorted(entry.parts, key=lambda part: order.index(part.name))
-        entry, depth = Entry(entry.outcome, tuple(parts), entry.at), int(bool(entry.outcome))
+        if len(entry.parts) > 1:
+            order = orders.setdefault(entry.term, [part.name for part in entry.parts])
+            entry = replace(entry, parts=tuple(sorted(entry.parts, key=lambda part: order.index(part.name))))
+        depth = int(bool(entry.outcome))
         terms = outcomes.setdefault(entry.outcome, {})
         if entry.term not in terms:
             terms[entry.term] = [_blank(wording.term(model, entry), depth, width)]
@@ -150,12 +151,12 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
         return [neutral, *[""] * has_se, "reference"] if alone and column.has_limits else [f"{neutral} (reference)"]
     if model.aliased[at]:
         return ["aliased"]
-    values, tail = np.array([model.coef[at], column.lower[at], column.upper[at]]), column.p_values[at]
-    with np.errstate(over="ignore"):
-        values = np.exp(values) if style.exponentiate else values
-    estimate, interval = interval_texts(values.tolist(), style.digits, style.exponentiate)
-    estimate += "*" * sum(bool(tail < bound) for bound in STARS) * style.stars
-    se = number(model.se[at], style.digits)
+    values, tail = [float(own[at]) for own in (model.coef, column.lower, column.upper)], float(column.p_values[at])
+    if style.exponentiate:
+        values = [math.inf if value > 709 else math.exp(value) for value in values]
+    estimate, interval = interval_texts(values, style.digits, style.exponentiate)
+    estimate += "*" * sum(tail < bound for bound in STARS) if style.stars else ""
+    se = number(model.se[at], style.digits) if has_se else ""
     if alone:
         cells = [estimate, *[se] * has_se, *[interval] * column.has_limits]
     else:
@@ -189,9 +190,9 @@ def _remarks(column: Column, measure: str, style: Style, alone: bool) -> list[st
     plural = "Ratios of means" if measure == "Ratio of means" else f"{measure}s"
     kind = "profile-likelihood" if style.method == "profile" else "Wald"
     remarks = [f"{plural} for {style.wording.response(model)}."]
-    if column.kept is not None:
-        shown = {entry.term for entry in column.kept} | {frozenset(["Intercept"])}
-        hidden = {entry.term: entry for entry in entries(model) if entry.term not in shown}
+    if column.kept is not None and sum(entry.at is not None for entry in column.kept) < len(model.coef):
+        shown, variables = {entry.term for entry in column.kept}, model.predictors.encoding.shapes
+        hidden = {own.term: own for own in entries(model) if own.term not in shown and own.parts[0].node in variables}
         names = [style.wording.term(model, entry) for entry in hidden.values()]
         remarks += [f"Also adjusted for {listed(names, 20)}."] * bool(names)
     if style.se and not alone and model.covariance is not None:

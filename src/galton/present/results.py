@@ -43,7 +43,12 @@ def results_sheet(
             row["lower"] = f"{row['lower'] or '?'} to {row['upper'] or '?'}" if row["lower"] or row["upper"] else ""
     header = [headings.get(name, name) for name in names]
     if wording:
-        header = [wording.find(name, text) or _capitalised(text) for name, text in zip(names, header, strict=True)]
+        own = set(names[:first]) - {"term", "level", "against", "outcome"}  # the user's columns
+        header = ["F" if text == "statistic" and "mean_sq" in names else text for text in header]
+        header = [
+            wording.find(name, text) or (name if name in own else _capitalised(text))
+            for name, text in zip(names, header, strict=True)
+        ]
     body = [Row([row[name] for name in names]) for row in rows]
     return Sheet(header, body, notes=notes, title=title, worded=[at for at, name in enumerate(names) if name in worded])
 

@@ -44,7 +44,7 @@ RESIDUAL = {
 # The options that each plot takes, besides `path` and `size`.
 FOREST = ("level", "terms", "labels", "exponentiate")
 KINDS: dict[str, tuple[str, ...]] = {
-    "fit": (*FOREST, "at"), "curve": ("level", "labels"), "boundary": ("labels",),
+    "fit": (), "curve": ("level", "labels"), "boundary": ("labels",),
     "coefficients": FOREST, "forest": FOREST,
     "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
     "ratio": (*FOREST, "reference"), **dict.fromkeys(("diagnostics", *RESIDUAL, *RANKING, "trace", "cv", "path"), ()),
@@ -65,12 +65,16 @@ def plot(result: Result, kind: str | None = None, shared: Mapping[str, Any] | No
         np.shape(size) == (2,) and all(isinstance(x, Real) and 1 <= float(x) <= 50 for x in size)
     ):
         raise OptionError(f"size is a panel's width and height in inches, such as (6, 4); got {size!r}.")
-    if kind == "fit" and not {*options} <= {*KINDS[kind := Gallery(result).natural]}:
-        kind = "coefficients" if {*options} <= {*FOREST} else kind
-    for name in sorted(options.keys() - KINDS[kind]):
-        others = [other for other, own in KINDS.items() if name in own and other != "fit"]
+    wording = Wording(options.get("labels", (shared or {}).get("labels")))
+    gallery = Gallery(result, wording=wording)
+    asked = {name for name, value in options.items() if value is not False}
+    if kind == "fit":
+        kind = gallery.natural
+        kind = "coefficients" if not asked <= {*KINDS[kind]} and asked <= {*FOREST} else kind
+    for name in sorted(asked.difference(KINDS[kind])):
+        others = [other for other, own in KINDS.items() if name in own]
         raise OptionError(f"The {kind} plot has no use for {name}, which is for {listed(others)}. Leave it out.")
-    options = {name: value for name, value in (shared or {}).items() if name in KINDS[kind]} | options
+    options = {name: value for name, value in {**(shared or {}), **options}.items() if name in KINDS[kind]}
     if kind in ("cv", "path"):
         if result.path is None:
             raise DataError(f'The {kind} plot is for a fit with alpha="cv". For a path alone, see galton.path.')
@@ -80,10 +84,13 @@ def plot(result: Result, kind: str | None = None, shared: Mapping[str, Any] | No
         return saved(figure, path)
     if kind in ("forest", "ratio"):
         options.setdefault("exponentiate", result.model.family.ratio_name is not None)
-    gallery = Gallery(result, wording=Wording(options.pop("labels", None)), **options)
+    for name in options.keys() - {"labels"}:
+        setattr(gallery, name, options[name])
+    require_level(gallery.level)
     panels = gallery.panels(kind)
     figure = compose(panels, size or (panels[0].size if isinstance(panels[0], Forest) else None))
-    gallery.wording.remark_on_unused()
+    if "labels" in asked:
+        wording.remark_on_unused()
     return saved(figure, path)
 
 
@@ -106,7 +113,6 @@ class Gallery:
 
     def __post_init__(self) -> None:
         self.model = self.result.model
-        require_level(self.level)
 
     @cached_property
     def sample(self) -> Sample:

@@ -8,7 +8,8 @@ from typing import Any
 
 from galton.errors import OptionError
 from galton.inference.tails import require_level
-from galton.present.entries import INTERCEPT, Wording, entries, kept
+from galton.model.model import Model
+from galton.present.entries import Entry, Wording, entries, kept
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.sheet import Sheet
 from galton.reports.crude import counts_by_level, crude_fits
@@ -51,7 +52,7 @@ def sheet(
     if keep is not None:
         shown = kept(shown, keep, "keep")
     elif crude:
-        shown = [[entry for entry in own if entry.parts != INTERCEPT] for own in shown]
+        shown = [_slopes(fit.model, own) for fit, own in zip(fits, shown, strict=True)]
 
     def column(name: str, fit: Result, own: Any = None) -> Column:
         return Column(name, fit.model, *limits(fit, level, method), fit.model.p_value, own)
@@ -59,8 +60,7 @@ def sheet(
     columns = [column(str(name), fit, own) for name, fit, own in zip(names, fits, shown, strict=True)]
     alone = []
     for each in crude_fits(fits[-1].trained("crude=True"), {entry.term for entry in shown[-1]}) if crude else ():
-        own = [entry for entry in entries(each.model) if entry.parts != INTERCEPT]
-        alone.append(column("Crude", Result(each.model, each), own))
+        alone.append(column("Crude", Result(each.model, each), _slopes(each.model, entries(each.model))))
     tallies = counts_by_level(fits[-1].trained("counts=True"), wording) if counts else None
     tested = len(fits) == 1 and not stars if p_values is None else bool(p_values)
     style = Style(bool(exponentiate), level, method, digits, tested, wording, bool(se), bool(stars))
@@ -69,3 +69,9 @@ def sheet(
         table.notes.append(f"The rows behind {'crude estimates' if crude else 'counts'} are those of {names[-1]}.")
     wording.remark_on_unused()
     return replace(table, title=str(title))
+
+
+def _slopes(model: Model, shown: list[Entry]) -> list[Entry]:
+    """Without intercepts and thresholds, which differ in each crude fit."""
+    variables = model.predictors.encoding.shapes
+    return [entry for entry in shown if entry.parts[0].node in variables]

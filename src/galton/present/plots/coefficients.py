@@ -13,7 +13,7 @@ from galton.present.plots.forest import Forest, Line
 from galton.present.publication import ratio_name
 from galton.present.text import listed
 
-MOST_MARKS, MOST_NAMED = 30, 150
+CROWDED, MOST_MARKS, MOST_NAMED = 20, 30, 150
 MOST_OF_A_TERM = 8  # a factor with more, such as the site or the year, is seldom what is under study
 
 
@@ -64,11 +64,12 @@ def shown_columns(model: Model) -> tuple[np.ndarray, str]:
     wanted = np.ones(len(predictors.names), bool)
     wanted[: predictors.intercept and len(wanted) > 1] = False
     if isinstance(predictors, Encoding):
-        minor = [term for term in predictors.terms if term.width > MOST_OF_A_TERM or term.n_products > 1]
-        if 0 < len(minor) < len(predictors.terms):
-            for span in (predictors.spans[term.name] for term in minor):
-                wanted[span.start : span.stop] = False
-            remark = f"Also adjusted for {listed([term.name for term in minor], 3)}. "
+        most = MOST_OF_A_TERM if len(wanted) > CROWDED else CROWDED
+        minor = [term for term in predictors.terms if term.width > most or term.n_products > 1]
+        minor *= len(minor) < sum(bool(term.variables) for term in predictors.terms)
+        for term in (*minor, *(term for term in predictors.terms if not term.variables and wanted.sum() > 1)):
+            wanted[predictors.spans[term.name]] = False
+        remark = f"Also adjusted for {listed([term.name for term in minor], 3)}. " * bool(minor)
     columns, omission = _strongest(model, np.flatnonzero(wanted), MOST_MARKS)
     return columns, remark + omission
 
