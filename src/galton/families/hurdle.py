@@ -1,5 +1,7 @@
 """With probability p a row is zero, and otherwise it is a count that is known not to be."""
 
+import math
+
 import numpy as np
 
 from galton.families.family import Derivatives, Information
@@ -66,12 +68,20 @@ class Hurdle(TwoPart):
         return mean, mean * growth, mean * (growth * growth - odds * (second - slope * slope / above))
 
     def _count_sql(self, eta: str, sql: Sql) -> str:
-        """Series take over where 1 + x or 1 - exp(-x) would lose a small x."""
-        mean, theta = f"EXP(NULLIF({sql.clamped(eta, -FAR, 700)}, 700))", self.counts.theta
-        rate = mean
-        if theta < np.inf:
-            x = f"({mean} / {theta:.17e})"
-            logged = f"CASE WHEN {x} < 1e-5 THEN {x} * (1 - {x} / 2) ELSE LN(1 + {x}) END"
-            rate = f"({theta:.17e} * {logged})"
-        rest = f"1 - EXP(-{sql.clamped(rate, 0, 50)})"
-        return f"{mean} / CASE WHEN {rate} < 1e-5 THEN {rate} * (1 - {rate} / 2) ELSE {rest} END"
+        """SQL has no log1p or expm1, so a series takes over for a small mean, and Padé's fraction for a large theta."""
+        theta, excess = self.counts.theta, 1 / self.counts.theta
+        small = math.log(1e-3 / (1 + excess))
+        large = math.log(theta * math.expm1(min(50 * excess, 600)) if excess else 50)  # zero is all but impossible
+        mean, tiny = f"EXP({sql.clamped(eta, small, large)})", f"EXP({sql.clamped(eta, -FAR, small)})"
+        if theta < 1e4:
+            at_zero = f"POWER(1 + {mean} * {excess:.17e}, -{theta:.17e})"
+        else:
+            at_zero = (
+                f"EXP(-{mean}"
+                + f" * (6 + {mean} * {excess:.17e}) / (6 + {mean} * {4 * excess:.17e})" * bool(excess)
+                + ")"
+            )
+        series = f"1 + {tiny} * ({(1 + excess) / 2:.17e} + {tiny} * {(1 - excess**2) / 12:.17e})"
+        return (
+            f"CASE WHEN {eta} < {small:.17e} THEN {series} ELSE {self.link.inverse_in(sql, eta)} / (1 - {at_zero}) END"
+        )

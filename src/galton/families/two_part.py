@@ -107,7 +107,7 @@ class TwoPart(Ancillary):
 
     def mean_sql(self, runs: np.ndarray, predictor: Callable[..., str], sql: Sql) -> list[str]:
         rest = LOGIT.inverse_in(sql, predictor(-runs[1], with_offset=False))
-        return [f"({self._count_sql(predictor(runs[0]), sql)}) * ({rest})"]
+        return [f"{self._count_sql(predictor(runs[0]), sql)} * {rest}"]
 
     # Theta
 
