@@ -181,11 +181,13 @@ def contrasts(rows: int = 1_000_000, columns: int = 10) -> Contest:
     formula = "y ~ arm * " + " + ".join(frame.columns[:columns])
     fit, result = galton.fit(formula, frame), smf.logit(formula, frame).fit(disp=0)
 
-    is_in = pl.Series.is_in
+    is_in, categories = pl.Series.is_in, type(pl.Series(dtype=pl.Categorical).cat)
 
     def theirs() -> np.ndarray:
-        # It asks whether floats are among the integers 0 and 1, which polars 2 refuses.
-        with patch.object(pl.Series, "is_in", lambda values, wanted: is_in(values.cast(float), [*map(float, wanted)])):
+        with (  # two small calls of its own that polars 2 no longer takes
+            patch.object(pl.Series, "is_in", lambda values, wanted: is_in(values.cast(float), [*map(float, wanted)])),
+            patch.object(categories, "get_categories", lambda _: pl.Series(list("abc")), create=True),
+        ):
             table = marginaleffects.avg_comparisons(result, variables="arm")
         return np.column_stack([table["estimate"], table["std_error"]])
 

@@ -116,15 +116,20 @@ def refitting(estimate: Estimate) -> Cost:
 
 def constraining(basis: Basis, function: MeanFunction, rise: Rise) -> Cost:
     """`rise` is given all those combinations of the columns' coefficients that the data identifies."""
-    aliases, per_column = [alias for alias in basis.aliases if len(alias.columns) > 1], function.per_column
+    aliases = [alias for alias in basis.aliases if len(alias.columns) > 1]
+    kept, tangled = set(basis.kept.tolist()), {at for alias in aliases for at in alias.columns.tolist()}
 
     def cost(columns: tuple[int, ...]) -> tuple[float, int]:
-        tangled = np.intersect1d(columns, np.concatenate([[], *(alias.columns for alias in aliases)])).astype(int)
-        plain = np.setdiff1d(np.intersect1d(columns, basis.kept), tangled).astype(int)
-        if (count := int(per_column[plain].sum() + per_column[tangled].sum())) > MOST_JOINTLY:
+        plain, mixed = (
+            [at for at in columns if at in kept and at not in tangled],
+            [at for at in columns if at in tangled],
+        )
+        if (count := int(function.per_column[plain + mixed].sum())) > MOST_JOINTLY:
             return np.nan, count
-        parts = picks(plain.tolist(), function.width), identified(picks(tangled.tolist(), function.width), aliases)
-        rows = function.in_each_run(np.vstack(parts))
+        rows = picks(plain, function.width)
+        if mixed:
+            rows = np.vstack([rows, identified(picks(mixed, function.width), aliases)])
+        rows = function.in_each_run(rows)
         return rise(rows) if len(rows) else 0.0, len(rows)
 
     return cost

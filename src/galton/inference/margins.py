@@ -17,7 +17,8 @@ from galton.formula.encoding import Encoding
 from galton.formula.syntax import Name, Node
 from galton.inference.margin_plans import Slope, Switch, is_zero_one, plan_effects
 from galton.inference.mean_function import MeanFunction, Predictions
-from galton.inference.populations import Pairs, Population, Scenarios, set_rows
+from galton.inference.means import sums_along
+from galton.inference.populations import Pairs, Population, Scenarios
 from galton.inference.slopes import Slopes
 from galton.linalg.block import Block
 from galton.linalg.design import Design
@@ -151,13 +152,5 @@ class _Effects:
         return self._packed(change, by_column, constants)
 
     def switch(self, plan: Switch) -> np.ndarray:
-        (observed, columns), axis = self._part(plan.variables, {}), plan.axis
-        runs, sums = self.at.function.runs[columns], []
-        rest = self.at.eta - observed.times(runs)
-        for code in range(len(axis.values)):
-            design, _ = self._part(plan.variables, set_rows(self.population.rows, {axis: code}).values)
-            moved = Predictions(self.at.function, design, rest + design.times(runs))
-            by_column, constants = self._pulled(self.at.design, moved.jacobian)
-            by_column[columns] = self._pulled(design, moved.jacobian)[0]
-            sums.append(self._packed(moved.mean, by_column, constants))
-        return np.array(sums[1:]) - sums[0]
+        sums = sums_along(plan.axis, self.population, self.at, self.parts[plan.variables])
+        return sums[1:] - sums[0]

@@ -38,8 +38,11 @@ class MeanFunction:
 
     def in_each_run(self, rows: np.ndarray) -> np.ndarray:
         """Combinations of the design's columns, as combinations of each predictor's coefficients in turn."""
-        runs, constants = self.split(self.coef)
-        full = np.pad(np.kron(np.eye(len(runs)), rows), ((0, 0), (0, len(constants))))[:, self.places]
+        count = self.runs.shape[1]
+        full = np.zeros((count, len(rows), count * self.width + len(self.coef)))  # with room for any constants
+        for run in range(count):
+            full[run, :, run * self.width : (run + 1) * self.width] = rows
+        full = full.reshape(-1, full.shape[2])[:, self.places]
         return full[full.any(axis=1)]
 
     @cached_property

@@ -10,10 +10,10 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.choice import make_family
-from galton.formula.encoding import Rows
+from galton.formula.encoding import Encoding, Rows
 from galton.formula.syntax import column_names
 from galton.inference.axes import Axes
-from galton.inference.mean_function import MeanFunction
+from galton.inference.mean_function import MeanFunction, Predictions
 from galton.inference.populations import Axis, Pairs, Population, Scenarios, each_setting, n_settings, set_rows
 from galton.linalg.block import Block
 from galton.sources.source import add
@@ -29,8 +29,32 @@ def _sums(function: MeanFunction, populations: Iterable[Population]) -> tuple[np
 
 def over_rows(scenarios: Scenarios, function: MeanFunction, pairs: Pairs) -> np.ndarray:
     """Scenarios x outcomes x (the mean, then its gradient)."""
-    weights, sums = pairs.reduce(lambda pair: _sums(function, scenarios.populations(*pair)))
-    return sums / weights[:, None, None]
+    encoding, changed = scenarios.encoding, set(column_names(scenarios.at[-1].variable) if scenarios.at else ())
+    if not changed or any(changed.intersection(column_names(offset)) for offset in encoding.formula.offsets):
+        weights, sums = pairs.reduce(lambda pair: _sums(function, scenarios.populations(*pair)))
+        return sums / weights[:, None, None]
+    others, axis = replace(scenarios, at=scenarios.at[:-1]), scenarios.at[-1]
+    part = encoding.part(variable for variable in encoding.shapes if changed.intersection(column_names(variable)))
+
+    def along(each: Population) -> tuple[float, np.ndarray]:
+        return each.weights.sum(), sums_along(axis, each, function.at(each.design, each.offset), part)
+
+    totals = pairs.reduce(lambda pair: tuple(map(along, others.populations(*pair))))
+    return np.concatenate([sums / weight for weight, sums in totals])
+
+
+def sums_along(axis: Axis, population: Population, at: Predictions, part: tuple[Encoding, np.ndarray]) -> np.ndarray:
+    """`Predictions.sums` at each of the axis's values, forming only the `part` of the design that changes."""
+    rows, columns, weights, function = population.rows_of(part[0]), part[1], population.weights, at.function
+    runs, sums = function.runs[columns], []
+    rest = at.eta - rows.design().times(runs)
+    for code in range(len(axis.values)):
+        design = set_rows(rows, {axis: code}).design()
+        moved = Predictions(function, design, rest + design.times(runs))
+        by_column, constants = at.pulled(moved.jacobian, weights)
+        by_column[columns] = moved.pulled(moved.jacobian, weights)[0]
+        sums.append(np.column_stack([weights @ moved.mean, function.joined(by_column, constants)]))
+    return np.array(sums)
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,14 +82,20 @@ class Population:
     weights: np.ndarray
     evaluate: Callable[[], Rows]
     block: Block | None = None  # if its design still holds
+    chunk: Chunk | None = None  # which made that
 
     @staticmethod
     def of(encoding: Encoding, chunk: Chunk, block: Block) -> Population:
-        return Population(block.weighted(np.ones(len(block))), partial(encoding.rows, chunk, block.kept), block)
+        return Population(block.weighted(np.ones(len(block))), partial(encoding.rows, chunk, block.kept), block, chunk)
 
     @cached_property
     def rows(self) -> Rows:
         return self.evaluate()
+
+    def rows_of(self, part: Encoding) -> Rows:
+        if self.block is None or self.chunk is None or "rows" in vars(self):
+            return replace(self.rows, encoding=part)
+        return part.rows(self.chunk, self.block.kept)
 
     @property
     def design(self) -> Design:
