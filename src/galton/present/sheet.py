@@ -43,6 +43,4 @@ class Sheet:
 
 def digits_wide(text: str) -> float:
     """Roughly, in a proportional font."""
-    return sum(
-        0.5 if char in ".,ilt " else 0.66 if char in "()-fr" else 0.9 if char in "ace*" else 1.0 for char in text
-    )
+    return sum(0.5 if char in ".,ilt " else 0.66 if char in "()-fr" else 0.9 if char in "ace" else 1.0 for char in text)
