@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from galton.api.comparing import compare
     from galton.api.fit import Fit, load, read, side_by_side
     from galton.api.fitting import fit, fit_arrays
+    from galton.api.groups import fit_by
     from galton.api.paths import path, path_arrays
+    from galton.api.selecting import stepwise
     from galton.families.links import Link
     from galton.solvers.recipes import SGD, GradientDescent
 
@@ -42,17 +44,21 @@ __all__ = [
     "compare",
     "fit",
     "fit_arrays",
+    "fit_by",
     "load",
     "path",
     "path_arrays",
     "read",
     "side_by_side",
+    "stepwise",
 ]
 
 # Loaded on first use, so that `galton --help` doesn't wait for NumPy.
 _HOMES = {
     "api.fit": ("Fit", "load", "read", "side_by_side"),
     "api.fitting": ("fit", "fit_arrays"),
+    "api.groups": ("fit_by",),
+    "api.selecting": ("stepwise",),
     "api.comparing": ("compare",),
     "api.paths": ("path", "path_arrays"),
     "families.links": ("Link",),

@@ -94,11 +94,11 @@ class Options:
 
     def _check_values(self) -> None:
         if self.family is not None:
-            self.family = _one_of("family", self.family, list(FAMILIES))
-        self.cov = _one_of("cov", self.cov, COVARIANCES) if self.cov else None if self.cluster is None else "cluster"
-        self.separation = _one_of("separation", self.separation, ("error", "drop"))
+            self.family = one_of("family", self.family, list(FAMILIES))
+        self.cov = one_of("cov", self.cov, COVARIANCES) if self.cov else None if self.cluster is None else "cluster"
+        self.separation = one_of("separation", self.separation, ("error", "drop"))
         if isinstance(self.alpha, str):
-            self.alpha = _one_of("alpha, if not a number,", self.alpha, ("cv", "cv-1se"))
+            self.alpha = one_of("alpha, if not a number,", self.alpha, ("cv", "cv-1se"))
         else:
             _require(
                 "alpha", self.alpha, isinstance(self.alpha, Real) and 0 <= self.alpha < 1e300, "a number, 0 or more"
@@ -198,7 +198,7 @@ def _require(name: str, value: object, holds: bool, wanted: str) -> None:
         raise OptionError(f"{name} must be {wanted}; got {value!r}.")
 
 
-def _one_of(name: str, value: object, choices: Sequence[str]) -> str:
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     """Forgives case, and R's spellings such as Gamma and inverse.gaussian."""
     if isinstance(value, str):
         if value in choices:

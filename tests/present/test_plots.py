@@ -245,7 +245,24 @@ def test_a_chosen_reference_comes_first_and_leaves_room_for_the_levels():
     assert first_line(figure)[1] == pytest.approx(fit.predict({"group": ["c", "a", "b"], "x": typical}))
 
 
-@pytest.mark.parametrize("family", ["gaussian", "poisson", "quasipoisson", "tweedie"])
-def test_diagnostics_promise_no_straight_line_for_counts(family):
-    _, qq, scale, _ = galton.fit("count ~ x", DATA, family=family).plot("diagnostics").axes
-    assert ["Small counts" in axes.texts[0].get_text() for axes in (qq, scale)] == [family != "gaussian"] * 2
+@pytest.mark.parametrize(
+    ("formula", "family", "titles"),
+    [
+        ("count ~ x", "gaussian", ["Normal Q-Q", "Scale against fitted"]),
+        ("count ~ x", "poisson", ["Binned residuals", "Quantile residuals"]),
+        ("sick ~ x", "binomial", ["Binned residuals", "Quantile residuals"]),
+        ("count ~ x", "tweedie", ["Binned residuals", "Scale against fitted"]),
+    ],
+)
+def test_counts_and_classes_get_no_normal_q_q_plot(formula, family, titles):
+    _, *middle, _ = galton.fit(formula, DATA, family=family).plot("diagnostics").axes
+    assert [axes.get_title("left") for axes in middle] == titles
+
+
+def test_binned_and_quantile_residuals_count_each_copy_of_a_row():
+    table = {"x": [0, 0, 1, 1, 2, 2], "y": [0, 1] * 3, "n": [90, 10, 30, 70, 40, 60]}
+    fit = galton.fit("y ~ x", table, frequency="n")
+    risk = fit.predict({"x": [0, 1, 2]})
+    expected = np.c_[risk, ([0.1, 0.7, 0.6] - risk) / np.sqrt(risk * (1 - risk))]
+    assert np.array(fit.plot("binned").axes[0].collections[-1].get_offsets()) == pytest.approx(expected)
+    assert len(fit.plot("qq").axes[0].collections[0].get_offsets()) == 300

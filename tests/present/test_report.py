@@ -78,7 +78,7 @@ def test_the_notebook_summary_is_an_escaped_table(logistic):
 @pytest.mark.parametrize(
     ("options", "present", "absent"),
     [
-        ({"family": "multinomial"}, "Relative risk ratios", "Diagnostics"),
+        ({"family": "multinomial"}, "Relative risk ratios", "Variance inflation"),
         ({"family": "negative_binomial"}, "Rate ratios", "Odds ratios"),
         ({"family": "gaussian", "cov": "HC3"}, "Tests by term", "Marginal effects"),
         ({"family": "gaussian", "alpha": "cv", "folds": 3}, "Choosing the penalty", "Tests by term"),

@@ -19,7 +19,7 @@ from galton.inference import diagnostics
 from galton.model.model import Model
 from galton.model.prediction import Outcome, class_codes, intervals, means
 from galton.model.saving import load_model, save_model
-from galton.options import read_options, unknown_option
+from galton.options import Options, read_options, unknown_option
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
 from galton.results import analyses, effects, predicting
@@ -249,10 +249,22 @@ class Fit:
     def _table(self, columns: Columns, level: float | None = None, title: str = "") -> Table:
         return _frame(columns).described(title, self.model.footnotes, level)
 
-    def residuals(self, kind: str = "deviance") -> np.ndarray:
-        """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones."""
-        trained = self._result.trained("residuals()")
+    def check(self) -> Table:
+        """Checks of the model's assumptions: `check`, `figure`, `p_value`, `verdict`, `finding` and `remedy`."""
+        from galton.present.verdicts import Verdicts
+        from galton.results.checklist import check
+
+        return Verdicts(check(self._result.trained("check()")))
+
+    def residuals(self, kind: str = "deviance", seed: int = 0) -> np.ndarray:
+        """One for each input row, NaN for rows left out: "response", "pearson", "deviance" or "standardized" ones.
+
+        Or "quantile" ones, which are normal in a right model of any family. Those of counts and classes use the `seed`.
+        """
+        trained, seed = self._result.trained("residuals()"), Options.parse({"seed": seed}).seed
         with trained.unchanged() as estimate:
+            if str(kind).lower() == "quantile":
+                return diagnostics.quantile_residuals(estimate, trained.training.weighing, self.dispersion, seed)
             needs_leverage = str(kind).lower().startswith("stand")
             return diagnostics.residuals(
                 trained.informed("Standardizing") if needs_leverage else estimate, kind, self.dispersion

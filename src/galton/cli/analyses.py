@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -110,7 +110,9 @@ class Results:
 
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag}{suffix}"):
-                print("\n" + renderer(self.parsed.format or "text")(self._sheet(fit, title + suffix, compute())))
+                sheet = self._sheet(fit, title + suffix, frame := compute())
+                in_sentences = flag == "check" and not self.parsed.format  # which a table can't wrap
+                print(f"\n{title}\n\n{frame}" if in_sentences else "\n" + renderer(self.parsed.format or "text")(sheet))
 
     def _sheet(self, fit: Fit, title: str, frame: pl.DataFrame) -> Sheet:
         """To print. Its form for a paper is kept for --table."""
@@ -154,7 +156,7 @@ def _coefficients(fit: Fit, exponentiate: bool, level: float, method: str) -> pl
     return table.with_columns(fit.conf_int(level, method).drop("term").select(pl.all().exp() if exponentiate else "*"))
 
 
-def row_diagnostics(fit: Fit) -> pl.DataFrame:
+def row_diagnostics(fit: Fit, seed: int) -> pl.DataFrame:
     """One row for each of the input's, counted from 1. A multinomial has residuals for each class."""
     import polars as pl
 
@@ -165,7 +167,9 @@ def row_diagnostics(fit: Fit) -> pl.DataFrame:
         columns |= dict(zip(names, values.reshape(len(values), -1).T, strict=True))
     frame = pl.DataFrame(columns).with_row_index("row", 1)
     try:
-        return frame.with_columns(standardized=fit.residuals("standardized")).hstack(fit.influence())
+        frame = frame.with_columns(standardized=fit.residuals("standardized")).hstack(fit.influence())
     except DataError as error:
         note(f"The residuals are written without leverage. {error}")
-        return frame
+    with suppress(DataError):  # some families have no distribution
+        frame = frame.with_columns(quantile=fit.residuals("quantile", seed))
+    return frame

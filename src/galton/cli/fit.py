@@ -12,6 +12,7 @@ import galton
 from galton.cli import flags
 from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
 from galton.cli.effects import add_effects, check_effects, chosen_values, effect_analyses
+from galton.cli.groups import add_groups, chosen_fit, run_groups
 from galton.cli.output import check_plot, tell
 from galton.cli.papers import add_paper, check_paper, draw
 from galton.cli.paths import require_separate
@@ -28,6 +29,7 @@ EXAMPLES = """
     galton fit trial.xlsx "cured ~ dose * sex" --against "cured ~ dose" --margins --format markdown
     galton fit trial.xlsx "cured ~ arm * sex + age" --contrasts arm --within sex --scale ratio --bootstrap 1000
     galton fit cohort.csv "died ~ smoking + age" --ratios --crude --counts --table table.docx --plot forest.png
+    galton fit trial.xlsx "cured ~ dose" --by site --subset "age > 40" --ratios --plot sites.png
     galton fit points.txt --solver gd --step 0.001 --epochs 500 --start 1
 """
 
@@ -55,8 +57,10 @@ def register(commands: Any) -> None:
     add("--anova-type", type=int, choices=(1, 2, 3), help="in order, after the other terms (2), or averaged over them")
     add("--anova-test", choices=("LR", "F", "wald"), help="for --anova and --against; by default chosen from the fit")
     add("--against", action="append", metavar="FORMULA", help="compare with a nested model. Repeatable")
+    add("--check", action="store_true", help="check the model's assumptions, with verdicts and remedies")
     add_effects(parser)
     add_paper(parser, has_rows=True)
+    add_groups(parser)
     for add_flags in (flags.add_model, flags.add_inference, flags.add_penalty, flags.add_solver, flags.add_reading):
         add_flags(parser)
 
@@ -65,7 +69,8 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.present.summary import summarise
     from galton.tables import write_table
 
-    require_separate([parsed.file], [parsed.save, parsed.plot, parsed.report, parsed.residuals, parsed.table])
+    outputs, predict = [parsed.save, parsed.plot, parsed.report, parsed.residuals, parsed.table], parsed.predict or []
+    require_separate([parsed.file, *predict[:1]], [*outputs, *predict[1:]])
     check_plot(parsed.plot, parsed.plot_kind)
     check_effects(parsed)
     check_paper(parsed)
@@ -79,11 +84,15 @@ def run(parsed: argparse.Namespace) -> None:
         raise OptionError("--against reads the data again for each formula, so it needs a file and not a pipe.")
     results, level = Results(parsed), table_options(parsed)["level"]
     options = flags.given(parsed, flags.MODEL, flags.INFERENCE, flags.PENALTY, flags.READING)
+    options["solver"] = flags.chosen_solver(parsed)
+    if parsed.by:
+        run_groups(parsed, options)
+        return
 
     def fit_formula(formula: str | None) -> Fit:
-        return galton.fit(formula, parsed.file, solver=flags.chosen_solver(parsed), **options)
+        return galton.fit(formula, parsed.file, **options)
 
-    fit = fit_formula(parsed.formula)
+    fit = chosen_fit(parsed, options)
     for guess in fit.model.provenance.reading_notes:
         tell("note", guess)
     if parsed.save:
@@ -93,7 +102,7 @@ def run(parsed: argparse.Namespace) -> None:
     results.describe(fit, summary, _analyses(fit, fit_formula, level, parsed))
     if parsed.residuals:
         with results.attempt("--residuals"):
-            write_table([row_diagnostics(fit)], parsed.residuals)
+            write_table([row_diagnostics(fit, parsed.seed or 0)], parsed.residuals)
     if parsed.plot:
         with results.attempt("--plot"):
             draw(fit, level, chosen_values(parsed), parsed)
@@ -118,6 +127,8 @@ def _analyses(fit: Fit, fit_formula: Callable[[str], Fit], level: float, parsed:
     analyses: list[Analysis] = [
         ("anova", f"Type {'I' * number} tests ({kind}{statistic})", lambda: fit.anova(test=test, type=number)),
         ("against", f"Nested models ({nested})", lambda: fit.anova(*map(fit_formula, parsed.against), test=test)),
+        ("check", "Checks", fit.check),
+        ("stepwise", "Stepwise search", lambda: fit.steps),  # type: ignore[attr-defined]
     ]
     asked = [analysis for analysis in analyses if getattr(parsed, analysis[0])]
     return asked + effect_analyses(fit, level, parsed) + model_analyses(fit, parsed)

@@ -24,6 +24,7 @@ from galton.formula.discovery import Survey, counts_of, discover
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
 from galton.formula.terms import Formula, build_formula, with_submodel
+from galton.inference.shares import Weighing
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION, LAST_BIT
@@ -62,6 +63,12 @@ class Training:
     def encoded_again(self) -> Source[Block]:
         """The likelihood's blocks, from the table's columns as they are now."""
         return self.matching.regrouped(self.pairs)[0] if self.matching else self.pairs.map(lambda pair: pair[1])
+
+    @property
+    def weighing(self) -> Weighing:
+        sampled = not all(each.has_likelihood for each in self.weights)
+        single_trials = self.response.classes and not self.likelihood.totals.saturated
+        return Weighing(self.response.counted or not (sampled or single_trials), sampled)
 
     def keeping(self, keep: Callable[[Block], np.ndarray]) -> Training:
         """Without some rows, which are predicted perfectly."""
@@ -120,7 +127,8 @@ def checked(likelihood: Likelihood, response: Response) -> Likelihood:
     return likelihood
 
 
-def formula_for(text: str | None, columns: Sequence[str], options: Options) -> Formula:
+def formula_for(text: str | None, columns: Sequence[str], options: Options, by: Sequence[str] = ()) -> Formula:
+    """A dot leaves out the columns that the rows are grouped `by`."""
     cluster = options.cluster
     clusters = list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
     given = [(name, getattr(options, name)) for name in ("weights", "frequency", "survey_weights", "survey_strata")]
@@ -134,7 +142,8 @@ def formula_for(text: str | None, columns: Sequence[str], options: Options) -> F
         raise OptionError("cluster takes one column, or two for two-way clustering.")
     options.require_ways(len(clusters))
     clusters += [] if options.survey_strata is None else [options.survey_strata]
-    formula = build_formula(text, columns, options.row_weights, options.offset, clusters, options.frequency)
+    formula = build_formula(text, columns, options.row_weights, options.offset, [*clusters, *by], options.frequency)
+    formula = replace(formula, clusters=formula.clusters[: len(clusters)]) if by else formula
     return with_submodel(formula, "zero", getattr(options, options.form), columns) if options.form else formula
 
 
@@ -151,7 +160,7 @@ def table_training(
     `sample` is the survey that these rows are a domain of.
     """
     options = require_matchable(formula, options) if formula.strata else options
-    _ask_for_family(formula, options)
+    ask_for_family(formula, options)
     encoding, survey = discover(formula, chunks, options.names_classes)
     name, matched = label(formula.response), bool(formula.strata)
     response, family = choose_family(name, survey.response_kind, survey.response, options, matched)
@@ -221,7 +230,7 @@ def _is_power(variable: Node) -> bool:
     return False
 
 
-def _ask_for_family(formula: Formula, options: Options) -> None:
+def ask_for_family(formula: Formula, options: Options) -> None:
     """Counts with an exposure look like any other numbers, or like classes where no row has more than one."""
     logged = [offset for offset in formula.offsets if LOGARITHM.search(str(offset))]
     binomial = options.event is not None or counts_of(formula.response) or options.link not in (None, "log", LOG)

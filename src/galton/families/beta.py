@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from galton.families.binomial import QuasiBinomial
-from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives, chosen
+from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives, Tails, chosen
 from galton.families.links import LOGIT, PROBABILITY_LINKS
 from galton.families.special import log_gamma
 from galton.linalg.block import Block
@@ -31,6 +32,10 @@ class Beta(Ancillary):
     def requirement(self, value: object) -> str:
         advice = ' For proportions that reach 0 or 1, use family="quasibinomial".' if value in (0, 1) else ""
         return f"lie strictly between 0 and 1.{advice}"
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        a, b = (mean := self.mean(eta)) * self.precision, (1 - mean) * self.precision
+        return scipy.special.betainc(a, b, y), scipy.special.betainc(b, a, 1 - y)
 
     def variance(self, mean: Any) -> Any:
         return mean * (1 - mean) / (1 + self.precision)

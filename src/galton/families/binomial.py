@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily
-from galton.families.family import Derivatives, Information, chosen
+from galton.families.family import Derivatives, Information, Tails, chosen
 from galton.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, SQRT
-from galton.families.special import log_factorial, x_log_x
+from galton.families.special import log_factorial, whole, x_log_x
 from galton.linalg.block import Block
 
 
@@ -78,6 +79,13 @@ class Binomial(ExponentialFamily):
         log_mean, log_rest, _ = self.link.log_tails(eta)
         root_odds = np.exp(np.clip((log_mean - log_rest) / 2, -700, 700))
         return y / root_odds - (1 - y) * root_odds
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        if not self.has_likelihood:
+            return None
+        mean, hits, misses = self.mean(eta).clip(0, 1), whole(y * precision), whole((1 - y) * precision)
+        below, above = scipy.special.betainc(misses + 1, hits, 1 - mean), scipy.special.betainc(hits + 1, misses, mean)
+        return np.where(hits == 0, 0 * misses, below), np.where(misses == 0, 0 * hits, above)
 
     def likelihood_constant(self, block: Block) -> float:
         repeats = 1.0 if block.repeats is None else block.repeats

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from galton.families.family import Family
+from galton.families.family import Family, Tails
 from galton.linalg.block import Block
 
 
@@ -28,6 +28,11 @@ class Classes(Family):
     def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         mean = self.mean(eta)
         return (self.outcomes(y) - mean) / np.sqrt(np.maximum(mean, 1e-300))
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        """In the classes' order. If that is arbitrary, the residuals are still normal in a right model."""
+        mean, classes = self.mean(eta), np.arange(self.n_classes)
+        return mean.sum(axis=1, where=classes < y[:, None]), mean.sum(axis=1, where=classes > y[:, None])
 
     def response_totals(self, block: Block) -> np.ndarray:
         return np.bincount(block.y.astype(np.intp), block.weights, self.n_classes).astype(float)

@@ -19,6 +19,7 @@ from galton.linalg.design import Design
 Information = Literal["observed", "expected", "larger", "positive"] | None
 # The loss, the score (minus its slope) and, if wanted, its Hessian: an array for one predictor, or a `RowHessian`.
 Derivatives = tuple[np.ndarray, np.ndarray, Any]
+Tails = tuple[np.ndarray, np.ndarray] | None
 SMALLEST_MEAN = 1e-150
 RATIOS = {"logit": "Odds ratio", "cloglog": "Hazard ratio", "log": "Ratio of means"}
 
@@ -99,6 +100,13 @@ class Family(ABC):
     def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         mean = self.valid_mean(eta)
         return (y - mean) / np.sqrt(self.variance(mean))
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        """The distribution function, as P(Y < y) and P(Y > y). None if there is none, and NaN for a fractional count.
+
+        `precision` is a row's prior weight or trials, over the dispersion.
+        """
+        return None
 
     def errors(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self.outcomes(y) - self.mean(eta)

@@ -3,9 +3,10 @@
 from functools import cached_property
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Derivatives, Edge, Information
+from galton.families.family import Derivatives, Edge, Information, Tails
 from galton.families.links import IDENTITY, SQRT
 from galton.linalg.block import Block
 
@@ -42,6 +43,10 @@ class Gaussian(ExponentialFamily):
             return super().derivatives(y, eta, information)
         residual = y - eta
         return 0.5 * residual * residual, residual, np.broadcast_to(1.0, len(y)) if information else None
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        z = (y - self.mean(eta)) * np.sqrt(precision)
+        return scipy.special.ndtr(z), scipy.special.ndtr(-z)
 
     def likelihood_constant(self, block: Block) -> float:
         if block.weights is None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
-from galton.families.family import Ancillary, Derivatives, Family, Information, chosen
+from galton.families.family import Ancillary, Derivatives, Family, Information, Tails, chosen
 from galton.families.links import LOG
 from galton.families.poisson import Poisson
-from galton.families.special import by_count
+from galton.families.special import by_count, whole
 from galton.linalg.block import Block
 
 LARGEST_THETA = 1e10
@@ -63,6 +64,13 @@ class NegativeBinomial(Ancillary, Poisson):
         if hessian is not None and information != "expected":
             hessian = chosen(information, hessian * share * (1 + y / self.theta), hessian)
         return self.half_deviance(y, mean), (y - mean) * share, hessian
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        if self.theta == np.inf:
+            return super().tails(y, eta, precision)
+        count, size, mean = whole(y * precision), self.theta * precision, self.mean(eta)
+        below = scipy.special.betainc(size, count, self.theta / (self.theta + mean))
+        return np.where(count == 0, 0.0, below), scipy.special.betainc(count + 1, size, mean / (self.theta + mean))
 
     def likelihood_constant(self, block: Block) -> float:
         from scipy.special import betaln

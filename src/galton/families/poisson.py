@@ -1,11 +1,12 @@
 """Counts whose variance is their mean."""
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily
-from galton.families.family import Derivatives, Information
+from galton.families.family import Derivatives, Information, Tails
 from galton.families.links import IDENTITY, LOG, SQRT
-from galton.families.special import log_factorial, x_log_x
+from galton.families.special import log_factorial, whole, x_log_x
 from galton.linalg.block import Block
 
 
@@ -45,6 +46,12 @@ class Poisson(ExponentialFamily):
             return super().derivatives(y, eta, information)
         mean = self.valid_mean(eta)
         return self.half_deviance(y, mean), y - mean, mean if information else None
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        if not self.has_likelihood:
+            return None
+        count, mean = whole(y * precision), self.mean(eta) * precision
+        return np.where(count == 0, 0.0, scipy.special.gammaincc(count, mean)), scipy.special.gammainc(count + 1, mean)
 
     def likelihood_constant(self, block: Block) -> float:
         return block.total(x_log_x(block.y) - block.y - log_factorial(block.y))

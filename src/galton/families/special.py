@@ -64,3 +64,8 @@ def _taylor_table() -> list[np.ndarray]:
 
     nodes = (np.arange(FIRST_NODE, LAST_NODE, dtype=np.int64) << COARSE).view(float)
     return [*_log_gamma(nodes)[:2], *((-1) ** power * zeta(power, nodes) / power for power in (2, 3, 4))]
+
+
+def whole(counts: np.ndarray) -> np.ndarray:
+    """Without rounding error; NaN for a fraction."""
+    return np.where(np.abs(counts - (rounded := counts.round())) <= 1e-6 * (1 + counts), rounded, np.nan)

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from galton.errors import DataError
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Edge, Family
+from galton.families.family import Edge, Family, Tails
 from galton.families.gaussian import Gaussian
 from galton.families.links import INVERSE, INVERSE_SQUARED, LOG
 from galton.families.poisson import QuasiPoisson
@@ -56,6 +57,17 @@ class PowerVariance(ExponentialFamily):
         if rest == 0.5:
             return 2 * np.square(np.sqrt(ratio) - 1) * np.sqrt(mean)
         return mean**rest * (np.expm1(rest * np.log(ratio)) / rest - (ratio - 1)) / (rest - 1)
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        """Only two powers have a closed form."""
+        ratio, special = y / self.mean(eta), scipy.special
+        if self.power == 2:
+            return special.gammainc(precision, precision * ratio), special.gammaincc(precision, precision * ratio)
+        if self.power != 3:
+            return None
+        root = np.sqrt(precision / y)
+        z, mirrored = root * (ratio - 1), np.exp(2 * precision * ratio / y + special.log_ndtr(-root * (ratio + 1)))
+        return special.ndtr(z) + mirrored, np.maximum(special.ndtr(-z) - mirrored, 0.0)
 
     def likelihood_constant(self, block: Block) -> float:
         return block.total(np.log(block.y))

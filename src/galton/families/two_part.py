@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from galton.errors import OptionError
-from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives
+from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives, Tails
 from galton.families.links import LOG, LOGIT, Sql
 from galton.families.negative_binomial import NegativeBinomial
 from galton.families.poisson import Poisson
@@ -73,6 +73,11 @@ class TwoPart(Ancillary):
         mean = self.mean(eta)
         squares = mean * (1 + np.exp(eta[:, 0]) * (1 + 1 / self.counts.theta))  # the mean of y², in both forms
         return (y - mean) / np.sqrt(squares - mean * mean)
+
+    def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
+        """Above zero, both forms are the counts' own, scaled to their mean. Weights take no part."""
+        scale, counts = self.mean(eta) / np.exp(eta[:, 0]), self.counts.tails(y, eta[:, 0], np.ones(len(y)))
+        return counts and (np.where(y == 0, 0.0, 1 - scale * (1 - counts[0])), scale * counts[1])
 
     # Predicting
 

@@ -149,7 +149,7 @@ class _Evaluator:
         if name in FACTORS:
             factor_settings(call)
             labels = as_labels(self.column(first_argument(call)))
-            return Labels(labels.codes, tuple(map(bool, labels.levels))) if _is_test(call.arguments[0]) else labels
+            return Labels(labels.codes, tuple(map(bool, labels.levels))) if is_test(call.arguments[0]) else labels
         if name in ("I", "lower") and len(call.arguments) == 1 and not call.keywords:
             return self.value(call.arguments[0]) if name == "I" else _lowered(as_labels(self.column(call.arguments[0])))
         raise misused(call)
@@ -174,7 +174,7 @@ class _Evaluator:
         raise FormulaError(f"{node} is not a single column.")
 
 
-def _is_test(node: Node) -> bool:
+def is_test(node: Node) -> bool:
     if isinstance(node, Chain):
         return node.precedence <= PRECEDENCE["=="] or node.rest[-1][0] == "%in%"
     return isinstance(node, Unary) and node.operator == "!"

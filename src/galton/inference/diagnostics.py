@@ -8,13 +8,14 @@ import numpy as np
 from galton.errors import DataError, OptionError
 from galton.families.family import Family
 from galton.inference.sandwich import PINNED, leverages
+from galton.inference.shares import Weighing
 from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, picks
 from galton.linalg.block import Block, lined_up
 from galton.linalg.covariance import Covariance
 from galton.solvers.estimate import Estimate
 
-RESIDUALS = ("response", "pearson", "deviance", "standardized")
+RESIDUALS = ("response", "pearson", "deviance", "standardized", "quantile")
 OVERDISPERSED = 1.5
 
 
@@ -71,6 +72,32 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
         return size if error.ndim > 1 else np.copysign(size, error)
 
     return by_row(estimate, values)
+
+
+def quantile_residuals(estimate: Estimate, weighing: Weighing, dispersion: float, seed: int) -> np.ndarray:
+    """Dunn and Smyth's, which are standard normal if the model is right."""
+    family = estimate.likelihood.family
+
+    def tails(block: Block, eta: np.ndarray) -> np.ndarray:
+        found = family.tails(block.y, eta, weighing(block).precision / dispersion)
+        if found is None:
+            raise DataError(f"Quantile residuals need a distribution, and galton has none for a {family.label} model.")
+        if dispersion > 0 and np.isnan(found).any():
+            raise DataError("Quantile residuals of counts need whole numbers: of the response times any weight.")
+        return np.column_stack(found)
+
+    below, above = by_row(estimate, tails).T
+    return normal_scores(below, above, seed)
+
+
+def normal_scores(below: np.ndarray, above: np.ndarray, seed: int) -> np.ndarray:
+    """Of a point drawn between the two tails' probabilities, from whichever tail keeps the digits."""
+    from scipy.special import ndtri
+
+    [generator] = np.random.default_rng(seed).spawn(1)  # the seed's own stream may have simulated the data
+    within, uniform = np.maximum(1 - below - above, 0.0), generator.random(len(below))
+    lower, upper = below + uniform * within, above + (1 - uniform) * within
+    return np.copysign(ndtri(np.maximum(np.minimum(lower, upper), 1e-300)), lower - upper)
 
 
 def leverage(estimate: Estimate) -> np.ndarray:

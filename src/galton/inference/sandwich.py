@@ -17,6 +17,7 @@ from galton.linalg.design import Design, csr, transposed
 from galton.linalg.rows import Outer
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.estimate import Estimate
+from galton.sources.source import Source
 
 PINNED = 1e-9  # a leverage this close to one is one
 ROUNDING = 1e-11  # a robust variance under this share of the classical one is zero
@@ -189,6 +190,18 @@ def cluster_sums(estimate: Estimate, keys_of: Callable[[Block], np.ndarray]) -> 
         return [(distinct, np.hstack(parts) if design.sparse is None else sparse.hstack(parts, format="csr"))]
 
     return _compact(estimate.likelihood.blocks.reduce(summarise, _merge_sums))
+
+
+def sums_by_cluster(
+    blocks: Source[Block], keys_of: Callable[[Block], np.ndarray], values: Callable[[Block], np.ndarray]
+) -> np.ndarray:
+    """Clusters x columns."""
+
+    def summarise(block: Block) -> list[Sums]:
+        distinct, places = _distinct(keys_of(block))
+        return [(distinct, summed(places, len(distinct), np.ones(len(block)), values(block)))]
+
+    return np.asarray(_compact(blocks.reduce(summarise, _merge_sums))[1])
 
 
 def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ from galton.inference.tails import require_level
 from galton.linalg.block import Block
 from galton.options import unknown_option
 from galton.present.entries import Wording
-from galton.present.plots import boundary, coefficients, convergence, curves, ranking, residuals
+from galton.present.plots import boundary, coefficients, convergence, curves, discrete, ranking, residuals
 from galton.present.plots.composing import RANKING, compose, kind_named, ranking_panel, saved
 from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
@@ -47,7 +47,8 @@ KINDS: dict[str, tuple[str, ...]] = {
     "fit": (), "curve": ("level", "labels"), "boundary": ("labels",),
     "coefficients": FOREST, "forest": FOREST,
     "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
-    "ratio": (*FOREST, "reference"), **dict.fromkeys(("diagnostics", *RESIDUAL, *RANKING, "trace", "cv", "path"), ()),
+    "ratio": (*FOREST, "reference"),
+    **dict.fromkeys(("diagnostics", *RESIDUAL, "binned", *RANKING, "trace", "cv", "path"), ()),
 }  # fmt: skip
 OPTIONS = ("path", "size", *FOREST, "at", "reference")
 MOST_EFFECTS = MOST_LINES = 12
@@ -181,7 +182,7 @@ class Gallery:
         model = self.model
         if kind in RANKING:
             return [ranking_panel(model, self.ranked if model.response.classes else self.bands, kind)]
-        if kind == "diagnostics" or kind in RESIDUAL:
+        if kind in ("diagnostics", "binned", *RESIDUAL):
             return self._diagnostics(kind)
         if kind in ("coefficients", "forest"):
             return [self.forest]
@@ -260,17 +261,39 @@ class Gallery:
             panels.append(partial(curves.against_reference, series, place, measure, self.level))
         return panels
 
+    @cached_property
+    def outcomes(self) -> discrete.Outcomes:
+        trained = self.result.trained("This plot")
+        with trained.unchanged() as estimate:
+            return discrete.Outcomes.of(self.model, estimate, trained.training.weighing)
+
     def _diagnostics(self, kind: str) -> list[Panel]:
-        if self.model.family.per_class:
-            if kind not in ("diagnostics", "residuals"):
+        family = self.model.family
+        if kind != "diagnostics":
+            return [self._residual_panel(kind)]
+        if family.per_class:
+            return [self._residual_panel("binned"), self._residual_panel("qq")]
+        kinds = ["residuals", "qq", "scale"] if family.continuous else ["residuals"]
+        if family.has_mean and not family.continuous:
+            kinds += ["binned", "qq" if self.outcomes.have_distribution else "scale"]
+        return [self._residual_panel(name) for name in kinds + ["leverage"] * self.has_leverage]
+
+    def _residual_panel(self, kind: str) -> Panel:
+        family = self.model.family
+        if kind == "qq" and family.has_mean and not family.continuous and self.outcomes.have_distribution:
+            return partial(discrete.quantiles, self.outcomes)
+        if family.per_class:
+            if kind not in ("residuals", "binned"):
                 raise DataError(f'The {kind} plot needs one linear predictor. Try "residuals".')
-            binned: Panel = partial(ranking.calibration, self.model, self.ranked, as_residuals=True)
-            return [binned, *(self.panels("roc") if kind == "diagnostics" else ())]
+            return partial(ranking.calibration, self.model, self.ranked, as_residuals=True)
+        if kind == "binned":
+            if not family.has_mean:
+                raise DataError('A conditional model has no fitted means to bin by. Try "residuals".')
+            return partial(discrete.binned, self.outcomes)
         if kind == "leverage":
-            require_leverage(self.model.family)
+            require_leverage(family)
             self.result.trained("Leverage").informed("Leverage")
-        names = [kind] if kind in RESIDUAL else [name for name in RESIDUAL if name != "leverage" or self.has_leverage]
-        return [partial(RESIDUAL[name], self.residuals) for name in names]
+        return partial(RESIDUAL[kind], self.residuals)
 
     def _trace(self) -> list[Panel]:
         losses, coefs = self.result.trace()

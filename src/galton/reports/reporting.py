@@ -21,8 +21,10 @@ from galton.present.results import row_cells
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, summarise
 from galton.present.text import justified, number
+from galton.present.verdicts import Verdicts
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
+from galton.results.checklist import check
 from galton.results.figures import delta_method
 from galton.results.result import Result
 from galton.results.term_tests import term_tests
@@ -57,6 +59,7 @@ def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
     yield _coefficients(gallery, summary)
     parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios}
     if gallery.result.rows:
+        parts["Checks"] = _checks
         parts |= {"Tests by term": _term_tests}
         if gallery.model.family.has_mean:
             parts |= {"Marginal effects": _margins, "Partial effects": _effects, "Scores": _scores}
@@ -193,15 +196,20 @@ def _scores(gallery: Gallery) -> Section | None:
     return Section("Scores", lead, sheets, figures, [fact for fact in facts if fact[1]])
 
 
+def _checks(gallery: Gallery) -> Section | None:
+    if gallery.model.provenance.alpha or not gallery.model.statistics.converged:
+        return None
+    if _pass_cost(gallery) > MOST_WORK:
+        return _too_slow("Checks", "check()")
+    lead = "A check reports a problem only if the departure is both beyond chance and large enough to matter."
+    return Section("Checks", lead, [Verdicts(check(gallery.result.trained("A report")))._sheet()])
+
+
 def _diagnostics(gallery: Gallery) -> Section | None:
-    if gallery.model.family.per_class:
-        return None  # the calibration plot is its check
     if gallery.model.covariance is not None and _pass_cost(gallery) > MOST_WORK:
         return _too_slow("Diagnostics", 'plot("diagnostics")')
-    # With two outcomes, a residual's size is fixed by the prediction, so Q-Q and scale plots say nothing.
-    kinds = ["residuals", *["leverage"] * gallery.has_leverage] if gallery.model.response.classes else ["diagnostics"]
-    figures = [figure for kind in kinds for figure in _figures(gallery, kind)]
-    return Section("Diagnostics", "A number beside a point is its row in the data, counting from 1.", figures=figures)
+    lead = "A number beside a point is its row in the data, counting from 1." * (not gallery.model.family.per_class)
+    return Section("Diagnostics", lead, figures=_figures(gallery, "diagnostics"))
 
 
 def _convergence(gallery: Gallery) -> Section | None:

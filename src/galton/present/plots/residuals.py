@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.special import ndtri
 
 from galton.inference.sandwich import leverages
 from galton.linalg.block import Block
@@ -63,8 +64,8 @@ def _measure(model: Model, estimate: Estimate, leverage: Callable | None, block:
     hat = np.zeros(len(block)) if leverage is None else leverage(block)
     room = np.where(hat < 1 - 1e-10, 1 - hat, np.nan)
     error = np.sqrt(room * (dispersion if dispersion > 0 else math.nan))
-    pearson = family.pearson(block.y, eta) * np.sqrt(block.weighted(np.ones(len(block))))
-    deviance = np.copysign(np.sqrt(block.weighted(family.deviances(block.y, eta))), pearson)
+    pearson = family.pearson(block.y, eta) * np.sqrt(block.weighted_once(np.ones(len(block))))
+    deviance = np.copysign(np.sqrt(block.weighted_once(family.deviances(block.y, eta))), pearson)
     cook = np.square(pearson / error) * hat / (room * estimate.likelihood.width)
     in_sample = np.zeros(len(block), bool)
     in_sample[spread_rows(len(block), MOST_ROWS / model.statistics.n_rows)] = True
@@ -89,20 +90,23 @@ def against_fitted(rows: Residuals, axes: Axes) -> None:
     heading(axes, "Residuals against fitted", f"The trend is flat if no term is missing. {rows.remark}")
 
 
-def quantiles(rows: Residuals, axes: Axes) -> None:
-    from scipy.special import ndtri
-
-    observed = np.sort(rows.standard_deviance[rows.in_sample & np.isfinite(rows.standard_deviance)])
-    n, pad = len(observed), 3 / 8 if len(observed) <= 10 else 1 / 2
+def against_normal(axes: Axes, values: np.ndarray) -> None:
+    n, pad = len(values), 3 / 8 if len(values) <= 10 else 1 / 2
     expected = ndtri((np.arange(n) + 1 - pad) / (n + 1 - 2 * pad))
     shown = np.minimum(np.arange(n), np.arange(n)[::-1]) < 300  # both tails whole, and the middle thinned
     shown[:: max(n // 1000, 1)] = True
-    points(axes, expected[shown], observed[shown])
-    if n > 1:
+    points(axes, expected[shown], np.sort(values)[shown])
+    axes.set_xlabel("Normal quantile")
+
+
+def quantiles(rows: Residuals, axes: Axes) -> None:
+    observed = rows.standard_deviance[rows.in_sample & np.isfinite(rows.standard_deviance)]
+    against_normal(axes, observed)
+    if len(observed) > 1:
         low, high = np.quantile(observed, [0.25, 0.75])
         axes.axline((0, (low + high) / 2), slope=(high - low) / (2 * ndtri(0.75)), color=BLUE, lw=1.3)
     kind = "residual" if rows.model.is_least_squares else "deviance residual"
-    axes.set(xlabel="Normal quantile", ylabel=f"Standardized {kind}")
+    axes.set_ylabel(f"Standardized {kind}")
     reading = "Small counts stray even from a right model." if rows.lumpy else "Normal errors would follow the line."
     heading(axes, "Normal Q-Q", f"{reading} {rows.remark}")
 
