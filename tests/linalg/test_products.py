@@ -6,7 +6,8 @@ from scipy import sparse
 
 from galton import plan
 from galton.linalg import dense, scatter
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 
 
 def forms(X):

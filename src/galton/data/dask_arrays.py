@@ -19,7 +19,8 @@ from galton.errors import DataError, OptionError
 from galton.formula.discovery import discover, training_roles
 from galton.formula.encoding import Matrix
 from galton.linalg.block import Block
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
 from galton.model.model import Provenance
 from galton.objectives.likelihood import Likelihood

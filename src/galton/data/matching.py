@@ -20,7 +20,8 @@ from galton.formula.levels import Levels
 from galton.formula.syntax import label
 from galton.formula.terms import Formula
 from galton.linalg.block import Block, Places, one_in
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.linalg.sets import Sets, differences
 from galton.options import Options
 from galton.present.text import counted

@@ -11,7 +11,8 @@ import numpy as np
 from galton import plan
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
-from galton.linalg.design import Design, Layout, csr
+from galton.linalg.design import Design, csr
+from galton.linalg.layout import Layout
 from galton.tables import Chunk, Labels, Numbers, open_table
 
 

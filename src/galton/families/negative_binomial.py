@@ -86,7 +86,7 @@ class NegativeBinomial(Ancillary, Poisson):
     def values(self) -> np.ndarray:
         return np.log([self.theta])
 
-    def with_values(self, values: np.ndarray) -> Ancillary:
+    def with_values(self, values: np.ndarray) -> NegativeBinomial:
         theta = float(np.exp(values[0]))
         return replace(self, theta=theta if theta <= LARGEST_THETA else np.inf)
 

@@ -121,10 +121,6 @@ class TwoPart(Ancillary):
         return self if self.has_theta else None
 
     @property
-    def orthogonal(self) -> bool:  # type: ignore[override]
-        return self.at_limit
-
-    @property
     def settings(self) -> dict[str, float]:
         return self.counts.settings if self.has_theta else {}
 

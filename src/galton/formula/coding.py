@@ -12,11 +12,12 @@ import numpy as np
 
 from galton import plan
 from galton.errors import FormulaError
+from galton.formula.algebra import Term
 from galton.formula.levels import Levels
 from galton.formula.parser import shortened
 from galton.formula.syntax import Node, label
-from galton.formula.terms import Formula, Term
-from galton.linalg.design import Layout
+from galton.formula.terms import Formula
+from galton.linalg.layout import Layout
 
 MAX_COEFFICIENTS = 5_000_000
 MAX_BASIS_COLUMNS = 10_000  # of splines, polynomials and their products, which every row holds in full

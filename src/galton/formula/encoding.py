@@ -12,13 +12,15 @@ from typing import Literal
 import numpy as np
 
 from galton.errors import DataError, Remedy
+from galton.formula.algebra import Term
 from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import MISSING, UNSEEN, Levels, as_labels
 from galton.formula.syntax import Name, Node, column_names, compact, label
-from galton.formula.terms import Formula, Term
+from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
-from galton.linalg.design import Design, Layout, csr
+from galton.linalg.design import Design, csr
+from galton.linalg.layout import Layout
 from galton.tables.columns import Chunk, Labels, Numbers
 
 InputKind = Literal["number", "boolean", "date", "text", "label"]  # a label is a number that is only used as a level

@@ -8,7 +8,8 @@ from galton.linalg.basis import Basis
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Dense
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.solvers.estimate import Estimate
 
 

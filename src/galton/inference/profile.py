@@ -1,6 +1,7 @@
 """Refit with some combinations of coefficients held fixed: profile intervals and penalised likelihood-ratio tests."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from galton.errors import ConvergenceError
 from galton.inference.wald import picks
 from galton.objectives.firth import Firth
 from galton.objectives.objective import Objective
+from galton.solvers.ascent import ascend, whitening
 from galton.solvers.estimate import Estimate
 from galton.solvers.newton import Result, newton
 from galton.solvers.start import valid_start
@@ -26,7 +28,19 @@ class Profile:
         self.coef, self.loss, self.width = best.coef, best.loss, len(estimate.reported(best.coef))
 
     def _minimise(self, start: np.ndarray, held: np.ndarray | None) -> Result:
-        return newton(self.objective, start, self.units, 1e-5, 500, self.guide, False, held)
+        mixture = self.estimate.likelihood.family.n_submodels and held is not None
+        result = newton(self.objective, start, self.units, 1e-5, 10 if mixture else 500, self.guide, False, held)
+        return self._ascended(start, held) if mixture and not result.converged else result
+
+    def _ascended(self, start: np.ndarray, held: Any) -> Result:
+        """With some held, the others may have their best at infinity."""
+        from scipy.linalg import null_space
+
+        root = whitening(self.estimate.likelihood)
+        assert root is not None
+        root = root[: len(start), : len(start)]
+        ascent = ascend(self.objective, start, self.units, root @ null_space(held @ root), lambda *_: False)
+        return Result(ascent.point, np.zeros(len(start)), ascent.settled, None, [])
 
     def deviance_without(self, combinations: np.ndarray) -> float:
         """How much the deviance rises when these combinations of coefficients are zero."""

@@ -12,7 +12,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from galton.linalg.covariance import Covariance
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.linalg.precise import Split
 
 

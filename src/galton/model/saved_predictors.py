@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from galton.formula.algebra import MAX_STEPS, MAX_TERMS, Term
 from galton.formula.coding import Shape, require_few_basis_columns
 from galton.formula.crossing import Crossing
 from galton.formula.encoding import Encoding, InputKind, Matrix, Predictors
@@ -14,7 +15,7 @@ from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
 from galton.formula.parser import parse_expression
 from galton.formula.splines import Spline
-from galton.formula.terms import MAX_STEPS, MAX_TERMS, Formula, Submodel, Term
+from galton.formula.terms import Formula, Submodel
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform
 from galton.model.plain import record, typed
 from galton.tables import Chunk, Column, Labels, Numbers

@@ -14,7 +14,8 @@ from galton import plan
 from galton.families.family import Derivatives, Information
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.linalg.rows import curvature_of
 
 CACHED_CELLS = 32_768  # of a family's temporary arrays

@@ -12,7 +12,8 @@ from galton import plan
 from galton.families.family import Family, Information
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.linalg.rank import FLOAT64_PRECISION
 from galton.objectives.kernel import Kernel
 from galton.objectives.objective import Point, Units

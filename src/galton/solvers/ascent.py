@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.estimate import Trace, traced
 from galton.solvers.newton import line_search
@@ -28,6 +29,15 @@ class Ascent:
     @property
     def is_peak(self) -> bool:
         return self.settled and not self.flat.size
+
+
+def whitening(likelihood: Likelihood) -> np.ndarray | None:
+    """A `root` for `ascend`: Gram-Schmidt's combinations of the columns, and last one for an ancillary value."""
+    if (factor := likelihood.blocks.reduce(lambda block: block.design.gram(block.weights)).factorise()) is None:
+        return None
+    root = np.pad(factor.inverse()[0], (0, 1))
+    root[-1, -1] = likelihood.totals.weight**-0.5
+    return root
 
 
 def ascend(

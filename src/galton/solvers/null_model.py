@@ -4,7 +4,8 @@ import numpy as np
 
 from galton.errors import GaltonError
 from galton.linalg.block import Block, stack
-from galton.linalg.design import Design, Layout
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.ancillary import maximise_fully
 from galton.solvers.exact import maximise

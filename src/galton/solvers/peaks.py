@@ -19,20 +19,20 @@ from galton.families.binomial import Binomial
 from galton.families.family import Derivatives, Family, Information
 from galton.families.links import LOG, LOGIT
 from galton.families.poisson import Poisson
-from galton.linalg.curvature import Curvature
 from galton.linalg.rank import soundly_factorised
 from galton.linalg.rows import Pair
 from galton.objectives.joint import Joint
 from galton.objectives.kernel import Kernel
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Summed
-from galton.solvers.ascent import Ascent, ascend
+from galton.solvers.ascent import Ascent, ascend, whitening
 from galton.solvers.conditioning import conditioned
 from galton.solvers.estimate import Estimate
 from galton.solvers.newton import newton
 from galton.solvers.start import null_intercepts
 
 SAME_PEAK = 0.1  # in the predictors' own units
+LIMIT = np.array([np.inf])
 TIE = 1e-7  # in the log-likelihood, for rows of weight one
 
 
@@ -60,7 +60,7 @@ class Summit:
 def highest(likelihood: Likelihood, free: bool = True) -> tuple[Estimate, np.ndarray]:
     """With the directions, if any, along which it runs to infinity. Ancillary values are held unless `free`."""
     sample = likelihood.sample
-    if sample is None or not soundly_factorised(_gram(sample)):
+    if sample is None or not soundly_factorised(sample.blocks.reduce(lambda block: block.design.gram(block.weights))):
         likelihood = conditioned(likelihood)
     summits, beyond = _Search(likelihood, free and likelihood.family.ancillary is not None).summits()
     if not summits or not summits[0].ascent.settled:
@@ -74,10 +74,6 @@ def highest(likelihood: Likelihood, free: bool = True) -> tuple[Estimate, np.nda
             "infinite coefficients single out a few zeros: a sign that the rows say little about the zero part.",
         )
     return estimate, summits[0].ascent.flat
-
-
-def _gram(likelihood: Likelihood) -> Curvature:
-    return likelihood.blocks.reduce(lambda block: block.design.gram(block.weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +113,7 @@ class _Search:
     def _at_limit(self) -> Likelihood:
         ancillary = self.likelihood.family.ancillary
         assert ancillary is not None
-        return self.likelihood if ancillary.at_limit else self.likelihood.with_family(ancillary.with_values(_LIMIT))
+        return self.likelihood if ancillary.at_limit else self.likelihood.with_family(ancillary.with_values(LIMIT))
 
     def _summit(self, objective: Likelihood | Joint, ascent: Ascent) -> Summit:
         point = ascent.point
@@ -181,12 +177,7 @@ class _Search:
 
     @cached_property
     def _root(self) -> np.ndarray | None:
-        """Gram-Schmidt's combinations of the columns, and then the ancillary value."""
-        if (factor := _gram(self.likelihood).factorise()) is None:
-            return None
-        root = np.pad(factor.inverse()[0], (0, 1))
-        root[-1, -1] = self.likelihood.totals.weight**-0.5
-        return root
+        return whitening(self.likelihood)
 
     def _starts(self) -> Iterator[np.ndarray]:
         n_starts = 0 if self._root is None else plan.n_starts(self.likelihood.totals.n_rows, self.likelihood.width)
@@ -216,9 +207,6 @@ class _Search:
         slopes = (root * math.sqrt(weight))[:, zero & (np.abs(sums @ root) < 0.99 * math.sqrt(weight))].T
         ends = [counts - 5 * level * zero + 3 * sign * slope for slope in slopes[:20] for sign in (1, -1)]
         yield from sorted(ends, key=lambda coef: likelihood.at(coef).loss)
-
-
-_LIMIT = np.array([np.inf])
 
 
 @dataclass(frozen=True)

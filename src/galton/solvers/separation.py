@@ -56,7 +56,7 @@ class Separation:
         return found
 
     def rows(self, block: Block) -> np.ndarray:
-        return np.logical_or.reduce(self.separated(block), axis=1)
+        return np.asarray(np.logical_or.reduce(self.separated(block), axis=1))
 
     @property
     def moved_columns(self) -> np.ndarray:

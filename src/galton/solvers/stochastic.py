@@ -12,7 +12,7 @@ import numpy as np
 from galton.families.exponential import ExponentialFamily
 from galton.families.family import Family
 from galton.linalg.block import Block
-from galton.linalg.design import Layout
+from galton.linalg.layout import Layout
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
 from galton.solvers.preconditioner import Preconditioner

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError
-from galton.linalg.design import Layout
+from galton.linalg.layout import Layout
 
 _SMALLEST_FILE = 1 << 26
 _ALIGNMENT = 64
