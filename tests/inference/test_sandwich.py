@@ -63,7 +63,8 @@ def test_errors_and_margins_equal_a_dense_computation(shape, family, options):
     assert fit.anova()["statistic"][0] == pytest.approx(coef[1] ** 2 / covariance[1, 1], rel=1e-5)
 
 
-def test_a_large_factor_is_tested_by_refitting_and_left_out_of_margins():
+def test_a_large_factor_is_tested_by_refitting_and_left_out_of_margins(monkeypatch):
+    monkeypatch.setattr("galton.inference.margin_plans.MOST_LEVELS", 1_000)
     data, _ = panel(5_000, 1_010)
     fit, without = (galton.fit(formula, data) for formula in ("y ~ x + C(unit)", "y ~ x"))
     expected = (without.deviance - fit.deviance) / 1_009 / fit.dispersion
