@@ -144,7 +144,8 @@ def test_contrasts_are_odds_ratios_within_sets(frame, over):
             call("g", over=over)
 
 
-def test_every_source_and_spelling_gives_the_same_fit(frame, fit, tmp_path, monkeypatch):
+def test_every_source_and_spelling_gives_the_same_fit(tmp_path, monkeypatch):
+    fit = galton.fit(FORMULA, frame := study())
     monkeypatch.setattr(plan, "shuffled_parts", lambda *_: 5)
     monkeypatch.setattr(matching, "STRIDE", 4)
     frame = frame.assign(a=frame["s"] // 6, b=frame["s"] % 6, long=frame["s"] + 10**18, name="n" + frame["s"].map(str))
@@ -242,6 +243,24 @@ def test_the_bootstrap_draws_sets():
     drawn = fit.bootstrap(60)
     np.testing.assert_allclose(drawn.table()["se"], fit.se, rtol=0.3)
     np.testing.assert_allclose(drawn.contrasts("g", scale="odds_ratio")["se"], drawn.table()["se"])
+
+
+def test_the_check_finds_the_most_influential_set(frame, fit):
+    _, scores, _, _ = enumerated(frame, np.asarray(fit.coef))
+    cook = np.vecdot(scores @ fit.vcov(), scores) / 3
+    found = next(row for row in fit.check().iter_rows(named=True) if row["check"] == "influence")
+    assert found["figure"] == pytest.approx(cook.max(), rel=1e-6)
+    assert frame["s"][int(found["finding"].split()[-1][:-1]) - 1] == cook.argmax()
+
+
+def test_groups_and_selection_keep_the_sets(frame):
+    group, plain = (
+        galton.fit_by("y ~ x + strata(s)", frame, by="w")[2],
+        galton.fit("y ~ x + strata(s)", frame[frame["w"] == 2]),
+    )
+    np.testing.assert_allclose(group.residuals(), plain.residuals())
+    chosen = galton.stepwise("y ~ o + strata(s)", frame, criterion="bic")
+    assert not len(chosen.coef) and chosen.deviance == pytest.approx(-2 * enumerated(frame, np.zeros(3))[0].sum())
 
 
 def test_the_report_has_what_applies(tmp_path):

@@ -57,6 +57,7 @@ class Piece(NamedTuple):
     block: Block
     keys: np.ndarray
     rows: np.ndarray
+    n_input: int = 0  # as far as these show
 
 
 class Tally(NamedTuple):
@@ -73,7 +74,6 @@ class Matching:
 
     formula: Formula
     levels: Sequence[Levels]
-    n_input: int
     block_rows: int
     filters: tuple[Keep, ...] = ()  # of the rows that separation left out
 
@@ -87,12 +87,13 @@ class Matching:
             raise DataError(f"There are too many combinations of {self.name}. Number the sets in one column.")
         pieces = pairs.map(self._piece)
         pieces = pieces.cache() if pieces.in_memory else pieces
-        samples, n_copies = pieces.reduce(_sampled)
+        samples, lengths, n_copies = pieces.reduce(_sampled)
         keys = np.sort(np.concatenate(samples))
         self._require_room(Sets.starting(keys[1:] > keys[:-1], len(keys)).sizes * (STRIDE // 2), n_copies)
         step = math.ceil(len(keys) / plan.shuffled_parts(len(keys) * STRIDE, self.block_rows)) or 1
         bounds = np.setdiff1d(keys[step::step], keys[:1])
-        gathered = pieces.shuffle(partial(_dealt, bounds), len(bounds) + 1).map(self._whole_sets).cache()
+        piles = pieces.shuffle(partial(_dealt, bounds), len(bounds) + 1)
+        gathered = piles.map(partial(self._whole_sets, max(lengths))).cache()
         tally = Tally(*gathered.reduce(lambda pair: (*pair[1][:-1], pair[1].squares.copy())))
         if not tally.n_sets:
             raise DataError(f"No set of {self.name} has both a case and a control, so there is nothing to compare.")
@@ -123,10 +124,11 @@ class Matching:
         keys = codes[:, 0].astype(np.int64)
         for column, levels in zip(codes.T[1:], self.levels[1:], strict=True):
             keys = keys * len(levels) + column
-        rows = input_rows(chunk)[slice(None) if block.kept is None else block.kept]
-        return Piece(replace(block, clusters=clusters if clusters.shape[1] else None), keys, rows)
+        rows, n_input = input_rows(chunk)
+        rows = rows if block.kept is None else rows[block.kept]
+        return Piece(replace(block, clusters=clusters if clusters.shape[1] else None), keys, rows, n_input)
 
-    def _whole_sets(self, pieces: list[Piece]) -> tuple[Block, Tally]:
+    def _whole_sets(self, n_input: int, pieces: list[Piece]) -> tuple[Block, Tally]:
         def joined(part: Callable[[Piece], np.ndarray | None]) -> np.ndarray | None:
             return None if part(pieces[0]) is None else np.concatenate(list(map(part, pieces)))
 
@@ -143,7 +145,7 @@ class Matching:
         design, y = Design.stack([piece.block.design for piece in pieces]), y[order]
         firsts = order[(sets := Sets.of(y)).starts].repeat(sets.sizes)
         block = Block(differences(design, order, firsts), y)
-        block.places = Places(np.concatenate([piece.rows for piece in pieces])[order], self.n_input)
+        block.places = Places(np.concatenate([piece.rows for piece in pieces])[order], n_input)
         if (offset := joined(lambda piece: piece.block.offset)) is not None:
             block.offset = offset[order] - offset[firsts]
         if self.formula.weights is not None:
@@ -173,8 +175,9 @@ class Matching:
             )
 
 
-def _sampled(piece: Piece) -> tuple[list[np.ndarray], int]:
-    return [piece.keys[one_in(STRIDE, len(piece.keys) // STRIDE)]], piece.block.n_obs - len(piece.block)
+def _sampled(piece: Piece) -> tuple[list[np.ndarray], list[int], int]:
+    sample = piece.keys[one_in(STRIDE, len(piece.keys) // STRIDE)]
+    return [sample], [piece.n_input], piece.block.n_obs - len(piece.block)
 
 
 def _dealt(bounds: np.ndarray, piece: Piece) -> Iterator[tuple[int, Piece]]:

@@ -54,10 +54,12 @@ def among_input(pair: tuple[Chunk, Block]) -> Block:
     return replace(block, kept=kept)
 
 
-def input_rows(chunk: Chunk) -> np.ndarray:
-    """Each row's place in the whole input."""
+def input_rows(chunk: Chunk) -> tuple[np.ndarray, int]:
+    """Each row's place in the whole input, and a length that the input has at least."""
     rows = np.arange(chunk.start, chunk.start + chunk.n_rows)
-    return origin.parent.start + origin.rows[rows] if isinstance(origin := chunk.origin, _Subset) else rows
+    if not isinstance(origin := chunk.origin, _Subset):
+        return rows, chunk.start + chunk.n_rows
+    return origin.parent.start + origin.rows[rows], origin.parent.start + origin.parent.n_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,7 +105,7 @@ def checked(likelihood: Likelihood, response: Response) -> Likelihood:
     family, totals = likelihood.family, likelihood.totals
     if not totals.n_rows:
         raise DataError("Every complete row has a weight of zero, so there is nothing to fit.")
-    if not likelihood.basis.layout.width and not totals.has_offset:
+    if not likelihood.basis.layout.width and not totals.has_offset and family.has_mean:
         raise DataError("The model has no terms and no intercept, so there is nothing to fit.")
     if family.n_thresholds and not likelihood.intercept:
         raise DataError("An ordinal model's thresholds are its intercepts, so it can't be fitted without one.")
@@ -186,7 +186,7 @@ def table_training(
     stored, precision = layout.expanded if expand else layout, _precision(encoding, survey)
     notes, matching = provenance.notes + _missing_notes(survey) + empty_classes(response, family, survey.declared), None
     if matched:
-        matching = Matching(formula, survey.strata, survey.n_rows + provenance.n_outside, layout.block_rows)
+        matching = Matching(formula, survey.strata, layout.block_rows)
         source, tally = matching.regrouped(pairs)
         source, stored, precision = within_sets(source, tally, stored, precision)
         notes += (matching.note(tally),)

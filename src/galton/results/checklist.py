@@ -13,7 +13,7 @@ from galton.errors import DataError
 from galton.fitting.trained import Trained, require_optimum
 from galton.formula.syntax import column_names, label
 from galton.inference.diagnostics import variance_inflation
-from galton.inference.sandwich import PINNED, leverages
+from galton.inference.sandwich import PINNED, bread, leverages
 from galton.inference.scores import equal_groups
 from galton.inference.tails import two_sided
 from galton.inference.wald import beyond
@@ -32,7 +32,9 @@ def influence(fit: Examined) -> Finding | None:
     Small samples often have such a row by chance, so one whose residual is no surprise must go five times as far.
     """
     family = fit.family
-    if family.n_submodels or family.per_class or not family.has_mean:
+    if not family.has_mean:
+        return _influence_of_sets(fit)
+    if family.n_submodels or family.per_class:
         return None
     width, df, scale = fit.model.statistics.rank, fit.df, fit.scale * fit.sizes[2]
     if not width:
@@ -59,6 +61,27 @@ def influence(fit: Examined) -> Finding | None:
         "That row moves the estimates by more than their errors. Check its values, and report a fit without it too."
     )
     return judged(cook, math.nan, fault, finding, remedy)
+
+
+def _influence_of_sets(fit: Examined) -> Finding | None:
+    """The same rule, for one Newton step without a matched set."""
+    family, width = fit.family, fit.model.statistics.rank
+    if not width:
+        return None
+    inverse, unit = bread(fit.trained.informed("Influence")), fit.sizes[2]
+
+    def largest(rows: Rows) -> list[tuple[float, int]]:
+        block, starts = rows.block.with_design(rows.design), family.unit_starts(rows.block.y)
+        if not len(block) or block.places is None:
+            return []
+        scores = family.errors(block.y, rows.eta) * rows.shares.share / rows.shares.copies
+        cook = inverse.of_rows(family.independent(block, scores[:, None])[0].design) / (width * unit)
+        return [(cook.max(), block.places.rows[starts[cook.argmax()]] + 1)]
+
+    cook, row = max(fit.reduce(largest))
+    finding = f"The largest Cook's distance is {cook:.3g}, for the set of row {row:,}."
+    remedy = "That set moves the estimates by more than their errors. Check it, and report a fit without it too."
+    return judged(cook, math.nan, cook > scipy.special.fdtri(width, fit.df, 0.5), finding, remedy)
 
 
 def collinearity(fit: Examined) -> Finding | None:
