@@ -1,6 +1,7 @@
 """Every choice that galton makes by size. Each picks a route; none may change an answer beyond the stated precision."""
 
 import math
+import sys
 
 from galton.errors import DataError
 
@@ -51,6 +52,11 @@ def block_rows(n_dense: int, summary_cells: int) -> int:
 def shuffled_parts(n_rows: int, block_rows: int) -> int:
     """Each block may send rows to each part, so their number is bounded."""
     return min(max(n_rows // block_rows, 1), 256)
+
+
+def threshold_rows(n_thresholds: int) -> int:
+    """In a block. Each row's Jacobian has an entry for every class and threshold."""
+    return 4_000_000 // n_thresholds**2 if n_thresholds else sys.maxsize
 
 
 def in_one_block(n_rows: int, n_columns: int) -> bool:

@@ -5,6 +5,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import galton
+from galton import plan
+from galton.families.special import log_gamma
 
 random = np.random.default_rng(0)
 X = np.column_stack([np.ones(80), random.normal(size=(80, 2))])
@@ -61,3 +63,30 @@ def test_a_response_at_either_end_is_refused(end):
 def test_a_perfect_fit_has_no_precision():
     with pytest.raises(galton.ConvergenceError, match="precision did not settle"):
         galton.fit_arrays(X[:, 1], special.expit(X[:, 1]), family="beta")
+
+
+def test_the_table_of_gamma_functions_is_scipys():
+    x = np.append(np.exp(np.random.default_rng(0).uniform(-9, 12, 5000)), [0.0, np.nan, np.inf])
+    exact = special.gammaln(x), special.digamma(x), special.polygamma(1, x)
+    with np.errstate(all="ignore"):
+        for found, want, tolerance in zip(log_gamma(x), exact, (1e-14, 1e-13, 1e-9), strict=True):
+            np.testing.assert_allclose(found, want, rtol=tolerance, atol=tolerance)
+
+
+def test_means_near_one_keep_the_digits_of_those_near_zero():
+    x = np.append(np.linspace(-1, 1, 30), 25.0)
+    y = special.expit(np.minimum(2 * x, 20) + 0.1 * np.cos(np.arange(31) * 2.4))
+    fit, mirrored = (galton.fit("y ~ x", {"y": values, "x": x}, family="beta") for values in (y, 1 - y))
+    np.testing.assert_allclose([*fit.coef.values(), fit.loglik], [*np.negative(mirrored.coef), mirrored.loglik], 1e-6)
+
+
+def test_a_sample_steers_a_large_fit_to_the_same_answer(monkeypatch):
+    random = np.random.default_rng(3)
+    X = random.normal(size=(16_000, 2))
+    y = special.expit(X @ [1, -0.5] + random.normal(size=len(X)))  # no beta, so the two informations differ
+    steered = galton.fit_arrays(X, y, family="beta")
+    monkeypatch.setattr(plan, "sample_parts", lambda *_: 0)
+    monkeypatch.setattr(plan, "tabulates", lambda _: False)
+    plain = galton.fit_arrays(X, y, family="beta")
+    np.testing.assert_allclose([steered.coef, steered.se], [plain.coef, plain.se], atol=2e-6)
+    np.testing.assert_allclose([steered.loglik, steered.deviance], [plain.loglik, plain.deviance], rtol=1e-6)

@@ -130,7 +130,7 @@ class Fit:
     def predict(
         self, data: Any = None, scale: str = "response", unseen: str = "error", offset: Any = None, **reading: Any
     ) -> np.ndarray:
-        """The mean for each row (rows x classes for a multinomial), or the linear predictor with scale="link".
+        """The mean for each row (rows x classes if there are several), or the linear predictor with scale="link".
 
         With `zero` or `hurdle`, scale="count" is the counts' own mean, and "zero" the zero part's probability.
         NaN where an input is missing or the training data never determined the value. A level that training never saw
@@ -201,6 +201,12 @@ class Fit:
         """
         columns = analyses.hypothesis_test(self.model, hypothesis, self._result.rows, exponentiate, level)
         return self._table(columns, level)
+
+    def proportional_odds(self) -> Table:
+        """For an ordinal model, a score test that one slope suits every threshold: of all the terms, then of each."""
+        from galton.results.proportional_odds import proportional_odds
+
+        return self._table(proportional_odds(self._result.trained("proportional_odds()")))
 
     def bootstrap(self, replicates: int = 1000, seed: int = 0) -> Bootstrap:
         """Refit on resamples of the rows, or of the fit's clusters or survey units, for percentile intervals."""

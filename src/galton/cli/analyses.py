@@ -109,7 +109,7 @@ class Results:
         from galton.present.formats import renderer
 
         for flag, title, compute in analyses:
-            with self.attempt(f"--{flag}{suffix}"):
+            with self.attempt(f"--{flag.replace('_', '-')}{suffix}"):
                 sheet = self._sheet(fit, title + suffix, frame := compute())
                 in_sentences = flag == "check" and not self.parsed.format  # which a table can't wrap
                 print(f"\n{title}\n\n{frame}" if in_sentences else "\n" + renderer(self.parsed.format or "text")(sheet))
@@ -131,7 +131,7 @@ class Results:
             with self.attempt("the table"):
                 fields["table"] = _coefficients(fit, **table_options(self.parsed)).to_dicts()
         for flag, title, compute in analyses:
-            with self.attempt(f"--{flag}"):
+            with self.attempt(f"--{flag.replace('_', '-')}"):
                 fields[flag] = (frame := compute()).to_dicts()
                 if self.parsed.table:
                     self._sheet(fit, title, frame)

@@ -58,6 +58,7 @@ def register(commands: Any) -> None:
     add("--anova-test", choices=("LR", "F", "wald"), help="for --anova and --against; by default chosen from the fit")
     add("--against", action="append", metavar="FORMULA", help="compare with a nested model. Repeatable")
     add("--check", action="store_true", help="check the model's assumptions, with verdicts and remedies")
+    add("--proportional-odds", action="store_true", help="test that assumption of an ordinal model")
     add_effects(parser)
     add_paper(parser, has_rows=True)
     add_groups(parser)
@@ -129,6 +130,7 @@ def _analyses(fit: Fit, fit_formula: Callable[[str], Fit], level: float, parsed:
         ("against", f"Nested models ({nested})", lambda: fit.anova(*map(fit_formula, parsed.against), test=test)),
         ("check", "Checks", fit.check),
         ("stepwise", "Stepwise search", lambda: fit.steps),  # type: ignore[attr-defined]
+        ("proportional_odds", "Score tests of proportional odds", fit.proportional_odds),
     ]
     asked = [analysis for analysis in analyses if getattr(parsed, analysis[0])]
     return asked + effect_analyses(fit, level, parsed) + model_analyses(fit, parsed)

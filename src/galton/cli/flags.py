@@ -90,7 +90,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "--family",
         metavar="NAME",
         help="gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie, negative_binomial, quasibinomial, "
-        "quasipoisson, multinomial or beta; by default inferred from the response",
+        "quasipoisson, multinomial, ordinal or beta; by default inferred from the response",
     )
     add(
         "--link",

@@ -32,7 +32,7 @@ from galton.linalg.block import Block, combined_weights
 from galton.linalg.design import Design
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
 from galton.model.model import Provenance
-from galton.model.response import checked_codes, proportions, require_amounts
+from galton.model.response import checked_codes, empty_classes, proportions, require_amounts
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
 from galton.plan import is_small
@@ -76,7 +76,8 @@ def array_training(
     response = vectors.response
     likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), response)
     pairs = slices.map(lambda rows: (named_columns(matrix, predictors, vectors.offset, rows), block(rows)))
-    provenance, weights = Provenance(family_inferred=options.family is None), weights_of(options, likelihood, response)
+    provenance = Provenance(family_inferred=options.family is None, notes=vectors.notes)
+    weights = weights_of(options, likelihood, response)
     names = tuple(vectors.groupings)
     return Training(
         predictors, response, likelihood, pairs, vectors.n_dropped, names, provenance, weights, vectors.survey
@@ -115,6 +116,8 @@ class _Vectors:
                 raise DataError("Every complete row has a frequency of zero, so there is nothing to fit.")
         seen = _distinct(values if complete is None or complete.all() else values[complete])
         self.response, self.family = choose_family("y", kind, seen, options)
+        declared = values.levels if isinstance(values, Labels) and values.declared else ()
+        self.notes = empty_classes(self.response, self.family, declared)
         self.survey = _survey(options, given, list(self.groupings.values()), n_rows)
         if self.survey is not None and given is not None:
             given = given / self.survey.mean_weight

@@ -96,7 +96,7 @@ def choose_family(
     if options.firth and not family.takes_firth:
         raise OptionError(f"firth is for the binomial and poisson families, not {chosen}.")
     if options.cov in ("HC2", "HC3", "CR2") and not family.exponential:
-        raise OptionError(f"A {family.label} model has no leverages for HC2, HC3 or CR2. Use HC0, HC1 or clusters.")
+        raise OptionError(f"The {family.label} model has no leverages for HC2, HC3 or CR2. Use HC0, HC1 or clusters.")
     return response, family
 
 
@@ -182,7 +182,8 @@ def table_training(
     design = survey_design(options, formula, chunks, survey.clusters, sample)
     keys = survey.clusters + survey.strata
     maker = BlockMaker(encoding, response, family, keys, expand, unit=design.mean_weight if design else 1.0)
-    pairs = chunks.transform(partial(_pairs, maker, survey.n_rows if expand else rows))
+    most = plan.threshold_rows(family.n_thresholds)
+    pairs = chunks.transform(partial(_pairs, maker, min(survey.n_rows if expand else rows, most)))
     stored, precision = layout.expanded if expand else layout, _precision(encoding, survey)
     notes, matching = provenance.notes + _missing_notes(survey) + empty_classes(response, family, survey.declared), None
     if matched:

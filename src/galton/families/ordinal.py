@@ -17,6 +17,7 @@ from galton.families.links import CAUCHIT, CLOGLOG, LOGIT, PROBABILITY_LINKS, PR
 from galton.linalg.block import Block
 
 LARGEST_EXPONENT = 300.0
+LEAST_LOG_PROBABILITY = -1e10  # beyond this, as in cloglog's upper tail, derivatives have lost their digits
 MOST_CLASSES = 200
 
 
@@ -80,6 +81,7 @@ class Ordinal(Classes, Ancillary):
             return self._logistic_ends(classes, eta, information)
         low, high = self._bounds[:-1].take(classes) - eta, self._bounds[1:].take(classes) - eta
         log_probability, log_lower, log_upper = self._interval(low, high)
+        log_probability[log_probability < LEAST_LOG_PROBABILITY] = np.nan
         upper, lower = np.exp(log_upper - log_probability), np.exp(log_lower - log_probability)
         if not information:
             return _Ends(-log_probability, upper, lower)
@@ -114,12 +116,12 @@ class Ordinal(Classes, Ancillary):
         ends = self._ends(y.astype(np.intp), eta, information)
         return ends.loss, ends.lower - ends.upper, information and ends.upper_bend + ends.lower_bend
 
-    def _by_value(self, classes: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-        """Rows x values, with each row's two numbers at its own thresholds."""
+    def _by_threshold(self, classes: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        """Rows x thresholds, with each row's two numbers at its own."""
         table = np.zeros((self.n_classes + 1, len(classes)))
         places = classes * len(classes) + np.arange(len(classes))
         table.ravel()[places], table[1:].ravel()[places] = lower, upper
-        return table[2:-1].T
+        return table[1:-1].T
 
     def joint_derivatives(self, block: Block, eta: np.ndarray, information: Information) -> JointDerivatives:
         def by_class(values: np.ndarray) -> np.ndarray:
@@ -132,14 +134,19 @@ class Ordinal(Classes, Ancillary):
         both = by_class(ends.upper * ends.lower)
         diagonal = (by_class(ends.upper_bend) + both)[:-1] + (by_class(ends.lower_bend) + both)[1:]
         own = np.diag(diagonal) - np.diag(both[1:-1], 1) - np.diag(both[1:-1], -1)
-        across = self._by_value(classes, -ends.upper_bend, -ends.lower_bend)
+        across = self._by_threshold(classes, -ends.upper_bend, -ends.lower_bend)[:, 1:]
         return JointDerivatives(ends.loss, score, own_score, ends.upper_bend + ends.lower_bend, across, own[1:, 1:])
+
+    def threshold_scores(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss, and rows x thresholds of scores."""
+        ends = self._ends(classes := y.astype(np.intp), eta, None)
+        return ends.loss, self._by_threshold(classes, ends.upper, -ends.lower)
 
     def ancillary_derivatives(
         self, block: Block, eta: np.ndarray, information: Information
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        ends, joint = self._ends(classes := block.y.astype(np.intp), eta, None), self.joint_derivatives
-        return self._by_value(classes, ends.upper, -ends.lower), *joint(block, eta, information)[-2:]
+        joint = self.joint_derivatives(block, eta, information)
+        return self.threshold_scores(block.y, eta)[1][:, 1:], joint.across, joint.own_hessian
 
     # Estimating the thresholds
 

@@ -84,9 +84,9 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
 
 def _describe_cells(training: Training, term: CodedTerm, tally: np.ndarray, pure: np.ndarray) -> Iterator[str]:
     response = training.response
-    for rival, cell in zip(*np.nonzero(pure), strict=True):
+    for cell in np.flatnonzero(pure.any(axis=0)).tolist():
         if training.likelihood.family.per_class:
-            outcome = f"never {response.classes[rival]}"
+            outcome = "never " + " or ".join(str(response.classes[rival]) for rival in np.flatnonzero(pure[:, cell]))
         else:
             outcome = f"always {response.classes[int(tally[1, cell] > 0)] if response.classes else 0}"
         yield f"{term.cell_name(cell)} ({counted(int(tally[0, cell]), 'row')}, {response.name} {outcome})"

@@ -94,8 +94,8 @@ def _ranked(name: str, kind: str, classes: tuple[Level, ...]) -> tuple[Level, ..
         ", ".join(map(repr, classes[:12])) + ", …" * (len(classes) > 12),
     )
     raise DataError(
-        f"In what order do the classes of {name} come? Nothing in the data says. List them from lowest to highest, "
-        f"as in C({column}, levels=c({levels})), or make the column an ordered categorical."
+        f"In what order do the classes of {name} come? Nothing in the data says. Put them in order, lowest first, "
+        f"in C({column}, levels=c({levels})), or make the column an ordered categorical."
     )
 
 

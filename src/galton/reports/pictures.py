@@ -24,7 +24,7 @@ from galton.inference.tails import require_level
 from galton.linalg.block import Block
 from galton.options import unknown_option
 from galton.present.entries import Wording
-from galton.present.plots import boundary, coefficients, convergence, curves, discrete, ranking, residuals
+from galton.present.plots import boundary, classes, coefficients, convergence, curves, discrete, ranking, residuals
 from galton.present.plots.composing import RANKING, compose, kind_named, ranking_panel, saved
 from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
@@ -47,6 +47,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "fit": (), "curve": ("level", "labels"), "boundary": ("labels",),
     "coefficients": FOREST, "forest": FOREST,
     "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
+    "probabilities": ("terms", "labels"),
     "ratio": (*FOREST, "reference"),
     **dict.fromkeys(("diagnostics", *RESIDUAL, "binned", *RANKING, "trace", "cv", "path"), ()),
 }  # fmt: skip
@@ -190,6 +191,11 @@ class Gallery:
             return self._interactions()
         if kind == "ratio":
             return self._ratios()
+        if kind == "probabilities":
+            if not model.family.per_class:
+                raise DataError('The probabilities plot is for an ordinal or multinomial model. Try "effects".')
+            columns = self._columns() or self.sample.predictors[:MOST_EFFECTS]
+            return [partial(classes.stacked, self.sample, along) for along in columns]
         if kind == "effects":
             return curves.effects(self.sample, self._columns() or self.sample.predictors[:MOST_EFFECTS], self.level)
         if kind == "trace":

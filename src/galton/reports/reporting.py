@@ -26,6 +26,7 @@ from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
 from galton.results.checklist import check
 from galton.results.figures import delta_method
+from galton.results.proportional_odds import proportional_odds
 from galton.results.result import Result
 from galton.results.term_tests import term_tests
 from galton.scoring.evaluating import LABELS, amount, evaluate_blocks
@@ -60,7 +61,7 @@ def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
     parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios}
     if gallery.result.rows:
         parts["Checks"] = _checks
-        parts |= {"Tests by term": _term_tests}
+        parts |= {"Tests by term": _term_tests, "Proportional odds": _proportional_odds}
         if gallery.model.family.has_mean:
             parts |= {"Marginal effects": _margins, "Partial effects": _effects, "Scores": _scores}
         parts |= {"Diagnostics": _diagnostics, "Convergence": _convergence}
@@ -147,6 +148,17 @@ def _term_tests(gallery: Gallery) -> Section | None:
     return Section("Tests by term", f"Type II {test} tests: each term, given all that don't contain it.", [sheet])
 
 
+def _proportional_odds(gallery: Gallery) -> Section | None:
+    model, title = gallery.model, "Proportional odds"
+    if model.family.n_thresholds < 2 or not _has_tests(gallery):
+        return None
+    if len(model.spans) > MOST_TERMS or model.family.n_thresholds * _pass_cost(gallery) > MOST_WORK:
+        return _too_slow(title, "proportional_odds()")
+    headings = {"term": "", "df": "df", "statistic": "χ²" if model.test_df == np.inf else "F", "p_value": "p"}
+    sheet = _sheet(model, proportional_odds(gallery.result.trained("A report")), headings)
+    return Section(title, "Score tests that one slope suits every threshold. A small p says that it doesn't.", [sheet])
+
+
 def _margins(gallery: Gallery) -> Section | None:
     model = gallery.model
     terms = model.predictors.encoding.terms if gallery.n_columns <= MOST_TERMS else ()
@@ -173,7 +185,8 @@ def _effects(gallery: Gallery) -> Section | None:
     lead = "The fitted mean along one column, with the others at their median or commonest level."
     if len(predictors) > MOST_EFFECTS:
         lead += f" These are the first {MOST_EFFECTS} of {len(predictors):,} columns."
-    return Section("Partial effects", lead, figures=_figures(gallery, "effects"))
+    kind = "probabilities" if gallery.model.family.n_thresholds else "effects"
+    return Section("Partial effects", lead, figures=_figures(gallery, kind))
 
 
 def _scores(gallery: Gallery) -> Section | None:

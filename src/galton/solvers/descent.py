@@ -48,7 +48,7 @@ class Goal:
 
 def require_descendable(likelihood: Likelihood) -> None:
     if not (family := likelihood.family).exponential:
-        raise OptionError(f"The gradient solvers are for generalized linear models, not a {family.name} model.")
+        raise OptionError(f"The gradient solvers are for generalized linear models, not the {family.name} family.")
 
 
 def descend(likelihood: Likelihood, recipe: GradientDescent, information: bool) -> Estimate:

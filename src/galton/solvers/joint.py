@@ -81,9 +81,18 @@ def _starts(likelihood: Likelihood, family: Ancillary) -> Iterator[tuple[Joint, 
     for coef in (*matchable, valid_start(likelihood)):
         family = matched(family, likelihood, coef)
         joint = Joint(likelihood.with_family(family, same_totals=True), family)
-        yield joint, np.append(coef, family.values)
+        yield joint, _lifted(joint, np.append(coef, family.values))
     if fit and fit.is_joint:
         yield from ((joint, stretch * fit.parameters) for stretch in STRETCHES)
+
+
+def _lifted(joint: Joint, start: np.ndarray) -> np.ndarray:
+    """An offset can put rows too far below their thresholds for cloglog's short tail. Its other tail is long."""
+    for rise in 2.0 ** np.arange(20 if joint.ancillary.n_thresholds and joint.likelihood.totals.has_offset else 0):
+        if joint.at(start).is_valid:
+            break
+        start[0] += rise
+    return start
 
 
 def _climb(joint: Joint, start: np.ndarray, tolerance: float | None) -> _Peak:
