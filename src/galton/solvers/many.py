@@ -75,13 +75,13 @@ def fit_many(family: Family, stack: Stack, start: np.ndarray) -> tuple[np.ndarra
         else:
             size = np.sqrt(np.vecdot(step, system[-1].T) / part.weighted(loss).sum(axis=1))
         coef, done = coef + step, (size < tolerance) & (growth < GROWTH_LIMIT)
-        found[fits[done]], variances[fits[done]] = coef[done], inverse[done]
+        found[fits[done]], variances[fits[done]] = coef[done], inverse.diagonal()[done]
         if not (going := size >= tolerance).any():
             break
         if not going.all():
             fits, part, coef = fits[going], part[going], coef[going]
     if not family.canonical:
-        variances = _solve(_evaluate(family, stack, found, "expected")[1])[1]
+        variances = _solve(_evaluate(family, stack, found, "expected")[1])[1].diagonal()
     return found, variances, np.zeros(len(found)) if family.fixed_dispersion else _pearson(family, stack, found)
 
 
@@ -91,14 +91,19 @@ def _steered(family: Family, stack: Stack, start: np.ndarray) -> np.ndarray:
     eta = family.link.link(start.astype(part.y.dtype).ravel())
     _, score, hessian = family.derivatives(part.y.ravel(), eta, "expected")
     linear = eta if part.offset is None else eta - part.offset.ravel()
-    coef = _solve(part.system(hessian, score + hessian * linear))[0]
-    for _ in range(MOST_ROUGH_STEPS if family.escapes else 0):
+    coef, inverse, _ = _solve(part.system(hessian, score + hessian * linear))
+    if not family.escapes:
+        return coef
+    for _ in range(MOST_ROUGH_STEPS):
         system = _evaluate(family, part, coef, "observed")[1]
-        step = np.nan_to_num(_solve(system)[0], nan=0.0, posinf=0.0, neginf=0.0)
-        coef += step
+        step, inverse, _ = _solve(system)
+        coef += np.where(np.isfinite(step), step, 0.0)
         if np.mean(np.vecdot(step, system[-1].T) > ROUGH**2 * part.y.shape[1]) < 0.1:
             break
-    return np.nan_to_num(coef, nan=0.0)
+    # The last curvature serves once more, with an exact score, so that most fits then need only one exact curvature.
+    score = stack.weighted(family.derivatives(stack.y.ravel(), stack.predictor(coef).ravel(), None)[1])
+    step = np.einsum("ijf,fj->fi", inverse, (stack.design @ score[:, :, None])[:, :, 0])
+    return np.nan_to_num(coef + np.where(np.isfinite(step), step, 0.0), nan=0.0)
 
 
 def _evaluate(family: Family, stack: Stack, coef: np.ndarray, kind: Information) -> tuple[np.ndarray, np.ndarray]:
@@ -107,9 +112,9 @@ def _evaluate(family: Family, stack: Stack, coef: np.ndarray, kind: Information)
 
 
 def _solve(system: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each fit's step, the diagonal of its inverse and how far collinearity inflates that, by the sweep operator.
+    """Each fit's step, its inverse curvature (with fits last) and how far collinearity inflates that.
 
-    LAPACK is slower on matrices this small, and would refuse them all for one that is singular.
+    By the sweep operator: LAPACK is slower on matrices this small, and would refuse all for one that is singular.
     """
     swept, width = system.copy(), system.shape[1]
     for at in range(width):
@@ -118,8 +123,8 @@ def _solve(system: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         swept -= column[:, None] * row
         swept[at], swept[:, at] = row, column * reciprocal
         swept[at, at] = -reciprocal
-    inverse = -swept.diagonal()
-    return swept[width].T, inverse, np.sqrt((inverse * system.diagonal()).max(axis=1))
+    inverse = -swept[:width]
+    return swept[width].T, inverse, np.sqrt((inverse.diagonal() * system.diagonal()).max(axis=1))
 
 
 def _pearson(family: Family, stack: Stack, coef: np.ndarray) -> np.ndarray:
