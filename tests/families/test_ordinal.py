@@ -111,6 +111,14 @@ def test_proportional_odds_is_the_score_test(fit, cov):
         assert want[0] == pytest.approx(scores.sum(axis=0) @ step)
 
 
+def test_check_finds_a_term_that_widens_the_scale_without_moving_it(fit):
+    random = np.random.default_rng(0)
+    x, z = random.uniform(-1, 1, (2, 400))
+    wide = ordinal("y ~ x + z", {"y": np.digitize(x + np.exp(z) * random.logistic(size=400), [-1, 1]), "x": x, "z": z})
+    found, sound = (each.check().filter(check="proportional odds").row(0, named=True) for each in (wide, fit))
+    assert (found["verdict"], sound["verdict"]) == ("problem", "ok") and " z shows" in found["finding"]
+
+
 @pytest.mark.parametrize(
     ("formula", "column"),
     [

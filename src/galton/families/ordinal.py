@@ -17,7 +17,6 @@ from galton.families.links import CAUCHIT, CLOGLOG, LOGIT, PROBABILITY_LINKS, PR
 from galton.linalg.block import Block
 
 LARGEST_EXPONENT = 300.0
-LEAST_LOG_PROBABILITY = -1e10  # beyond this, as in cloglog's upper tail, derivatives have lost their digits
 MOST_CLASSES = 200
 
 
@@ -81,16 +80,14 @@ class Ordinal(Classes, Ancillary):
             return self._logistic_ends(classes, eta, information)
         low, high = self._bounds[:-1].take(classes) - eta, self._bounds[1:].take(classes) - eta
         log_probability, log_lower, log_upper = self._interval(low, high)
-        log_probability[log_probability < LEAST_LOG_PROBABILITY] = np.nan
         upper, lower = np.exp(log_upper - log_probability), np.exp(log_lower - log_probability)
         if not information:
             return _Ends(-log_probability, upper, lower)
         at_low, at_high = (self.link.log_slope_at(np.where(np.isinf(end), 0.0, end)) for end in (low, high))
-        if not self.convex and information in ("larger", "positive"):
-            at_low, at_high = np.maximum(at_low, 0), np.minimum(at_high, 0)
-        return _Ends(
-            -log_probability, upper, lower, upper * (upper - lower - at_high), lower * (lower - upper + at_low)
-        )
+        bends = upper * (upper - lower - at_high), lower * (lower - upper + at_low)
+        if information == "larger" or (information == "positive" and not self.convex):
+            bends = np.maximum(bends[0], 0.01 * upper), np.maximum(bends[1], 0.01 * lower)
+        return _Ends(-log_probability, upper, lower, *bends)
 
     def _interval(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The logs of its probability, from whichever tail keeps the digits, and of the density at each end."""

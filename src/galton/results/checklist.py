@@ -20,6 +20,7 @@ from galton.inference.wald import beyond
 from galton.present.text import counted, listed
 from galton.results.checks import ALPHA, Finding, curvature, dispersion, excess_zeros, judged, matters, unequal_variance
 from galton.results.examining import Examined, Rows
+from galton.results.proportional_odds import proportional_odds
 
 MOST_INFLATION, FEWEST_EVENTS = 10, 10
 MOST_COEFFICIENTS = 1_000  # for the check of collinearity
@@ -196,6 +197,17 @@ def events(fit: Examined) -> Finding | None:
     return judged(count / n_slopes, math.nan, count < FEWEST_EVENTS * n_slopes, finding, remedy, excuse)
 
 
+def parallel_slopes(fit: Examined) -> Finding | None:
+    if fit.family.n_thresholds < 2 or fit.model.statistics.rank == fit.family.n_thresholds:
+        return None
+    (_, *terms), (df, *_), (statistic, *_), (p_value, *own) = proportional_odds(fit.trained).values()
+    if math.isnan(p_value):
+        raise DataError("The covariance doesn't determine the test.")
+    fault = p_value < ALPHA and matters(fit, statistic * (1 if fit.model.test_df == math.inf else df))
+    finding = f"Of the terms, {terms[np.argmin(own)]} shows most sign of a different slope at each threshold."
+    return judged(statistic, p_value, fault, finding, 'Try another link, or family="multinomial".')
+
+
 CHECKS: dict[str, Callable[[Examined], Finding | None]] = {
     "dispersion": dispersion,
     "excess zeros": excess_zeros,
@@ -205,6 +217,7 @@ CHECKS: dict[str, Callable[[Examined], Finding | None]] = {
     "collinearity": collinearity,
     "calibration": calibration,
     "events": events,
+    "proportional odds": parallel_slopes,
 }
 
 

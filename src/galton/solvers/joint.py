@@ -81,18 +81,20 @@ def _starts(likelihood: Likelihood, family: Ancillary) -> Iterator[tuple[Joint, 
     for coef in (*matchable, valid_start(likelihood)):
         family = matched(family, likelihood, coef)
         joint = Joint(likelihood.with_family(family, same_totals=True), family)
-        yield joint, _lifted(joint, np.append(coef, family.values))
+        yield joint, _widened(joint, np.append(coef, family.values))
     if fit and fit.is_joint:
         yield from ((joint, stretch * fit.parameters) for stretch in STRETCHES)
 
 
-def _lifted(joint: Joint, start: np.ndarray) -> np.ndarray:
-    """An offset can put rows too far below their thresholds for cloglog's short tail. Its other tail is long."""
-    for rise in 2.0 ** np.arange(20 if joint.ancillary.n_thresholds and joint.likelihood.totals.has_offset else 0):
-        if joint.at(start).is_valid:
-            break
-        start[0] += rise
-    return start
+def _widened(joint: Joint, start: np.ndarray) -> np.ndarray:
+    """An offset spreads the rows out, and thresholds must spread with it or leave them far out in the tails."""
+    if not (joint.ancillary.n_thresholds and joint.likelihood.totals.has_offset):
+        return start
+    widening = np.zeros(len(start))
+    widening[joint.likelihood.width :] = joint.ancillary.values
+    widening[0] = 1.0 + widening[-1] * bool(joint.ancillary.lead)  # upwards, since cloglog's lower tail is its long one
+    starts = start + np.outer(2.0 ** np.arange(12) - 1, widening)
+    return starts[np.nan_to_num([joint.at(each).loss for each in starts], nan=np.inf).argmin()]
 
 
 def _climb(joint: Joint, start: np.ndarray, tolerance: float | None) -> _Peak:
