@@ -58,7 +58,7 @@ def row(fit, check):
         ("inflated ~ x", {"family": "poisson", "zero": "~ 1"}, "dispersion, events"),
         ("cost ~ x", {"family": "gamma", "link": "log"}, "curvature, unequal variance, influence"),
         ("share ~ x", {"family": "beta"}, "curvature, influence"),
-        ("grade ~ x + z", {"family": "ordinal"}, "curvature, collinearity, calibration, events"),
+        ("grade ~ x + z", {"family": "ordinal"}, "curvature, collinearity, calibration, events, proportional odds"),
         ("g ~ x + z", {"family": "multinomial"}, "collinearity, calibration, events"),
         ("sick ~ x + z + strata(site)", {}, "collinearity, events"),
     ],
