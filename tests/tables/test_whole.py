@@ -8,7 +8,7 @@ import pytest
 
 from galton.errors import DataError
 from galton.tables import Labels, open_table
-from galton.tables.text import delimited, parsing
+from galton.tables.text import delimited, parser
 
 STARTS = {
     "words last": b"g,x,h\n" + b"a,1.5,u\nb,2.5,v\n" * 200,
@@ -59,7 +59,7 @@ def test_other_line_ends_and_a_single_column(content, save, outcome):
 
 @pytest.mark.parametrize("foot", ["", "\n\n", "Total,1,\n"])
 def test_a_regular_file_is_parsed_in_one_call(foot, save, read, monkeypatch):
-    monkeypatch.delattr(parsing.Parser, "parse")
+    monkeypatch.delattr(parser.Parser, "parse")
     rows = range(60_000)
     content = "g,x,h\n" + "".join(f"g{row % 977},{row}.5,h{row // 7000}\n" for row in rows) + foot
     assert read(content) == {

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from galton.tables.columns import Chunk, Role
 from galton.tables.options import Notes
@@ -15,18 +15,13 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class Marks(Protocol):
-    """The decimal mark of one file, which may take a search to find."""
+@dataclass(frozen=True)
+class Marks:
+    """What a file as a whole says of its cells."""
 
-    def decimal(self) -> str | None: ...
-
-    @property
-    def first_line(self) -> int:
-        """Of the file's data, where text in a column of numbers may well be a header."""
-
-    @property
-    def doubts_point(self) -> bool:
-        """Whether 1.234 is as doubtful as 1,234 while nothing settles the mark."""
+    decimal: str | None
+    first_line: int  # of the data, where text in a column of numbers may well be a header
+    doubts_point: bool  # whether 1.234 is as doubtful as 1,234 while nothing settles the mark
 
 
 @dataclass(frozen=True)
@@ -64,6 +59,10 @@ class Input(ABC):
     def holds_words(self, columns: Sequence[str]) -> bool:
         """Whether one of these columns is seen to be a factor before it is read. It is only a hint."""
         return False
+
+    def ready_columns(self) -> tuple[dict[str, pl.Series], Input]:
+        """Those that can go into a user's frame with no converting, and an input of the rest."""
+        return {}, self
 
 
 def distinct_names(given: Sequence[str], notes: Notes) -> tuple[str, ...]:

@@ -18,8 +18,8 @@ from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, distinct_names
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.table import Table
-from galton.tables.text.decoding import one_guess
-from galton.tables.text.delimited import Delimited, open_delimited
+from galton.tables.text.decoding import Text, one_guess
+from galton.tables.text.delimited import Delimited, read_head
 
 _NO_OPTIONS = ReadOptions()
 
@@ -30,12 +30,16 @@ def open_table(data: object, options: ReadOptions = _NO_OPTIONS, known: Iterable
     `known` holds the columns that a fitted model expects, which settle whether a tiny file has a header.
     """
     notes = Notes()
-    files = find_files(_patterns(data))
+    files = find_files(patterns := _patterns(data))
     with notes.explaining():
-        source = _files(data, files, options, tuple(known), notes) if files else _frame(data, notes)
+        parts = [_file(file, options, tuple(known), notes) for file in files] or [_frame(data, notes)]
+        one_guess(texts := tuple(part.text for part in parts if isinstance(part, Delimited)))
+        source = (
+            Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts) if parts[1:] else parts[0]
+        )
     if not source.names:
         raise DataError(f"{source.name or 'The data'} has no columns.")
-    return Table(source, options, notes, files)
+    return Table(source, options, notes, files, texts)
 
 
 def _frame(data: Any, notes: Notes) -> Input:
@@ -80,14 +84,6 @@ def _patterns(data: Any) -> list[str]:
     return list(map(os.fsdecode, items)) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
-def _files(data: object, files: Sequence[File], options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Input:
-    parts, patterns = tuple(_file(file, options, known, notes) for file in files), _patterns(data)
-    if len(parts) == 1:
-        return parts[0]
-    one_guess(part.text for part in parts if isinstance(part, Delimited))
-    return Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts)
-
-
 def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes) -> Input:
     format: Any = format_of(file.read(START_BYTES), file.name, options.encoding)
     if format == "workbook":
@@ -97,7 +93,12 @@ def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes
     if options.sheet is not None:
         raise DataError(f"{file.name} is not a workbook, so it has no sheet {options.sheet!r}.")
     if format == "text":
-        return open_delimited(file, options, known, notes)
+        text = Text(file, options.encoding, notes)
+        if (head := read_head(text)).is_last:
+            return Delimited(text, head, options, known)
+        from galton.tables.text.large import LargeDelimited
+
+        return LargeDelimited(text, head, options, known)
     if format == "JSON":
         from galton.tables.formats.json_records import open_json
 

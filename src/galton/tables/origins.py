@@ -11,11 +11,8 @@ class Origin:
     name: str = ""
     first_line: int | None = None  # of row 0, when every row is one line of a file
 
-    def line(self, row: int) -> int:
-        return (self.first_line or 1) + row
-
     def locate(self, row: int) -> str:
-        place = f"{'row' if self.first_line is None else 'line'} {self.line(row)}"
+        place = f"{'row' if self.first_line is None else 'line'} {(self.first_line or 1) + row}"
         return f"{place} of {self.name}" if self.name else place
 
 
@@ -25,11 +22,8 @@ class _Scattered(Origin):
 
     numbers: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
-    def line(self, row: int) -> int:
-        return int(self.numbers[row])
-
     def locate(self, row: int) -> str:
-        return f"line {self.line(row)} of {self.name}"
+        return f"line {self.numbers[row]} of {self.name}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from galton.errors import DataError
 from galton.tables import forks
 from galton.tables.cells.markers import without_markers
-from galton.tables.cells.planning import Plan, Tallies, detached, tally, undecided
+from galton.tables.cells.planning import Plan, Tallies, tally, undecided
 from galton.tables.cells.reading import UnclearMarker, UnclearText
 from galton.tables.columns import Chunk, Role
 from galton.tables.combining import Combined, Renamed, concatenate
@@ -19,8 +19,7 @@ from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.origins import Stitched
-from galton.tables.text.decoding import one_guess
-from galton.tables.text.delimited import Delimited
+from galton.tables.text.decoding import Text, one_guess
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,6 +35,7 @@ class Table:
     options: ReadOptions
     notes: Notes
     files: tuple[File, ...] = ()
+    texts: tuple[Text, ...] = ()  # of those files that are text
     _plans: dict[tuple[tuple[str, Role], ...], Plan] = field(default_factory=dict, repr=False)
 
     @property
@@ -55,7 +55,7 @@ class Table:
         source = Renamed(self.source, tuple(names))
         if isinstance(self.source, Partitioned):
             return Table(replace(self.source, names=source.names), self.options, self.notes)
-        return Table(source, self.options, self.notes, self.files)
+        return Table(source, self.options, self.notes, self.files, self.texts)
 
     def estimated_rows(self) -> int:
         return self.source.estimated_rows()
@@ -79,18 +79,13 @@ class Table:
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None) -> Iterator[Piece]:
         """The rows parsed once and not yet converted, for a caller that keeps them and makes its own `Plan`."""
-        return self._run(self._pieces, self._checked(roles), max_bytes)
+        return self._run(self._parsed, self.source, self._checked(roles), max_bytes)
 
     def guessed_encoding(self) -> str | None:
         """Text written back in this encoding has the bytes that it came with, whether the guess is right or not."""
-        source = self.source
-        while isinstance(source, Renamed):
-            source = source.source
-        parts = source.parts if isinstance(source, Combined) else (source,)
-        texts = [part.text for part in parts if isinstance(part, Delimited)]
-        for text in texts:
+        for text in self.texts:
             text.settle_encoding()
-        return one_guess(texts)
+        return one_guess(self.texts)
 
     def check_unchanged(self) -> None:
         for file in self.files:
@@ -131,9 +126,6 @@ class Table:
         chunks = [plan.convert(pieces.pop(0), self.notes) for _ in range(len(pieces))]
         yield chunks[0] if len(chunks) == 1 else concatenate(chunks, self.name)
 
-    def _pieces(self, roles: dict[str, Role], max_bytes: int | None) -> Iterator[Piece]:
-        return map(detached, self._parsed(self.source, roles, max_bytes))
-
     def _stream(self, roles: dict[str, Role], max_bytes: int, written: bool) -> Iterator[tuple[Any, Chunk]]:
         key = tuple(roles.items())
         if key not in self._plans:
@@ -165,12 +157,9 @@ class Table:
 
     def _frame(self) -> Iterator[pl.DataFrame]:
         from galton.tables.frames.series import to_frame
-        from galton.tables.text.parsing import parse_frame
 
-        source = self.source
-        worthwhile = source.needs_polars() and not self.options.missing
-        parsed = parse_frame(source) if isinstance(source, Delimited) and worthwhile else None
-        kept, table = (parsed[0], replace(self, source=parsed[1])) if parsed else ({}, self)
+        ready, rest = self.source.ready_columns()
+        table = replace(self, source=rest)
         roles: dict[str, Role] = dict.fromkeys(table.names, "auto")
         while True:
             try:
@@ -182,4 +171,4 @@ class Table:
                 if isinstance(unclear, UnclearMarker):
                     as_written = (*table.options.missing, f"{unclear.column}=")
                     table = replace(table, options=replace(table.options, missing=as_written))
-        yield to_frame(chunk, not source.has_types, kept)[list(self.names)]
+        yield to_frame(chunk, not self.source.has_types, ready)[list(self.names)]

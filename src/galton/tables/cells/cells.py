@@ -40,6 +40,9 @@ class Cells(Labels):
 
     loose: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cells, (self.codes, self.levels, self.declared, self.loose)  # stored or sent without what is cached
+
     @cached_property
     def narrow(self) -> list[str]:
         return numerals.narrowed([level if isinstance(level, str) else "" for level in self.levels])

@@ -86,7 +86,7 @@ class Converter:
         if self.options.decimal or ("," not in shape and "." not in shape):
             return self.options.decimal or "."
         marks = self.piece.marks
-        decimal = marks.decimal() if marks else self.voted_decimal
+        decimal = marks.decimal if marks else self.voted_decimal
         if decimal != "," and reading.unpointed and "." in shape and not numerals.settles_point([shape]):
             return None
         if decimal is None:

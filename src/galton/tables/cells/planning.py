@@ -67,26 +67,6 @@ class Plan:
         return replace(piece.chunk, columns=piece.chunk.columns | columns)
 
 
-@dataclass(frozen=True)
-class _KnownMarks:
-    mark: str | None
-    first_line: int
-    doubts_point: bool
-
-    def decimal(self) -> str | None:
-        return self.mark
-
-
-def detached(piece: Piece) -> Piece:
-    """The piece with no tie to its file, so that it can be stored or sent."""
-    if (marks := piece.marks) is None:
-        return piece
-    # Finding the mark may take a search of the file. The copies keep the shapes from being stored too.
-    shapes = (shape for c in piece.chunk.columns.values() if isinstance(c, Cells) for shape in replace(c).by_shape)
-    needed = any(("." in shape or "," in shape) and meaning(shape) == "number" for shape in shapes)
-    return replace(piece, marks=_KnownMarks(marks.decimal() if needed else None, marks.first_line, marks.doubts_point))
-
-
 def are_plain_words(distinct: list[str], options: ReadOptions) -> bool:
     """Whether a column of a text file that holds just these cells is read as it is written, whatever their counts."""
     cells, notes = file_cells(np.arange(len(distinct)), distinct), Notes()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -19,7 +19,7 @@ _MOST_NUMBERS, _MOST_LABELS = 16, 4  # columns that are looked at
 TOTAL = r"(sub|grand |overall )?totale?s?|sum|summe|gesamt(summe)?|[合总總共小]\s*[计計]|总\s*和|汇\s*总"
 _TELLING = re.compile(rf"\b({TOTAL}|mean|average)\b", re.IGNORECASE)
 
-Cells = Sequence[str] | np.ndarray  # a column as it is written, or as floats if it holds only numbers
+Written = Sequence[str] | np.ndarray  # a column as it is written, or as floats if it holds only numbers
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,12 @@ class Sketch:
     lines: np.ndarray
     values: np.ndarray  # rows by columns
     marks: np.ndarray  # bits
+    cells_at: Callable[[list[int]], Sequence[Sequence[str]]]  # a way back to the cells of a few lines
+
+    def labels(self, rows: Collection[int]) -> list[str]:
+        lines = self.cells_at([int(self.lines[row]) for row in rows])
+        senses = (zip(cells, meanings(cells), strict=True) for cells in lines)
+        return [" ".join(cell.strip() for cell, sense in pairs if sense == "word") for pairs in senses]
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Sketcher:
     decimal: str
 
     @classmethod
-    def of(cls, columns: Mapping[int, Cells], index: int | None, decimal: str | None) -> Sketcher:
+    def of(cls, columns: Mapping[int, Written], index: int | None, decimal: str | None) -> Sketcher:
         """From the first cells of each column."""
         numeric, labels = [], []
         for position, cells in columns.items():
@@ -48,11 +54,8 @@ class Sketcher:
         half = _MOST_NUMBERS // 2
         return cls(numeric[:half] + numeric[half:][-half:], labels[:_MOST_LABELS], decimal or ".")
 
-    @property
-    def positions(self) -> list[int]:
-        return self.numeric + self.labels
-
-    def sketch(self, lines: np.ndarray, columns: Mapping[int, Cells]) -> Sketch:
+    def sketch(self, lines: np.ndarray, columns: Mapping[int, Written]) -> tuple[np.ndarray, np.ndarray]:
+        """The values and the marks."""
         values = np.empty((len(lines), len(self.numeric)), order="F")
         runs = np.cumsum(np.diff(lines, prepend=lines[:1]) > 1)  # between empty lines
         lengths = np.bincount(runs)[runs]
@@ -66,9 +69,9 @@ class Sketcher:
         marks = np.zeros(len(lines), np.float32)
         for odd, bits in signs:
             marks = np.maximum(marks, rarity(odd, bits))
-        return Sketch(lines, values, marks)
+        return values, marks
 
-    def _numbers(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def _numbers(self, cells: Written) -> tuple[np.ndarray, np.ndarray]:
         """And where the words are."""
         if isinstance(cells, np.ndarray):
             return cells, np.zeros(len(cells), bool)
@@ -88,7 +91,7 @@ class Sketcher:
         return numbers[codes], np.array([meaning(shape) == "word" for shape in shapes], bool)[kinds[codes]]
 
 
-def _odd_labels(cells: Cells) -> list[tuple[np.ndarray, int]]:
+def _odd_labels(cells: Written) -> list[tuple[np.ndarray, int]]:
     """Ways in which a label can differ from the rest of its column, each with its weight. Only a minority counts."""
     codes, levels = factorize(cast(Sequence[str], cells))
     is_single = np.bincount(codes)[codes] == 1

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from galton.errors import DataError
-from galton.tables.cells.cells import meanings
 from galton.tables.options import Notes, flag
 from galton.tables.summaries.search import FOOT_ROWS, SURE, find_summaries
 from galton.tables.summaries.sketch import TOTAL, Sketch
@@ -20,47 +18,34 @@ _SAMPLE = 200
 
 
 @dataclass(frozen=True)
-class Sketched:
-    """A table's sketch, with a way back to the cells of a few of its lines."""
-
-    sketch: Sketch
-    cells_at: Callable[[list[int]], Sequence[Sequence[str]]]
-
-    def labels(self, rows: Collection[int]) -> list[str]:
-        lines = self.cells_at([int(self.sketch.lines[row]) for row in rows])
-        senses = (zip(cells, meanings(cells), strict=True) for cells in lines)
-        return [" ".join(cell.strip() for cell, sense in pairs if sense == "word") for pairs in senses]
-
-
-@dataclass(frozen=True)
 class Judge:
     name: str  # of the file
     choice: str | None  # the user's: "drop" settles the doubtful rows
     notes: Notes
 
-    def summary_rows(self, table: Sketched) -> list[int]:
+    def summary_rows(self, table: Sketch) -> list[int]:
         sure, doubtful = _judged(table)
         if doubtful and self.choice != "drop":
             row = min(doubtful)
             [label] = table.labels([row])
             named = f" ({label[:40]!r})" * bool(label)
             raise DataError(
-                f"Line {table.sketch.lines[row]} of {self.name}{named} may be a summary row rather than data: "
+                f"Line {table.lines[row]} of {self.name}{named} may be a summary row rather than data: "
                 f"it {doubtful[row]}. Pass {flag('summary_rows', 'drop')} to leave out such rows, "
                 f"or {flag('summary_rows', 'keep')} to use every row."
             )
         if rows := sorted({*sure, *doubtful}):
             labels = [repr(label[:30]) for label in dict.fromkeys(table.labels(rows[:4])) if label]
-            lines = ", ".join(str(table.sketch.lines[row]) for row in rows[:4]) + ", ..." * (len(rows) > 4)
+            lines = ", ".join(str(table.lines[row]) for row in rows[:4]) + ", ..." * (len(rows) > 4)
             counted = f"{len(rows):,} summary rows, at lines" if len(rows) > 1 else "a summary row, at line"
             place = f"{lines} of {self.name}" + f": {', '.join(labels)}" * bool(labels)
             self.notes.add(f"Left out {counted} {place} (to change: summary_rows=, --summary-rows).")
         return rows
 
 
-def _judged(table: Sketched) -> tuple[set[int], dict[int, str]]:
+def _judged(table: Sketch) -> tuple[set[int], dict[int, str]]:
     """The summary rows, and those in doubt with the reason."""
-    values, marks = table.sketch.values, table.sketch.marks
+    values, marks = table.values, table.marks
     sure: set[int] = set()
     doubtful: dict[int, str] = {}
     foot, has_mean = -1, False
@@ -89,15 +74,15 @@ def _judged(table: Sketched) -> tuple[set[int], dict[int, str]]:
     return sure, doubtful
 
 
-def _looks_like_data(table: Sketched, row: int) -> bool:
-    values = table.sketch.values
-    above, own = (sum(map(bool, cells)) for cells in table.cells_at(table.sketch.lines[row - 1 : row + 1].tolist()))
+def _looks_like_data(table: Sketch, row: int) -> bool:
+    values = table.values
+    above, own = (sum(map(bool, cells)) for cells in table.cells_at(table.lines[row - 1 : row + 1].tolist()))
     return own >= above and bool((values[row] <= np.fmax.reduce(values[:row], axis=0)).all())
 
 
-def _namesakes(table: Sketched, found: set[int]) -> list[int]:
+def _namesakes(table: Sketch, found: set[int]) -> list[int]:
     """Rows with numbers that are set apart, and have a word that is typical of the summary rows and not of data."""
-    marks, has_numbers = table.sketch.marks, ~np.isnan(table.sketch.values).all(axis=1)
+    marks, has_numbers = table.marks, ~np.isnan(table.values).all(axis=1)
     is_left = ~np.isin(np.arange(len(marks)), list(found))
     apart = np.flatnonzero(is_left & (marks > 0) & has_numbers)[: 50 * _SAMPLE].tolist()
     if not apart:
@@ -114,13 +99,13 @@ def _words(label: str) -> set[str]:
     return set(re.findall(r"[^\W\d]+", label.casefold()))
 
 
-def named_total(table: Sketched) -> int | None:
+def named_total(table: Sketch) -> int | None:
     """A last row that is called the total, as no row above it is. Only notes may follow it."""
-    values = table.sketch.values
+    values = table.values
     rows = range(max(len(values) - FOOT_ROWS, 1), len(values))
     last = next((row for row in reversed(rows) if not np.isnan(values[row]).all()), rows.start)
     for row in range(last, len(values)):
-        if table.sketch.marks[row] and _TOTAL_LABEL.fullmatch(label := table.labels([row])[0]):
-            alike = np.flatnonzero(table.sketch.marks[:row])[-_SAMPLE:].tolist()
+        if table.marks[row] and _TOTAL_LABEL.fullmatch(label := table.labels([row])[0]):
+            alike = np.flatnonzero(table.marks[:row])[-_SAMPLE:].tolist()
             return None if label in table.labels(alike) else row
     return None

@@ -34,6 +34,14 @@ class TextBlock:
     def n_lines(self) -> int:
         return count_bytes(self.data, "\n")
 
+    @property
+    def lines(self) -> range:
+        return range(self.first_line, self.first_line + self.n_lines)
+
+    def starting_at(self, line: int) -> TextBlock:
+        above = line - self.first_line
+        return TextBlock(b"".join(self.data.split(b"\n", above)[above:]), line, self.is_last) if above > 0 else self
+
 
 @dataclass
 class Text:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from galton.errors import DataError
 from galton.tables.cells.cells import meanings
-from galton.tables.text.outline import Row
+from galton.tables.text.outline import Rows
 
 _SAMPLE_LINES = 40
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"')
@@ -45,17 +45,17 @@ class Dialect:
         repeated[1:] &= repeated[:-1] | (text[:-1] == ord("\n"))
         return text[~repeated].tobytes().replace(b" \n", b"\n")
 
-    def rows(self, data: bytes, first_line: int, name: str, strict: bool = True) -> Iterator[Row]:
-        """The rows of `regular` text, however it is quoted and padded."""
-        text = data.decode()
+    def rows(self, data: bytes, first_line: int, name: str, strict: bool = True) -> Rows:
+        """However they are quoted and padded."""
+        text = self.regular(data).decode()
         if '" ' in text and self.delimiter != " ":
             text = re.sub(rf'(?m)" +(?={re.escape(self.delimiter)}|\r?$)', '"', text)
         lines = io.StringIO(text, newline=None)
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.delimiter != " ", strict=strict)
-        line = first_line
+        rows, line = {}, first_line
         try:
             for cells in reader:
-                yield Row(line, cells)
+                rows[line] = cells
                 line = first_line + reader.line_num
         except csv.Error as error:
             shown = io.StringIO(text, newline=None).readlines()[line - first_line].strip()[:60]
@@ -63,6 +63,7 @@ class Dialect:
             if "expected" in str(error) and "end of data" not in str(error):
                 cause = "a misplaced quote"
             raise DataError(f"Line {line} of {name} has {cause}: {shown!r}.") from None
+        return rows
 
 
 def sniff(head: str, known: Sequence[str]) -> Dialect:

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, takewhile
-from typing import NamedTuple
+from itertools import islice, pairwise, takewhile
 
 from galton.errors import DataError
 from galton.tables.cells.cells import Meaning, meanings, tidy
@@ -21,14 +20,7 @@ _FEW_ROWS = 10
 _POSITIONAL_NAME = re.compile(r"x\d+|y")
 _VALUES = ("number", "date")
 
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def is_blank(self) -> bool:
-        return not "".join(self.cells).strip()
+Rows = dict[int, list[str]]  # the cells of each, by the line on which it starts
 
 
 @dataclass(frozen=True)
@@ -39,6 +31,16 @@ class Outline:
     has_header: bool
     index: int | None = None  # the position of the row names
     fields_needed: int = 0  # later fields are padding, which a row may lack
+
+    @property
+    def written(self) -> dict[str, int]:
+        """The positions of the columns, after that of any row names."""
+        return self.positions if self.index is None else {"": self.index} | self.positions
+
+    @property
+    def left_out(self) -> set[int]:
+        """The positions of the fields that were taken to be empty throughout."""
+        return set(range(self.width)) - set(self.written.values())
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,7 @@ def _are_row_names(cells: list[str]) -> bool:
 
 
 def find_outline(
-    rows: Sequence[Row],
+    rows: Rows,
     name: str,
     options: ReadOptions,
     known: Sequence[str],
@@ -162,10 +164,10 @@ def find_outline(
     spaced: bool = False,
     quoted: bool = False,
 ) -> Outline:
-    rows = [row for row in rows if row.line > (options.skip or 0) and not row.is_blank]
-    if not rows:
+    filled = (_Line(*row) for row in rows.items() if row[0] > (options.skip or 0) and "".join(row[1]).strip())
+    head = _Head(list(islice(filled, _JUDGED_ROWS)), spaced, quoted)
+    if not head.lines:
         raise DataError(f"{name} has no rows" + (f" after line {options.skip}." if options.skip else "."))
-    head = _Head([_Line(*row) for row in rows[:_JUDGED_ROWS]], spaced, quoted)
     if spaced:
         head = replace(head, lines=[_uncommented(line, head.width) for line in head.lines])
     header = None if options.header is False else _header(head, options, known)
@@ -173,7 +175,7 @@ def find_outline(
         first = head.lines[0] if options.skip is not None else _first_data(head)
         if first is not head.lines[0]:
             notes.add(_title_note(head.lines[0], first.number))
-        outline = _unnamed([row for row in rows if row.line >= first.number], head.width, len(known))
+        outline = _unnamed(first.number, _full(rows, first.number, head.width), head.width, len(known))
         if options.header is None:
             names = list(outline.positions)
             listed = ", ".join(names if len(names) < 5 else [names[0], "...", *names[-2:]])
@@ -195,7 +197,7 @@ def find_outline(
             shown = " ".join(" ".join(line.cells).split())[:40]
             notes.add(f"Left out line {line.number}, which describes the columns, as units do: {shown!r}.")
     last = [header, *described][-1]
-    outline = _named(names, header, head, [row for row in rows if row.line > last.number], notes)
+    outline = _named(names, header, head, _full(rows, last.number + 1, head.width), notes)
     return replace(outline, first_line=below[len(described)].number) if described else outline
 
 
@@ -293,29 +295,31 @@ def _first_data(head: _Head) -> _Line:
     return head.lines[solid]
 
 
-def _holds_values(rows: Sequence[Row], position: int) -> bool:
-    return any(position < len(row.cells) and row.cells[position].strip() for row in rows)
+def _full(rows: Rows, first_line: int, width: int) -> list[list[str]]:
+    return [cells for line, cells in rows.items() if len(cells) == width and line >= first_line]
 
 
-def _unnamed(rows: Sequence[Row], width: int, expected: int) -> Outline:
-    full = [row for row in rows if len(row.cells) == width]
+def _holds_values(rows: list[list[str]], position: int) -> bool:
+    return any(position < len(cells) and cells[position].strip() for cells in rows)
+
+
+def _unnamed(first_line: int, full: list[list[str]], width: int, expected: int) -> Outline:
     used = [position for position in range(width) if _holds_values(full, position)]
     if len(used) < expected or (len(full) < _FEW_ROWS and used[-1] == expected == width - 1):
         used = list(range(width))  # a few rows to predict may well lack a value throughout
     names = [f"x{count}" for count in range(1, len(used))] + ["y"]
-    return Outline(rows[0].line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)
+    return Outline(first_line, width, dict(zip(names, used, strict=True)), False, None, used[-1] + 1)
 
 
-def _named(given: list[str], header: _Line, head: _Head, rows: Sequence[Row], notes: Notes) -> Outline:
+def _named(given: list[str], header: _Line, head: _Head, full: list[list[str]], notes: Notes) -> Outline:
     if head.lacks_index_name(header):
         given.insert(0, "")
-    full = [row for row in rows if len(row.cells) == head.width]
     if not any(_holds_values(full, position) for position in range(len(given), head.width)):
         given += [""] * (head.width - len(given))  # only the data rows end in a separator
     used = [position for position, name in enumerate(given) if name or _holds_values(full, position)]
     index = None
     if given[used[0]] in ("", "Unnamed: 0") and len(used) > 1:
-        labels = [row.cells[used[0]].strip() for row in full if used[0] < len(row.cells)]
+        labels = [cells[used[0]].strip() for cells in full if used[0] < len(cells) and "".join(cells).strip()]
         if len(set(labels)) == len(labels) or all(label.isdecimal() for label in labels):
             index = used.pop(0)
             notes.add("Left out the first column, which has no name and only labels the rows.")

@@ -6,23 +6,22 @@ row are counted here, on masks of one bit per byte.
 
 from __future__ import annotations
 
-from typing import IO
-
 import numpy as np
 
-from galton.tables.text.decoding import TextBlock, count_bytes
-
 _CACHED_BYTES = 1 << 17
+_IRREGULAR = b"", np.empty(0, int)
 _NEWLINE, _QUOTE = ord("\n"), ord('"')
 _IS_ALNUM = np.array([bytes([code]).isalnum() for code in range(256)])
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 
 
-def regular_rows(data: bytes, delimiter: str, width: int) -> tuple[bytes, np.ndarray] | None:
+def regular_rows(data: bytes, delimiter: str, width: int) -> tuple[bytes, np.ndarray]:
     """The block without its blank rows, and the line of each row in it, counted from 0.
 
-    None if a row is of another width, or if a quote stands anywhere but around a cell.
+    No rows if one is of another width, or if a quote stands anywhere but around a cell.
     """
+    if not data:
+        return _IRREGULAR
     text = np.frombuffer(data, np.uint8)
     is_newline = text == _NEWLINE
     ends = np.flatnonzero(is_newline)
@@ -31,53 +30,28 @@ def regular_rows(data: bytes, delimiter: str, width: int) -> tuple[bytes, np.nda
     if b'"' in data:
         quoted = _quoted(text, separators | _bits(is_newline))
         if quoted is None:
-            return None
+            return _IRREGULAR
         separators &= ~quoted
         outside = (quoted[ends >> 6] >> (ends & 63).astype(np.uint64)) & _ONE == 0
         ends, lines = ends[outside], np.append(0, lines[outside][:-1] + 1)
     fits = np.diff(_count_before(separators, ends), prepend=0) == width - 1
     blank = _blank(data, ends, delimiter) if width > 1 else np.zeros(len(ends), bool)
     if not (fits | blank).all():
-        return None
+        return _IRREGULAR
     if blank.any():
         return text[np.repeat(~blank, np.diff(ends, prepend=-1))].tobytes(), lines[~blank]
     return data, lines
 
 
-def count_rows(block: TextBlock, delimiter: str, width: int) -> int | None:
-    """None unless every line is a regular row."""
-    found = regular_rows(block.data, delimiter, width) if block.data else None
-    return block.n_lines if found and len(found[1]) == block.n_lines else None
-
-
-def count_rows_roughly(block: TextBlock, delimiter: str, width: int) -> int | None:
-    """As `count_rows`, and quicker, but a short row can hide a long one: the caller must rule out short rows."""
-    if b'"' in block.data:
-        return count_rows(block, delimiter, width)
-    return block.n_lines if count_bytes(block.data, delimiter) == block.n_lines * (width - 1) else None
-
-
-def bare_delimiters(stream: IO[bytes], delimiter: str, counted: bool) -> int | None:
-    """The number of delimiters, if `counted`. None if a cell has a quote or a leading zero."""
-    total, edge = 0, b"\n"
-    while data := stream.read(_CACHED_BYTES):
-        cut = edge + data[:2]
-        if (
-            b'"' in data
-            or len(_leading_zeros(data, delimiter))
-            or (b"0" in cut and len(_leading_zeros(cut, delimiter)))
-        ):
-            return None
-        total, edge = total + (count_bytes(data, delimiter) if counted else 0), data[-2:]
-    return total
-
-
 def padded_fields(data: bytes, delimiter: str) -> set[int]:
     """The positions of the fields of these rows in which a cell starts as 007 does."""
-    data = b"\n" + data
-    if not len(zeros := _leading_zeros(data, delimiter)):
+    text = np.frombuffer(b"\n" + data, np.uint8)
+    cuts = range(0, len(text), _CACHED_BYTES)
+    zeros = np.concatenate([at + _leading_zeros(text[at : at + _CACHED_BYTES + 2], delimiter) for at in cuts])
+    # Not as in 1e+05, or a date and 05:00.
+    zeros = zeros[(text[zeros - 1] == ord(delimiter)) | (text[zeros - 1] < ord(" ")) | ~_IS_ALNUM[text[zeros - 2]]]
+    if not len(zeros):
         return set()
-    text = np.frombuffer(data, np.uint8)
     separators, newlines = _bits(text == ord(delimiter)), _bits(text == _NEWLINE)
     if b'"' in data and (quoted := _quoted(text, separators | newlines)) is not None:
         separators, newlines = separators & ~quoted, newlines & ~quoted
@@ -86,17 +60,13 @@ def padded_fields(data: bytes, delimiter: str) -> set[int]:
     return set(np.flatnonzero(np.bincount(fields)).tolist())
 
 
-def _leading_zeros(data: bytes, delimiter: str) -> np.ndarray:
+def _leading_zeros(text: np.ndarray, delimiter: str) -> np.ndarray:
     """Where a 0 and a digit follow a delimiter, a line end, a space or a quote."""
-    text = np.frombuffer(data, np.uint8)
     found = text[:-2] <= ord(delimiter) if delimiter == "," else (text[:-2] <= _QUOTE) | (text[:-2] == ord(delimiter))
     found &= text[1:-1] == ord("0")
     found &= text[2:] >= ord("0")
-    if not found.any():
-        return np.empty(0, np.intp)
     zeros = np.flatnonzero(found) + 1
-    inside = (text[zeros - 1] != ord(delimiter)) & (text[zeros - 1] >= ord(" ")) & _IS_ALNUM[text[zeros - 2]]
-    return zeros[(text[zeros + 1] <= ord("9")) & ~inside]  # as in 1e+05, or a date and 05:00
+    return zeros[text[zeros + 1] <= ord("9")]
 
 
 def _bits(mask: np.ndarray) -> np.ndarray:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import io
 import re
 import zipfile
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
-from functools import cached_property
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,16 +14,16 @@ import numpy as np
 import python_calamine as calamine
 
 from galton.errors import DataError
-from galton.tables.cells import numerals
 from galton.tables.cells.cells import factorize, file_cells
+from galton.tables.cells.numerals import elect_decimal
 from galton.tables.columns import Chunk, Column, Numbers, Role, plain_level
 from galton.tables.files import File
-from galton.tables.input import Input, Piece
+from galton.tables.input import Input, Marks, Piece
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.origins import origin_of
 from galton.tables.summaries.verdict import Judge
-from galton.tables.text.outline import Outline, Row, find_outline
-from galton.tables.text.rows import cell_columns, column_votes, data_rows, filled_rows, without_filler, written_frame
+from galton.tables.text.outline import Outline, Rows, find_outline
+from galton.tables.text.rows import cell_columns, data_rows, decimal_votes, filled_rows, without_filler, written_frame
 
 _Range = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell, each as a row and a column
 
@@ -35,41 +33,28 @@ _EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
 class Sheet(Input):
-    """`rows` hold text. `numbers` has the same cells, NaN unless the sheet stores a number."""
+    """`rows` are as they are shown. `columns` have the same cells, with a float wherever the sheet stores a number."""
 
-    has_types = doubts_point = False
+    has_types = False
 
-    def __init__(self, name: str, outline: Outline, rows: list[Row], numbers: np.ndarray) -> None:
-        self.name, self.outline, self.rows, self.numbers = name, outline, rows, numbers
-        self.names, self.has_header, self.first_line = tuple(outline.positions), outline.has_header, outline.first_line
+    def __init__(self, name: str, outline: Outline, rows: Rows, columns: Mapping[str, list[float | str]]) -> None:
+        self.name, self.outline, self.rows, self.columns = name, outline, rows, columns
+        self.names, self.has_header = tuple(columns), outline.has_header
+        self.texts = {key: [cell for cell in cells if isinstance(cell, str) and cell] for key, cells in columns.items()}
 
     def estimated_rows(self) -> int:
         return len(self.rows)
 
     def pieces(self, roles: Mapping[str, Role], max_bytes: int | None, written: bool = False) -> Iterator[Piece]:
-        columns = {name: self._column(self.outline.positions[name], role) for name, role in roles.items()}
-        chunk = Chunk(columns, len(self.rows), 0, origin_of(self.name, [row.line for row in self.rows]))
-        yield Piece(chunk, written_frame(self.rows, self.outline) if written else None, self)
+        columns = {name: self._column(name, role) for name, role in roles.items()}
+        chunk = Chunk(columns, len(self.rows), 0, origin_of(self.name, list(self.rows)))
+        marks = Marks(elect_decimal(decimal_votes(self.texts.values())), self.outline.first_line, doubts_point=False)
+        yield Piece(chunk, written_frame(self.rows, self.outline) if written else None, marks)
 
-    def _column(self, position: int, role: Role) -> Column:
-        numbers = self.numbers[:, position]
-        if role in ("auto", "number") and not self._text_cells(position):
-            return Numbers(numbers.copy())
-        pairs = zip(self.rows, numbers.tolist(), strict=True)
-        return file_cells(*factorize([value if value == value else row.cells[position] for row, value in pairs]))
-
-    def _text_cells(self, position: int) -> list[str]:
-        cells = (self.rows[at].cells[position] for at in np.flatnonzero(np.isnan(self.numbers[:, position])))
-        return [cell for cell in cells if cell]
-
-    def decimal(self) -> str | None:
-        return self._decimal
-
-    @cached_property
-    def _decimal(self) -> str | None:
-        """Only numbers that are stored as text have a mark."""
-        votes = (column_votes(self._text_cells(position)) for position in self.outline.positions.values())
-        return numerals.elect_decimal(sum(votes, Counter()))
+    def _column(self, name: str, role: Role) -> Column:
+        if role in ("auto", "number") and not self.texts[name]:
+            return Numbers(np.array([np.nan if cell == "" else cell for cell in self.columns[name]], float))
+        return file_cells(*factorize(self.columns[name]))
 
 
 def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes: Notes) -> Sheet:
@@ -78,13 +63,15 @@ def open_workbook(file: File, options: ReadOptions, known: Sequence[str], notes:
         others = ", ".join(repr(other) for other in titles[:6] if other != title)
         notes.add(f"Read sheet {title!r}, not {others} (to change: sheet=, --sheet).")
     columns = [_times_as_days(column) for column in zip(*values, strict=True)]
-    numbers = np.array([[cell if type(cell) in (float, int) else np.nan for cell in column] for column in columns]).T
-    shown = zip(*(map(_shown, column) for column in columns), strict=True)
-    rows = [Row(line, list(row)) for line, row in enumerate(shown, 1)]
+    rows = dict(enumerate(map(list, zip(*(map(_shown, column) for column in columns), strict=True)), 1))
     outline = find_outline(rows, file.name, options, known, notes)
-    rows = filled_rows(without_filler(rows[outline.first_line - 1 :]), outline)
+    rows = filled_rows(without_filler({line: rows[line] for line in rows if line >= outline.first_line}), outline)
     rows = data_rows(rows, cell_columns(rows, outline), outline, ".", Judge(file.name, options.summary_rows, notes))
-    return Sheet(file.name, outline, rows, numbers[[row.line - 1 for row in rows]].astype(float))
+    stored = {
+        name: [float(cell) if type(cell := columns[at][line - 1]) in (float, int) else rows[line][at] for line in rows]
+        for name, at in outline.positions.items()
+    }
+    return Sheet(file.name, outline, rows, stored)
 
 
 def _load(file: File, wanted: str | int | None) -> tuple[str, list[str], list[list[Any]]]:
