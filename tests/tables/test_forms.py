@@ -248,5 +248,5 @@ def test_parsing_a_file_whole_changes_nothing(tmp_path, monkeypatch, cells, late
         return frame.schema, frame.rows()[14_990:], table.notes
 
     with_shortcut = outcome()
-    monkeypatch.setattr("galton.tables.text.whole._rows", lambda *_: None)
+    monkeypatch.setattr("galton.tables.text.large.parse_whole", lambda *_: None)
     assert with_shortcut == outcome()

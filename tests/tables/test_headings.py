@@ -53,3 +53,8 @@ def test_a_tab_among_spaces(read):
         "y": ["a b", "c"],
     }
     assert read("phone\tn\n555 12 34\t1\n555 56 78\t2\n")["phone"] == ["555 12 34", "555 56 78"]
+
+
+def test_names_above_a_sparse_row_of_units_are_not_a_title(read):
+    text = "name,a,b,c,d\nUnits,,V,,\n[0],v_a,v_b,v_c,v_d\n" + "".join(f"m{n},{n},2,3,4\n" for n in range(9))
+    assert read(text)["a"] == list(range(9))

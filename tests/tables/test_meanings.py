@@ -157,3 +157,9 @@ def test_frame_keeps_what_a_fit_would_refuse_as_text(save):
     assert frame["n"].dtype.is_integer()
     assert len(table.notes) == 3
     assert all(said in " ".join(table.notes) for said in ("'oops' at line 4", "only by case", "'5 kg'"))
+
+
+@pytest.mark.parametrize("form", ["{month}/1/{year}", "01.{month:02}.{year}"])
+def test_the_first_of_every_month_settles_the_order(form, read):
+    cells = [form.format(month=month, year=year) for year in (1970, 1971) for month in range(1, 13)]
+    assert read("day\n" + "\n".join(cells))["day"][:3] == [0, 31, 59]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 
 import numpy as np
 import openpyxl
@@ -177,6 +178,50 @@ def test_small_files_of_counts_lose_nothing(read):
         labels = [range(1, n + 1), np.sort(rng.choice(list("abcd"), n)), [f"s{at}" for at in range(n)]][rng.integers(3)]
         counts = rng.poisson(rng.choice([0.5, 2, 10], 2), (n, 2)).T
         assert len(read(csv(zip(labels, *counts, strict=True)))["x"]) == n
+
+
+@pytest.mark.parametrize("responses", [[91.7], [79.3], [91.7, 90.2, 78.9]])
+def test_the_centre_points_of_a_design_are_data(responses, read):
+    corners = itertools.product([150, 175], [30, 45], [5.5, 7.2])
+    rows = [[*corner, y] for corner, y in zip(corners, [76.5, 78.1, 77, 79.5, 81.2, 74.3, 83, 80.4], strict=True)]
+    rows += [[162.5, 37.5, 6.35, y] for y in responses]
+    assert len(read(csv(rows, "a,b,c,y"))["y"]) == len(rows)
+
+
+def test_a_record_filled_with_means_is_kept_or_asked_about(read):
+    rows, data = report("mean")
+    assert read(csv([*rows[:-1], ["west", *rows[-1][1:]]]))["x"] == [*data["x"], rows[-1][1]]
+    with pytest.raises(DataError, match=r"Line 40 .*has the mean"):
+        read(csv([row[1:] for row in rows], "x,y"))
+
+
+def test_a_repeated_coincidence_counts_once(read):
+    block = {"ldl": 0.002, "hdl": 0.001, "total protein": 1, "total fat": 1, "total sugar": 1, "total salt": 0.001}
+    assert len(read(csv([f"s{site}", *pair] for site in range(6) for pair in block.items()))["y"]) == 36
+
+
+def test_a_total_of_a_table_at_the_side_costs_no_row(read):
+    rows, data = report("none")
+    side = [["a", 101.5, 7.25], ["b", 330.1, 9.5], ["c", 250.7, 4.75], ["d", 88.8, 1.5], ["Total", 771.1, 23.0]]
+    rows = [[*row, "", *(side[at] if at < 5 else [""] * 3)] for at, row in enumerate(rows)]
+    assert read(csv(rows, "g,x,y,,,,"), {"x": "auto"}) == {"x": data["x"]}
+
+
+def test_prose_below_the_table_gets_a_question(read):
+    rows, data = report("none")
+    text = csv([*rows, ["Some notes", "", ""], ["", "run on here", ""]])
+    with pytest.raises(DataError, match=r"Line 40 .*--summary-rows drop"):
+        read(text)
+    assert read(text, summary_rows="drop") == data
+
+
+@pytest.mark.parametrize("form", ["{:.1f}", '"${:,.1f}"'])
+def test_a_lone_total_amid_a_large_file_shows_in_any_column_used(form, read, all_large):
+    rng = np.random.default_rng(0)
+    amounts = rng.uniform(10, 900, 3000).round(1)
+    rows = [["a", *rng.uniform(size=5).round(4), form.format(amount)] for amount in amounts]
+    rows.insert(1700, ["Итого", *[0.5] * 5, form.format(amounts.sum())])
+    assert read(csv(rows, "g,a,b,c,d,e,y"))["y"] == amounts.tolist()
 
 
 def test_tiny_numbers_do_not_all_match(save):

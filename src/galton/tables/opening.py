@@ -34,9 +34,8 @@ def open_table(data: object, options: ReadOptions = _NO_OPTIONS, known: Iterable
     with notes.explaining():
         parts = [_file(file, options, tuple(known), notes) for file in files] or [_frame(data, notes)]
         one_guess(texts := tuple(part.text for part in parts if isinstance(part, Delimited)))
-        source = (
-            Combined(patterns[0] if len(patterns) == 1 else f"{len(parts)} files", parts) if parts[1:] else parts[0]
-        )
+        name = patterns[0] if len(patterns) == 1 else f"{len(parts)} files"
+        source = parts[0] if len(parts) == 1 else Combined(name, parts)
     if not source.names:
         raise DataError(f"{source.name or 'The data'} has no columns.")
     return Table(source, options, notes, files, texts)

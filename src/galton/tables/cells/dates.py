@@ -112,6 +112,15 @@ def order_of(pattern: re.Pattern[str], cell: str) -> str | None:
     return None if first_is_day == next_is_day else "dmy" if first_is_day else "mdy"
 
 
+def is_monthly(cells: set[str], order: str) -> bool:
+    """Whether, in this order, the dates are the first of every month or quarter, over several years."""
+    found = [re.split(r"\D", cell)[:3] for cell in cells]
+    day, month = (0, 1) if order == "dmy" else (1, 0)
+    if len({parts[-1] for parts in found}) < 2 or any(p[day].lstrip("0") != "1" for p in found):
+        return False
+    return {parts[month].lstrip("0") for parts in found} in (set(map(str, range(1, 13))), {"1", "4", "7", "10"})
+
+
 def days(pattern: re.Pattern[str], cell: str, order: str | None, first_year: int = FIRST_YEAR) -> float | None:
     """None for a day or a time that doesn't exist."""
     match = pattern.fullmatch(cell)

@@ -232,6 +232,8 @@ class Rules:
         if self.options.date_order or not found.open_dates:
             return self.options.date_order
         day_first, month_first = found.date_orders["dmy"], found.date_orders["mdy"]
+        if not (day_first or month_first):
+            day_first, month_first = (dates.is_monthly(found.values, order) for order in ("dmy", "mdy"))
         if day_first == month_first:
             raise DataError(
                 f"Column {name!r} has dates such as {min(found.open_dates)!r}, and doesn't settle whether the day or "

@@ -16,7 +16,7 @@ from galton.tables.columns import Chunk, Column, Numbers, Role
 from galton.tables.files import File
 from galton.tables.formats.clocks import clock_of
 from galton.tables.formats.value_labels import as_levels, holds_categories
-from galton.tables.frames.memory import to_column
+from galton.tables.frames.arrays import to_column
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
 from galton.tables.origins import Origin

@@ -13,7 +13,7 @@ import polars as pl
 from galton.errors import DataError
 from galton.tables.cells.cells import Cells, file_cells, relabel
 from galton.tables.columns import Chunk, Column, Labels, Numbers, Role
-from galton.tables.frames.memory import to_column
+from galton.tables.frames.arrays import to_column
 from galton.tables.threads import ROWS_WORTH_THREADS, map_columns
 
 

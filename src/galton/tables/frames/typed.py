@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -15,8 +15,8 @@ from galton.errors import DataError
 from galton.tables.columns import Chunk, Role
 from galton.tables.files import File
 from galton.tables.forks import call_safely
+from galton.tables.frames.arrays import from_dictionary
 from galton.tables.frames.categories import Orders, dictionaries, first_batch, in_declared_order, pandas_columns
-from galton.tables.frames.memory import from_dictionary
 from galton.tables.frames.series import to_columns, to_frame
 from galton.tables.input import Input, Piece
 from galton.tables.origins import Origin
@@ -31,26 +31,14 @@ _SMALLEST_SLICE = 1 << 17  # rows, since each slice decodes a row group
 _UNNAMED_INDEX = "__index_level_"
 
 
+@dataclass(eq=False)
 class Typed(Input):
-    """`orders` are those of the categoricals that polars doesn't know as such, and `notes` say what was left out."""
-
-    def __init__(
-        self,
-        data: Data,
-        names: tuple[str, ...],
-        format: Format | None = None,
-        orders: Orders | None = None,
-        name: str = "",
-        notes: Sequence[str] = (),
-    ) -> None:
-        self.data, self.names, self.format, self.orders, self.name, self.notes = (
-            data,
-            names,
-            format,
-            orders or {},
-            name,
-            notes,
-        )
+    data: Data
+    names: tuple[str, ...]
+    format: Format | None = None
+    orders: Orders = field(default_factory=dict)  # of the categoricals that polars doesn't know as such
+    name: str = ""
+    notes: Sequence[str] = ()  # of what was left out
 
     def __reduce__(self) -> tuple[type[Typed], tuple[Any, ...]]:
         # To pickle a frame, polars joins its chunks on threads, which a forked child lacks.
@@ -161,9 +149,8 @@ def _without_index(names: Sequence[str], index: list[str]) -> tuple[tuple[str, .
     """The columns, and a note if the index has a name, and so may be looked for among them."""
     named = [repr(name) for name in index if name in names and not name.startswith(_UNNAMED_INDEX)]
     notes = [f"Left out the index, {', '.join(named)}. To make it a column, save the frame after reset_index()."]
-    return tuple(name for name in names if name not in index and not name.startswith(_UNNAMED_INDEX)), notes * bool(
-        named
-    )
+    kept = tuple(name for name in names if name not in index and not name.startswith(_UNNAMED_INDEX))
+    return kept, notes if named else []
 
 
 def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Typed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -54,40 +54,48 @@ def _ends_in_sum(values: np.ndarray) -> bool:
 class Watch:
     """Over columns that pass by in pieces, for a row that is the sum of others, or for means that end a piece."""
 
-    totals: dict[str, np.ndarray] = field(default_factory=dict)  # the sum, count, size of a large value, and sign
+    starts: dict[str, np.ndarray] = field(default_factory=dict)
+    sums: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    counts: Counter[str] = field(default_factory=Counter)
+    latest: list[pl.Series] = field(default_factory=list)  # which are summed only if a piece follows
 
-    def sees_summary(self, columns: Iterable[pl.Series]) -> bool:
-        near_mean = []
-        for column in columns:
-            if not np.isfinite(total := float(column.sum())):
-                total = float((column := column.filter(column.is_finite())).sum())
-            if column.count() < 2 * FOOT_ROWS:
-                continue
-            if column.name not in self.totals:
-                start = column[:_TYPICAL_ROWS].drop_nulls().to_numpy()
-                typical = np.sort(np.append(np.zeros(5), np.abs(start)))[-5]
-                self.totals[column.name] = np.array([0, 0, 10 * typical, start.min(initial=0) < 0], float)
-            before, count, large, is_signed = self.totals[column.name]
-            extremes = np.array([column.max(), column.min() if is_signed else 0], float)
-            if np.abs(extremes).max() > large > 0 and _holds_sum(column.drop_nulls().to_numpy(), before, large):
-                return True
-            self.totals[column.name][:2] += total, column.count()
-            near_mean += _ends_near(column[-200:].to_numpy(), (before + total) / (count + column.count()))
-        return len(near_mean) > 1 and bool(np.all(near_mean, axis=0).any())
+    def sees_summary(self, columns: list[pl.Series]) -> bool:
+        for column in self.latest:
+            self.sums[column.name] += _total(column)
+            self.counts[column.name] += column.count()
+        self.latest = [column for column in columns if column.count() >= 2 * FOOT_ROWS]
+        return any(map(self._has_sum, self.latest)) or self._ends_in_means()
+
+    def _has_sum(self, column: pl.Series) -> bool:
+        start = self.starts.setdefault(column.name, np.append(np.zeros(5), column[:_TYPICAL_ROWS].fill_null(0)))
+        large = 10 * np.sort(np.abs(start))[-5]
+        extremes = np.array([column.max(), column.min() if start.min() < 0 else 0], float)
+        return np.abs(extremes).max() > large > 0 and _holds_sum(column, self.sums[column.name], large)
+
+    def _ends_in_means(self) -> bool:
+        """Whether one of the last two rows is the mean as nearly as digits allow, in all columns of many values."""
+        is_near, n_columns = np.ones(2, bool), 0
+        for column in self.latest:
+            end = column[-200:].to_numpy()
+            if len(distinct := np.unique(end[np.isfinite(end)])) > 20:
+                mean = (self.sums[column.name] + _total(column)) / (self.counts[column.name] + column.count())
+                is_near &= np.abs(end[-2:] - mean) < 0.004 * distinct.std() + 0.5 * np.median(np.diff(distinct))
+                n_columns += 1
+            if not is_near.any():
+                return False
+        return n_columns > 1
 
 
-def _holds_sum(values: np.ndarray, before: float, large: float) -> bool:
+def _total(column: pl.Series) -> float:
+    total = float(column.sum())
+    return total if np.isfinite(total) else float(column.filter(column.is_finite()).sum())
+
+
+def _holds_sum(column: pl.Series, before: float, large: float) -> bool:
     """Of the rows above it, or of all the others. Those still to come can only make it dwarf these."""
+    values = column.filter(column.is_finite()).to_numpy()
     rows = np.flatnonzero(np.abs(values) > large)
     running = before + values.cumsum()
     shown, above, others = values[rows], running[rows] - values[rows], running[-1] - values[rows]
     dwarfs = np.abs(shown) > 0.499 * (np.abs(values).sum() + abs(before))
     return bool((dwarfs | np.isclose(shown, above, 1e-3) | np.isclose(shown, others, 1e-3)).any())
-
-
-def _ends_near(values: np.ndarray, mean: float) -> list[np.ndarray]:
-    """For each of the last two, whether it is the mean as nearly as digits allow; nothing if few values occur."""
-    distinct = np.unique(values[values == values])
-    if len(distinct) <= 20:
-        return []
-    return [np.abs(values[-2:] - mean) < 0.004 * distinct.std() + 0.5 * np.median(np.diff(distinct))]

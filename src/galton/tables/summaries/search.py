@@ -10,8 +10,10 @@ import numpy as np
 
 from galton.tables.summaries.evidence import Figures, statistics
 
-SURE, LIKELY = 20.0, 15.0  # bits
+SURE, LIKELY = 20.0, 13.0  # bits
 FOOT_ROWS = 12  # the most summary rows and notes that stand together
+PARTIAL_MEAN = "average, in some columns,"
+MEANS = {"mean", PARTIAL_MEAN}
 _LAGS = np.arange(1, 5)  # the numbers of rows, such as n and the minimum, that may stand above a mean
 _FIRST_WINDOW, _LARGEST_WINDOW = 128, 1 << 16
 _PATIENCE = 10.0  # bits that a run of groups may lose before it is given up
@@ -117,7 +119,7 @@ def _groups(figures: Figures) -> Finding:
     outer: list[np.ndarray] = []  # the same, wherever a group of groups may begin
     # A label sets a row apart only as far as no row of data has its like.
     later_mark = np.append(np.maximum.accumulate(figures.marks[:foot][::-1])[::-1], np.zeros(n + 1 - foot))
-    usual_mark, credit = 0.0, 0.0
+    usual_mark, credit, shown_before = 0.0, 0.0, set[bytes]()
     while start < n - 1 and bits + max(credit - len(found) * usual_mark, 0) > best - _PATIENCE:
         since = seen - np.reshape(outer[:1] + outer[1:][-64:], (-1, *seen.shape))
         stacks = [stack for end in _ends(figures, start) if (stack := _stack(figures, start, end, since))]
@@ -130,7 +132,10 @@ def _groups(figures: Figures) -> Finding:
         seen = seen + np.array([np.nansum(group, axis=0), (group == group).sum(axis=0)])
         outer += [seen] * (len(stack.statistics) > 1)
         found |= stack.statistics
-        start, bits, credit = end + len(stack.statistics), bits + stack.bits, credit + stack.credit
+        start = end + len(stack.statistics)
+        if (shown := figures.values[end:start].tobytes()) not in shown_before:  # or it is one coincidence, repeated
+            bits, credit = bits + stack.bits, credit + stack.credit
+        shown_before.add(shown)
         worth = bits + _credit(credit - len(found) * max(usual_mark, later_mark[start]), bits) - 8 * (start < foot)
         if worth >= best or (start == n and best >= SURE):
             best, n_best = max(best, float(worth)), len(found)
@@ -194,7 +199,7 @@ def _stack(figures: Figures, start: int, end: int, since: np.ndarray) -> _Stack 
         as_means = figures.surprise(row, (sums / counts)[larger], counts[larger] ** -0.5)
         cells = np.where((as_sums > 0).any(axis=1, keepdims=True), np.maximum(as_sums, as_means), as_sums)
         names, price = ["sum"] * len(cells), [np.log2(len(cells))] * len(cells)
-        has_mean, mark = "mean" in found.values(), figures.marks[row] * (figures.marks[row] > usual_mark)
+        has_mean, mark = not MEANS.isdisjoint(found.values()), figures.marks[row] * (figures.marks[row] > usual_mark)
         if has_mean or _is_apart(figures, row):
             names, price = names + ["mean"] * len(cells) + list(others()), price * 2 + [4] * len(others())
             as_others = figures.surprise(row, np.array(list(others().values())), np.array(0.5))
@@ -212,7 +217,8 @@ def _stack(figures: Figures, start: int, end: int, since: np.ndarray) -> _Stack 
             break  # more statistics than numbers
         if mark and found and not figures.marks[end] and len(found) == 1:
             bits -= 6  # more likely the last row of data
-        found[row], is_anchored = names[best], is_anchored or is_anchor
+        found[row] = PARTIAL_MEAN if names[best] in ("mean", "median") and not is_whole else names[best]
+        is_anchored |= is_anchor
         bits += net[best] - 3 * (not is_firm and row == end)
         credit += float(_credit(mark, net[best] + price[best]))
         if (is_firm or row == len(figures) - 1) and (is_anchored or (credit and _STAND_ALONE & set(found.values()))):

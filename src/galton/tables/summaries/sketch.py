@@ -15,6 +15,7 @@ from galton.tables.summaries.evidence import rarity
 
 _TYPING_ROWS = 50
 _MOST_NUMBERS, _MOST_LABELS = 16, 4  # columns that are looked at
+STRAY_WORD = 8  # bits, for one in a column of numbers
 # Words only add to the evidence of a few rows, and catch a total that no longer adds up.
 TOTAL = r"(sub|grand |overall )?totale?s?|sum|summe|gesamt(summe)?|[合总總共小]\s*[计計]|总\s*和|汇\s*总"
 _TELLING = re.compile(rf"\b({TOTAL}|mean|average)\b", re.IGNORECASE)
@@ -43,9 +44,12 @@ class Sketcher:
 
     @classmethod
     def of(cls, columns: Mapping[int, Written], index: int | None, decimal: str | None) -> Sketcher:
-        """From the first cells of each column."""
-        numeric, labels = [], []
+        """From the first cells of each column. What stands beyond an empty one may be another table."""
+        numeric: list[int] = []
+        labels = []
         for position, cells in columns.items():
+            if len(numeric) > 1 and position - 1 not in columns:
+                break
             senses = ["number"] if isinstance(cells, np.ndarray) else meanings(cells[:_TYPING_ROWS])
             if position != index and senses.count("number") > senses.count("word") + senses.count("date"):
                 numeric.append(position)
@@ -62,7 +66,7 @@ class Sketcher:
         signs = [(2 * lengths < lengths.max(initial=0), 3)]
         for at, position in enumerate(self.numeric):
             values[:, at], words = self._numbers(columns[position])
-            signs += [(words, 8)] + [(np.isnan(values[:, at]), 2)] * (at == 0)
+            signs += [(words, STRAY_WORD)] + [(np.isnan(values[:, at]), 2)] * (at == 0)
         for position in self.labels:
             signs += _odd_labels(columns[position])
         values[np.isinf(values)] = np.nan

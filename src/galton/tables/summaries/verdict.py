@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from galton.errors import DataError
 from galton.tables.options import Notes, flag
-from galton.tables.summaries.search import FOOT_ROWS, SURE, find_summaries
-from galton.tables.summaries.sketch import TOTAL, Sketch
+from galton.tables.summaries.search import FOOT_ROWS, MEANS, PARTIAL_MEAN, SURE, Finding, find_summaries
+from galton.tables.summaries.sketch import STRAY_WORD, TOTAL, Sketch
 
 _TOTAL_LABEL = re.compile(rf"({TOTAL})\s*([:：]|\(.*\)|（.*）)?", re.IGNORECASE)
 _SAMPLE = 200
@@ -50,12 +51,14 @@ def _judged(table: Sketch) -> tuple[set[int], dict[int, str]]:
     doubtful: dict[int, str] = {}
     foot, has_mean = -1, False
     for finding in find_summaries(values, marks):
-        if finding.bits >= SURE or sure:
+        if (weight := _weight(table, finding)) is None:
+            continue
+        if weight == "sure" or (weight == "likely" and sure):
             sure |= finding.statistics.keys()
         else:
             doubtful |= {row: f"has the {name} of other rows" for row, name in finding.statistics.items()}
         if finding.is_below and max(finding.statistics) > foot:
-            foot, has_mean = max(finding.statistics), "mean" in finding.statistics.values()
+            foot, has_mean = max(finding.statistics), not MEANS.isdisjoint(finding.statistics.values())
     if sure:
         doubtful |= dict.fromkeys(_namesakes(table, sure), "is labelled as the summary rows are, but doesn't add up")
     if (named := named_total(table)) is not None and named not in sure:
@@ -71,7 +74,42 @@ def _judged(table: Sketch) -> tuple[set[int], dict[int, str]]:
             sure.update(below)  # notes, and statistics of other kinds
         elif has_mean:
             doubtful |= dict.fromkeys(below, "stands below a row of means")
+    elif prose := _prose(table):
+        doubtful |= dict.fromkeys(prose, "has only a few words, as the lines below it have")
     return sure, doubtful
+
+
+def _prose(table: Sketch) -> list[int]:
+    """Several last rows with no number and few cells, of which one would be refused as a number."""
+    last = np.isnan(table.values[: -FOOT_ROWS - 1 : -1]).all(axis=1)
+    rows = list(range(len(table.values) - int(last.argmin()), len(table.values)))
+    if len(rows) < 2 or table.marks[rows].max() < STRAY_WORD:
+        return []
+    return rows * all(2 * sum(map(bool, cells)) <= len(cells) for cells in table.cells_at(table.lines[rows].tolist()))
+
+
+def _weight(table: Sketch, finding: Finding) -> Literal["sure", "likely", "doubtful"] | None:
+    """None for data: a design's centre point holds some beside its means, as does a record whose gaps were filled."""
+    rows, names = finding.statistics, set(finding.statistics.values())
+    row = next((row for row, name in rows.items() if name in MEANS), min(rows))
+    is_ordinary = _is_like_others(table, row)
+    if 3 * len(rows) > 2 * len(table.lines):
+        return None if is_ordinary else "doubtful"
+    if is_ordinary and names <= {*MEANS, "median"}:
+        is_labelled = any(table.labels([row])) and (len(rows) == 1 or finding.bits < SURE)
+        return None if is_labelled or PARTIAL_MEAN in names else "doubtful"
+    return "sure" if finding.bits >= SURE else "likely"
+
+
+def _is_like_others(table: Sketch, row: int) -> bool:
+    """Whether the row has only words that ordinary rows have, or else no words and no gaps."""
+    nearby = range(max(row - _SAMPLE, 0), min(row + FOOT_ROWS, len(table.lines)))
+    usual_mark = np.median(table.marks[nearby])
+    others = [other for other in nearby if table.marks[other] <= usual_mark and other != row]
+    if own := _words(table.labels([row])[0]):
+        return own <= _words(" ".join(table.labels(others)))
+    filled = [sum(map(bool, cells)) for cells in table.cells_at(table.lines[[row, *others]].tolist())]
+    return filled[0] >= max(filled)
 
 
 def _looks_like_data(table: Sketch, row: int) -> bool:

@@ -132,6 +132,11 @@ class _Head:
         followed = {upper.number for upper, lower in pairwise(self.lines) if lower.number == upper.number + 1}
         return bool(followed) and line.number not in followed
 
+    def has_gap(self, upper: _Line, lower: _Line) -> bool:
+        """An empty line, or a sparse one. Below a name for each of many columns, that holds their units."""
+        between = sum(upper.end < line.number < lower.number for line in self.lines)
+        return lower.number > upper.end + 1 + between * (len(set(upper.cells) - {""}) >= self.used > 3)
+
     def lacks_index_name(self, line: _Line) -> bool:
         """R writes one name fewer than there are fields."""
         if len(line.cells) != self.width - 1 or line.cells[0] == "#":
@@ -245,7 +250,7 @@ def _header(head: _Head, options: ReadOptions, known: Sequence[str]) -> _Line | 
         first = candidates[0]
         return first if options.header or _heads_text(first, head, expected) else None
     # A gap sets notes apart from the table. Of a header in two rows, the names are the fuller, or the upper.
-    gaps = [at + 1 for at, (upper, lower) in enumerate(pairwise(candidates)) if lower.number > upper.end + 1]
+    gaps = [at + 1 for at, pair in enumerate(pairwise(candidates)) if head.has_gap(*pair)]
     return max(
         candidates[gaps[-1] if gaps else 0 :],
         key=lambda line: (not head.tally(line)[0], min(len(set(line.cells) - {""}), head.used)),

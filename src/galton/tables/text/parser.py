@@ -55,12 +55,15 @@ class Parser:
     @cached_property
     def open_to_codes(self) -> set[int]:
         """The positions of the numeric columns that a leading zero would make factors."""
-        heads = {
-            self.positions[name]: self.file.head_cells(name) for name in self.numeric if self.roles[name] == "auto"
-        }
-        positions = [at for at, cells in heads.items() if not numerals.are_quantities(set(cells))]
+        heads = {name: set(self.file.head_cells(name)) for name in self.numeric if self.roles[name] == "auto"}
+        positions = [self.positions[name] for name, cells in heads.items() if not numerals.are_quantities(cells)]
         rows = list(islice(self.file.head_rows.values(), 2000))
         return {at for at in positions if not numerals.are_quantities({cells[at] for cells in rows if cells[at:]})}
+
+    @cached_property
+    def is_bare(self) -> bool:
+        """Whether every field is read and the head has no quote. A later one would show in the text."""
+        return len(self.positions) == self.file.outline.width > 1 and b'"' not in self.file.head.data
 
     def has_codes(self, data: bytes) -> bool:
         """Whether polars would drop a leading zero that matters from these rows."""
@@ -94,7 +97,7 @@ class Parser:
     def by_polars(
         self, source: bytes | str, types: Mapping[str, pl.DataType], casts: Mapping[str, pl.DataType] = {}
     ) -> pl.DataFrame | None:
-        """Columns named by position, or None if these types don't fit. A path is read with no regard to quotes."""
+        """Columns named by position, or None if these types don't fit."""
         is_path, outline = isinstance(source, str), self.file.outline
         if (self.file.head.data if isinstance(source, str) else source).startswith(_TAKEN_FOR_ZLIB):
             return None
@@ -104,12 +107,12 @@ class Parser:
             source,
             has_header=False,
             separator=self.file.dialect.delimiter,
-            quote_char=None if is_path or b'"' not in source else '"',  # type: ignore[operator]
+            quote_char=None if is_path and self.is_bare else '"',
             skip_lines=(outline.first_line - 1) * is_path,
             schema=dict.fromkeys(map(str, range(outline.width)), pl.String()) | numbers,
             null_values=dict.fromkeys(numbers, "NA") if numbers and b"NA" in self.file.head.data else None,
             glob=False,
-        ).select([*keys.values(), *empty] or ["0"])
+        ).select(sorted({*keys.values(), *empty, str(outline.width - 1)}, key=int))
         try:
             frame = query.cast({keys[name]: dtype for name, dtype in casts.items()}).collect(engine="streaming")
         except pl.exceptions.PolarsError:

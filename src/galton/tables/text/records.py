@@ -65,7 +65,7 @@ def _leading_zeros(text: np.ndarray, delimiter: str) -> np.ndarray:
     found = text[:-2] <= ord(delimiter) if delimiter == "," else (text[:-2] <= _QUOTE) | (text[:-2] == ord(delimiter))
     found &= text[1:-1] == ord("0")
     found &= text[2:] >= ord("0")
-    zeros = np.flatnonzero(found) + 1
+    zeros = found.nonzero()[0] + 1
     return zeros[text[zeros + 1] <= ord("9")]
 
 

@@ -19,11 +19,14 @@ from galton.tables.text.outline import Outline, Rows
 if TYPE_CHECKING:
     import polars as pl
 
+_TITLE_LINES = 100
+
 
 def check_rows(rows: Rows, outline: Outline, name: str) -> None:
     for line, cells in rows.items() if set(map(len, rows.values())) != {outline.width} else ():
         if "".join(cells if len(cells) < outline.fields_needed else cells[outline.width :]).strip():
-            raise _ragged(f"Line {line} of {name}", cells, outline)
+            hint = " If the table starts below it, pass skip= (--skip)." * (line < outline.first_line + _TITLE_LINES)
+            raise DataError(f"Line {line} of {name} has {_ragged(cells, outline)}{hint}")
     for position in outline.left_out:
         for line, cells in rows.items():
             if position < len(cells) and cells[position].strip():
@@ -33,17 +36,17 @@ def check_rows(rows: Rows, outline: Outline, name: str) -> None:
                 )
 
 
-def _ragged(place: str, cells: list[str], outline: Outline) -> DataError:
+def _ragged(cells: list[str], outline: Outline) -> str:
     count = len(cells)
-    found = f"{place} has {count} field{'s' * (count != 1)} where {outline.width} are expected"
+    found = f"{count} field{'s' * (count != 1)} where {outline.width} are expected"
     if count < outline.width:
         lacking = next(column for column, position in outline.positions.items() if position >= count)
-        return DataError(
+        return (
             f"{found}: it ends at {cells[-1][:40]!r}, before column {lacking!r}. "
             "Complete or remove the line; if it is the last, the file may be truncated."
         )
     extra = next(cell for cell in cells[outline.width :] if cell.strip())
-    return DataError(
+    return (
         f"{found}: {extra[:40]!r} comes after the last column, {list(outline.positions)[-1]!r}. "
         "Quote cells that hold the separator, or name another with separator= (--separator)."
     )

@@ -1,56 +1,59 @@
-"""A large file of bare cells, all of which are wanted, goes to polars in one call rather than a block at a time."""
+"""A large file with nothing to mend goes to polars in one call. Each function gives None if it needs a closer look."""
 
 from __future__ import annotations
 
 import polars as pl
 
 from galton.tables.frames.series import categories_of, new_categorical
+from galton.tables.text.decoding import count_bytes
 from galton.tables.text.omitting import Omissions
 from galton.tables.text.parser import Parsed, Parser
 from galton.tables.text.records import regular_rows
 from galton.tables.threads import Pool
 
-_CACHED_BYTES = 1 << 18
+_CACHED_BYTES = 1 << 19
 
 
 def parse_whole(parser: Parser, omissions: Omissions) -> Parsed | None:
-    """None if it needs a closer look. For a model, text is coded as it is parsed, so it is never all in memory."""
-    casts = {name: pl.Float64() if name in parser.numeric else new_categorical() for name in parser.roles}
-    frame = _rows(parser, omissions, {} if parser.as_frame else casts)
-    coded = () if frame is None else (column for column in frame if isinstance(column.dtype, pl.Categorical))
-    if frame is None or any('"' in "".join(categories_of(column)) for column in coded):
-        return None
-    first = parser.file.outline.first_line
-    return parser.typed(frame, range(first, first + frame.height))
-
-
-def _rows(parser: Parser, omissions: Omissions, casts: dict[str, pl.DataType]) -> pl.DataFrame | None:
-    """Polars refuses a long row, since it reads every field, but fills a short one with nulls."""
+    """Polars fills a short row with nulls, and refuses a long one only if it reads every field. Counts do the rest."""
     file, path = parser.file, parser.file.text.plain_path
-    is_bare = b'"' not in file.head.data and not file.dialect.is_spaces and file.early_decimal != ","
-    if not (path and is_bare and 1 < len(parser.roles) == file.outline.width) or file.text.has_end_mark():
+    if not path or file.dialect.is_spaces or file.early_decimal == "," or file.text.has_end_mark():
         return None
+    # For a model, text is coded as it is parsed, so its strings are never all in memory.
+    casts = {name: pl.Float64() if name in parser.numeric else new_categorical() for name in parser.roles}
     with Pool(1) as pool:
-        blocks = file.body(_CACHED_BYTES) if parser.open_to_codes else ()
-        has_codes = pool.submit(any, (parser.has_codes(block.data) for block in blocks))
-        frame = parser.by_polars(path, parser.numeric, casts)
-    if frame is None or frame.height < len(file.head_rows) or has_codes.result():
+        needs_count = not parser.is_bare or parser.open_to_codes or len(omissions.lines)
+        counting = pool.submit(_count, parser, omissions, exactly=False) if needs_count else None
+        frame = parser.by_polars(path, parser.numeric, {} if parser.as_frame else casts)
+    if frame is None or (parser.is_bare and any('"' in "".join(categories_of(column)) for column in _coded(frame))):
         return None
-    if len(omissions.lines) or _has_blanks(frame.to_series(-1)):
-        frame = _regular_part(frame, omissions)
+    n_rows = counting.result() if counting else frame.height
+    if n_rows and _has_blanks(frame.to_series(-1)[:n_rows]):
+        n_rows = _count(parser, omissions, exactly=True)
+    if n_rows is None or frame.height < max(n_rows, len(file.head_rows)) or not file.text.plain_path:
+        return None
     file.text.file.check_unchanged()
-    return frame if file.text.plain_path else None
+    stale = [column.name for column in _coded(frame[n_rows:]) if column.count()]  # with levels from the foot
+    frame = frame[:n_rows].with_columns(pl.col(name).cast(pl.String).cast(new_categorical()) for name in stale)
+    return parser.typed(frame, range(file.outline.first_line, file.outline.first_line + n_rows))
 
 
-def _regular_part(frame: pl.DataFrame, omissions: Omissions) -> pl.DataFrame | None:
-    """All but the foot, whose words were coded too, and must not stay behind as levels."""
-    file, n_rows = omissions.file, 0
+def _count(parser: Parser, omissions: Omissions, exactly: bool) -> int | None:
+    """The lines, if each is a row. Unless they are counted `exactly`, a short row can hide a long one."""
+    delimiter, width, total = parser.file.dialect.delimiter, parser.file.outline.width, 0
     for block in omissions.body(_CACHED_BYTES):
-        n_rows += block.n_lines
-        if len(regular_rows(block.data, file.dialect.delimiter, file.outline.width)[1]) < block.n_lines:
+        if exactly or b'"' in block.data:
+            is_regular = len(regular_rows(block.data, delimiter, width)[1]) == block.n_lines
+        else:
+            is_regular = count_bytes(block.data, delimiter) == block.n_lines * (width - 1)
+        if not is_regular or parser.has_codes(block.data):
             return None
-    stale = [column.name for column in frame[n_rows:] if isinstance(column.dtype, pl.Categorical) and column.count()]
-    return frame.head(n_rows).with_columns(pl.col(name).cast(pl.String).cast(new_categorical()) for name in stale)
+        total += block.n_lines
+    return total
+
+
+def _coded(frame: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in frame if isinstance(column.dtype, pl.Categorical)]
 
 
 def _has_blanks(cells: pl.Series) -> bool:
