@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -40,8 +40,8 @@ class Cells(Labels):
 
     loose: bool = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Cells, (self.codes, self.levels, self.declared, self.loose)  # stored or sent without what is cached
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self))  # stored or sent without what is cached
 
     @cached_property
     def narrow(self) -> list[str]:
