@@ -70,7 +70,7 @@ def blas_shares_sums(n_cells: int) -> bool:
 
 def fits_at_once(n_rows: int, n_columns: int) -> int:
     """How many small fits to solve together, so that they stay in cache; 0 if they are quicker one by one."""
-    return 2 * BLOCK_CELLS // (n_rows * (n_columns + 8)) if n_columns <= 40 else 0
+    return 2 * BLOCK_CELLS // (n_rows * (n_columns + 8)) if n_columns <= 40 and n_rows * n_columns**2 <= 1e6 else 0
 
 
 # The form of a design

@@ -52,11 +52,14 @@ class Stack:
 
     def system(self, hessian: np.ndarray, score: np.ndarray) -> np.ndarray:
         """Each fit's curvature, with its score as one more row: (columns + 1) x columns x fits."""
-        n_fits, width, n_rows = self.design.shape
-        left = np.empty((width + 1, n_fits, n_rows), self.y.dtype)
-        np.multiply(self.design.transpose(1, 0, 2), self.weighted(hessian), out=left[:width])
-        left[width] = self.weighted(score)
-        return (left.transpose(1, 0, 2) @ self.design.mT).transpose(1, 2, 0).astype(float, order="C")
+        columns = self.design.transpose(1, 0, 2)
+        weighted = np.empty(((width := len(columns)) + 1, *self.y.shape), self.y.dtype)
+        np.multiply(columns, self.weighted(hessian), out=weighted[:width])
+        weighted[width], system = self.weighted(score), np.empty((width + 1, width, len(self.y)))
+        for at, column in enumerate(columns):  # at this size, twice as quick as a product of matrices
+            system[at:, at] = np.vecdot(weighted[at:], column)
+            system[at, at:] = system[at:width, at]
+        return system
 
 
 def fit_many(family: Family, stack: Stack, start: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
