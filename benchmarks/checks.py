@@ -9,7 +9,6 @@ from scipy.special import expit
 import galton
 
 SIZES = (50, 200, 1000)
-TESTED = ("dispersion", "excess zeros", "curvature", "unequal variance", "influence", "collinearity", "calibration")
 
 
 def models(rng: np.random.Generator, n: int) -> Iterator[tuple[str, str | None, dict, dict]]:
@@ -58,7 +57,7 @@ def main(runs: int) -> None:
                 except galton.SeparationError:
                     continue
                 problems = checks.filter(verdict="problem")["check"].to_list()
-                found = any(check in problems for check in ([fault] if fault else TESTED))
+                found = fault in problems if fault else bool(set(problems) - {"events"})
                 rates.setdefault(f"{name} | {fault or 'any'}", {}).setdefault(n, []).append(found)
     for name, by_size in rates.items():
         print(f"| {name} | {' | '.join(f'{np.mean(found):.1%}' for found in by_size.values())} |")

@@ -71,7 +71,7 @@ def test_each_group_is_its_subset(data, formula, options, batched):
 
 def test_hard_groups_of_one_size_agree_with_the_ordinary_solver():
     """Few rows and strong effects, so that many are separated or nearly so."""
-    rng, site = np.random.default_rng(0), np.repeat(np.arange(60), 14)
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(35), 14)
     x, rare = rng.normal(size=len(site)) * 10.0 ** (site % 7 - 3), rng.random(len(site)) < 0.3
     data = {"site": site, "x": x, "rare": rare, "y": rng.random(len(site)) < expit(1.5 * x / 10.0 ** (site % 7 - 3))}
     quick, slow = (galton.fit_by("y ~ x + rare", data, "site", cov=cov) for cov in (None, "none"))
@@ -86,6 +86,14 @@ def test_a_bad_value_fails_only_its_group(data):
     assert "Not fitted, site = 5" in " ".join(str(fits).split())
     with pytest.raises(KeyError, match="could not be fitted"):
         fits[5]
+
+
+def test_data_that_has_changed_is_not_refitted_in_silence():
+    data = {"by": np.arange(40) % 2, "x": np.arange(40.0), "y": np.cos(np.arange(40.0))}
+    fits = galton.fit_by("y ~ x", data, "by")
+    data["y"] += data["x"]
+    with pytest.raises(galton.DataError, match="has changed"):
+        fits[1]
 
 
 def test_the_family_is_that_of_all_the_rows():

@@ -24,7 +24,9 @@ def data():
     return frame.with_columns(g=pl.when(pl.col("age") < 30).then(pl.lit("a")).otherwise(rng.choice(["b", "c"], n)))
 
 
-@pytest.mark.parametrize("options", [{}, {"memory": "1KB"}, {"alpha": "cv"}, {"cluster": "unit"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"memory": "1KB"}, {"alpha": "cv", "folds": 3, "l1_ratio": 0}, {"cluster": "unit"}]
+)
 def test_a_subset_is_the_fit_of_its_rows(data, options, tmp_path):
     data.write_csv(path := tmp_path / "data.csv")
     formula, inside = "y ~ ns(age, 3) + g + log(age - 35) + x", (data["age"] > 40) & (data["sex"] == "f")

@@ -60,7 +60,7 @@ def row(fit, check):
         ("share ~ x", {"family": "beta"}, "curvature, influence"),
         ("grade ~ x + z", {"family": "ordinal"}, "curvature, collinearity, calibration, events, proportional odds"),
         ("g ~ x + z", {"family": "multinomial"}, "collinearity, calibration, events"),
-        ("sick ~ x + z + strata(site)", {}, "collinearity, events"),
+        ("sick ~ x + z + strata(site)", {}, "influence, collinearity, events"),
     ],
 )
 def test_a_right_model_passes_every_check_that_applies(data, formula, options, applying):

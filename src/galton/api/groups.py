@@ -58,7 +58,7 @@ class GroupFits(Mapping[Any, Fit]):
         if group in self._found.failures:
             raise KeyError(f"The group {key!r} could not be fitted. {self._found.failures[group]}")
         if group not in self._fits:
-            trained = self._found.grouped.train(group)
+            trained = self._found.refitted(group)
             self._fits[group] = Fit(trained.model, trained)
         return self._fits[group]
 

@@ -155,9 +155,20 @@ class GroupEstimates:
         """A model with the group's coefficients, whose other figures may be another's."""
         return self.alone.get(group) or replace(self.example, coef=self.coef[self.batched.searchsorted(group)])
 
+    def refitted(self, group: int) -> Trained:
+        """With its rows. Large inputs aren't copied, so they must still give the estimates that they gave."""
+        trained, coef = self.grouped.train(group), self.predictor(group).coef
+        model = trained.model
+        if (
+            model.coef.shape != coef.shape
+            or (np.abs(model.coef - coef) > 1e-5 * (np.abs(coef) + np.nan_to_num(model.se))).any()
+        ):
+            raise DataError("The data has changed since these groups were fitted. Fit them again, or fit on a copy.")
+        return trained
+
     @cached_property
     def remarks(self) -> list[str]:
-        """Where one name means different things in different groups."""
+        """Chiefly where one name means different things in different groups."""
         models, remarks = [self.example, *self.alone.values()], []
         encodings = [model.predictors.encoding for model in models]
         for variable, shape in encodings[0].shapes.items():
@@ -166,6 +177,8 @@ class GroupEstimates:
                 remarks.append(f"Some groups lack the first level of {label(variable)}, so their reference is another.")
         if len({model.response.classes for model in models}) > 1:
             remarks.append(f"Some groups lack a class of {self.example.response.name}, and are fitted on the rest.")
+        if n_short := sum(not model.statistics.converged for model in models[1:]):
+            remarks.append(f"{counted(n_short, 'fit')} stopped short of the optimum.")
         remarks += [
             f"Each group has its own {call}, from its own rows, so those coefficients can't be compared."
             for call in encodings[0].transforms
