@@ -29,7 +29,7 @@ class Profile:
 
     def _minimise(self, start: np.ndarray, held: np.ndarray | None) -> Result:
         mixture = self.estimate.likelihood.family.n_submodels and held is not None
-        result = newton(self.objective, start, self.units, 1e-5, 10 if mixture else 500, self.guide, False, held)
+        result = newton(self.objective, start, self.units, 1e-5, 15 if mixture else 500, self.guide, False, held)
         return self._ascended(start, held) if mixture and not result.converged else result
 
     def _ascended(self, start: np.ndarray, held: Any) -> Result:
@@ -63,7 +63,7 @@ class Profile:
         across = self.inverse(held[0])
         variance = float(held[0] @ across)
         along, coef = across / variance, self.coef
-        move = root * variance**0.5
+        move, reached, distance = root * variance**0.5, 0.0, 0.0
         for _ in range(100):
             result = self._minimise(coef + move * along, held)
             if not result.converged:  # outside the domain, or too far to reach at once
@@ -71,8 +71,11 @@ class Profile:
                 if abs(move) < 1e-9 * variance**0.5:
                     break
                 continue
+            before, last = reached, distance
             coef, reached = result.coef, np.copysign(np.sqrt(2 * max(result.loss - self.loss, 0.0)), root)
             distance = float(held[0] @ (coef - self.coef))
+            if abs(distance) > 1.5 * abs(last) > 10 * variance**0.5 and abs(reached - before) < 1e-6:
+                break  # it has levelled off
             slope = float(result.point.gradient @ along) / reached
             bound = 0.8 * abs(distance)
             move = float(np.clip((root - reached) / slope, -bound, bound)) if slope > 0 else distance

@@ -107,7 +107,8 @@ class _Search:
         likelihood, ancillary = self.likelihood, self.likelihood.family.ancillary
         if not self.joint or ancillary is None:
             return likelihood
-        return Joint(likelihood, ancillary) if len(start) > likelihood.width else self._at_limit
+        values = start[likelihood.width :]
+        return Joint(likelihood, ancillary.with_values(values)) if len(values) else self._at_limit
 
     @cached_property
     def _at_limit(self) -> Likelihood:
