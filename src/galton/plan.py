@@ -134,6 +134,11 @@ def n_starts(n_rows: int, width: int) -> int:
     return min(max(2_000_000 // (n_rows * (width + 40)), 5), 24)
 
 
+def searches_around_peak(n_rows: int, width: int) -> bool:
+    """Whether there are so few rows that giving up one or two of them can make another peak."""
+    return n_rows <= 100 * width and width <= 30
+
+
 def guides_profile(n_rows: int) -> bool:
     """Whether the fit's own curvature steers its many refits."""
     return n_rows >= 2_000

@@ -180,6 +180,19 @@ def test_a_split_at_one_threshold_alone_is_not_separation():
     assert 0 < found.coef["x"] < 5 and np.isfinite(found.se).all()
 
 
+def test_the_higher_of_two_cauchit_peaks_is_found():
+    rows = {
+        "y": [1, 1, 6, 5, 2, 5, 7, 7, 7, 7, 7, 5, 5, 7, 6],
+        "x": [2.12, -1.02, 0.91, 0.6, -5.62, 0.06, -1.17, 1.3, -0.21, -1.41, -5.23, 0.04, 2.58, -0.22, 0.79],
+        "z": [105, 97, 121, 19, 21, 18, 185, 44, 1, 77, 11, 48, 3, 238, 226],
+        "g": list("abcccaaaaacabcb"),
+        "w": [3, 2, 1, 2, 2, 3, 1, 3, 1, 1, 2, 2, 2, 1, 2],
+        "o": [0.2, -0.03, 0.73, -0.21, 0.5, 1.12, 0.2, 2.48, 0.06, -0.66, -0.2, 0.55, 0.29, -1.05, -2.11],
+    }
+    found = ordinal("y ~ x + z + g + offset(o)", rows, link="cauchit", weights="w")
+    assert found.loglik == pytest.approx(-36.02, abs=0.05)  # as clm has it; the other is at -38.4
+
+
 def test_a_ridge_leaves_the_thresholds_free():
     found = ordinal(alpha=0.05, l1_ratio=0, standardize=False, penalty_factor={"g": 0})
     best = optimize.minimize(lambda b: 0.025 * b[3] ** 2 - log_likelihoods(b).mean(), [-1, 0, 1, 0, 0, 0], tol=1e-9)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError, GaltonError
 from galton.families.family import Ancillary, Family
 from galton.objectives.joint import Joint
@@ -50,7 +51,21 @@ def _peak(likelihood: Likelihood, family: Ancillary, tolerance: float | None) ->
     peaks = [_climb(joint, start, tolerance) for joint, start in _starts(likelihood, family)]
     if not (peaks := [peak for peak in peaks if peak.result.converged]):
         raise unsettled(family)
-    return min(peaks, key=lambda peak: peak.result.loss)
+    best = min(peaks, key=lambda peak: peak.result.loss)
+    return best if family.convex else min([best, *_neighbours(best)], key=lambda peak: peak.result.loss)
+
+
+def _neighbours(peak: _Peak) -> Iterator[_Peak]:
+    """Climb again from a few standard errors to each side, along each coefficient's ridge."""
+    joint, result, width = peak.joint, peak.result, peak.joint.likelihood.width
+    assert result.factor is not None
+    for column in range(width if plan.searches_around_peak(joint.units.n_rows, width) else 0):
+        ridge = result.factor.solve(np.eye(1, len(result.coef), column)[0])
+        ridge[width:] = 0.0  # which keeps thresholds in order
+        for distance in (-3, 3):
+            start = result.coef + distance * ridge / np.sqrt(ridge[column])
+            if (other := newton(joint, start, joint.units)).converged and other.loss < result.loss - 1e-8:
+                yield _Peak(joint, other)
 
 
 def _steered(likelihood: Likelihood, family: Ancillary, tolerance: float | None) -> _Peak | None:
