@@ -60,9 +60,10 @@ def test_a_response_at_either_end_is_refused(end):
         galton.fit("y ~ 1", {"y": [0.2, end, 0.5]}, family="beta")
 
 
-def test_a_perfect_fit_has_no_precision():
+@pytest.mark.parametrize("slope", [1, 0])
+def test_a_perfect_fit_has_no_precision(slope):
     with pytest.raises(galton.ConvergenceError, match="precision did not settle"):
-        galton.fit_arrays(X[:, 1], special.expit(X[:, 1]), family="beta")
+        galton.fit_arrays(X[:, 1], special.expit(slope * X[:, 1] - 0.8), family="beta")
 
 
 def test_the_table_of_gamma_functions_is_scipys():
@@ -90,3 +91,38 @@ def test_a_sample_steers_a_large_fit_to_the_same_answer(monkeypatch):
     plain = galton.fit_arrays(X, y, family="beta")
     np.testing.assert_allclose([steered.coef, steered.se], [plain.coef, plain.se], atol=2e-6)
     np.testing.assert_allclose([steered.loglik, steered.deviance], [plain.loglik, plain.deviance], rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-8, 1e-11])
+def test_tiny_proportions_give_the_gamma_fit_that_is_their_limit(size):
+    y = draw(8) * size
+    fit = galton.fit_arrays(X[:, 1:], y, family="beta")
+
+    def loss(b):  # the shape is the precision times the mean, and the rate is the precision
+        return -stats.gamma.logpdf(y / size, np.exp(X @ b[:3] + b[3]), scale=np.exp(-b[3])).sum()
+
+    found = optimize.minimize(loss, np.zeros(4), jac="3-point").x + np.log(size) * np.array([1, 0, 0, -1])
+    np.testing.assert_allclose([*fit.coef.values(), np.log(fit.settings["precision"])], found, atol=1e-5)
+
+
+def test_a_high_precision_gives_the_same_likelihood():
+    y = draw(1e6)
+    fit = galton.fit_arrays(X[:, 1:], y, family="beta")
+    assert fit.loglik == pytest.approx(
+        logliks(np.append(fit.coef, np.log(fit.settings["precision"])), y).sum(), abs=1e-5
+    )
+
+
+def test_fits_are_compared_by_their_likelihoods():
+    data = {"y": (y := draw(8)), "x": X[:, 1]}
+    expected = [2 * best(y, columns=X[:, :width]).fun for width in (1, 2)]
+    small, large = (galton.fit(formula, data, family="beta") for formula in ("y ~ 1", "y ~ x"))
+    np.testing.assert_allclose(large.anova(small)["minus_2_loglik"], expected)
+    path = galton.path("y ~ x", data, family="beta", alphas=[1e3, 1e-9])
+    np.testing.assert_allclose(path.table()["minus_2_loglik"], expected, rtol=1e-6)
+
+
+def test_deviance_residuals_pass_smoothly_through_zero():
+    y = stats.beta.ppf((np.arange(400) + 0.5) / 400, 1.5, 6)
+    steps = np.diff(galton.fit("y ~ 1", {"y": y}, family="beta").residuals())[100:300]
+    assert 0 < steps.max() < 1.5 * steps.min()

@@ -12,8 +12,10 @@ import scipy  # which loads scipy.special on first use
 from galton.families.binomial import QuasiBinomial
 from galton.families.family import Ancillary, Derivatives, Family, Information, JointDerivatives, Tails, chosen
 from galton.families.links import LOGIT, PROBABILITY_LINKS
-from galton.families.special import log_gamma
+from galton.families.special import log_gamma, reduced_log_gamma
 from galton.linalg.block import Block
+
+HIGH, HIGHEST = 1e5, 1e13  # precisions above which the plain likelihood cancels, and any form of it does
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class Beta(Ancillary):
     precision: float = np.inf
     mean_range, title = (0.0, 1.0), "Beta regression"
     continuous = fixed_dispersion = takes_probability_links = True
-    logged = ("precision",)
+    logged, misfit = ("precision",), "minus_2_loglik"
 
     @property
     def settings(self) -> dict[str, float]:
@@ -52,13 +54,20 @@ class Beta(Ancillary):
 
     @cached_property
     def _of_precision(self) -> list[np.ndarray]:
-        return log_gamma(np.array(self.precision))
+        terms = (reduced_log_gamma if self.precision > HIGH else log_gamma)(np.array(self.precision))
+        return terms if self.precision <= HIGHEST else [np.array(np.nan)] * 3
 
     def _by_shape(self, log_y: np.ndarray, log_rest: np.ndarray, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
         """The loss; the score for each shape, but for a term that they share; and the information likewise."""
-        (loss, mean_a, weight_a), (loss_b, mean_b, weight_b) = log_gamma(a), log_gamma(b)
+        of_shape = reduced_log_gamma if self.precision > HIGH else log_gamma
+        (loss, mean_a, weight_a), (loss_b, mean_b, weight_b) = of_shape(a), of_shape(b)
         loss += loss_b - self._of_precision[0]
-        loss -= (a - 1) * log_y + (b - 1) * log_rest
+        if self.precision > HIGH:  # what was taken out comes back as the logs of the mean and of one minus it
+            loss += log_y + log_rest
+            log_y, log_rest = log_y + np.log1p(b / a), log_rest + np.log1p(a / b)
+            loss -= a * log_y + b * log_rest
+        else:
+            loss -= (a - 1) * log_y + (b - 1) * log_rest
         return [loss, np.subtract(log_y, mean_a, mean_a), np.subtract(log_rest, mean_b, mean_b), weight_a, weight_b]
 
     def _rows(self, y: np.ndarray, eta: np.ndarray, information: Information) -> tuple[Any, ...]:
@@ -81,6 +90,10 @@ class Beta(Ancillary):
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         return self._rows(y, eta, information)[:3]
+
+    def sides(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """A row's deviance is zero where its score is, which is not quite at its response."""
+        return self._rows(y, eta, None)[1] * self.link.derivative(eta)
 
     def ancillary_derivatives(
         self, block: Block, eta: np.ndarray, information: Information

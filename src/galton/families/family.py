@@ -67,6 +67,7 @@ class Family(ABC):
     n_submodels = 0  # further predictors with formulas of their own, whose coefficients are part of the one run
     fixed_dispersion = False
     has_likelihood = True
+    misfit = "deviance"  # what tables compare fits by; "minus_2_loglik" if deviances are on scales of their own
     canonical = False  # observed and expected information are the same
     convex = True  # otherwise there may be several peaks
     least_squares = False
@@ -110,6 +111,10 @@ class Family(ABC):
 
     def errors(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self.outcomes(y) - self.mean(eta)
+
+    def sides(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Values with the signs of the deviance residuals."""
+        return self.errors(y, eta)
 
     def own_predictor(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """The link of each training row's fitted value."""

@@ -52,6 +52,13 @@ def log_gamma(x: np.ndarray) -> list[np.ndarray]:
     return terms[:3]
 
 
+def reduced_log_gamma(x: np.ndarray) -> list[np.ndarray]:
+    """`log_gamma`, less x log x - x and its slope, which would swamp the rest for large x. Trigamma stays whole."""
+    (value, slope, trigamma), log, tiny = log_gamma(x), np.log(x), 1 / np.maximum(x, 1e3)
+    value = np.where(x > 1e3, (np.log(2 * np.pi) - log) / 2 + tiny / 12 - tiny**3 / 360, value - x * log + x)
+    return [value, np.where(x > 1e3, tiny**4 / 120 - tiny**2 / 12 - tiny / 2, slope - log), trigamma]
+
+
 def _log_gamma(x: np.ndarray) -> list[np.ndarray]:
     from scipy.special import digamma, gammaln, zeta
 

@@ -94,6 +94,8 @@ def _trace(training: Training, net: ElasticNet, options: Options, grid: Grid, fo
     with progress("Cross-validating" if folds else "Following the path", n_fits, "fits") as advance:
         for at, solution in enumerate(net.solve(falling, plan.PATH)):
             coef[at], deviance[at] = solution.family.reported(solution.coef), 2 * solution.loss
+            if family.misfit != "deviance":
+                deviance[at] = -2 * net.likelihood.with_family(solution.family).loglik(solution.loss)
             settings.append(solution.family.settings)
             advance()
         scores = cross_validate(net, training.response, falling, folds, advance) if folds else None
@@ -112,6 +114,7 @@ def _trace(training: Training, net: ElasticNet, options: Options, grid: Grid, fo
         None if scores is None else scores[1][order],
         training.provenance.reading_notes + training.provenance.notes,
         tuple(family.threshold_names(training.response.classes)),
+        family.misfit,
     )
 
 

@@ -62,6 +62,7 @@ class PenaltyPath:
     cv_se: np.ndarray | None
     notes: tuple[str, ...]
     thresholds: tuple[str, ...] = ()  # their names, in the intercept's place
+    misfit: str = "deviance"  # what `deviance` holds
 
     @property
     def theta(self) -> np.ndarray | None:
@@ -102,7 +103,7 @@ class PenaltyPath:
 
     def figures(self) -> dict[str, np.ndarray]:
         """Each has a value for every alpha."""
-        figures = {"alpha": self.alphas, "n_nonzero": self.n_nonzero, "deviance": self.deviance, **self.ancillary}
+        figures = {"alpha": self.alphas, "n_nonzero": self.n_nonzero, self.misfit: self.deviance, **self.ancillary}
         return figures | (dict(zip(("cv_deviance", "cv_se"), self._scores(), strict=True)) if self.folds else {})
 
     def table(self, coefficients: bool = True) -> pl.DataFrame:

@@ -65,11 +65,10 @@ def residuals(estimate: Estimate, kind: str, dispersion: float) -> np.ndarray:
     def values(block: Block, eta: np.ndarray) -> np.ndarray:
         if name == "pearson":
             return _root_weighted(block, family.pearson(block.y, eta))
-        error = family.errors(block.y, eta)
         if name == "response":
-            return error
-        size = np.sqrt(block.weighted_once(family.deviances(block.y, eta)))
-        return size if error.ndim > 1 else np.copysign(size, error)
+            return family.errors(block.y, eta)
+        size, sides = np.sqrt(block.weighted_once(family.deviances(block.y, eta))), family.sides(block.y, eta)
+        return size if sides.ndim > 1 else np.copysign(size, sides)
 
     return by_row(estimate, values)
 

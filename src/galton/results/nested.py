@@ -26,7 +26,7 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
     largest, kind = models[-1], str(test).upper()
     if test is not None and kind != "LR" and (kind != "F" or largest.family.fixed_dispersion):
         raise OptionError(f'Nested fits take test="LR", or "F" if the dispersion is estimated; got {test!r}.')
-    mixed = len({model.family.name for model in models}) > 1
+    mixed, misfit = len({model.family.name for model in models}) > 1, largest.family.misfit
     dfs: list[int | None] = [None]
     tests = [(math.nan, math.nan)]
     for small, large in pairwise(fits):
@@ -47,7 +47,7 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
     return {
         "model": [formula_text(model) + f" ({model.family.name})" * mixed for model in models],
         "df_resid": [model.statistics.df_resid for model in models],
-        "deviance": [model.statistics.deviance for model in models],
+        misfit: [each.statistics.deviance if misfit == "deviance" else -2 * each.statistics.loglik for each in models],
         "df": dfs,
         "statistic": [statistic for statistic, _ in tests],
         "p_value": [tail for _, tail in tests],

@@ -132,5 +132,5 @@ def matched(family: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> Anci
 def unsettled(family: Family) -> ConvergenceError:
     return ConvergenceError(
         f"The {family.name} family's {' and '.join(family.settings) or 'thresholds'} did not settle, as when the model "
-        "fits every row exactly. Try the family's default link, fewer terms, or a quasi family."
+        "fits every row exactly or very nearly, or the link doesn't suit. Try fewer terms, or a quasi family."
     )
