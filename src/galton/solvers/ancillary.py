@@ -45,7 +45,8 @@ def _in_turns(pilot: Estimate, family: Ancillary) -> Estimate:
     def refit(family: Ancillary) -> tuple[Estimate, Likelihood, np.ndarray]:
         nonlocal last
         likelihood, factor = last.likelihood.with_family(family), None if family.edges else last.information
-        steered = factor and newton(likelihood, last.working, likelihood.units, None, 30, factor.solve, finish=False)
+        foreign = factor is pilot.information  # its steps are too short to judge by, so end with the family's own
+        steered = factor and newton(likelihood, last.working, likelihood.units, None, 30, factor.solve, finish=foreign)
         if steered and steered.converged:
             last = Estimate(likelihood, steered.coef, steered.loss, steered.factor or factor, last.trace)
         else:
