@@ -64,8 +64,9 @@ def _by_group(likelihood: Likelihood, count: int, seed: int) -> Rows:
     n_codes = 1 + likelihood.source.reduce(lambda block: int(_groups(block).max(initial=-1)), max)
     sizes = likelihood.source.reduce(lambda block: np.bincount(_groups(block), minlength=n_codes))
     _require_enough(int(np.count_nonzero(sizes)), "groups in fold_group", count)
-    key_of = _sort_keys(likelihood)
-    keys = likelihood.source.reduce(lambda block: np.bincount(_groups(block), key_of(block), n_codes))
+    key_of, _ = _sort_keys(likelihood)
+    # Plain sums would tie for groups that only pair the same values differently.
+    keys = likelihood.source.reduce(lambda block: np.bincount(_groups(block), np.cos(key_of(block)), n_codes))
     order = np.random.default_rng(seed).permutation(np.argsort(keys))  # so that the groups' names don't matter
     order = order[np.argsort(-sizes[order], kind="stable")]
     turn, folds = np.arange(n_codes) % (2 * count), np.empty(n_codes, np.intp)
@@ -76,9 +77,9 @@ def _by_group(likelihood: Likelihood, count: int, seed: int) -> Rows:
 def _by_stratum(likelihood: Likelihood, count: int, seed: int) -> Rows:
     """Rows are put in an order of their own, shuffled, and then dealt round the folds a stratum at a time."""
     _require_enough(likelihood.totals.n_rows, "rows", count)
-    key_of, family = _sort_keys(likelihood), likelihood.family
+    (key_of, y_of), family = _sort_keys(likelihood), likelihood.family
     prints, keys, strata = zip(
-        *likelihood.source.gather(lambda block: (_fingerprint(block), key_of(block), family.strata(block.y))),
+        *likelihood.source.gather(lambda block: (_fingerprint(block), key_of(block), family.strata(y_of(block)))),
         strict=True,
     )
     random = np.random.default_rng(seed)
@@ -90,30 +91,41 @@ def _by_stratum(likelihood: Likelihood, count: int, seed: int) -> Rows:
     return lambda block: by_block[_fingerprint(block)]
 
 
-def _sort_keys(likelihood: Likelihood) -> Rows:
-    """A number for each row that only equal rows share, whatever the columns' units and the levels' names."""
+def _nameless_response(likelihood: Likelihood, means: np.ndarray, deviations: np.ndarray) -> Rows:
+    """Classes are numbered by their sizes, and then by how far out their rows lie."""
+    if not likelihood.family.classifies or likelihood.totals.saturated:
+        return lambda block: block.y
+    n_classes, scales = max(len(likelihood.totals.response), 2), deviations**-2.0
+
+    def summarise(block: Block) -> np.ndarray:
+        distances = block.design.apply(np.square).times(scales) - 2 * block.design.times(means * scales)
+        return np.array([np.bincount(block.y.astype(np.intp), each, n_classes) for each in (distances, None)])
+
+    ranks = np.argsort(np.lexsort(likelihood.source.reduce(summarise))).astype(float)
+    return lambda block: ranks[block.y.astype(np.intp)]
+
+
+def _sort_keys(likelihood: Likelihood) -> tuple[Rows, Rows]:
+    """A number for each row that only equal rows share, and its response, whatever the units and the names."""
     totals, moments = likelihood.totals, Moments.of(likelihood)
-    centred = shifted(likelihood, moments.shift).source
-    mean = centred.reduce(lambda block: block.total(block.y)) / totals.weight
-    products, squares = centred.reduce(
-        lambda block: (
-            block.design.transposed_times(block.weighted(block.y - mean)),
-            block.total((block.y - mean) ** 2),
-        )
+    deviations = np.where(moments.deviations > 0, moments.deviations, np.inf)
+    centred = shifted(likelihood, moments.shift)
+    y_of = _nameless_response(centred, moments.remainders, deviations)
+    mean = centred.source.reduce(lambda block: block.total(y_of(block))) / totals.weight
+    products, squares = centred.source.reduce(
+        lambda block: (block.design.transposed_times(block.weighted(y := y_of(block) - mean)), block.total(y * y))
     )
-    spread, deviations = (
-        np.sqrt(squares / totals.weight) or 1.0,
-        np.where(moments.deviations > 0, moments.deviations, np.inf),
-    )
+    spread = np.sqrt(squares / totals.weight) or 1.0
     correlations = products / (totals.weight * spread * deviations)
     # Columns that are alike in every way would otherwise be told apart by rounding.
     slopes = (correlations + 1e-10 * np.cos(np.arange(len(deviations)))) / deviations
 
     def key_of(block: Block) -> np.ndarray:
         weights = block.weighted(np.full(len(block), totals.n_rows / totals.weight))
-        return block.predictor(slopes) + np.e * (block.y - mean) / spread + np.sqrt(2) * weights
+        own = block.predictor(slopes) - moments.means @ slopes  # centred, so that no reference level shows
+        return own + np.e * (y_of(block) - mean) / spread + np.sqrt(2) * weights
 
-    return key_of
+    return key_of, y_of
 
 
 def _fingerprint(block: Block) -> tuple[int, int]:
