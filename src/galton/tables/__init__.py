@@ -2,7 +2,7 @@
 
 from galton.tables.columns import Chunk, Column, Kind, Labels, Level, Numbers, Role
 from galton.tables.opening import open_table
-from galton.tables.options import ReadOptions
+from galton.tables.options import NoHeader, ReadOptions
 from galton.tables.origins import Origin
 from galton.tables.table import Table
 from galton.tables.writing import write_table, write_whole
@@ -13,6 +13,7 @@ __all__ = [
     "Kind",
     "Labels",
     "Level",
+    "NoHeader",
     "Numbers",
     "Origin",
     "ReadOptions",

@@ -113,6 +113,10 @@ def flag(name: str, value: str) -> str:
     return f'{name}="{value}" (--{name.replace("_", "-")} {typed})'
 
 
+class NoHeader(str):
+    """The note on a header that was not found, which a reader who knows the columns may reword."""
+
+
 class Notes(list[str]):
     """Guesses and omissions, each kept once."""
 

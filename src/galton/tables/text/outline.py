@@ -12,7 +12,7 @@ from itertools import islice, pairwise, takewhile
 from galton.errors import DataError
 from galton.tables.cells.cells import Meaning, meanings, tidy
 from galton.tables.input import distinct_names
-from galton.tables.options import Notes, ReadOptions
+from galton.tables.options import NoHeader, Notes, ReadOptions
 from galton.tables.text.headings import count_described, joined
 
 _JUDGED_ROWS = 60
@@ -184,7 +184,7 @@ def find_outline(
         if options.header is None:
             names = list(outline.positions)
             listed = ", ".join(names if len(names) < 5 else [names[0], "...", *names[-2:]])
-            notes.add(f"Found no header, so the columns are {listed} (to change: header=True, --header).")
+            notes.add(NoHeader(f"Found no header, so the columns are {listed} (to change: header=True, --header)."))
         if outline.fields_needed < outline.width:
             notes.add(f"Left out the empty end of each row, so the last column is field {outline.fields_needed}.")
         return outline
