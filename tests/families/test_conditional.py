@@ -283,7 +283,7 @@ def test_there_is_no_absolute_risk(frame, fit):
         (FORMULA, {"link": "probit"}, "only under the logit link"),
         (FORMULA, {"firth": True}, "takes no firth"),
         (FORMULA, {"alpha": 0.1}, "takes no penalty"),
-        (FORMULA, {"cov": "HC3"}, "no leverages"),
+        (FORMULA, {"cov": "HC3"}, "HC3 is defined for"),
         (FORMULA, {"weights": "1 + x * x"}, "A set has one weight"),
         (FORMULA, {"cluster": "g"}, "A set has one cluster"),
         (FORMULA, {"survey_weights": "w"}, "samples whole sets"),

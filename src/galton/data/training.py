@@ -96,7 +96,9 @@ def choose_family(
     if options.firth and not family.takes_firth:
         raise OptionError(f"firth is for the binomial and poisson families, not {chosen}.")
     if options.cov in ("HC2", "HC3", "CR2") and not family.exponential:
-        raise OptionError(f"The {family.label} model has no leverages for HC2, HC3 or CR2. Use HC0, HC1 or clusters.")
+        raise OptionError(
+            f"{options.cov} is defined for GLMs, not for the {family.label} model. Use HC0, HC1 or clusters."
+        )
     return response, family
 
 

@@ -37,9 +37,10 @@ def weights_of(options: Options, likelihood: Likelihood, response: Response) -> 
 
 def _plain_kind(options: Options, likelihood: Likelihood, response: Response) -> str:
     """What `weights` means. A row of one class can be many trials, but not a fraction of one."""
-    if not response.classes:
+    family = likelihood.family
+    if not (response.classes or (response.zero_one and family.attainable_ends)):  # as for Poisson's risk ratios
         return "prior"
-    counts = "trials" if likelihood.family.has_mean else "sets"
+    counts = "prior" if not response.classes else "trials" if family.has_mean else "sets"
     if likelihood.totals.saturated or not likelihood.source.reduce(_count_fractions):
         return counts
     if options.firth and options.cov is None:

@@ -46,7 +46,7 @@ def assemble(
         training.n_separated,
         errors.of_settings,
     )
-    remarks = _dispersion_remarks(training, estimate, df_resid) if errors.kind == "classical" else ()
+    cautions = _cautions(training, estimate, options, df_resid) if errors.kind == "classical" else ()
     provenance = replace(
         training.provenance,
         method=method,
@@ -55,10 +55,11 @@ def assemble(
         alpha=alpha,
         cov=errors.kind,
         cov_details=errors.details,
+        cautions=cautions,
         notes=training.provenance.notes
         + estimate.remarks
         + errors.remarks
-        + remarks
+        + cautions
         + (() if alpha else dummy_remarks(training)),
     )
     return Model(
@@ -72,13 +73,22 @@ def assemble(
         provenance,
         errors.testing,
         training.weights,
+        errors.blind_spots,
     )
 
 
-def _dispersion_remarks(training: Training, estimate: Estimate, df: int) -> tuple[str, ...]:
-    remedy = estimate.likelihood.family.if_overdispersed
-    single_trials = training.response.classes and not estimate.likelihood.totals.saturated  # which can't show any
-    if not remedy or single_trials or df <= 0 or (ratio := overdispersion(estimate, df)) is None:
+def _cautions(training: Training, estimate: Estimate, options: Options, df: int) -> tuple[str, ...]:
+    family, totals, response = estimate.likelihood.family, estimate.likelihood.totals, training.response
+    if response.zero_one or (response.classes and not totals.saturated):  # single trials can't be overdispersed
+        unstated = options.weights is not None and options.cov is None and not response.counted
+        if not (unstated and family.fixed_dispersion and totals.weight >= 2 * totals.n_obs):
+            return ()
+        return (
+            f"The weights make {totals.n_obs:,} rows count as {totals.weight:,.0f} observations. If they are a "
+            "survey's, these standard errors are far too small: give them as survey_weights (--survey-weights). "
+            "If they count identical rows, give them as frequency (--frequency).",
+        )
+    if not (remedy := family.if_overdispersed) or df <= 0 or (ratio := overdispersion(estimate, df)) is None:
         return ()
     return (
         f"The data is overdispersed: Pearson's statistic is {ratio:,.1f} times its degrees of freedom, so these "

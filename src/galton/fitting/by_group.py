@@ -261,9 +261,10 @@ def _fit_tile(grouped: Grouped, maker: BlockMaker, groups: np.ndarray) -> tuple[
         variances = variances * (pearson / (n_obs - coef.shape[1]))[:, None]
     sound = np.isfinite(coef + variances).all(axis=1) & (n_rows > 1.25 * (coef.shape[1] + 1))
     sound &= y.max(axis=1, where=used, initial=-np.inf) > y.min(axis=1, where=used, initial=np.inf)
-    if family.classifies and weights is not None:  # a fraction of a trial calls for a sandwich
+    if family.attainable_ends and weights is not None:  # a fraction of a trial calls for a sandwich
         given = block.weighted_once(np.ones(len(block))).reshape(shape)
-        sound &= (given == given.round()).all(axis=1)
+        counts = not family.classifies and (y * (1 - y) != 0).any(axis=1, where=used)
+        sound &= (given == given.round()).all(axis=1) | counts
     return groups[sound], coef[sound], np.sqrt(variances[sound]), n_obs[sound]
 
 

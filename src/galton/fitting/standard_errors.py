@@ -12,6 +12,7 @@ from galton.data.training import Training
 from galton.errors import note
 from galton.inference.ancillary import has_errors, means_held, natural_errors
 from galton.inference.bias_reduced import BiasReduced
+from galton.inference.blind_spots import BlindSpots
 from galton.inference.pinned import pinned_part
 from galton.inference.sandwich import Robust, bread, cluster_keys, clustered, heteroskedastic, negligible
 from galton.inference.survey import design_based
@@ -22,7 +23,6 @@ from galton.present.text import counted, listed
 from galton.solvers.estimate import Estimate
 
 FEW_CLUSTERS = 40
-MOST_UNSEEN = 0.25  # of an estimate's classical variance, that a sandwich may be blind to
 NOTHING_TO_TEST = (
     "The model fits every row exactly, so the standard errors are only rounding error, and there are no p-values or "
     "intervals."
@@ -37,6 +37,7 @@ class StandardErrors:
     covariance: Covariance | None = None
     remarks: tuple[str, ...] = ()
     of_settings: tuple[float, ...] = ()
+    blind_spots: BlindSpots | None = None
 
 
 def standard_errors(training: Training, estimate: Estimate, options: Options, dispersion: float) -> StandardErrors:
@@ -76,7 +77,8 @@ def _of_coefficients(
         errors = _of_clusters(training, estimate, robust.counts, covariance)
     else:
         errors = StandardErrors(kind, f"{kind}, robust to unequal variances", Testing(df), covariance)
-    if robust.unseen is None and not (kind == "cluster" and len(robust.counts) > 1):  # the sandwich has full rank
+    two_way = kind == "cluster" and len(robust.counts) > 1
+    if robust.unseen is None and covariance.extra is None and not two_way:  # the sandwich has full rank
         return errors
     return _without_zeros(errors, training, estimate, robust.unseen)
 
@@ -145,7 +147,9 @@ def _of_survey(
     df = max(n_units - n_strata + 1 - len(estimate.likelihood.basis.kept) - estimate.likelihood.family.lead, 0)
     lost = "The design has too few sampling units for this many coefficients, so there are no p-values or intervals."
     details = f"design-based, from {units}{strata}; {_on(df)}"
-    return StandardErrors("survey", details, Testing(df), covariance, () if df else (lost,))
+    equal = "Without survey_weights, every row counts as equally likely to have been sampled, whatever its stratum."
+    remarks = (lost,) * (not df) + (equal,) * (not training.weights)
+    return StandardErrors("survey", details, Testing(df), covariance, remarks)
 
 
 def _on(df: int) -> str:
@@ -166,24 +170,24 @@ def _bias_reduced(training: Training, estimate: Estimate, unseen: Covariance | N
 def _without_zeros(
     errors: StandardErrors, training: Training, estimate: Estimate, unseen: Covariance | None
 ) -> StandardErrors:
-    """Where the fit forces residuals to cancel, a sandwich measures rounding error and not variation."""
     assert errors.covariance is not None
-    classical = estimate.covariance(bread(estimate)).variances()
-    lost = np.abs(errors.covariance.variances()) < negligible(estimate) * classical
-    if unseen is not None:
-        lost |= estimate.covariance(unseen).variances() > MOST_UNSEEN * classical
+    blind = BlindSpots(
+        estimate.covariance(bread(estimate)), unseen and estimate.covariance(unseen), negligible(estimate)
+    )
+    lost, errors = blind.hide(errors.covariance.variances(), Covariance.variances), replace(errors, blind_spots=blind)
     if not lost.any():
         return errors
     reason = "the estimate rests on rows that the model fits exactly, as when a level occurs only once"
     if training.survey.clustered if training.survey else training.cluster_names:
         reason = "the model has terms for single clusters, which force their residuals to cancel"
-    if lost[classical > 0].all():
+    if lost[blind.classical.variances() > 0].all():
         return StandardErrors("none", f"they are zero by construction, as {reason}", Testing(errors.testing.df))
     names, columns = training.predictors.names, np.flatnonzero(lost).tolist()
     if thresholds := estimate.likelihood.family.threshold_names(training.response.classes):
         names = thresholds + names[1:]
     terms = listed(list(dict.fromkeys(names[at % len(names)] for at in columns)))
     remark = f"No standard error for {terms}: the variance is zero by construction, or much of it is, as {reason}."
+    remark += " CR2 can't give one either." * (errors.kind == "cluster")
     return replace(
         errors, testing=replace(errors.testing, untestable=tuple(columns)), remarks=(*errors.remarks, remark)
     )

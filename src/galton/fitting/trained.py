@@ -13,10 +13,9 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import DataError
 from galton.fitting.penalty_path import PenaltyPath
-from galton.fitting.standard_errors import MOST_UNSEEN, robust_covariance
 from galton.formula.encoding import Encoding
 from galton.inference.bias_reduced import BiasReduced
-from galton.inference.sandwich import bread, negligible
+from galton.inference.sandwich import bread
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
@@ -100,25 +99,6 @@ class Trained:
             with self.unchanged():
                 self.informed(purpose)
         return self.estimate.covariance(bread(self.estimate))
-
-    def variances(self, combinations: np.ndarray) -> np.ndarray:
-        """Of each row's combination of coefficients; NaN if it is zero by construction."""
-        variances = self.model.require_covariance("A standard error").of(combinations).variances()
-        if not is_robust(self.model):
-            return variances
-        sizes = self.classical_covariance("A standard error").of(combinations).variances()
-        lost = variances < negligible(self.estimate) * sizes
-        if self._unseen is not None:
-            lost |= self._unseen.of(combinations).variances() > MOST_UNSEEN * sizes
-        return np.where(lost, np.nan, variances)
-
-    @cached_property
-    def _unseen(self) -> Covariance | None:
-        if not self.model.testing.untestable:
-            return None
-        with self.unchanged() as estimate:
-            unseen = robust_covariance(self.training, estimate, self.model.provenance.cov).unseen
-        return unseen and estimate.covariance(unseen)
 
     def test_df(self, combinations: np.ndarray) -> float:
         """Of the covariance behind a joint test of these combinations. Only under CR2 does it depend on them."""

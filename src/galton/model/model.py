@@ -12,6 +12,7 @@ import numpy as np
 from galton.errors import DataError
 from galton.families.family import Family
 from galton.formula.encoding import Predictors
+from galton.inference.blind_spots import BlindSpots, Variances
 from galton.inference.mean_function import MeanFunction
 from galton.inference.tails import critical_value, two_sided
 from galton.linalg.basis import Alias
@@ -64,6 +65,7 @@ class Provenance:
     cov: str = "classical"
     cov_details: str = ""
     notes: tuple[str, ...] = ()  # on the fit: what was dropped, and what to be careful of
+    cautions: tuple[str, ...] = ()  # those notes that put every standard error in doubt
     reading_notes: tuple[str, ...] = ()  # on the file
     missing: tuple[str, ...] = ()  # the user's markers, which hold for new data too
     first_years: tuple[tuple[Level, ...], ...] = ()  # each date column, and the earliest year that two digits may mean
@@ -94,6 +96,7 @@ class Model:
     provenance: Provenance
     testing: Testing
     weights: tuple[Weights, ...] = ()
+    blind_spots: BlindSpots | None = None  # of a robust covariance that may have some
 
     @cached_property
     def names(self) -> list[str]:
@@ -126,7 +129,8 @@ class Model:
     def footnotes(self) -> list[str]:
         """What the reader of any of its tables must be told."""
         subset = self.subset_label and f"Subset: {self.subset_label}."
-        return [*remarks_on(self.weights), *filter(None, (subset, self.provenance.selection))]
+        others = filter(None, (subset, self.provenance.selection, self.carrying_remark))
+        return [*remarks_on(self.weights), *self.provenance.cautions, *others]
 
     @property
     def shaped_coef(self) -> np.ndarray:
@@ -150,6 +154,32 @@ class Model:
         mask = np.zeros((self.family.n_predictors, len(self.coef) // self.family.n_predictors), bool)
         mask[:, [alias.column + self.family.lead for alias in self.aliases]] = True
         return mask.ravel()
+
+    @cached_property
+    def carried(self) -> dict[int, str]:
+        """For each coefficient that is kept but not identified, the dropped columns whose effects are in it."""
+        names, lead = self.predictors.names, self.family.lead
+        first, counts = np.zeros((2, len(names)), int)
+        for alias in reversed(self.aliases):
+            partners = alias.columns[np.abs(alias.weights) > 1e-12]
+            first[partners], counts[partners] = alias.column, counts[partners] + 1
+        columns = np.tile(np.pad(np.arange(len(names)), (lead, 0)), self.family.n_predictors)
+        return {
+            at: names[first[column]] + f" and {counts[column] - 1:,} more" * bool(counts[column] > 1)
+            for at in np.flatnonzero((counts[columns] > 0) & ~self.aliased).tolist()
+            for column in [columns[at]]
+        }
+
+    @property
+    def carrying_remark(self) -> str:
+        if not (self.aliases and self.carried):
+            return ""
+        terms = [name for name, span in self.spans.items() if not self.carried.keys().isdisjoint(span)]
+        shown = ", ".join(terms[:8] + ["…"] * (len(terms) > 8)) or "the intercept"
+        return (
+            f"Not identified: {shown}. Such an estimate carries the effect of a column that was dropped as aliased, "
+            "and its test and interval hold only if that column has none."
+        )
 
     @property
     def binding_aliases(self) -> tuple[Alias, ...]:
@@ -219,6 +249,15 @@ class Model:
         if self.covariance is None:
             raise DataError(f"{purpose} needs standard errors, and this fit has none: {self.provenance.cov_details}.")
         return self.covariance
+
+    def variances(self, of: Variances) -> np.ndarray:
+        """Under the fit's covariance; NaN for those that are zero by construction."""
+        found = of(self.require_covariance("A standard error"))
+        lost = self.blind_spots is not None and (found < 0) | self.blind_spots.hide(found, of)
+        return np.where(lost, np.nan, found)
+
+    def variances_of(self, combinations: np.ndarray) -> np.ndarray:
+        return self.variances(lambda covariance: covariance.of(combinations).variances())
 
     def determined(self, combinations: np.ndarray) -> np.ndarray:
         """Which rows' combinations of coefficients are the same whichever aliased column is dropped."""

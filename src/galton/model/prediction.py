@@ -20,7 +20,7 @@ from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
 from galton.model.model import Model
 from galton.model.remembering import as_learnt
-from galton.tables import Chunk, Numbers, ReadOptions, Role, Table, open_table
+from galton.tables import Chunk, NoHeader, Numbers, ReadOptions, Role, Table, open_table
 
 ROLES: dict[InputKind, Role] = {
     "number": "number",
@@ -43,6 +43,7 @@ class Gaps:
     undetermined: int = 0
     outside_bins: int = 0
     outside_range: int = 0
+    no_limits: int = 0
     not_finite: bool = False  # some linear predictor, which the caller should look into
 
     def __iadd__(self, other: Gaps) -> Gaps:
@@ -57,6 +58,7 @@ class Gaps:
             (self.undetermined, f"NaN because the training data never determined the value ({undetermined})"),
             (self.outside_bins, "NaN for lying outside the breaks of cut()"),
             (self.outside_range, "a mean outside the family's range, which the link allows beyond the training data"),
+            (self.no_limits, "NaN limits, as the robust variance is zero by construction, or much of it is"),
         ):
             if n_rows:
                 note(f"{n_rows:,} {'row' if n_rows == 1 else 'rows'} got {message}.")
@@ -80,7 +82,7 @@ def open_for(
             )
         table = table.renamed(names)
         matched = f"Found no header, so the columns are matched by position with {shortened(', '.join(names))}."
-        table.notes[:] = [matched if guess.startswith("Found no header") else guess for guess in table.notes]
+        table.notes[:] = [matched if isinstance(guess, NoHeader) else guess for guess in table.notes]
     with table.notes.explaining():
         return _with_columns(table, encoding, roles), roles
 
@@ -145,7 +147,11 @@ def predict_design(
     if eta.ndim == 1 and family.link not in PROBABILITY_LINKS and family.mean_range[0] > -np.inf:
         mean, (low, high) = family.mean(eta), family.mean_range
         gaps.outside_range = count((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
-    return outcome(design, eta), gaps
+    values = outcome(design, eta)
+    if model.blind_spots and values.ndim > 1:
+        lost = np.isnan(values[..., -1]) & ~np.isnan(values[..., 0])
+        gaps.no_limits = count(np.asarray(lost.any(axis=tuple(range(1, lost.ndim)))))
+    return values, gaps
 
 
 def require_scale(model: Model, scale: str) -> None:
@@ -191,7 +197,7 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
             step = max(PIECE_CELLS // (max(len(model.response.classes), 2) * len(model.coef)), 1)
             pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
             return np.concatenate([_delta_limits(model, design[rows], eta[rows], critical) for rows in pieces])
-        mean, variance = family.mean(eta), covariance.of_rows(design)
+        mean, variance = family.mean(eta), model.variances(lambda each: each.of_rows(design))
         if kind == "prediction":
             margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
             return np.column_stack([mean, mean - margin, mean + margin])
@@ -205,11 +211,10 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
 
 def _delta_limits(model: Model, design: Design, eta: np.ndarray, critical: float) -> np.ndarray:
     """By the delta method on the link of the mean; for classes, on each one's log odds against all the rest."""
-    assert model.covariance is not None
     family, link = model.family, LOGIT if model.family.per_class else model.family.link
     at = Predictions(model.mean_function, design, eta if eta.ndim > 1 else eta[:, None])
     centre = link.link(at.mean)
-    spread = critical * np.sqrt(at.variances(model.covariance)) / np.maximum(np.abs(link.derivative(centre)), 1e-300)
+    spread = critical * np.sqrt(model.variances(at.variances)) / np.maximum(np.abs(link.derivative(centre)), 1e-300)
     ends = link.inverse(centre[:, :, None] + spread[:, :, None] * [-1.0, 1.0])
     limits = np.concatenate([at.mean[:, :, None], ends], axis=2)
     return limits if family.per_class else limits[:, 0]

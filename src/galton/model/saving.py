@@ -15,6 +15,7 @@ from galton.families.choice import make_family
 from galton.families.family import Family
 from galton.families.links import Link
 from galton.formula.encoding import Encoding
+from galton.inference.blind_spots import BlindSpots
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
 from galton.model.migrations import migrated
@@ -112,6 +113,7 @@ def _model_data(model: Model) -> dict[str, Any]:
         "testing": asdict(model.testing) | {"df": float(model.test_df)},
         "weights": [asdict(weights) for weights in model.weights],
         "covariance": model.covariance and _covariance_data(model.covariance),
+        "blind_spots": model.blind_spots and _blind_spots_data(model.blind_spots),
     }
 
 
@@ -134,7 +136,10 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     testing, weights = record(Testing, data["testing"]), tuple(record(Weights, each) for each in data["weights"])
     if len(testing.own_df) not in (0, len(coef)) or not all(0 <= at < len(coef) for at in testing.untestable):
         raise ValueError("its tests don't match its terms")
-    model = Model(predictors, response, family, coef, covariance, aliases, statistics, provenance, testing, weights)
+    blind = None if data.get("blind_spots") is None else _blind_spots(data["blind_spots"], len(coef))
+    model = Model(
+        predictors, response, family, coef, covariance, aliases, statistics, provenance, testing, weights, blind
+    )
     if model.names != data["names"]:
         raise ValueError("its names don't match its terms")
     return model
@@ -161,6 +166,16 @@ def _alias(data: dict[str, Any], width: int) -> Alias:
     if len(weights) != len(columns) or not all(0 <= index < width for index in (column, *columns)):
         raise ValueError("an alias doesn't match its terms")
     return Alias(column, np.array(columns, np.intp), weights, precision, slack)
+
+
+def _blind_spots_data(blind: BlindSpots) -> dict[str, Any]:
+    unseen = blind.unseen and _covariance_data(blind.unseen)
+    return {"classical": _covariance_data(blind.classical), "unseen": unseen, "negligible": blind.negligible}
+
+
+def _blind_spots(data: dict[str, Any], n_coefficients: int) -> BlindSpots:
+    unseen = None if data["unseen"] is None else _covariance(data["unseen"], n_coefficients)
+    return BlindSpots(_covariance(data["classical"], n_coefficients), unseen, typed("float", data["negligible"]))
 
 
 def _covariance_data(covariance: Covariance) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from galton.errors import OptionError
 from galton.model.model import Model
 from galton.present.entries import Entry, Wording, entries
 from galton.present.sheet import Row, Sheet
+from galton.present.summary import carrying
 from galton.present.text import counted, interval_texts, listed, number, paper_p_value
 
 STARS = (0.05, 0.01, 0.001)
@@ -92,6 +93,7 @@ def estimates_sheet(
             if (key := (entry.outcome, entry.cell)) in rows:
                 cells = _cells(column, entry.at, style, alone)
                 rows[key].cells[start : start + len(cells)] = cells
+                rows[key].cells[0] += carrying(column.model, entry.at, "" if alone else f" in {column.name}")
     figures: dict[str, Row] = {}
     for column, start in zip(columns, starts[bool(crude) :], strict=True):
         for name, text in _figures(column.model).items():

@@ -51,12 +51,13 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
     """Unless `full`, a long table shows the start of each large term, and says what it leaves out."""
     header, rows, hidden = _coefficients(model, full)
     notes = [*(model.provenance.reading_notes if reading_notes else ()), *model.provenance.notes]
-    notes += filter(None, [model.provenance.selection])
+    notes = [note for note in (*notes, model.provenance.selection) if note and note not in model.provenance.cautions]
     if aliased := [model.predictors.names[alias.column] for alias in model.aliases]:
         why = "constant, empty, or to within rounding a combination of other columns"
         if not model.family.has_mean:
             why = "constant within every set, or a combination of other columns there, so the sets leave no estimate"
         notes.append(f"Dropped as aliased ({why}): {listed(aliased, 12)}.")
+        notes += filter(None, [model.carrying_remark])
     if hidden:
         notes.append(
             f"{counted(hidden, 'coefficient')} not shown. See them all with summary(full=True), table() or --full."
@@ -105,7 +106,7 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     facts.append(("Method", about.method + ("" if statistics.converged else "; not converged")))
     if about.cov != "classical":
         facts.append(("Std. errors", about.cov_details if model.covariance else f"none: {about.cov_details}"))
-    return facts
+    return facts + [("CHECK THIS", caution) for caution in about.cautions]
 
 
 def _shown(model: Model, full: bool) -> np.ndarray:
@@ -140,9 +141,14 @@ def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]],
         if at > following and not model.provenance.alpha:
             rows.append([f"  … {at - following:,} more", *[""] * (len(header) - 1)])
         if at < len(model.coef):
-            rows.append([model.names[at], *cells(at)])
+            rows.append([model.names[at] + carrying(model, at), *cells(at)])
         following = at + 1
     return header, rows, len(model.coef) - len(shown)
+
+
+def carrying(model: Model, at: int | None, where: str = "") -> str:
+    """What follows the name of a coefficient that is not identified."""
+    return f" (carries {model.carried[at]}{where})" if model.aliases and at in model.carried else ""
 
 
 def _statistic(value: float) -> str:

@@ -99,12 +99,10 @@ def hypothesis_test(
         raise DataError("The data can't test this: the answer would depend on which aliased column was dropped.")
     if exponentiate and count > 1:
         raise OptionError("A joint test has no single estimate to exponentiate.")
-    variance = covariance.of(combinations[:1]).variances()[0]
+    variances = model.variances_of(combinations)
     chi_squared = wald(np.zeros(len(model.coef)), covariance, combinations, values)
-    if combinations[:, list(model.testing.untestable)].any() or (
-        trained and np.isnan(trained.variances(combinations)).any()
-    ):
-        variance = chi_squared = math.nan
+    if np.isnan(variances).any() or (count > 1 and combinations[:, list(model.testing.untestable)].any()):
+        chi_squared = math.nan
     statistic, tail = joint_test(chi_squared, count, df := model.test_df)
     extra = {}
     if model.testing.own_df:
@@ -113,7 +111,7 @@ def hypothesis_test(
     if math.isnan(statistic):
         note(f"The covariance doesn't determine this test, {NO_WALD}.")
     estimate, critical = values[0] if count == 1 else math.nan, critical_value(level, df)
-    se = math.sqrt(variance) if count == 1 and variance >= 0 else math.nan
+    se = math.sqrt(variances[0]) if count == 1 and variances[0] >= 0 else math.nan
     if any(each[0] ** 2 < critical**2 * covariance.of(each[None, 1:]).variances()[0] for each in divisors):
         note(f"In {equations.text!r}, a divisor could well be zero, so no interval can bound the ratio.")
         critical = math.inf

@@ -80,7 +80,7 @@ def dispersion(fit: Examined) -> Finding | None:
     z, df = sums.totals[0] / np.sqrt(sums.variances[0]), fit.df
     below = scipy.special.chdtr(df, max(df + z * math.sqrt(2 * df), 0.0))  # which is skewed, as the statistic is
     p_value = sums.p_values[0] if sums.df < np.inf else 2 * min(below, 1 - below)
-    instead = family.if_overdispersed or 'family="negative_binomial"'
+    instead = ROBUST if fit.model.response.zero_one else family.if_overdispersed or 'family="negative_binomial"'
     remedy = f"The standard errors are too {'small' if ratio > 1 else 'large'}. Use {instead if ratio > 1 else ROBUST}."
     remedy += " If the weights count rows, give them as frequency." * any(w.kind == "prior" for w in fit.model.weights)
     fault = p_value < ALPHA and is_notable(ratio) and (z > 0) == (ratio > 1)

@@ -90,7 +90,7 @@ def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: fl
         known = ~np.isnan(values)
         se, dfs = np.full(len(values), np.nan), np.full(len(values), model.test_df, float)
         if model.covariance is not None:
-            se[known] = np.sqrt(trained.variances(gradients[known]))
+            se[known] = np.sqrt(model.variances_of(gradients[known]))
             if model.testing.own_df:
                 dfs[known] = [trained.test_df(gradient[None]) for gradient in gradients[known]]
             if is_robust(model) and (lost := known & np.isnan(se)).any():

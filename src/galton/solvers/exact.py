@@ -187,6 +187,7 @@ def _edge_remark(family: Family, n_rows: int) -> str:
 def _no_convergence(family: Family) -> ConvergenceError:
     return ConvergenceError(
         f"No finite optimum was found for the {family.name} family with the {family.link.name} link. Some means run "
-        "to the end of what the link can give, as when a whole group's responses lie outside its range.",
+        "to the end of what the link can give, as when a whole group's responses lie outside its range, or a "
+        "predictor is very skewed. Write such a predictor as log(x).",
         Remedy("Try another link, or a small penalty (alpha=).", ("link", "alpha")),
     )
