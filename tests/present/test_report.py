@@ -130,3 +130,9 @@ def test_the_page_fits_a_phone_in_a_browser(logistic, tmp_path):
     assert len(seen["sizes"]) == len(logistic[2]("svg"))
     assert min(seen["sizes"]) > 150
     assert all(name in seen["text"] for name in NAMES)
+
+
+def test_the_checks_are_in_it_with_their_remedies(tmp_path):
+    x = np.linspace(-2, 2, 80)
+    galton.fit("y ~ x", {"x": x, "y": x * x + np.cos(50 * x)}).report(tmp_path / "report.html")
+    assert all(text in (tmp_path / "report.html").read_text(encoding="utf-8") for text in ("PROBLEM", "ns(x, 3)"))

@@ -65,6 +65,18 @@ def _row_order(columns: list[list], n_rows: int) -> list[int]:
     return sorted(range(n_rows), key=lambda row: [rank[column[row]] for rank, column, _ in ranks])
 
 
+def verdict_sheet(checks: dict[str, list[Any]]) -> Sheet:
+    found = list(zip(*(checks[name] for name in ("check", "verdict", "p_value", "finding", "remedy")), strict=True))
+    rows = [
+        Row([name, verdict.replace("problem", "PROBLEM"), p_value(p), f"{finding} {remedy}".strip()])
+        for name, verdict, p, finding, remedy in found
+        if verdict != "does not apply"
+    ]
+    idle = [name for name, verdict, *_ in found if verdict == "does not apply"]
+    notes = [f"Not for this model: {', '.join(idle)}."] * bool(idle)
+    return Sheet(["check", "verdict", "p", "finding"], rows, notes=notes, worded=(0, 1, 3))
+
+
 def _capitalised(heading: str) -> str:
     return heading[:1].upper() + heading[1:] if heading.islower() and heading not in ("p", "df") else heading
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import textwrap
 
 from galton.present.frames import Table
-from galton.present.sheet import Row, Sheet
-from galton.present.text import p_value, printable
+from galton.present.results import verdict_sheet
+from galton.present.sheet import Sheet
+from galton.present.text import printable
 
 COLUMNS = ["check", "figure", "p_value", "verdict", "finding", "remedy"]
 
@@ -15,16 +16,7 @@ class Verdicts(Table):
     """A polars frame with a row for each check."""
 
     def _sheet(self) -> Sheet:
-        if self.columns != COLUMNS:
-            return super()._sheet()
-        rows = [
-            Row([name, verdict.replace("problem", "PROBLEM"), p_value(p), f"{finding} {remedy}".strip()])
-            for name, _, p, verdict, finding, remedy in self.iter_rows()
-            if verdict != "does not apply"
-        ]
-        idle = self.filter(verdict="does not apply")["check"].to_list()
-        notes = [f"Not for this model: {', '.join(idle)}."] * bool(idle)
-        return Sheet(["check", "verdict", "p", "finding"], rows, notes=notes, worded=(0, 1, 3))
+        return verdict_sheet(self.to_dict(as_series=False)) if self.columns == COLUMNS else super()._sheet()
 
     def __str__(self) -> str:
         if self.columns != COLUMNS:

@@ -17,11 +17,10 @@ from galton.options import unknown_option
 from galton.present.plots.composing import compose
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.report import Section, coefficient_sheet, page_html
-from galton.present.results import row_cells
+from galton.present.results import row_cells, verdict_sheet
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, summarise
 from galton.present.text import justified, number
-from galton.present.verdicts import Verdicts
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
 from galton.results.checklist import check
@@ -212,10 +211,10 @@ def _scores(gallery: Gallery) -> Section | None:
 def _checks(gallery: Gallery) -> Section | None:
     if gallery.model.provenance.alpha or not gallery.model.statistics.converged:
         return None
-    if _pass_cost(gallery) > MOST_WORK:
+    if 20 * _pass_cost(gallery) > MOST_WORK:
         return _too_slow("Checks", "check()")
     lead = "A check reports a problem only if the departure is both beyond chance and large enough to matter."
-    return Section("Checks", lead, [Verdicts(check(gallery.result.trained("A report")))._sheet()])
+    return Section("Checks", lead, [verdict_sheet(check(gallery.result.trained("A report")))])
 
 
 def _diagnostics(gallery: Gallery) -> Section | None:

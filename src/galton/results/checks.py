@@ -165,7 +165,7 @@ def curvature(fit: Examined) -> Finding | None:
     chi_squared, own = np.nan_to_num(np.square(sums.totals[at]) / sums.variances[at]), p_values.min(axis=0)[:-1]
     # A bend in one term shows in the linear predictor too, so a term that has one is named first.
     name = names[own.argmin() if len(own) and own.min() * p_values.size < ALPHA else at % len(names)]
-    remedy = f"Give it a spline, ns({name}, 3), or transform it."
+    remedy = f"Transform it, or give it a spline, ns({name}, 3); or C({name}) if it has few values."
     if name == names[-1]:
         remedy = "Try an interaction, another link, or a transformed response."
     fault = p_value < ALPHA and matters(fit, chi_squared)
