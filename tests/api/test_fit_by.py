@@ -96,6 +96,13 @@ def test_data_that_has_changed_is_not_refitted_in_silence():
         fits[1]
 
 
+def test_overdispersion_in_any_group_is_noted():
+    data = {"by": np.repeat([1, 2, 3], 30), "y": [4, 5, 6] * 10 + [0, 0, 15] * 10 + [3, 4, 5] * 10}
+    for subset, noted in (("by > 0", True), ("by != 2", False)):
+        notes = galton.fit_by("y ~ 1", data, "by", family="poisson", subset=subset).notes
+        assert any("overdispersed" in note for note in notes) == noted
+
+
 def test_the_family_is_that_of_all_the_rows():
     data = {"by": [1] * 5 + [2] * 5, "y": [0, 1, 1, 0, 1, 3, 1, 4, 1, 5], "x": [*range(5)] * 2}
     assert {fit.family for fit in galton.fit_by("y ~ x", data, "by", cov="HC1").values()} == {"gaussian"}

@@ -27,6 +27,7 @@ from galton.formula.levels import Levels
 from galton.formula.syntax import Node, label
 from galton.formula.terms import Formula, expression
 from galton.formula.transforms import Transform
+from galton.inference.diagnostics import OVERDISPERSED
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.model.model import Model
@@ -137,6 +138,7 @@ class GroupEstimates:
     coef: np.ndarray  # for each of those, a row
     se: np.ndarray
     n_obs: np.ndarray
+    excess: np.ndarray  # how surely each is overdispersed, as a z-score; or 0
     alone: dict[int, Model] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
 
@@ -148,7 +150,7 @@ class GroupEstimates:
     def example(self) -> Model:
         """One of the models. Those that were batched have all the levels, and differ from it only in their numbers."""
         if len(self.batched):
-            return self.grouped.train(int(self.batched[0])).model
+            return self.grouped.train(int(self.batched[self.excess.argmax()])).model  # for its cautions
         return max(self.alone.values(), key=lambda model: len(model.coef))
 
     def predictor(self, group: int) -> Model:
@@ -177,6 +179,8 @@ class GroupEstimates:
                 remarks.append(f"Some groups lack the first level of {label(variable)}, so their reference is another.")
         if len({model.response.classes for model in models}) > 1:
             remarks.append(f"Some groups lack a class of {self.example.response.name}, and are fitted on the rest.")
+        cautions = next(filter(None, (model.provenance.cautions for model in models)), ())
+        remarks += [f"In at least one group: {caution}" for caution in cautions]
         if n_short := sum(not model.statistics.converged for model in models[1:]):
             remarks.append(f"{counted(n_short, 'fit')} stopped short of the optimum.")
         remarks += [
@@ -193,8 +197,8 @@ def fit_groups(grouped: Grouped) -> GroupEstimates:
         raise DataError(f"No row has a value of {by}, so there are no groups.")
     if n_lost := int(groups.starts[0]):
         note(f"{counted(n_lost, 'row')} with no value of {by} belonged to no group.")
-    batched, coef, se, n_obs = _batched(grouped)
-    found = GroupEstimates(grouped, batched, coef, se, n_obs)
+    batched, coef, se, n_obs, excess = _batched(grouped)
+    found = GroupEstimates(grouped, batched, coef, se, n_obs, excess)
     rest = np.setdiff1d(np.arange(len(groups.keys)), found.batched).tolist()
     with progress("Fitting", len(rest), "groups") as advance:
         for group in rest:
@@ -216,7 +220,7 @@ def _batched(grouped: Grouped) -> tuple[np.ndarray, ...]:
     maker, options = grouped.maker, grouped.options
     plain = _is_plain(replace(options, cov=None) if options.cov == "classical" else options, PLAIN_OPTIONS)
     width = maker.encoding.layout.width if maker else 0
-    parts: list[tuple[np.ndarray, ...]] = [(np.empty(0, int), *np.empty((2, 0, width)), np.empty(0, int))]
+    parts: list[tuple[np.ndarray, ...]] = [(np.empty(0, int), *np.empty((2, 0, width)), *np.empty((2, 0), int))]
     if maker and plain and _is_shared(maker.encoding) and suits(maker.family):
         tiles = list(_tiles(grouped.groups.sizes, maker.encoding.layout.n_stored))
         with single_threaded_blas():
@@ -257,15 +261,17 @@ def _fit_tile(grouped: Grouped, maker: BlockMaker, groups: np.ndarray) -> tuple[
     used = np.True_ if weights is None else weights > 0
     n_rows = np.full(shape[0], shape[1]) if weights is None else np.count_nonzero(used, axis=1)
     n_obs = n_rows if block.frequency is None else block.frequency.reshape(shape).sum(1, where=used).astype(int)
+    df = n_obs - coef.shape[1]
+    excess = np.where(pearson > OVERDISPERSED * df, (pearson - df) / np.sqrt(2 * df), 0.0)
     if not family.fixed_dispersion:
-        variances = variances * (pearson / (n_obs - coef.shape[1]))[:, None]
+        variances = variances * (pearson / df)[:, None]
     sound = np.isfinite(coef + variances).all(axis=1) & (n_rows > 1.25 * (coef.shape[1] + 1))
     sound &= y.max(axis=1, where=used, initial=-np.inf) > y.min(axis=1, where=used, initial=np.inf)
     if family.attainable_ends and weights is not None:  # a fraction of a trial calls for a sandwich
         given = block.weighted_once(np.ones(len(block))).reshape(shape)
         counts = not family.classifies and (y * (1 - y) != 0).any(axis=1, where=used)
         sound &= (given == given.round()).all(axis=1) | counts
-    return groups[sound], coef[sound], np.sqrt(variances[sound]), n_obs[sound]
+    return groups[sound], coef[sound], np.sqrt(variances[sound]), n_obs[sound], excess[sound]
 
 
 def _padded(block: Block, own: np.ndarray | None) -> Block:

@@ -45,7 +45,6 @@ def notes(found: GroupEstimates) -> list[str]:
     errors = f"Standard errors are {model.provenance.cov}." * (model.provenance.cov not in ("classical", "none"))
     subset = f"Subset: {about.subset}." * bool(about.subset)
     said = [f"{fitted}{event}{doubt}.", f"They use {n_used:,} rows.", errors, *remarks_on(model.weights), subset]
-    said += [f"In at least one group: {caution}" for caution in model.provenance.cautions]
     return [*filter(None, said), *found.remarks, *about.notes, *about.reading_notes]
 
 

@@ -65,7 +65,7 @@ class Stack:
 def fit_many(family: Family, stack: Stack, start: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fits x columns of coefficients and of their variances for a dispersion of 1; and Pearson's statistics.
 
-    `start` is a mean for each row. Pearson's statistic is left at 0 where the dispersion is fixed.
+    `start` is a mean for each row. Pearson's statistic is left at 0 for single trials, of which it says nothing.
     """
     coef = _steered(family, stack, start)
     found, variances = np.full((2, *coef.shape), np.nan)
@@ -85,7 +85,8 @@ def fit_many(family: Family, stack: Stack, start: np.ndarray) -> tuple[np.ndarra
             fits, part, coef = fits[going], part[going], coef[going]
     if not family.canonical:
         variances = _solve(_evaluate(family, stack, found, "expected")[1])[1].diagonal()
-    return found, variances, np.zeros(len(found)) if family.fixed_dispersion else _pearson(family, stack, found)
+    single_trials = family.fixed_dispersion and family.classifies and family.saturated_loss(stack.y.ravel()) is None
+    return found, variances, np.zeros(len(found)) if single_trials else _pearson(family, stack, found)
 
 
 def _steered(family: Family, stack: Stack, start: np.ndarray) -> np.ndarray:
