@@ -39,6 +39,8 @@ class Options:
     cov: str | None = None  # None leaves it to the kind of weights
     cluster: Any = None
     firth: bool = False
+    reml: bool | None = None
+    quadrature: int | None = None
     separation: str = "error"
     alpha: float | str = 0.0
     l1_ratio: float = 1.0
@@ -105,7 +107,7 @@ class Options:
             )
         _require("l1_ratio", self.l1_ratio, isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1, "from 0 to 1")
         _require("power", self.power, self.power is None or isinstance(self.power, Real), "a number")
-        for name, least in (("threads", 1), ("folds", 2), ("seed", 0)):
+        for name, least in (("threads", 1), ("quadrature", 1), ("folds", 2), ("seed", 0)):
             value = getattr(self, name)
             _require(
                 name,
@@ -113,8 +115,8 @@ class Options:
                 value is None or (isinstance(value, Integral) and int(value) >= least),
                 f"a whole number, {least} or more",
             )
-        for name in ("firth", "standardize"):
-            _require(name, getattr(self, name), getattr(self, name) in (True, False), "True or False")
+        for name in ("firth", "standardize", "reml"):
+            _require(name, getattr(self, name), getattr(self, name) in (True, False, None), "True or False")
         _require(
             "solver",
             self.solver,

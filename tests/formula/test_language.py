@@ -67,7 +67,7 @@ def test_lists_are_flat_and_columns_compare_with_labels():
         ("y ~ flg", "Did you mean flag"),
         ("y ~ x^2", r"write I\(x\^2\)"),
         ("y ~ x / 2", "inside I"),
-        ("y ~ x + (1 | a)", "fixed effect"),
+        ("y ~ x * (1 | a)", "can only be added"),
         ("y ~ y + x", "is the response"),
         ("y ~ lg(x)", "Did you mean log"),
         ("y ~ x:offset(z)", "can only be added"),

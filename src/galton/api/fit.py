@@ -17,12 +17,12 @@ from galton.fitting.penalty_path import PenaltyPath
 from galton.fitting.trained import Trained
 from galton.inference import diagnostics
 from galton.model.model import Model
-from galton.model.prediction import Outcome, class_codes, intervals, means
+from galton.model.prediction import Outcome, class_codes, intervals, means, with_groups
 from galton.model.saving import load_model, save_model
 from galton.options import Options, read_options, unknown_option
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
-from galton.results import analyses, effects, predicting
+from galton.results import analyses, effects, grouped, predicting
 from galton.results.effects import Names
 from galton.results.figures import Columns, Figures, delta_method
 from galton.results.named import ByName
@@ -128,21 +128,31 @@ class Fit:
         return _frame({"term": self.model.names} | dict(zip(headings, matrix, strict=True)))
 
     def predict(
-        self, data: Any = None, scale: str = "response", unseen: str = "error", offset: Any = None, **reading: Any
+        self,
+        data: Any = None,
+        scale: str = "response",
+        unseen: str = "error",
+        offset: Any = None,
+        groups: bool = True,
+        **reading: Any,
     ) -> np.ndarray:
         """The mean for each row (rows x classes if there are several), or the linear predictor with scale="link".
 
         With `zero` or `hurdle`, scale="count" is the counts' own mean, and "zero" the zero part's probability.
         NaN where an input is missing or the training data never determined the value. A level that training never saw
-        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays.
+        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays. groups=False leaves out random effects.
         It also takes `memory` and the options of `read`. Without data, these are the fitted values.
         """
-        return self._predict(means(self.model, scale), data, unseen, offset, reading)
+        model = with_groups(self.model, groups)
+        return self._predict(model, means(model, scale), data, unseen, offset, reading)
 
-    def _predict(self, outcome: Outcome, data: Any, unseen: str, offset: Any, reading: dict[str, Any]) -> np.ndarray:
+    def _predict(
+        self, model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any, reading: dict[str, Any]
+    ) -> np.ndarray:
         if data is None:
-            return predicting.fitted(self._result.trained("Predicting without data"), outcome, offset, reading)
-        return predicting.predict(self.model, outcome, data, unseen, offset, reading)
+            trained = self._result.trained("Predicting without data")
+            return predicting.fitted(trained if model is self.model else trained.ungrouped, outcome, offset, reading)
+        return predicting.predict(model, outcome, data, unseen, offset, reading)
 
     def predict_interval(
         self,
@@ -151,10 +161,12 @@ class Fit:
         kind: str = "confidence",
         unseen: str = "error",
         offset: Any = None,
+        groups: bool = True,
         **reading: Any,
     ) -> Table:
         """`prediction`, `lower` and `upper` for the mean; or, with kind="prediction", for a new gaussian response."""
-        values = self._predict(intervals(self.model, level, kind), data, unseen, offset, reading)
+        model = with_groups(self.model, groups, kind)
+        values = self._predict(model, intervals(model, level, kind), data, unseen, offset, reading)
         prefixes = [""] if values.ndim == 2 else [f"{label}:" for label in self.classes]
         names = [prefix + name for prefix in prefixes for name in ("prediction", "lower", "upper")]
         return _frame(dict(zip(names, values.reshape(len(values), len(names)).T, strict=True)))
@@ -281,6 +293,14 @@ class Fit:
         trained = self._result.trained("influence()")
         with trained.unchanged():
             return _frame(dict(diagnostics.influence(trained.informed("Leverage"), self.dispersion)))
+
+    def variances(self, level: float = 0.95) -> Table:
+        """Of random effects: `group`, `term`, `sd` or `correlation`, limits, and the intraclass correlation `icc`."""
+        return self._table(grouped.variances(self.model, level), level, "Random effects")
+
+    def group_effects(self) -> Table:
+        """Each group's absorbed or random effects: `group`, `level`, `term`, `estimate`, and `se` for random ones."""
+        return _frame(grouped.group_effects(self.model))
 
     def vif(self) -> Table:
         """The (generalised) variance inflation factor of each term."""

@@ -25,8 +25,8 @@ def fit(formula: str | None, data: object, **options: Any) -> Fit:
     `data` is a path, a glob or list of paths, a pandas, polars, pyarrow or Dask frame, or a dict of columns. With None
     for the formula, the last column is the response and the rest are predictors. The options are `family`, `link`,
     `power`, `zero`, `hurdle`, `event`, `weights`, `frequency`, `survey_weights`, `survey_strata`, `offset`, `subset`,
-    `cov`, `cluster`, `firth`, `separation`, `alpha`, `l1_ratio`, `standardize`, `penalty_factor`, `folds`,
-    `fold_group`, `seed`, `solver`, `threads` and `memory`, and those of `read`.
+    `cov`, `cluster`, `firth`, `separation`, `reml`, `quadrature`, `alpha`, `l1_ratio`, `standardize`,
+    `penalty_factor`, `folds`, `fold_group`, `seed`, `solver`, `threads` and `memory`, and those of `read`.
     """
     return _fit_from(partial(load_training, formula, data), Options.parse(options))
 

@@ -33,6 +33,8 @@ def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--test-ratios", action="store_true", help="exponentiate their estimates")
     add("--vif", action="store_true", help="variance inflation factors")
     add("--vcov", action="store_true", help="the covariance of the coefficients")
+    add("--variances", action="store_true", help="of random effects, with intervals")
+    add("--group-effects", action="store_true", help="each group's absorbed or random effects")
     parser.set_defaults(profile=False)
     return add
 
@@ -64,6 +66,8 @@ def model_analyses(fit: Fit, parsed: argparse.Namespace) -> list[Analysis]:
         ("test", "Wald tests", lambda: hypothesis_tests(fit, parsed)),
         ("vif", "Variance inflation", fit.vif),
         ("vcov", "Covariance", lambda: fit.vcov(names=True)),
+        ("variances", "Random effects", lambda: fit.variances(parsed.level or 0.95)),
+        ("group_effects", "Group effects", fit.group_effects),
     ]
     return [analysis for analysis in analyses if getattr(parsed, analysis[0])]
 

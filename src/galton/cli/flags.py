@@ -35,7 +35,7 @@ MODEL = (
     "memory",
     "scheduler",
 )
-INFERENCE = ("cov", "cluster", "survey_weights", "survey_strata", "firth", "separation")
+INFERENCE = ("cov", "cluster", "survey_weights", "survey_strata", "firth", "separation", "reml", "quadrature")
 PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
 
 
@@ -118,6 +118,8 @@ def add_inference(parser: argparse.ArgumentParser) -> None:
     add("--survey-weights", metavar="COLUMN", help="for design-based errors; --cluster is then the sampling unit")
     add("--survey-strata", metavar="COLUMN", help="the survey's strata")
     add("--firth", action="store_true", default=None, help="Firth's bias reduction, finite even under separation")
+    add("--reml", action=argparse.BooleanOptionalAction, help="for a linear mixed model: REML, or else ML (yes)")
+    add("--quadrature", type=int, metavar="N", help="nodes for one scalar random term; 1 is Laplace (enough to settle)")
     add("--separation", choices=("error", "drop"), help="what to do with perfectly predicted rows (error)")
 
 

@@ -27,6 +27,7 @@ def register(commands: Any) -> None:
     add("--level", type=float, metavar="P", default=0.95, help="of the interval (0.95)")
     add("--threshold", type=float, metavar="P", default=0.5, help="the class is the event above this probability (0.5)")
     add("--unseen", choices=("error", "nan"), default="error", help="for a level that training never saw (error)")
+    add("--no-groups", dest="groups", action="store_false", help="leave out random effects")
     add("--memory", metavar="SIZE", help="a budget such as 1GB, which sets how many rows are read at a time")
     flags.add_reading(parser)
 
@@ -36,7 +37,7 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.tables import ReadOptions, write_table
 
     require_separate([parsed.model, parsed.file], [parsed.output])
-    settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen", "memory"))
+    settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen", "memory", "groups"))
     settings["watched"] = bool(parsed.output) or not sys.stdout.isatty()
     reading = ReadOptions(**flags.given(parsed, flags.READING))
     frames, guessed = annotated(galton.load(parsed.model).model, parsed.file, reading, **settings)

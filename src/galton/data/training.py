@@ -22,6 +22,7 @@ from galton.families.links import LOG, PROBABILITY_LINKS
 from galton.formula.coding import precedence
 from galton.formula.discovery import Survey, counts_of, discover
 from galton.formula.encoding import Encoding, Predictors
+from galton.formula.groups import Groups
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
 from galton.formula.terms import Formula, build_formula, with_submodel
 from galton.inference.shares import Weighing
@@ -54,6 +55,7 @@ class Training:
     survey: SurveyDesign | None = None
     n_separated: int = 0
     matching: Matching | None = None  # how the likelihood's blocks were made from those of `pairs`
+    groups: tuple[Groups, ...] = ()
 
     @property
     def n_sets(self) -> int:
@@ -162,6 +164,8 @@ def table_training(
     `sample` is the survey that these rows are a domain of.
     """
     options = require_matchable(formula, options) if formula.strata else options
+    if formula.groupings and (options.penalised or options.firth or options.solver):
+        raise OptionError("A model with absorbed or random effects is fitted without firth, alpha or solver.")
     ask_for_family(formula, options)
     encoding, survey = discover(formula, chunks, options.names_classes)
     name, matched = label(formula.response), bool(formula.strata)
@@ -171,7 +175,9 @@ def table_training(
             f"The response, {response.name}, has {len(response.classes):,} different values, "
             "so it looks like a name or an ID."
         )
-    encoding = replace(encoding, absorb=not matched and not family.per_class and not options.penalised)
+    encoding = replace(
+        encoding, absorb=not matched and not formula.groupings and not family.per_class and not options.penalised
+    )
     if options.penalised:
         encoding = under_penalty(encoding, options.penalty_factor)
     layout = encoding.layout
@@ -199,9 +205,9 @@ def table_training(
     likelihood = Likelihood.of(source, family, stored, formula.intercept, *columns)
     provenance = replace(provenance, family_inferred=options.family is None, notes=notes)
     names, weights = tuple(map(label, formula.clusters)), weights_of(options, checked(likelihood, response), response)
-    return Training(
-        encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design, matching=matching
-    )
+    groups = tuple(Groups.discover(grouping, formula, chunks) for grouping in formula.groupings)
+    found = encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design
+    return Training(*found, matching=matching, groups=groups)
 
 
 def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:

@@ -94,6 +94,10 @@ class Family(ABC):
     def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
         return constant - loss
 
+    def log_density_at_mean(self, y: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+        """Of each response, were it its own mean. For a family with a dispersion."""
+        raise DataError(f"Random effects need a likelihood, which a {self.label} model lacks.")
+
     def deviances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         loss, saturated = self.derivatives(y, eta, None)[0], self.saturated_loss(y)
         return 2 * np.maximum(loss if saturated is None else loss - saturated, 0)

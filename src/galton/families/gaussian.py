@@ -54,5 +54,8 @@ class Gaussian(ExponentialFamily):
         logs = np.log(block.weighted_once(np.ones(len(block))))
         return float(logs.sum() if block.frequency is None else logs @ block.frequency) / 2
 
+    def log_density_at_mean(self, y: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+        return -np.log(2 * np.pi * dispersion) / 2
+
     def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
         return normal_loglik(2 * loss, n_obs) + constant

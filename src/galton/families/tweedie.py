@@ -72,6 +72,26 @@ class PowerVariance(ExponentialFamily):
     def likelihood_constant(self, block: Block) -> float:
         return block.total(np.log(block.y))
 
+    def log_density_at_mean(self, y: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+        if self.power == 2:
+            return -(np.log(dispersion) + 1) / dispersion - scipy.special.gammaln(1 / dispersion) - np.log(y)
+        if self.power == 3:
+            return -np.log(2 * np.pi * dispersion * y**3) / 2
+        if self.power > 2:
+            return super().log_density_at_mean(y, dispersion)
+        # A Poisson number of gammas. Dunn and Smyth's series, summed about its largest term
+        logs, some, rest = np.zeros(len(y)), y > 0, 2 - self.power
+        shape, count = rest / (self.power - 1), y[some] ** rest / (rest * dispersion[some])
+        spread = np.sqrt(count / (1 + shape))
+        stride = np.maximum(np.floor(spread / 2), 1.0)  # so smooth a sum is its own integral
+        first, rate = np.maximum(np.floor(count) - 30 * stride, 1.0), np.log(count) + shape * np.log(shape * count)
+        total = np.full(len(count), -np.inf)
+        for at in range(80):
+            n = first + at * stride
+            total = np.logaddexp(total, n * rate - scipy.special.gammaln(n + 1) - scipy.special.gammaln(n * shape))
+        logs[some] = total + np.log(stride / y[some]) - count * (1 + shape)
+        return logs
+
 
 class Gamma(PowerVariance):
     def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:

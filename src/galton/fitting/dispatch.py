@@ -5,6 +5,7 @@ from functools import partial
 
 from galton import plan
 from galton.data.training import Training
+from galton.errors import OptionError
 from galton.fitting.assembly import assemble
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
@@ -21,6 +22,14 @@ def train(training: Training, options: Options) -> Trained:
     if plan.may_lack_room(training.likelihood.width):
         training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):
+        if any(groups.grouping.random for groups in training.groups):
+            from galton.fitting.mixed import train_mixed
+
+            return train_mixed(training, options)
+        if options.reml is not None or options.quadrature is not None:
+            raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")
+        if training.groups:
+            raise OptionError("For fixed effects, add the factor: y ~ x + C(group).")
         if options.penalised:
             from galton.fitting.penalised import train_penalised
 

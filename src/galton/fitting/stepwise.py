@@ -45,6 +45,13 @@ class Search:
                 f"This model has no {self.criterion.upper()}: that takes a likelihood, which quasi and tweedie "
                 'families, survey and sampling weights, firth and penalties lack. A lasso (alpha="cv") also selects.'
             )
+        if (
+            largest.groups
+            and self.options.reml is not False
+            and largest.likelihood.family.least_squares
+            and not self.loaded.formula.absorbs
+        ):
+            raise OptionError("REML's likelihood can't compare fixed terms, so stepwise needs reml=False (--no-reml).")
         if self.options.separation == "drop":
             raise OptionError('Models must be compared on the same rows, so stepwise takes no separation="drop".')
         return largest

@@ -37,7 +37,11 @@ def fixed_order(likelihood: Likelihood) -> AbstractContextManager[None]:
 
 def is_robust(model: Model) -> bool:
     """Whether deviances are no guide to its tests."""
-    return model.provenance.cov not in ("classical", "none") or not all(each.has_likelihood for each in model.weights)
+    return (
+        model.provenance.cov not in ("classical", "none")
+        or model.is_mixed
+        or not all(each.has_likelihood for each in model.weights)
+    )
 
 
 def require_optimum(model: Model, purpose: str) -> None:
@@ -54,6 +58,11 @@ class Trained:
     estimate: Estimate
     path: PenaltyPath | None = None  # along which alpha was chosen
     options: Options = field(default_factory=Options)
+
+    @property
+    def ungrouped(self) -> Trained:
+        """Beside rows whose offset holds no random effects."""
+        return self
 
     @contextmanager
     def unchanged(self, columns: bool = False) -> Iterator[Estimate]:

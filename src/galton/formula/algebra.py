@@ -60,8 +60,10 @@ class Algebra:
                 return self._sum(node, adding, in_product)
             case Chain() if node.rest[0][0] in ("*", "/", ":", "**", "%in%"):
                 return self._product(node)
-            case Chain() if node.rest[0][0] == "|":
-                raise FormulaError("galton has no | terms. For a fixed effect, add the factor: y ~ x + C(group).")
+            case Chain() if node.rest[0][0] in ("|", "||"):
+                if in_product or not adding:
+                    raise FormulaError("A random term can only be added to the others: y ~ x + (1 | group).")
+                return {}
         raise FormulaError(
             f"{shortened(str(node))} is not a term. Arithmetic and comparisons go inside I(): I(x / 2), I(x > 0)."
             + " A column whose name is a number goes in backticks: `2020`." * isinstance(node, Constant)

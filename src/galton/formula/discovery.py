@@ -64,9 +64,11 @@ def _amounts(formula: Formula) -> list[Node]:
 
 def training_roles(formula: Formula, others: Iterable[tuple[str, Role]] = ()) -> dict[str, Role]:
     """`others` are uses beside the formula's, which change how its columns are read only by needing numbers."""
-    uses = [use for node in (formula.response, *formula.variables) for use in roles(node)]
+    slopes = [node for grouping in formula.groupings for node in grouping.variables]
+    keys = [node for grouping in formula.groupings for node in grouping.by]
+    uses = [use for node in (formula.response, *formula.variables, *slopes) for use in roles(node)]
     uses += [use for node in _amounts(formula) for use in roles(node, "number")]
-    uses += [use for node in (*formula.clusters, *formula.strata) for use in roles(node, "label")]
+    uses += [use for node in (*formula.clusters, *formula.strata, *keys) for use in roles(node, "label")]
     own = dict(uses)
     uses += [(name, role) for name, role in others if name not in own or role == "number"]
     strictest = sorted(uses, key=lambda use: ("label", "auto", "number").index(use[1]))

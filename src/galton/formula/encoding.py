@@ -23,6 +23,7 @@ from galton.linalg.design import Design, csr
 from galton.linalg.layout import Layout
 from galton.tables.columns import Chunk, Labels, Numbers
 
+GROUP_EFFECTS = "\0effects"  # a chunk's column for the sum of each row's group effects, which joins the offset
 InputKind = Literal["number", "boolean", "date", "text", "label"]  # a label is a number that is only used as a level
 
 
@@ -106,7 +107,13 @@ class Encoding:
         for node, value in (*numbers, *zip(self.formula.offsets, offsets, strict=True)):
             require_finite(value, complete, node, chunk)
         n_outside = 0 if complete is present else count(present & ~complete)
-        return Rows(self, chunk, values, sum(offsets, np.zeros(1)) if offsets else None, complete, n_outside)
+        return Rows(self, chunk, values, total_offset(offsets, chunk), complete, n_outside)
+
+
+def total_offset(offsets: list[np.ndarray], chunk: Chunk) -> np.ndarray | None:
+    if isinstance(effects := chunk.columns.get(GROUP_EFFECTS), Numbers):
+        offsets = [*offsets, effects.values]
+    return sum(offsets, np.zeros(1)) if offsets else None
 
 
 def _distinct(names: list[str], what: str) -> list[str]:

@@ -41,6 +41,7 @@ OPERATORS: dict[str, Callable[..., np.ndarray]] = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": _power, "%%": np.mod, "%/%": np.floor_divide,
     "==": truth(np.equal), "!=": truth(np.not_equal), "<": truth(np.less), "<=": truth(np.less_equal),
     ">": truth(np.greater), ">=": truth(np.greater_equal), "&": truth(np.logical_and), "|": truth(np.logical_or),
+    "||": truth(np.logical_or),
 }  # fmt: skip
 UNARY_OPERATORS: dict[str, Callable[..., np.ndarray]] = {
     "-": np.negative,

@@ -33,7 +33,7 @@ _TOKEN = re.compile(
       | (?P<quoted>{_QUOTED})
       | (?P<text>{_TEXT})
       | (?P<unclosed>[`'"].*)
-      | (?P<sign>\*\*|[=!<>]=|%in%|%%|%/%|.)""",
+      | (?P<sign>\*\*|\|\||[=!<>]=|%in%|%%|%/%|.)""",
     re.VERBOSE | re.DOTALL,
 )
 # What a Chinese keyboard types, and other spellings of the same operator.
@@ -46,14 +46,18 @@ _SHORT_ANSWERS: dict[Node, Node] = {Name("T"): Constant(True), Name("F"): Consta
 
 
 @lru_cache(maxsize=64)
-def parse_formula(text: str) -> tuple[Node, Node]:
-    """The two sides of `response ~ terms`."""
+def parse_formula(text: str) -> tuple[Node, ...]:
+    """The two or three parts of `response ~ terms | absorbed`."""
     parser = _Parser(text)
     if not any(token[:2] == ("sign", "~") for token in parser.tokens) or parser.sign() == "~":
         raise FormulaError(f"A formula is response ~ predictors, such as 'y ~ x + z'; got {shortened(text)!r}.")
     response = _shallow(parser.expression())
     parser.expect("~")
-    return response, parser.whole()
+    terms = _shallow(parser.expression(PRECEDENCE["|"] + 1))
+    if parser.sign() != "|":
+        return response, parser.last(terms)
+    parser.advance()
+    return response, terms, parser.whole()
 
 
 def parse_expression(text: str) -> Node:
@@ -128,7 +132,9 @@ class _Parser:
         self.at += 1
 
     def whole(self) -> Node:
-        node = self.expression()
+        return self.last(self.expression())
+
+    def last(self, node: Node) -> Node:
         if self.tokens[self.at][0] != "end":
             self.fail("an operator such as +")
         return _shallow(node)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 PRECEDENCE = {
-    "|": 1, "&": 2, "==": 4, "!=": 4, "<": 4, "<=": 4, ">": 4, ">=": 4,
+    "|": 1, "||": 1, "&": 2, "==": 4, "!=": 4, "<": 4, "<=": 4, ">": 4, ">=": 4,
     "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "**": 10,
 }  # fmt: skip
 UNARY_PRECEDENCE = {"!": 3, "-": 9, "+": 9}

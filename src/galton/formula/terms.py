@@ -12,14 +12,16 @@ from functools import cached_property
 from typing import TypeGuard
 
 from galton.errors import FormulaError
-from galton.formula.algebra import Algebra, Term
+from galton.formula.algebra import Algebra, Term, Terms
 from galton.formula.parser import parse_expression, parse_formula, shortened, with_backticks
 from galton.formula.syntax import (
     Call,
+    Chain,
     Constant,
     Dot,
     Name,
     Node,
+    Unary,
     column_names,
     label,
     replace_names,
@@ -43,6 +45,28 @@ class Submodel:
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """Effects for each combination of `by`. Those of one part may be correlated. An intercept is the empty term."""
+
+    by: Term
+    parts: tuple[tuple[Term, ...], ...] = (((),),)
+    random: bool = True  # otherwise absorbed
+
+    @property
+    def name(self) -> str:
+        return ":".join(map(label, self.by))
+
+    @property
+    def variables(self) -> list[Node]:
+        return [variable for part in self.parts for term in part for variable in term]
+
+    def __str__(self) -> str:
+        by = ":".join(map(str, self.by))
+        written = (f"({_sum_of([term for term in part if term], () in part)} | {by})" for part in self.parts)
+        return " + ".join(written) if self.random else by
+
+
+@dataclass(frozen=True)
 class Formula:
     """A formula with its operators expanded and its names matched to the table's columns."""
 
@@ -56,11 +80,16 @@ class Formula:
     frequency: Node | None = None
     submodels: tuple[Submodel, ...] = ()
     strata: tuple[Node, ...] = ()  # whose combinations are matched sets. Each set's intercept replaces the model's
+    groupings: tuple[Grouping, ...] = ()  # all random, or all absorbed
+
+    @property
+    def absorbs(self) -> bool:
+        return any(not grouping.random for grouping in self.groupings)
 
     @property
     def has_constant(self) -> bool:
         """Whether a factor has something to be measured from, and so needs a reference level."""
-        return self.intercept or bool(self.strata)
+        return self.intercept or bool(self.strata) or self.absorbs
 
     @property
     def all_terms(self) -> tuple[Term, ...]:
@@ -73,7 +102,12 @@ class Formula:
     def __str__(self) -> str:
         terms = [*self.terms, *((Call("offset", (offset,)),) for offset in self.offsets)]
         terms += [(Call("strata", self.strata),)] * bool(self.strata)
-        return "; ".join([f"{self.response} ~ {_sum_of(terms, self.has_constant)}", *map(str, self.submodels)])
+        right = _sum_of(terms, self.has_constant) + self.groupings_text
+        return "; ".join([f"{self.response} ~ {right}", *map(str, self.submodels)])
+
+    @property
+    def groupings_text(self) -> str:
+        return (" | " if self.absorbs else " + ") + " + ".join(map(str, self.groupings)) if self.groupings else ""
 
 
 def _sum_of(terms: Sequence[Term], intercept: bool) -> str:
@@ -96,27 +130,70 @@ def build_formula(
     employed = {name for node in (*amounts, *cluster_nodes) if node for name in column_names(node)}
     left: Node
     right: Node
+    absorbed: list[Node] = []
     if text is None:
         free = [name for name in columns if name not in employed] or columns
         left, right = Name(free[-1]), Dot()
     else:
-        left, right = names.resolve(text, parse_formula)
+        left, right, *absorbed = names.resolve(text, parse_formula)
     if not column_names(left):
         raise FormulaError(f"The response, {shortened(str(left))}, names no column.")
     written = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
     offsets = (*written, offset_node) if offset_node else written
     strata = tuple(dict.fromkeys(part for node in walk(right) for part in _strata_of(node)))
-    employed.update(name for node in (left, *offsets, *strata) for name in column_names(node))
+    groupings = _groupings(right, absorbed)
+    keys = [node for grouping in groupings for node in grouping.by]
+    employed.update(name for node in (left, *offsets, *strata, *keys) for name in column_names(node))
     others = [name for name in columns if name not in employed]
     algebra = Algebra((Name(name),) for name in others)
     terms = sorted(algebra.expand(right).values(), key=len)
-    if (left,) in terms:
+    if (left,) in terms or any(left in (*each.by, *each.variables) for each in groupings):
         raise FormulaError(f"{label(left)} is the response, so it can't be a predictor too.")
     swept = frozenset(others).difference(column_names(right)) if algebra.used_dot else frozenset()
-    intercept = algebra.intercept and not strata
-    return Formula(
-        left, tuple(terms), intercept, offsets, weight_node, cluster_nodes, swept, frequency_node, strata=strata
-    )
+    intercept = algebra.intercept and not strata and not absorbed
+    if strata and groupings:
+        raise FormulaError("A model with strata() takes no absorbed or random effects.")
+    formula = Formula(left, tuple(terms), intercept, offsets, weight_node, cluster_nodes, swept, frequency_node)
+    return replace(formula, strata=strata, groupings=groupings) if strata or groupings else formula
+
+
+def _random_terms(node: Node) -> list[Chain]:
+    if isinstance(node, Unary):
+        return _random_terms(node.operand)
+    if not isinstance(node, Chain) or node.rest[0][0] not in ("+", "-"):
+        return [node] if isinstance(node, Chain) and node.rest[0][0] in ("|", "||") else []
+    return [found for part in (node.first, *(part for _, part in node.rest)) for found in _random_terms(part)]
+
+
+def _groupings(right: Node, absorbed: list[Node]) -> tuple[Grouping, ...]:
+    """Random terms with the same groups become one grouping."""
+    random, found = _random_terms(right), dict[frozenset[Node], Grouping]()
+    if random and absorbed:
+        raise FormulaError("A model has absorbed or random effects, not both. Write the fixed ones as C(group).")
+    for node in random:
+        algebra, ((operator, by), *more) = Algebra(()), node.rest
+        effects = sorted(algebra.expand(node.first).values(), key=len)
+        effects[:0] = [()] * algebra.intercept
+        if more or not effects or any(map(_is_special, walk(node.first))):
+            raise FormulaError(
+                f"A random term is (effects | groups), such as (x | clinic); got {shortened(str(node))}."
+            )
+        parts = [tuple(effects)] if operator == "|" else [(term,) for term in effects]
+        for key, term in _keys(by).items():
+            found[key] = Grouping(term, tuple(dict.fromkeys([*(found[key].parts if key in found else ()), *parts])))
+    return (*found.values(), *(Grouping(term, random=False) for node in absorbed for term in _keys(node).values()))
+
+
+def _is_special(node: Node) -> bool:
+    return node == Dot() or _is_offset(node) or bool(_strata_of(node)) or bool(_random_terms(node))
+
+
+def _keys(node: Node) -> Terms:
+    if any(map(_is_special, walk(node))) or not (terms := Algebra(()).expand(node)):
+        raise FormulaError(
+            f"After | come the columns that name the groups, such as firm + year; got {shortened(str(node))}."
+        )
+    return terms
 
 
 def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]) -> Formula:
@@ -128,6 +205,8 @@ def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]
         raise FormulaError(f"The {name} part takes no offset. Give the exposure as a term there: ~ x + log(years).")
     if formula.strata or any(map(_strata_of, walk(right))):
         raise FormulaError(f"strata() is for conditional logistic regression, which has no {name} part.")
+    if formula.groupings or _random_terms(right):
+        raise FormulaError(f"A model with a {name} part takes no absorbed or random effects.")
     algebra = Algebra(formula.terms)
     terms = sorted(algebra.expand(right).values(), key=len)
     if any(formula.response in walk(variable) for term in terms for variable in term):

@@ -10,7 +10,7 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.choice import make_family
-from galton.formula.encoding import Encoding, Rows
+from galton.formula.encoding import GROUP_EFFECTS, Encoding, Rows
 from galton.formula.syntax import column_names
 from galton.inference.axes import Axes
 from galton.inference.mean_function import MeanFunction, Predictions
@@ -86,7 +86,7 @@ class Grid:
 
     def means(self, function: MeanFunction, pairs: Pairs) -> np.ndarray:
         """As `over_rows`."""
-        totals = pairs.reduce(partial(_column_totals, self.held, self.sampled))
+        totals = pairs.reduce(partial(_column_totals, self.held, self.sampled, self.scenarios.encoding.formula.absorbs))
         size, encoding = n_settings(self.crossed), self.scenarios.encoding
         step = encoding.layout.block_rows
         pieces = (np.arange(start, min(start + step, size)) for start in range(0, size, step))
@@ -106,14 +106,17 @@ class Grid:
             yield Population(ones, partial(set_rows, blank, crossed | setting))
 
 
-def _column_totals(names: Sequence[str], sampled: bool, pair: tuple[Chunk, Block]) -> np.ndarray:
+def _column_totals(names: Sequence[str], sampled: bool, absorbs: bool, pair: tuple[Chunk, Block]) -> np.ndarray:
     """The total weight, then the total of the offset and of each column."""
     chunk, block = pair
     weights = block.weights if sampled else block.frequency
     weights = np.ones(len(block)) if weights is None else weights
     columns = (chunk.columns[name] if block.kept is None else chunk.columns[name][block.kept] for name in names)
     totals = (weights @ column.values for column in columns if isinstance(column, Numbers))
-    return np.array([weights.sum(), 0.0 if block.offset is None else weights @ block.offset, *totals])
+    offset = 0.0 if block.offset is None else weights @ block.offset
+    if isinstance(effects := chunk.columns.get(GROUP_EFFECTS), Numbers) and not absorbs:  # random ones are set to zero
+        offset -= weights @ (effects.values if block.kept is None else effects.values[block.kept])
+    return np.array([weights.sum(), offset, *totals])
 
 
 def on_link_scale(function: MeanFunction) -> MeanFunction | None:

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from galton.errors import DataError
-from galton.formula.encoding import Encoding, Rows
+from galton.formula.encoding import Encoding, Rows, total_offset
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
 from galton.formula.syntax import Node, column_names, label
@@ -70,8 +70,8 @@ def set_rows(rows: Rows, settings: Settings) -> Rows:
             values[variable] = checked(variable, coded, is_factor)
     offsets = encoding.formula.offsets
     if any(columns.keys() & column_names(node) for node in offsets):
-        parts = (checked(node, evaluate_numbers(node, chunk, encoding.transforms)) for node in offsets)
-        offset = sum(parts, np.zeros(1))
+        parts = [checked(node, evaluate_numbers(node, chunk, encoding.transforms)) for node in offsets]
+        offset = total_offset(parts, chunk)
     return replace(rows, chunk=chunk, values=values, all_offsets=offset)
 
 
@@ -158,5 +158,5 @@ class Scenarios:
         places = np.arange(len(block)) if block.kept is None else np.flatnonzero(block.kept)
         for cell in self.cells:
             rows = np.flatnonzero(cells == cell)
-            columns = {name: chunk.columns[name][places[rows]] for name in self.encoding.inputs}
+            columns = {name: column[places[rows]] for name, column in chunk.columns.items()}
             yield Chunk(columns, len(rows)), block[rows]

@@ -16,7 +16,8 @@ def migrated(document: Document, version: int) -> Document:
 
 def _from_version_1(document: Document) -> None:
     statistics, predictors = document["statistics"], document["predictors"]
-    predictors |= {"every_level": [], "frequency": None, "strata": [], "submodels": {}}
+    predictors |= {"every_level": [], "frequency": None, "strata": [], "submodels": {}, "groupings": []}
+    document["groups"] = []
     statistics |= {"n_rows": statistics["n_obs"], "rank": statistics["n_obs"] - statistics["df_resid"]}
     kind, name = "trials" if document["response"]["classes"] else "prior", predictors.get("weights")
     document["weights"] = [] if name is None else [{"kind": kind, "name": name}]

@@ -11,15 +11,18 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.family import Family
-from galton.formula.encoding import Predictors
+from galton.formula.encoding import InputKind, Predictors
 from galton.inference.blind_spots import BlindSpots, Variances
 from galton.inference.mean_function import MeanFunction
-from galton.inference.tails import critical_value, two_sided
+from galton.inference.tails import critical_value, hotelling_test, joint_test, two_sided
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
+from galton.model.groups import GroupEffects
 from galton.model.response import Response
 from galton.model.weights import Weights, remarks_on
 from galton.tables import Level
+
+LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,30 @@ class Model:
     testing: Testing
     weights: tuple[Weights, ...] = ()
     blind_spots: BlindSpots | None = None  # of a robust covariance that may have some
+    groups: tuple[GroupEffects, ...] = ()
+
+    @property
+    def inputs(self) -> dict[str, InputKind]:
+        """The columns that a prediction reads."""
+        own = self.predictors.encoding.inputs
+        return {name: kind for each in self.groups for name, kind in each.groups.inputs.items()} | own
+
+    @property
+    def is_mixed(self) -> bool:
+        return any(each.spread for each in self.groups)
+
+    @property
+    def intraclass_correlations(self) -> list[float]:
+        """Each grouping's share of the variance, where all are intercepts; for classes, of a latent response's."""
+        variances = [each.spread.covariance[0, 0] for each in self.groups if each.spread]
+        family, plain = self.family, all(each.groups.names == ["Intercept"] for each in self.groups)
+        residual = LATENT_VARIANCES.get(family.link.name, math.nan) if family.classifies else math.nan
+        residual = (
+            self.statistics.dispersion
+            if family.least_squares and not any(each.kind == "prior" for each in self.weights)
+            else residual
+        )
+        return [float(own / (sum(variances) + residual)) if plain else math.nan for own in variances]
 
     @cached_property
     def names(self) -> list[str]:
@@ -219,6 +246,12 @@ class Model:
     def coefficient_df(self) -> float | np.ndarray:
         return np.array(self.testing.own_df) if self.testing.own_df else self.testing.df
 
+    def own_df_test(self, chi_squared: float, count: int, df: float) -> tuple[float, float, float]:
+        """F, its p-value and its second degrees of freedom, where each hypothesis has its own `df`."""
+        if self.is_mixed:
+            return *joint_test(chi_squared, count, df), df
+        return *hotelling_test(chi_squared, count, df), df - count + 1
+
     def wald_limits(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         margin = critical_value(level, self.coefficient_df) * self.se
         return self.estimates - margin, self.estimates + margin
@@ -243,7 +276,7 @@ class Model:
 
     @property
     def is_least_squares(self) -> bool:
-        return self.family.least_squares and self.family.has_likelihood
+        return self.family.least_squares and self.family.has_likelihood and not self.is_mixed
 
     def require_covariance(self, purpose: str) -> Covariance:
         if self.covariance is None:

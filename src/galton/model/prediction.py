@@ -18,6 +18,7 @@ from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
+from galton.model.groups import with_effects
 from galton.model.model import Model
 from galton.model.remembering import as_learnt
 from galton.tables import Chunk, NoHeader, Numbers, ReadOptions, Role, Table, open_table
@@ -69,7 +70,7 @@ def open_for(
 ) -> tuple[Table, dict[str, Role]]:
     """The table under the model's names for its columns, and the roles to read it with."""
     encoding = model.predictors.encoding
-    roles = (extra or {}) | {name: ROLES[kind] for name, kind in encoding.inputs.items()}
+    roles = (extra or {}) | {name: ROLES[kind] for name, kind in model.inputs.items()}
     trained = model.provenance.columns or (*encoding.inputs, "y")
     predictors = tuple(name for name in trained if Name(name) != encoding.formula.response)
     table = open_table(data, as_learnt(model, reading), roles if model.provenance.has_header else predictors)
@@ -125,7 +126,7 @@ def _check_dates(encoding: Encoding, chunk: Chunk) -> None:
 
 def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> tuple[np.ndarray, Gaps]:
     encoding = model.predictors.encoding
-    rows = encoding.rows(chunk)
+    rows = encoding.rows(with_effects(model.groups, chunk, refuse_unseen=unseen == "error"))
     n_unseen = count(rows.exclude_unseen(refuse=unseen == "error"))
     design = rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000)
     values, gaps = predict_design(model, outcome, design, rows.offset)
@@ -152,6 +153,16 @@ def predict_design(
         lost = np.isnan(values[..., -1]) & ~np.isnan(values[..., 0])
         gaps.no_limits = count(np.asarray(lost.any(axis=tuple(range(1, lost.ndim)))))
     return values, gaps
+
+
+def with_groups(model: Model, groups: bool, interval: str | None = None) -> Model:
+    """The model to predict from: as it is, or for a typical group, whose random effects are zero."""
+    if not groups and not model.is_mixed:
+        raise OptionError("groups=False (--no-groups) leaves out random effects, and this model has none.")
+    if interval and model.groups and (groups or interval != "confidence"):
+        remedy = " For a typical group's mean, pass groups=False (--no-groups)." * model.is_mixed
+        raise DataError(f"These limits would leave out the uncertainty of the groups' effects.{remedy}")
+    return model if groups else replace(model, groups=())
 
 
 def require_scale(model: Model, scale: str) -> None:

@@ -15,7 +15,7 @@ from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
 from galton.formula.parser import parse_expression
 from galton.formula.splines import Spline
-from galton.formula.terms import Formula, Submodel
+from galton.formula.terms import Formula, Grouping, Submodel
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform
 from galton.model.plain import record, typed
 from galton.tables import Chunk, Column, Labels, Numbers
@@ -49,6 +49,7 @@ def predictor_data(predictors: Predictors) -> dict[str, Any]:
         "weights": formula.weights and str(formula.weights),
         "frequency": formula.frequency and str(formula.frequency),
         "strata": list(map(str, formula.strata)),
+        "groupings": [_grouping_data(grouping) for grouping in formula.groupings],
         "inputs": predictors.inputs,
         "variables": {str(v): shape.values if isinstance(shape, Levels) else shape for v, shape in shapes.items()},
         "transforms": {
@@ -83,6 +84,7 @@ def read_predictors(data: dict[str, Any], n_coefficients: int) -> Predictors:
         frequency=None if data["frequency"] is None else parse_expression(typed("str", data["frequency"])),
         strata=tuple(map(parse_expression, typed(_TEXTS, data["strata"]))),
         submodels=tuple(Submodel(name, terms_of(texts, constant=True)) for name, texts in data["submodels"].items()),
+        groupings=tuple(map(_grouping, data["groupings"])),
     )
     shapes = {nodes[text]: _shape(shape) for text, shape in data["variables"].items()}
     transforms = {call: _transform(learnt) for call, learnt in data["transforms"].items()}
@@ -95,6 +97,19 @@ def read_predictors(data: dict[str, Any], n_coefficients: int) -> Predictors:
         raise ValueError("its coefficients don't match its terms")
     _try_on_no_rows(encoding)
     return encoding
+
+
+def _grouping_data(grouping: Grouping) -> dict[str, Any]:
+    parts = [[list(map(str, term)) for term in part] for part in grouping.parts]
+    return {"by": list(map(str, grouping.by)), "parts": parts, "random": grouping.random}
+
+
+def _grouping(data: dict[str, Any]) -> Grouping:
+    def term(texts: Any) -> Term:
+        return tuple(map(parse_expression, typed(_TEXTS, texts)))
+
+    parts = tuple(tuple(map(term, part)) for part in data["parts"])
+    return Grouping(term(data["by"]), parts, typed("bool", data["random"]))
 
 
 def _shape(data: Any) -> Shape:

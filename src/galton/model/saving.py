@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from galton.model.migrations import migrated
 from galton.model.model import Model, Provenance, Statistics, Testing
 from galton.model.plain import numbers, record, to_plain, typed
 from galton.model.response import Response
+from galton.model.saved_groups import effects_data, read_effects
 from galton.model.saved_predictors import predictor_data, read_predictors
 from galton.model.weights import Weights
 from galton.tables import write_whole
@@ -112,6 +114,7 @@ def _model_data(model: Model) -> dict[str, Any]:
         "provenance": asdict(model.provenance),
         "testing": asdict(model.testing) | {"df": float(model.test_df)},
         "weights": [asdict(weights) for weights in model.weights],
+        "groups": list(map(effects_data, model.groups)),
         "covariance": model.covariance and _covariance_data(model.covariance),
         "blind_spots": model.blind_spots and _blind_spots_data(model.blind_spots),
     }
@@ -140,6 +143,8 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     model = Model(
         predictors, response, family, coef, covariance, aliases, statistics, provenance, testing, weights, blind
     )
+    if groupings := predictors.formula.groupings if isinstance(predictors, Encoding) else ():
+        model = replace(model, groups=tuple(starmap(read_effects, zip(groupings, data["groups"], strict=True))))
     if model.names != data["names"]:
         raise ValueError("its names don't match its terms")
     return model

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -11,10 +13,13 @@ from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
 from galton.formula.syntax import Name, Node
 from galton.linalg.basis import Alias
+from galton.model.groups import GroupEffects
 from galton.model.model import Model
 from galton.model.prediction import require_scale
 from galton.model.sql_dialects import Dialect, finite, joined, number, total
 from galton.model.sql_expressions import Expressions, limited, require_length
+
+Check = Callable[[str], str]
 
 
 def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> str:
@@ -24,6 +29,9 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
         writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect)), model.family, 0
         checked, runs = writer.checks(model.binding_aliases), model.mean_function.runs.T
         offsets = [writer.expressions.number(offset) for offset in writer.encoding.formula.offsets]
+        for fitted in model.groups:
+            checked, effect = _group_effects(fitted, writer.dialect, checked)
+            offsets.append(effect)
 
         def predictor(coef: np.ndarray, with_offset: bool = True) -> str:
             nonlocal length
@@ -40,6 +48,32 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
         return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in zip(values, names, strict=True)))
 
 
+def _group_effects(fitted: GroupEffects, dialect: Dialect, checked: Check) -> tuple[Check, str]:
+    """`checked`, with this grouping's checks around it; and the row's effect."""
+    groups, keys = fitted.groups, _Writer(fitted.groups.keys, dialect)
+    parts, factors = [_Writer(part, dialect) for part in groups.parts], list(keys.factors.values())
+    checks = [checked, keys.checks((), new_levels=True), *(part.checks(()) for part in parts)]
+    columns = [total(part.summands(unit)) for part in parts for unit in np.eye(len(part.encoding.names))]
+    cells = np.arange(len(groups)) if groups.cells is None else groups.cells
+    codes = np.column_stack(np.unravel_index(cells, list(map(len, groups.factors)))).tolist()
+    new = "0e0" if fitted.spread else "NULL"
+
+    def lookup(depth: int, entries: list[tuple[list[int], float]]) -> str:
+        if depth == len(factors):
+            return number(entries[0][1])
+        (subject, literals), runs = factors[depth], groupby(entries, lambda entry: entry[0][depth])
+        cases = (f"WHEN {literals[code]} THEN {lookup(depth + 1, list(run))}" for code, run in runs)
+        return limited(f"CASE {subject} {' '.join(cases)} ELSE {new} END")
+
+    tables = (
+        [entry for entry in zip(codes, own, strict=True) if entry[1] == entry[1]] for own in fitted.effects.T.tolist()
+    )
+    effect = total([f"{lookup(0, table)} * {column}" for table, column in zip(tables, columns, strict=True)])
+    if not fitted.spread:
+        checks.insert(0, lambda value: f"CASE WHEN {effect} IS NOT NULL\nTHEN {value} END")
+    return lambda value: reduce(lambda inner, check: check(inner), checks, value), effect
+
+
 class _Writer:
     def __init__(self, encoding: Encoding, dialect: Dialect) -> None:
         self.encoding, self.dialect, self.expressions = encoding, dialect, Expressions(encoding, dialect)
@@ -49,10 +83,10 @@ class _Writer:
             if isinstance(shape, Levels)
         }
 
-    def checks(self, aliases: Sequence[Alias]) -> Callable[[str], str]:
+    def checks(self, aliases: Sequence[Alias], new_levels: bool = False) -> Check:
         """Makes a value NULL where `predict` gives none. Only CASE, not AND, promises an order of evaluation."""
         readable = list(filter(None, map(self.expressions.readable, self.encoding.inputs)))
-        conditions = (readable, self._present(), self._known(), self._determined(aliases))
+        conditions = (readable, self._present(), [] if new_levels else self._known(), self._determined(aliases))
         stages = [joined("AND", stage) for stage in conditions if stage]
         return lambda value: "".join(f"CASE WHEN {stage}\nTHEN " for stage in stages) + value + " END" * len(stages)
 

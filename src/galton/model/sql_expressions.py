@@ -146,7 +146,7 @@ class Expressions:
         if operator in ("+", "-"):
             signed = (self.number(Unary(sign, operand) if sign == "-" else operand) for sign, operand in node.rest)
             return total([self.number(node.first), *signed])
-        if operator in ("&", "|"):
+        if operator in ("&", "|", "||"):
             truths = [_choose(f"{self.number(part)} <> 0") for part in (node.first, *(part for _, part in node.rest))]
             return joined("*", truths) if operator == "&" else f"(1e0 * SIGN({total(truths)}))"
         if operator in ("==", "!=") and (self._is_labels(node.first) or self._is_labels(second)):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from galton.errors import OptionError
+from galton.model.groups import GroupEffects
 from galton.model.model import Model
 from galton.present.entries import Entry, Wording, entries
 from galton.present.sheet import Row, Sheet
@@ -169,9 +170,19 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
 def _figures(model: Model) -> dict[str, str]:
     return {
         "Observations": f"{model.statistics.n_obs:,}",
+        **{name: text for each in model.groups for name, text in _group_figures(each)},
+        "Residual SD": number(math.sqrt(model.statistics.dispersion), 3)
+        if model.is_mixed and model.family.normal
+        else "",
         "R²": f"{model.r_squared:.3f}" if model.is_least_squares and math.isfinite(model.r_squared) else "",
         "AIC": f"{model.aic:,.1f}" if math.isfinite(model.aic) else "",
     }
+
+
+def _group_figures(fitted: GroupEffects) -> Iterator[tuple[str, str]]:
+    yield f"Groups: {fitted.name}", f"{len(fitted.groups):,}"
+    for name, sd in zip(fitted.groups.names, fitted.spread.sds.tolist(), strict=True) if fitted.spread else ():
+        yield f"SD of {name} by {fitted.name}", number(sd, 3)
 
 
 def _key(style: Style) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import shlex
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +63,8 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
         notes.append(
             f"{counted(hidden, 'coefficient')} not shown. See them all with summary(full=True), table() or --full."
         )
-    return Summary(model.family.title, formula_text(model), _facts(model), header, rows, _figures(model), notes)
+    title = model.family.title + " with random effects" * model.is_mixed
+    return Summary(title, formula_text(model), _facts(model), header, rows, _figures(model), notes)
 
 
 def formula_text(model: Model) -> str:
@@ -73,7 +75,7 @@ def formula_text(model: Model) -> str:
     shown = terms if len(terms) <= 16 else [*terms[:8], f"… ({len(terms) - 9:,} more)", terms[-1]]
     strata = predictors.formula.strata if isinstance(predictors, Encoding) else ()
     parts = [*["0"] * (not predictors.intercept and not strata), *shown, *[str(Call("strata", strata))] * bool(strata)]
-    return f"{model.response.name} ~ {' + '.join(parts) or '1'}"
+    return f"{model.response.name} ~ {' + '.join(parts) or '1'}{predictors.encoding.formula.groupings_text}"
 
 
 def _facts(model: Model) -> list[tuple[str, str]]:
@@ -158,7 +160,11 @@ def _statistic(value: float) -> str:
 def _figures(model: Model) -> list[tuple[str, str]]:
     statistics, family = model.statistics, model.family
     on_df = f" on {statistics.df_resid:,} degrees of freedom" * (model.provenance.cov != "survey")
-    if model.is_least_squares:
+    if model.is_mixed:
+        figures = [*_spreads(model), ("Residual SD", number(math.sqrt(statistics.dispersion)) * family.normal)]
+        figures += [("Dispersion", number(statistics.dispersion) * (not family.fixed_dispersion and not family.normal))]
+        figures += [(name.capitalize(), _setting(model, name)) for name in family.settings if family.ancillary]
+    elif model.is_least_squares:
         figures = [("Residual SD", _when(math.sqrt(statistics.dispersion), "{}" + on_df)), ("R²", _r_squared(model))]
         figures += [
             ("F test", _f_test(model)),
@@ -175,6 +181,17 @@ def _figures(model: Model) -> list[tuple[str, str]]:
     criteria = f"{number(model.aic, 6)} (BIC {number(model.bic, 6)}; log-likelihood {number(statistics.loglik, 6)})"
     figures.append(("AIC", criteria if math.isfinite(statistics.loglik) else ""))
     return [(name, text) for name, text in figures if text]
+
+
+def _spreads(model: Model) -> Iterator[tuple[str, str]]:
+    for each, share in zip(model.groups, model.intraclass_correlations, strict=True):
+        assert each.spread is not None
+        names, correlations = each.groups.names, each.spread.correlations
+        parts = [f"SD of {name} {number(sd)}" for name, sd in zip(names, each.spread.sds.tolist(), strict=True)]
+        for a, b in np.argwhere(np.triu(each.groups.correlated, 1) & np.isfinite(correlations)):
+            parts.append(f"correlation {f'of {names[a]} and {names[b]} ' * (len(names) > 2)}{correlations[a, b]:.3f}")
+        parts += [f"intraclass correlation {share:.3f}"] * math.isfinite(share)
+        yield each.name[:30], f"{counted(len(each.groups), 'group')}; {', '.join(parts)}"
 
 
 def _setting(model: Model, name: str) -> str:

@@ -13,7 +13,7 @@ from galton.errors import DataError
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained, require_optimum
 from galton.formula.coding import CodedTerm
-from galton.formula.encoding import Encoding
+from galton.formula.encoding import GROUP_EFFECTS, Encoding
 from galton.formula.levels import Levels
 from galton.formula.syntax import column_names
 from galton.formula.terms import Formula
@@ -58,7 +58,8 @@ def _alone(encoding: Encoding, terms: list[CodedTerm]) -> Formula:
 def _without_unused_rows(pair: tuple[Chunk, Block]) -> Chunk:
     """They stay in the chunk as incomplete rows, which a survey's design still counts."""
     chunk, block = pair
-    return replace(chunk, columns=chunk.columns | {"\0used": Numbers(block.aligned(np.zeros(len(block))))})
+    columns = {name: column for name, column in chunk.columns.items() if name != GROUP_EFFECTS}
+    return replace(chunk, columns=columns | {"\0used": Numbers(block.aligned(np.zeros(len(block))))})
 
 
 def counts_by_level(trained: Trained, wording: Wording) -> Counts:

@@ -25,6 +25,7 @@ from galton.linalg.block import Block
 from galton.options import unknown_option
 from galton.present.entries import Wording
 from galton.present.plots import boundary, classes, coefficients, convergence, curves, discrete, ranking, residuals
+from galton.present.plots.caterpillar import caterpillars
 from galton.present.plots.composing import RANKING, compose, kind_named, ranking_panel, saved
 from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
@@ -48,7 +49,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "coefficients": FOREST, "forest": FOREST,
     "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
     "probabilities": ("terms", "labels"),
-    "ratio": (*FOREST, "reference"),
+    "ratio": (*FOREST, "reference"), "caterpillar": ("level",),
     **dict.fromkeys(("diagnostics", *RESIDUAL, "binned", *RANKING, "trace", "cv", "path"), ()),
 }  # fmt: skip
 OPTIONS = ("path", "size", *FOREST, "at", "reference")
@@ -198,6 +199,8 @@ class Gallery:
             return [partial(classes.stacked, self.sample, along) for along in columns]
         if kind == "effects":
             return curves.effects(self.sample, self._columns() or self.sample.predictors[:MOST_EFFECTS], self.level)
+        if kind == "caterpillar":
+            return caterpillars(model, self.level)
         if kind == "trace":
             return self._trace()
         if kind == "boundary" and self.sample and self.natural == kind:

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from galton.errors import GaltonError, OptionError
 from galton.model.model import Model
 from galton.options import unknown_option
+from galton.present.frames import Table
 from galton.present.plots.composing import compose
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.report import Section, coefficient_sheet, page_html
-from galton.present.results import row_cells, verdict_sheet
+from galton.present.results import results_sheet, row_cells, verdict_sheet
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, summarise
 from galton.present.text import justified, number
@@ -25,9 +26,10 @@ from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
 from galton.results.checklist import check
 from galton.results.figures import delta_method
+from galton.results.grouped import variances
 from galton.results.proportional_odds import proportional_odds
 from galton.results.result import Result
-from galton.results.term_tests import term_tests
+from galton.results.term_tests import default_test, term_tests
 from galton.scoring.evaluating import LABELS, amount, evaluate_blocks
 from galton.tables import write_whole
 
@@ -57,7 +59,7 @@ def write_report(result: Result, path: str | os.PathLike[str], profile: bool = F
 
 def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
     yield _coefficients(gallery, summary)
-    parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios}
+    parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios, "Groups": _groups}
     if gallery.result.rows:
         parts["Checks"] = _checks
         parts |= {"Tests by term": _term_tests, "Proportional odds": _proportional_odds}
@@ -131,13 +133,25 @@ def _ratios(gallery: Gallery) -> Section | None:
     return Section("Ratios of means" if title == "Ratio of means" else f"{title}s", lead, [sheet])
 
 
+def _groups(gallery: Gallery) -> Section | None:
+    if not (model := gallery.model).groups:
+        return None
+    tables = [results_sheet("", Table(variances(model, 0.95)), [])] if model.is_mixed else []
+    return Section(
+        "Groups",
+        "How the groups differ, on the scale of the linear predictor.",
+        tables,
+        _figures(gallery, "caterpillar"),
+    )
+
+
 def _term_tests(gallery: Gallery) -> Section | None:
     if not _has_tests(gallery):
         return None
     model, n_terms = gallery.model, len(gallery.model.predictors.spans)
     if n_terms > MOST_TERMS or n_terms * _pass_cost(gallery) > MOST_WORK:
         return _too_slow("Tests by term", "anova()")
-    test = "Wald" if model.provenance.cov != "classical" else "F" if model.is_least_squares else "likelihood-ratio"
+    test = "Wald" if default_test(model) == "wald" else "F" if model.is_least_squares else "likelihood-ratio"
     statistic = "χ²" if test == "likelihood-ratio" or model.test_df == np.inf else "F"
     sheet = _sheet(
         gallery.model,

@@ -17,7 +17,7 @@ from galton.inference.mean_function import MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.profile import Profile
 from galton.inference.short_names import short_names
-from galton.inference.tails import critical_value, hotelling_test, joint_test
+from galton.inference.tails import critical_value, joint_test
 from galton.inference.wald import NO_WALD, wald
 from galton.model.model import Model
 from galton.present.publication import ratio_name
@@ -47,6 +47,7 @@ def limits(result: Result, level: float, method: str) -> tuple[np.ndarray, np.nd
 
 def _profile_limits(trained: Trained, level: float) -> tuple[np.ndarray, np.ndarray]:
     model = trained.model
+    trained.informed("A profile")
     if is_robust(model):
         raise OptionError(f"A profile ignores the {model.provenance.cov} covariance. Use Wald intervals with it.")
     if not model.statistics.dispersion > 0:
@@ -106,8 +107,8 @@ def hypothesis_test(
     statistic, tail = joint_test(chi_squared, count, df := model.test_df)
     extra = {}
     if model.testing.own_df:
-        statistic, tail = hotelling_test(chi_squared, count, df := _wishart_df(model, combinations, trained))
-        extra = {"df_resid": [df - count + 1]}
+        statistic, tail, df = model.own_df_test(chi_squared, count, _own_df(model, combinations, trained))
+        extra = {"df_resid": [df]}
     if math.isnan(statistic):
         note(f"The covariance doesn't determine this test, {NO_WALD}.")
     estimate, critical = values[0] if count == 1 else math.nan, critical_value(level, df)
@@ -130,11 +131,11 @@ def hypothesis_test(
     }
 
 
-def _wishart_df(model: Model, combinations: np.ndarray, trained: Trained | None) -> float:
+def _own_df(model: Model, combinations: np.ndarray, trained: Trained | None) -> float:
     if len(used := np.flatnonzero(combinations.any(axis=0))) == 1:
         return model.testing.own_df[used[0]]
     if trained is None:
-        raise DataError("Under CR2, a test of several coefficients needs the training rows. Fit the model again.")
+        raise DataError("The degrees of freedom of this test need the training rows. Fit the model again.")
     return trained.test_df(combinations)
 
 

@@ -12,7 +12,7 @@ from galton.data.placing import piece_bytes
 from galton.errors import OptionError, note
 from galton.formula.encoding import count
 from galton.model.model import Model
-from galton.model.prediction import Gaps, Outcome, class_codes, intervals, means, open_for, predict_chunk
+from galton.model.prediction import Gaps, Outcome, class_codes, intervals, means, open_for, predict_chunk, with_groups
 from galton.present.progress import progress
 from galton.present.text import listed
 from galton.results.predicting import Predicted, predict
@@ -31,6 +31,7 @@ def annotated(
     unseen: str = "error",
     memory: str | None = None,
     watched: bool = False,
+    groups: bool = True,
 ) -> tuple[Iterator[pl.DataFrame], str | None]:
     """The batches, and the input's encoding if it was guessed.
 
@@ -38,6 +39,7 @@ def annotated(
     """
     if interval and scale != "response":
         raise OptionError(f"Intervals are on the response scale, so they don't go with scale={scale!r}.")
+    model = with_groups(model, groups, interval)
     outcome = intervals(model, level, interval) if interval else means(model, scale)
     gaps = Gaps()
 

@@ -55,6 +55,8 @@ class Replicates:
         if count > MOST_REPLICATES:
             raise OptionError(f"replicates can be at most {MOST_REPLICATES:,}; got {count:,}.")
         require_optimum(model, "The bootstrap")
+        if model.groups:
+            raise DataError("The bootstrap doesn't refit absorbed or random effects. Use the fit's own intervals.")
         ways = int(training.survey.clustered) if training.survey else len(training.cluster_names)
         if ways > 1:
             raise DataError("The bootstrap draws one kind of cluster, and this fit has two. Fit with the coarser one.")

@@ -87,7 +87,7 @@ def predict_by_group(
         whole = table.read(roles)
     for guess in table.notes:
         note(guess)
-    inputs, groups = example.predictors.encoding.inputs, Groups.of(grouped.by, whole, grouped.transforms)
+    inputs, groups = example.inputs, Groups.of(grouped.by, whole, grouped.transforms)
     nothing, gaps = predict_chunk(example, outcome, unseen, picked(whole, inputs, np.empty(0, int)))
     values, n_failed = np.full((whole.n_rows, *nothing.shape[1:]), np.nan), 0
     for at, key in enumerate(groups.keys):

@@ -228,6 +228,8 @@ def check(trained: Trained) -> dict[str, list[Any]]:
     with trained.unchanged():
         for run in CHECKS.values():
             try:
+                if trained.model.is_mixed and run not in (collinearity, events):
+                    raise DataError("Shrunken group effects distort this test. See the diagnostic plots.")
                 findings.append(run(fit) or Finding(math.nan, math.nan, "does not apply", ""))
             except DataError as error:
                 findings.append(Finding(math.nan, math.nan, "not checked", error.message))

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from galton.errors import DataError, OptionError
+from galton.errors import DataError, OptionError, note
 from galton.families.family import Family
 from galton.fitting.trained import Trained, is_robust, require_optimum
 from galton.inference.tails import joint_test
@@ -20,6 +20,8 @@ NOT_NESTED = "These models are not nested: neither is a special case of the othe
 
 def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, Sequence | np.ndarray]:
     """Each model against the next smaller, with the largest one's dispersion."""
+    if any(trained.model.is_mixed for trained in fits):
+        return _of_mixed(fits, test)
     fits = sorted(fits, key=lambda trained: (-trained.model.statistics.df_resid, trained.model.statistics.n_parameters))
     models = [trained.model for trained in fits]
     _require_comparable(models)
@@ -52,6 +54,44 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
         "statistic": [statistic for statistic, _ in tests],
         "p_value": [tail for _, tail in tests],
     }
+
+
+def _of_mixed(fits: Sequence[Trained], test: str | None) -> dict[str, Sequence | np.ndarray]:
+    """Likelihood-ratio tests, all by maximum likelihood and with one way of integrating."""
+    from galton.fitting.mixed import Mixed
+
+    if test is not None and str(test).upper() != "LR":
+        raise OptionError(f'Mixed models are compared by test="LR"; got {test!r}.')
+    _require_comparable([trained.ungrouped.model for trained in fits])
+    fits = sorted(fits, key=lambda trained: trained.model.statistics.n_parameters)
+    for small, large in pairwise(fits):
+        _require_same_rows(small, large)
+        _require_nested(small.ungrouped, large.ungrouped)
+        if not _groupings_within(small.model, large.model) or not math.isfinite(small.model.statistics.loglik):
+            raise DataError(NOT_NESTED)
+    nodes = [trained.n_nodes for trained in fits if isinstance(trained, Mixed)]
+    again = [
+        each.by_likelihood(max(nodes) if min(nodes) > 1 else 1) if isinstance(each, Mixed) else each for each in fits
+    ]
+    if again != fits:
+        note("Refitted by maximum likelihood, with one way of integrating, so that the likelihoods compare.")
+    if len({trained.model.predictors.encoding.formula.groupings for trained in fits}) > 1:
+        note("A variance of zero lies on a boundary, so the p-value for a random term is conservative, by about half.")
+    models = [trained.model for trained in again]
+    counts, logliks = [model.statistics.n_parameters for model in models], [model.statistics.loglik for model in models]
+    dfs = np.diff(counts).tolist()
+    tests = [joint_test(max(2 * gain, 0.0), df, math.inf) for gain, df in zip(np.diff(logliks), dfs, strict=True)]
+    statistics, tails = np.array([(math.nan, math.nan), *tests]).T
+    columns = {"model": list(map(formula_text, models)), "n_parameters": counts, "aic": [model.aic for model in models]}
+    return {**columns, "loglik": logliks, "df": [None, *dfs], "statistic": statistics, "p_value": tails}  # type: ignore[dict-item]
+
+
+def _groupings_within(small: Model, large: Model) -> bool:
+    def parts(model: Model) -> list[set[tuple[frozenset, frozenset]]]:
+        groupings = model.predictors.encoding.formula.groupings
+        return [{(frozenset(each.by), frozenset(term)) for term in part} for each in groupings for part in each.parts]
+
+    return all(any(part <= other for other in parts(large)) for part in parts(small))
 
 
 def _at_boundary(statistic: float, df: int) -> tuple[float, float]:

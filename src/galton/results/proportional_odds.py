@@ -18,6 +18,7 @@ def proportional_odds(trained: Trained) -> Columns:
     """Wald's statistic on one scoring step is the score statistic, and in that form it takes any covariance."""
     model, kind = trained.model, trained.model.provenance.cov
     require_optimum(model, "The test of proportional odds")
+    trained.informed("The test of proportional odds")
     with trained.unchanged() as estimate:
         estimate, step = freed(estimate)
         model.require_covariance("The test of proportional odds")

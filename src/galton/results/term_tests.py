@@ -13,7 +13,7 @@ from galton.errors import OptionError, note
 from galton.fitting.trained import Trained, is_robust, require_optimum
 from galton.inference import anova
 from galton.inference.profile import Profile
-from galton.inference.tails import hotelling_test, joint_test
+from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, NO_WALD, beyond, wald
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
@@ -117,8 +117,9 @@ def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
     tests = [joint_test(value, df, df_resid) for value, df in zip(chi_squared, dfs, strict=True)]
     if model.testing.own_df:  # each is judged by the degrees of freedom of its own hypothesis
         known = zip(asked, ~np.isnan([statistic for statistic, _ in tests]), strict=True)
-        wishart = [trained.test_df(costs.rows(each)) if is_known else math.nan for each, is_known in known]
-        tests, own = list(map(hotelling_test, chi_squared, dfs, wishart)), {"df_resid": np.subtract(wishart, dfs) + 1}
+        own_dfs = [trained.test_df(costs.rows(each)) if is_known else math.nan for each, is_known in known]
+        judged = list(map(model.own_df_test, chi_squared, dfs, own_dfs))
+        tests, own = [each[:2] for each in judged], {"df_resid": [each[2] for each in judged]}
     statistics, tails = np.array(tests, float).reshape(-1, 2).T
     if lost := [term for term, df, rise in zip(terms, dfs, rises, strict=True) if df and math.isnan(rise)]:
         note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")

@@ -126,8 +126,12 @@ class Sample:
     @cached_property
     def held_offset(self) -> float:
         """Zero where the response can be put on that footing, as a rate is."""
-        plain = self.offset is None or self.model.family.link.name == "identity" or self._is_rate
+        plain = self.offset is None or self._only_random or self.model.family.link.name == "identity" or self._is_rate
         return 0.0 if plain or self.offset is None else float(np.median(self.offset))
+
+    @property
+    def _only_random(self) -> bool:
+        return self.model.is_mixed and not self.model.predictors.encoding.formula.offsets
 
     @property
     def _is_rate(self) -> bool:
@@ -135,11 +139,13 @@ class Sample:
 
     def response(self) -> tuple[np.ndarray, str]:
         """What the curves are to be compared with, and its name."""
-        name = self.model.response_label
+        name, net = self.model.response_label, ", net of groups" * bool(self.model.groups)
         if self.offset is not None and self._is_rate:
-            return self.y / np.exp(self.offset), f"{name} per unit of exposure"
+            exposed = " per unit of exposure" * bool(self.model.predictors.encoding.formula.offsets)
+            return self.y / np.exp(self.offset), f"{name}{exposed}{net}"
         if self.offset is not None and self.model.family.link.name == "identity":
-            return self.y - self.offset, f"{name} less the offset"
+            less = " less the offset" * bool(self.model.predictors.encoding.formula.offsets)
+            return self.y - self.offset, f"{name}{less}{net}"
         return self.y, name
 
     @cached_property

@@ -1,0 +1,160 @@
+"""The covariance of random effects given the data: Λ (I + Λ' A Λ)⁻¹ Λ', where A is Z' W Z and Λ Λ' their own.
+
+Columns run by grouping, then level, then effect. The first grouping is eliminated as small blocks, which are stored
+effects x effects x levels; the rest are factorised whole. Nothing here divides by a variance, so any may be zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+
+import numpy as np
+import scipy
+
+from galton.linalg.design import Csr
+
+Shapes = Sequence[tuple[int, int]]  # each grouping's levels and effects
+
+
+def by_grouping(values: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
+    """Views, as levels x effects x whatever else."""
+    ends = pairwise(accumulate((levels * effects for levels, effects in shapes), initial=0))
+    return [
+        values[start:end].reshape(*shape, *values.shape[1:]) for (start, end), shape in zip(ends, shapes, strict=True)
+    ]
+
+
+def each_times(matrices: Sequence[np.ndarray], values: np.ndarray, shapes: Shapes) -> np.ndarray:
+    """Every level's effects, multiplied by its grouping's matrix."""
+    columns = values.reshape(len(values), -1)
+    parts = zip(matrices, by_grouping(columns, shapes), strict=True)
+    products = (matrix.item() * part if matrix.size == 1 else matrix @ part for matrix, part in parts)
+    return np.concatenate([product.reshape(-1, columns.shape[1]) for product in products]).reshape(values.shape)
+
+
+class GroupGram:
+    """A, taken apart once."""
+
+    def __init__(self, matrix: Csr, shapes: Shapes) -> None:
+        (levels, effects), self.matrix, self.shapes = shapes[0], matrix, shapes
+        self.end = end = levels * effects
+        bands = [matrix.diagonal(offset) for offset in range(effects)]
+        self.own = np.array(
+            [[bands[abs(a - b)][min(a, b) : end : effects][:levels] for b in range(effects)] for a in range(effects)]
+        )
+        if shapes[1:]:
+            self.border, self.corner = matrix[:end, end:], matrix[end:, end:].toarray()
+            self.pattern = self.border.tobsr((effects, 1))
+            self.pattern.sort_indices()
+
+
+class Shrinkage:
+    def __init__(self, gram: GroupGram, roots: Sequence[np.ndarray]) -> None:
+        self.gram, self.roots, root = gram, roots, roots[0]
+        inverse, self.log_determinant = _inverses(_between(root.T, gram.own) + np.eye(len(root))[:, :, None])
+        self.alone = _between(root, inverse)  # the first grouping's covariance, were the others known
+        if gram.shapes[1:]:
+            from galton.linalg.elimination import less_products
+
+            rest, pattern = [root.T for root in roots[1:]], gram.pattern
+            reduced = less_products(gram.corner, pattern.indptr, pattern.indices, pattern.data[:, :, 0], self.alone)
+            self.half = each_times(rest, reduced, gram.shapes[1:])
+            scaled = each_times(rest, self.half.T, gram.shapes[1:])
+            scaled.flat[:: len(scaled) + 1] += 1.0
+            self.upper, failed = scipy.linalg.lapack.dpotrf(scaled.T, overwrite_a=True)
+            self.log_determinant += np.nan if failed else 2 * np.log(self.upper.diagonal()).sum()
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        gram, shapes = self.gram, self.gram.shapes[1:]
+        first = self._alone_times(vectors[: gram.end])
+        if not shapes:
+            return first
+        rest = each_times([root.T for root in self.roots[1:]], vectors[gram.end :] - gram.border.T @ first, shapes)
+        rest = each_times(self.roots[1:], scipy.linalg.lapack.dpotrs(self.upper, rest)[0], shapes)
+        return np.concatenate([first - self._alone_times(gram.border @ rest), rest])
+
+    def _alone_times(self, vectors: np.ndarray) -> np.ndarray:
+        blocks = vectors.reshape(*self.gram.shapes[0], -1)
+        parts = (self.alone[b].T[:, :, None] * blocks[:, b, None] for b in range(len(self.alone)))
+        return reduce(np.add, parts).reshape(vectors.shape)
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        upper = scipy.linalg.lapack.dpotri(self.upper)[0]
+        whole = upper + upper.T
+        whole.flat[:: len(whole) + 1] /= 2
+        return whole
+
+    @cached_property
+    def _rest(self) -> tuple[np.ndarray, ...]:
+        """The other groupings' covariance C; the border B times it, where B has entries; and B C B' by level."""
+        from galton.linalg.elimination import sampled_products
+
+        roots, shapes, pattern = self.roots[1:], self.gram.shapes[1:], self.gram.pattern
+        rest = each_times(roots, each_times(roots, self._inverse, shapes).T, shapes)
+        return rest, *sampled_products(rest, pattern.indptr, pattern.indices, pattern.data[:, :, 0])
+
+    def log_determinant_slopes(self) -> list[np.ndarray]:
+        """With respect to each root."""
+        own, shapes = self.gram.own, self.gram.shapes[1:]
+        left = np.eye(len(own))[:, :, None] - _products(own, self.alone)
+        first = np.einsum("abg,bcg->ac", left, own)
+        if not shapes:
+            return [2 * first @ self.roots[0]]
+        first -= np.einsum("abg,cbg->ac", _products(left, self._rest[2]), left)
+        pairs = zip(by_grouping(self.half.T, shapes), by_grouping(self._inverse, shapes), strict=True)
+        return [2 * first @ self.roots[0], *(2 * np.einsum("gaj,gbj->ab", half, inverse) for half, inverse in pairs)]
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """The covariance within each level of the first grouping."""
+        if not self.gram.shapes[1:]:
+            return self.alone
+        return self.alone + _products(_products(self.alone, self._rest[2]), self.alone)
+
+    def variances(self) -> list[np.ndarray]:
+        """Each level's covariance, as levels x effects x effects, for each grouping."""
+        found, shapes = [self.blocks.transpose(2, 0, 1)], self.gram.shapes[1:]
+        for places in by_grouping(np.arange(len(self.upper)), shapes) if shapes else ():
+            found.append(self._rest[0][places[:, :, None], places[:, None, :]])
+        return found
+
+    @cached_property
+    def _across(self) -> list[Csr]:
+        """The covariance between the first grouping's effects and the others', where a row can join them."""
+        pattern, shape = self.gram.pattern, (self.gram.shapes[0][0], len(self.upper))
+        levels = np.repeat(np.arange(shape[0]), np.diff(pattern.indptr))
+        values = -np.einsum("abn,nb->an", self.alone[:, :, levels], self._rest[1])
+        return [scipy.sparse.csr_array((each, pattern.indices, pattern.indptr), shape) for each in values]
+
+    def of_rows(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The variance of each row's sum of effects. Both arrays are entries x rows, the first grouping's leading."""
+        effects, end = self.gram.shapes[0][1], self.gram.end
+        levels, first, rest = columns[0] // effects, values[:effects], columns[effects:] - end
+        total = np.einsum("an,abn,bn->n", first, self.blocks.take(levels, axis=2), first)
+        for column, value in zip(rest, values[effects:], strict=True):
+            across = sum(own * matrix[levels, column] for own, matrix in zip(first, self._across, strict=True))
+            total += value * (2 * across + (self._rest[0][column, rest] * values[effects:]).sum(axis=0))
+        return total
+
+
+def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("abg,bcg->acg", left, right)
+
+
+def _between(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    return (np.kron(matrix, matrix) @ blocks.reshape(matrix.size, -1)).reshape(blocks.shape)
+
+
+def _inverses(blocks: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of positive definite blocks, by sweeping them all at once, in place; and their summed log determinant."""
+    log_determinant = 0.0
+    for at in range(len(blocks)):
+        pivot = blocks[at, at].copy()
+        row = blocks[at] / pivot
+        blocks -= blocks[:, at, None] * row
+        blocks[at], blocks[:, at], blocks[at, at] = row, row, -1 / pivot
+        log_determinant += np.log(pivot).sum()
+    return -blocks, log_determinant

@@ -1,0 +1,1 @@
+"""Mixed models: the likelihood with the random effects integrated out, and the variances that maximise it."""

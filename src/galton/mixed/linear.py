@@ -1,0 +1,59 @@
+"""A linear mixed model's likelihood, with the coefficients and the residual variance profiled out.
+
+One pass makes every cross-product, so the search for the variances never sees a row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from galton.linalg.curvature import Dense
+from galton.linalg.grouped import Grouped
+from galton.linalg.shrinkage import GroupGram, Shrinkage, by_grouping
+from galton.mixed.problem import Evaluation, Problem
+
+
+class LinearMarginal:
+    def __init__(self, problem: Problem, pilot: np.ndarray, restricted: bool) -> None:
+        """`pilot` is the least-squares fit. Its residuals stand in for the response, whose squares would cancel."""
+        self.problem, self.pilot, self.restricted = problem, pilot, restricted
+        self.n_searched, self.rest = len(problem.unit_theta), np.empty(0)
+        likelihood, n_leading = problem.likelihood, problem.shapes[0][1]
+
+        def summarise(rows: Grouped) -> tuple[Any, ...]:
+            block, weights = rows.block, rows.block.weighted(np.ones(len(rows.block)))
+            columns = np.column_stack([block.design.to_array(), block.y - block.predictor(pilot)])
+            weighted = block.weighted(columns)
+            own = weighted.T @ columns
+            return (
+                rows.gram(weights, n_leading),
+                rows.transposed_times(weighted),
+                own,
+                likelihood.family.likelihood_constant(block),
+            )
+
+        gram, self.across, self.own, self.constant = problem.rows.reduce(summarise)
+        self.gram, self.df = GroupGram(gram, problem.shapes), likelihood.totals.n_obs - restricted * len(pilot)
+        basis = likelihood.basis  # REML's value depends on the columns' scale, so it is given for the user's own
+        self.constant += restricted * np.log(np.abs(basis.mix[basis.kept[basis.mixed], range(len(basis.mixed))])).sum()
+
+    def at(self, parameters: np.ndarray) -> Evaluation | None:
+        problem, roots = self.problem, self.problem.roots(parameters)
+        shrinkage = Shrinkage(self.gram, roots)
+        effects = shrinkage.times(self.across)
+        reduced, left = self.own - self.across.T @ effects, self.across - self.gram.matrix @ effects
+        if not (factor := Dense(reduced).factorise()):
+            return None
+        # The inverse's last column is the residual; the others are the fixed columns, made orthonormal.
+        whitened, pivots = factor.inverse()[0], np.square(factor.upper.diagonal())
+        residual, variance = whitened[:, -1] / whitened[-1, -1], pivots[-1] / self.df
+        twice = shrinkage.log_determinant + self.restricted * np.log(pivots[:-1]).sum()
+        twice += self.df * (1 + np.log(2 * np.pi * variance))
+        pulls = left @ (whitened * np.append(np.full(len(self.pilot), float(self.restricted)), np.sqrt(self.df)))
+        parts = zip(shrinkage.log_determinant_slopes(), by_grouping(pulls, problem.shapes), roots, strict=True)
+        gradient = problem.theta(
+            [slope / 2 - np.einsum("gak,gbk->ab", pull, pull) @ root for slope, pull, root in parts]
+        )
+        fitted = self.pilot - residual[:-1], effects @ residual, shrinkage, reduced[:-1, :-1] / variance
+        loss = twice / 2 - self.constant
+        return Evaluation(parameters, loss, gradient, *fitted, problem.likelihood.family, variance, variance)

@@ -1,0 +1,67 @@
+"""The fitted effects of a grouping, and their part in a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galton.errors import DataError, Remedy
+from galton.formula.encoding import GROUP_EFFECTS
+from galton.formula.groups import Groups
+from galton.formula.levels import MISSING
+from galton.tables import Chunk, Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """How random effects vary."""
+
+    covariance: np.ndarray  # effects x effects
+    errors: np.ndarray  # standard errors: of each log sd on the diagonal, and of atanh of each correlation off it
+    se: np.ndarray  # of each group's effects, given the data and all the other estimates
+
+    @property
+    def sds(self) -> np.ndarray:
+        return np.sqrt(self.covariance.diagonal())
+
+    @property
+    def correlations(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            values = self.covariance / self.sds / self.sds[:, None]
+        return np.where(np.abs(values) > 1 - 1e-12, np.sign(values), values)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects:
+    groups: Groups
+    effects: np.ndarray  # levels x effects; NaN for a group that was left out
+    spread: Spread | None = None  # if they are random
+
+    @property
+    def name(self) -> str:
+        return self.groups.grouping.name
+
+    def of_rows(self, chunk: Chunk, usable: np.ndarray | None, refuse_unseen: bool) -> np.ndarray:
+        """A new group's random effects are zero, and its absorbed one is unknown."""
+        codes, new = self.groups.codes(chunk), 0.0 if self.spread else np.nan
+        if refuse_unseen and not self.spread and (unseen := codes < MISSING).any():
+            raise DataError(
+                f"The {self.name} in {chunk.locate(int(unseen.argmax()))} is one that the model never saw, so its "
+                "effect is unknown.",
+                Remedy('To get NaN for such rows, pass unseen="nan"{flags}.', ("unseen",), "--unseen nan"),
+            )
+        effects = np.where(codes >= 0, self.effects.T.take(codes, axis=1, mode="clip"), new)
+        totals = np.einsum("en,en->n", effects, self.groups.values(chunk, usable, refuse_unseen))
+        return np.where(codes == MISSING, np.nan, totals)
+
+
+def with_effects(
+    fitted: Sequence[GroupEffects], chunk: Chunk, usable: np.ndarray | None = None, refuse_unseen: bool = False
+) -> Chunk:
+    """With the column that an encoding adds to the offset. It is NaN where a row has no value."""
+    if not fitted:
+        return chunk
+    totals = sum((each.of_rows(chunk, usable, refuse_unseen) for each in fitted), np.zeros(1))
+    return replace(chunk, columns=chunk.columns | {GROUP_EFFECTS: Numbers(totals)})
