@@ -191,6 +191,15 @@ def test_theta_has_an_error_and_a_test_at_the_boundary():
             poisson.anova(other)
 
 
+@pytest.mark.parametrize("level", [6, 12])
+def test_large_overdispersed_counts_are_fitted_to_every_digit(level):
+    random = np.random.default_rng(0)
+    y = random.poisson(np.exp(level + 0.3 * X[:, 1]) * random.gamma(2, 0.5, len(X)))
+    fit = galton.fit_arrays(X[:, 1:], y, family=NB)
+    mean = np.exp(X @ np.array(fit.coef))
+    assert_allclose(fit.vcov() @ X.T @ ((y - mean) / (1 + mean / fit.theta)), 0, atol=1e-8)  # Newton's next step
+
+
 IN_C, Y = DATA["g"] == "c", DATA["y"]
 SKEWED = np.resize([0, 0, 1, 1, 1, 1, 1, 1, 1, 2, 1, 400], len(DATA))
 

@@ -31,7 +31,7 @@ def maximise_fully(likelihood: Likelihood, information: bool = True) -> Estimate
     if not ancillary.orthogonal:
         return maximise_jointly(likelihood, ancillary, information)
     assert ancillary.pilot is not None
-    pilot = maximise(likelihood.with_family(ancillary.pilot))
+    pilot = maximise(likelihood.with_family(ancillary.pilot), information=False)
     estimate = _in_turns(pilot, family := matched(ancillary, pilot.likelihood, pilot.working))
     if not information or rows_on_edge(estimate.likelihood, estimate.working):
         return replace(estimate, information=None)
@@ -39,8 +39,11 @@ def maximise_fully(likelihood: Likelihood, information: bool = True) -> Estimate
 
 
 def _in_turns(pilot: Estimate, family: Ancillary) -> Estimate:
-    """The last curvature usually steers the few steps that each turn takes."""
+    """The last curvature usually steers the few steps that each turn takes. The pilot's may be far too large."""
     last = replace(pilot, likelihood=pilot.likelihood.with_family(family), remarks=pilot.remarks + family.remarks)
+    if not (family.at_limit or family.edges):
+        curvature = last.likelihood.at(last.working, "expected").curvature
+        last.information = curvature.factorise() if curvature else None
 
     def refit(family: Ancillary) -> tuple[Estimate, Likelihood, np.ndarray]:
         nonlocal last

@@ -63,7 +63,7 @@ class Separation:
         """Marks the design's own."""
         end, width = len(self.basis.kept) * self.family.n_predictors, self.basis.layout.width
         moves = [self.basis.to_original(direction.coef[:end]) for direction in self.directions]
-        return np.reshape(moves, (-1, width)).any(axis=0)
+        return np.asarray(np.reshape(moves, (-1, width)).any(axis=0))
 
     def extended(self, direction: Direction) -> Separation:
         return Separation(self.family, self.basis, (*self.directions, direction))
