@@ -11,17 +11,18 @@ from benchmarks import truth
 from benchmarks.harness import Contest
 
 ROWS, COLUMNS = 500_000, 10
+SETTINGS = {f"edi_kernels {method}": {"optimization_alg": method} for method in ("lbfgs", "newton_raphson")}
 
 
-def contest(family: str, X: np.ndarray, y: np.ndarray, peer: Callable[[], np.ndarray]) -> Contest:
+def contest(family: str, X: np.ndarray, y: np.ndarray, peers: dict[str, Callable[[], np.ndarray]]) -> Contest:
     frame = pl.DataFrame(X, [f"x{at}" for at in range(COLUMNS)], orient="row").with_columns(y=y)
-    fit, expected = galton.fit("y ~ .", frame, family=family), peer()
+    fit, expected = galton.fit("y ~ .", frame, family=family), peers["edi_kernels newton_raphson"]()
     return Contest(
         lambda: np.asarray(galton.fit("y ~ .", frame, family=family).coef),
-        {"edi_kernels": peer},
+        peers,
         lambda answer: np.abs((answer - expected) / fit.se).max(),
         tolerance=0.01,
-        error_unit="standard errors from the peer's",
+        error_unit="standard errors from the peer's Newton fit",
         target=3,
     )
 
@@ -31,7 +32,9 @@ def ordinal() -> Contest:
 
     X = np.asfortranarray(truth.correlated(ROWS, COLUMNS))
     y = 1.0 + np.digitize(X @ truth.effects(COLUMNS, 1.0) + truth.generator(1).logistic(size=ROWS), [-2, -0.5, 0.5, 2])
-    return contest("ordinal", X, y, lambda: fast_ordinal_regression(X, y)["params"])
+    settings = SETTINGS | {"edi_kernels lbfgs 1e-10": {"tol": 1e-10}}
+    peers = {name: lambda own=own: fast_ordinal_regression(X, y, **own)["params"] for name, own in settings.items()}
+    return contest("ordinal", X, y, peers)
 
 
 def beta() -> Contest:
@@ -40,7 +43,8 @@ def beta() -> Contest:
     X = np.asfortranarray(truth.correlated(ROWS, COLUMNS))
     mean, with_ones = special.expit(X @ truth.effects(COLUMNS, 0.5)), np.asfortranarray(np.c_[np.ones(ROWS), X])
     y = truth.generator(1).beta(20 * mean, 20 * (1 - mean))
-    return contest("beta", X, y, lambda: fast_beta_regression(with_ones, y)["b"])
+    peers = {name: lambda own=own: fast_beta_regression(with_ones, y, **own)["b"] for name, own in SETTINGS.items()}
+    return contest("beta", X, y, peers)
 
 
 CASES = {"ordinal 500k x 10": ordinal, "beta 500k x 10": beta}

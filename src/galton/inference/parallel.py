@@ -25,7 +25,8 @@ def freed(estimate: Estimate) -> tuple[Estimate, np.ndarray]:
         raise DataError("Proportional odds are an assumption of an ordinal model with three or more classes.")
     if (width := ordinal.n_thresholds * len(estimate.working)) > MOST_JOINTLY:
         raise DataError(f"A slope for each threshold makes {width:,} coefficients; the limit is {MOST_JOINTLY:,}.")
-    likelihood = estimate.likelihood.with_family(_Freed(ordinal.name, ordinal.link, ordinal), same_totals=True)
+    family = _Freed(ordinal.name, ordinal.link, ordinal, ordinal.n_thresholds)
+    likelihood = estimate.likelihood.with_family(family, same_totals=True)
     point = likelihood.at(np.tile(estimate.working, ordinal.n_thresholds), "expected")
     if not (factor := point.curvature and point.curvature.factorise()):
         raise DataError("Some terms have no rows near some threshold, so their slopes there can't be compared.")
@@ -43,10 +44,7 @@ class _Freed(Family):
     """Known only where the slopes are still equal, so the first predictor tells them all."""
 
     ordinal: Ordinal
-
-    @property
-    def n_predictors(self) -> int:
-        return self.ordinal.n_thresholds
+    n_predictors: int
 
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         return coef.reshape(self.n_predictors, -1).T
