@@ -144,6 +144,27 @@ def guides_profile(n_rows: int) -> bool:
     return n_rows >= 2_000
 
 
+# Absorbed effects
+
+
+def tabulates_densely(n_cells: int, n_rows: int) -> bool:
+    return n_cells <= 2 * n_rows + 10_000
+
+
+def factorises_densely(n_levels: int) -> bool:
+    """Those beyond the largest factor's."""
+    return n_levels <= 600
+
+
+def forms_complement(n_levels: int, n_products: int, n_rows: int) -> bool:
+    """Whether their equations are quicker as a matrix than as products with the factors' tables."""
+    return factorises_densely(n_levels) or n_products <= 3 * n_rows
+
+
+def factorises_sparsely(n_products: int, n_rows: int) -> bool:
+    return n_products <= 30 * n_rows + 10_000_000
+
+
 # The bootstrap
 
 
@@ -188,6 +209,16 @@ WORKING_BYTES = 50_000_000  # which any budget is taken to allow
 
 def may_lack_room(width: int) -> bool:
     return CURVATURE_COPIES * 8 * width * width > WORKING_BYTES
+
+
+def require_rows_in_memory(n_rows: int, width: int, n_factors: int, memory: float) -> None:
+    """Absorbed effects tie every row to the others, so all are held at once."""
+    if (needed := 8 * n_rows * (3 * width + n_factors * (n_factors + 1) + 14)) > max(memory, WORKING_BYTES):
+        raise DataError(
+            f"With absorbed effects, the model's {n_rows:,} rows of {width:,} columns are held in memory, which needs "
+            f"about {needed / 1e6:,.0f} MB and is over the budget of {memory / 1e6:,.0f} MB. Raise memory= (--memory), "
+            "or move any large factor to after the |."
+        )
 
 
 def require_room(n_free: int, n_absorbed: int, memory: float = math.inf) -> None:

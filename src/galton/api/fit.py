@@ -69,6 +69,7 @@ class Fit:
         self.aic: float = model.aic
         self.bic: float = model.bic
         self.r_squared: float = model.r_squared
+        self.within_r_squared: float = model.within_r_squared
 
     @cached_property
     def coef(self) -> ByName:

@@ -40,12 +40,12 @@ def _grouped(groups: Sequence[Groups], pair: tuple[Chunk, Block]) -> Grouped:
 
 def given_effects(training: Training, fitted: Sequence[GroupEffects]) -> Training:
     """With each row's effects as a part of its offset."""
-    pairs = training.pairs.map(partial(_given, fitted))
+    pairs = training.pairs.map(partial(with_given, fitted))
     source = pairs.map(among_input).cache()
     return replace(training, pairs=pairs, likelihood=training.likelihood.over(source))
 
 
-def _given(fitted: Sequence[GroupEffects], pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
+def with_given(fitted: Sequence[GroupEffects], pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
     chunk, block = with_effects(fitted, pair[0], pair[1].kept), pair[1]
     effects = chunk.columns[GROUP_EFFECTS]
     assert isinstance(effects, Numbers)

@@ -29,7 +29,9 @@ def train(training: Training, options: Options) -> Trained:
         if options.reml is not None or options.quadrature is not None:
             raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")
         if training.groups:
-            raise OptionError("For fixed effects, add the factor: y ~ x + C(group).")
+            from galton.fitting.absorbed import train_absorbed
+
+            return train_absorbed(training, options)
         if options.penalised:
             from galton.fitting.penalised import train_penalised
 

@@ -42,7 +42,8 @@ class StandardErrors:
 
 def standard_errors(training: Training, estimate: Estimate, options: Options, dispersion: float) -> StandardErrors:
     likelihood, kind = estimate.likelihood, _kind(training, options)
-    df = math.inf if likelihood.family.fixed_dispersion else likelihood.totals.n_obs - likelihood.width
+    spent = likelihood.width + likelihood.n_effects
+    df = math.inf if likelihood.family.fixed_dispersion else likelihood.totals.n_obs - spent
     if reason := _why_none(estimate, options, kind, dispersion):
         return StandardErrors("none", reason, Testing(df))
     robust = _robust(training, estimate, kind)
@@ -119,7 +120,8 @@ def _is_exact(estimate: Estimate) -> bool:
     """To within rounding, and not merely for want of rows."""
     likelihood, totals = estimate.likelihood, estimate.likelihood.totals
     rounding = (1e-28 if likelihood.family.least_squares else 1e-15) * likelihood.typical.information
-    return bool(totals.n_obs > likelihood.width and 2 * estimate.loss <= rounding + 1e-14 * abs(totals.saturated))
+    has_room = totals.n_obs > likelihood.width + likelihood.n_effects
+    return bool(has_room and 2 * estimate.loss <= rounding + 1e-14 * abs(totals.saturated))
 
 
 def _of_clusters(
@@ -130,6 +132,7 @@ def _of_clusters(
     if fewest < FEW_CLUSTERS:
         one_way = "" if len(counts) == 1 else ", with one way of clustering,"
         remedy = f' cov="CR2" (--cov CR2){one_way} corrects for that.' * estimate.likelihood.family.exponential
+        remedy *= not estimate.likelihood.n_effects
         remarks.append(f"With only {fewest} clusters, these standard errors tend to be too small.{remedy}")
     if len(counts) > 1 and (covariance.variances() < 0).any():
         note("Two-way clustering gave a negative variance, as it can with few clusters. That standard error is NaN.")

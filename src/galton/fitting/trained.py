@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ from galton.errors import DataError
 from galton.fitting.penalty_path import PenaltyPath
 from galton.formula.encoding import Encoding
 from galton.inference.bias_reduced import BiasReduced
+from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
@@ -108,6 +109,14 @@ class Trained:
             with self.unchanged():
                 self.informed(purpose)
         return self.estimate.covariance(bread(self.estimate))
+
+    def beyond_effects(self, values: np.ndarray) -> np.ndarray:
+        """What any absorbed effects can't reproduce of a value for each row."""
+        return values
+
+    def figure_variances(self, gradients: np.ndarray, figures: Callable[[Pairs], np.ndarray]) -> np.ndarray:
+        """Of figures that are computed from the rows, and so may depend on more than the coefficients."""
+        return self.model.variances_of(gradients)
 
     def test_df(self, combinations: np.ndarray) -> float:
         """Of the covariance behind a joint test of these combinations. Only under CR2 does it depend on them."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from galton.inference.sandwich import bread, negligible
+from galton.linalg.basis import Basis
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Curvature
@@ -46,7 +47,8 @@ def _multiplied(estimate: Estimate, keys_of: Keys, power: int) -> Curvature:
         arbitrary = 1 + ((keys & 0xFFFFFFFF) * 0.6180339887498949 + (keys >> 32) * 0.4142135623730951) % 1
         return replace(block, weights=block.weighted(arbitrary**power))
 
-    likelihood = replace(estimate.likelihood, source=estimate.likelihood.source.map(multiply))
+    basis = Basis.plain(estimate.likelihood.basis.working_layout)
+    likelihood = replace(estimate.likelihood, source=estimate.likelihood.blocks.map(multiply), basis=basis)
     curvature = replace(estimate, likelihood=likelihood).objective.at(estimate.parameters, "expected").curvature
     assert curvature is not None
     return curvature

@@ -76,7 +76,7 @@ def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvat
 
 
 def _residual_df(likelihood: Likelihood, name: str, n_units: int) -> int:
-    if (df := n_units - likelihood.width - likelihood.family.lead) <= 0:
+    if (df := n_units - likelihood.width - likelihood.family.lead - likelihood.n_effects) <= 0:
         raise DataError(f"{name} standard errors are undefined: the model leaves no residual degrees of freedom.")
     return df
 
@@ -153,14 +153,16 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Robust:
 
 
 def clustered(estimate: Estimate, names: Sequence[str]) -> Robust:
-    """Two ways are first + second - intersection."""
-    likelihood, groups, counts = estimate.likelihood, [], []
+    """Two ways are first + second - intersection. With absorbed effects, the fewer clusters scale all, as in fixest."""
+    likelihood, parts, counts = estimate.likelihood, [], []
     for ways, sign in [((0,), 1)] if len(names) == 1 else [((0,), 1), ((1,), 1), ((0, 1), -1)]:
         keys, sums = cluster_sums(estimate, partial(cluster_keys, ways))
         require_clusters(count := len(keys), names[ways[0]])
-        groups.append((sums, np.full(count, sign * count / (count - 1))))
+        parts.append((sums, sign))
         counts.append(count)
-    inflation = (likelihood.totals.n_obs - 1) / _residual_df(likelihood, "Clustered", likelihood.totals.n_obs)
+    sizes, n_obs = [min(counts)] * len(counts) if likelihood.n_effects else counts, likelihood.totals.n_obs
+    groups = [(sums, np.full(sums.shape[0], sign * n / (n - 1))) for (sums, sign), n in zip(parts, sizes, strict=True)]
+    inflation = (n_obs - 1) / (_residual_df(likelihood, "Clustered", n_obs) + likelihood.n_nested)
     rank, inflation = counts[0] - 1 if len(names) == 1 else None, inflation if likelihood.family.least_squares else 1.0
     return replace(sandwich(estimate, Meat(None, tuple(groups)), inflation, rank), counts=tuple(counts[:2]))
 

@@ -13,6 +13,8 @@ from galton.formula.groups import Groups
 from galton.formula.levels import MISSING
 from galton.tables import Chunk, Numbers
 
+MOST_DRIFT = 1e-7  # of a row whose value is determined. Any other drifts by about one
+
 
 @dataclass(frozen=True, eq=False)
 class Spread:
@@ -38,10 +40,15 @@ class GroupEffects:
     groups: Groups
     effects: np.ndarray  # levels x effects; NaN for a group that was left out
     spread: Spread | None = None  # if they are random
+    freedom: np.ndarray | None = None  # each level's part of the model's `freedom`
 
     @property
     def name(self) -> str:
         return self.groups.grouping.name
+
+    @property
+    def n_fitted(self) -> int:
+        return int(np.isfinite(self.effects[:, 0]).sum())
 
     def of_rows(self, chunk: Chunk, usable: np.ndarray | None, refuse_unseen: bool) -> np.ndarray:
         """A new group's random effects are zero, and its absorbed one is unknown."""
@@ -55,6 +62,12 @@ class GroupEffects:
         effects = np.where(codes >= 0, self.effects.T.take(codes, axis=1, mode="clip"), new)
         totals = np.einsum("en,en->n", effects, self.groups.values(chunk, usable, refuse_unseen))
         return np.where(codes == MISSING, np.nan, totals)
+
+
+def drift(fitted: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None) -> np.ndarray | float:
+    """The groups' part in how far a model's `freedom` moves each of the kept rows."""
+    parts = [each.freedom.take(each.groups.codes(chunk), mode="clip") for each in fitted if each.freedom is not None]
+    return sum((part if kept is None else part[kept] for part in parts), 0.0)
 
 
 def with_effects(

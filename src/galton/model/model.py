@@ -42,6 +42,7 @@ class Statistics:
     rank: int
     n_separated: int = 0  # rows left out because they are predicted perfectly
     settings_se: tuple[float, ...] = ()  # of the family's `logged` settings, such as theta, where they have one
+    within_deviance: float = math.nan  # of a least squares model's absorbed effects alone
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,17 @@ class Model:
     weights: tuple[Weights, ...] = ()
     blind_spots: BlindSpots | None = None  # of a robust covariance that may have some
     groups: tuple[GroupEffects, ...] = ()
+    freedom: np.ndarray | None = None  # a change in the coefficients that, with the groups' own, moves no training row
+
+    @property
+    def absorbs(self) -> bool:
+        return bool(self.groups) and not self.is_mixed
+
+    @property
+    def within_r_squared(self) -> float:
+        """The share that the terms explain of what the absorbed effects leave."""
+        within = self.statistics.within_deviance
+        return 1 - self.statistics.deviance / within if within > 1e-24 * self.statistics.null_deviance else math.nan
 
     @property
     def inputs(self) -> dict[str, InputKind]:
@@ -211,6 +223,8 @@ class Model:
     @property
     def binding_aliases(self) -> tuple[Alias, ...]:
         """Those that a new row must satisfy. What is constant within matched sets cancels when they compare."""
+        if self.absorbs:  # its `freedom` decides
+            return ()
         return self.aliases if self.family.has_mean or self.statistics.n_separated else ()
 
     @property

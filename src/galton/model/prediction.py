@@ -18,7 +18,7 @@ from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
-from galton.model.groups import with_effects
+from galton.model.groups import MOST_DRIFT, drift, with_effects
 from galton.model.model import Model
 from galton.model.remembering import as_learnt
 from galton.tables import Chunk, NoHeader, Numbers, ReadOptions, Role, Table, open_table
@@ -53,7 +53,9 @@ class Gaps:
         return self
 
     def report(self) -> None:
-        undetermined = "an empty cell, a level that was left out, or values that break an alias"
+        undetermined = (
+            "an empty cell, a level that was left out, levels that no rows connect, or values that break an alias"
+        )
         for n_rows, message in (
             (self.unseen, "NaN for holding a level that the model never saw"),
             (self.undetermined, f"NaN because the training data never determined the value ({undetermined})"),
@@ -129,7 +131,7 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
     rows = encoding.rows(with_effects(model.groups, chunk, refuse_unseen=unseen == "error"))
     n_unseen = count(rows.exclude_unseen(refuse=unseen == "error"))
     design = rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000)
-    values, gaps = predict_design(model, outcome, design, rows.offset)
+    values, gaps = predict_design(model, outcome, design, rows.offset, drift(model.groups, chunk, rows.complete))
     whole = values
     if len(values) < chunk.n_rows:
         whole = np.full((chunk.n_rows, *values.shape[1:]), np.nan)
@@ -138,12 +140,16 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
 
 
 def predict_design(
-    model: Model, outcome: Outcome, design: Design, offset: np.ndarray | None
+    model: Model, outcome: Outcome, design: Design, offset: np.ndarray | None, drifts: np.ndarray | float | None = None
 ) -> tuple[np.ndarray, Gaps]:
+    """`drifts` are for new rows, which absorbed effects may leave undetermined."""
     eta, gaps, family = design.predictor(model.shaped_coef, offset), Gaps(), model.family
     gaps.not_finite = not np.isfinite(eta.sum())
     if model.binding_aliases:
         undetermined = breaks_alias(design, model.aliases)
+        eta[undetermined], gaps.undetermined = np.nan, count(undetermined)
+    if model.freedom is not None and drifts is not None:
+        undetermined = np.abs(design.times(model.freedom) + drifts) > MOST_DRIFT
         eta[undetermined], gaps.undetermined = np.nan, count(undetermined)
     if eta.ndim == 1 and family.link not in PROBABILITY_LINKS and family.mean_range[0] > -np.inf:
         mean, (low, high) = family.mean(eta), family.mean_range
@@ -183,7 +189,7 @@ def require_unseen(unseen: str) -> None:
 
 def means(model: Model, scale: str) -> Outcome:
     require_scale(model, scale)
-    if scale == "link" and model.aliases and not model.binding_aliases:
+    if scale == "link" and model.aliases and not model.binding_aliases and not model.absorbs:
         names = shortened(", ".join(model.predictors.names[alias.column] for alias in model.aliases))
         note(f"These log odds leave out what has no estimate, so compare only rows that agree in {names}.")
     return lambda _, eta: model.family.scales[scale](eta)

@@ -24,6 +24,7 @@ def effects_data(fitted: GroupEffects) -> dict[str, Any]:
         "parts": list(map(predictor_data, groups.parts)),
         "cells": None if groups.cells is None else groups.cells.tolist(),
         "effects": fitted.effects.ravel(),
+        "freedom": fitted.freedom,
         "spread": spread and [values.ravel() for values in astuple(spread)],
     }
 
@@ -41,7 +42,8 @@ def read_effects(grouping: Grouping, data: dict[str, Any]) -> GroupEffects:
         raise ValueError("its groups don't match its terms")
     effects = numbers(data["effects"]).reshape(shape)
     if not grouping.random:
-        return GroupEffects(groups, effects)
+        freedom = None if data["freedom"] is None else numbers(data["freedom"]).reshape(len(groups))
+        return GroupEffects(groups, effects, freedom=freedom)
     covariance, errors, se = map(numbers, data["spread"])
     square = shape[1], shape[1]
     return GroupEffects(groups, effects, Spread(covariance.reshape(square), errors.reshape(square), se.reshape(shape)))

@@ -115,6 +115,7 @@ def _model_data(model: Model) -> dict[str, Any]:
         "testing": asdict(model.testing) | {"df": float(model.test_df)},
         "weights": [asdict(weights) for weights in model.weights],
         "groups": list(map(effects_data, model.groups)),
+        "freedom": model.freedom,
         "covariance": model.covariance and _covariance_data(model.covariance),
         "blind_spots": model.blind_spots and _blind_spots_data(model.blind_spots),
     }
@@ -145,6 +146,8 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     )
     if groupings := predictors.formula.groupings if isinstance(predictors, Encoding) else ():
         model = replace(model, groups=tuple(starmap(read_effects, zip(groupings, data["groups"], strict=True))))
+        if data["freedom"] is not None:
+            model = replace(model, freedom=numbers(data["freedom"]).reshape(len(coef)))
     if model.names != data["names"]:
         raise ValueError("its names don't match its terms")
     return model

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import groupby
 
@@ -13,7 +14,7 @@ from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
 from galton.formula.syntax import Name, Node
 from galton.linalg.basis import Alias
-from galton.model.groups import GroupEffects
+from galton.model.groups import MOST_DRIFT, GroupEffects
 from galton.model.model import Model
 from galton.model.prediction import require_scale
 from galton.model.sql_dialects import Dialect, finite, joined, number, total
@@ -32,6 +33,8 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
         for fitted in model.groups:
             checked, effect = _group_effects(fitted, writer.dialect, checked)
             offsets.append(effect)
+        if model.freedom is not None:
+            checked = _without_drift(model, writer.summands(model.freedom), writer.dialect, checked)
 
         def predictor(coef: np.ndarray, with_offset: bool = True) -> str:
             nonlocal length
@@ -46,6 +49,12 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
             return limited(checked(values[0]))
         names = (writer.dialect.identifier(str(label)) for label in model.response.classes)
         return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in zip(values, names, strict=True)))
+
+
+def _without_drift(model: Model, summands: list[str], dialect: Dialect, checked: Check) -> Check:
+    freedoms = (replace(each, effects=each.freedom[:, None]) for each in model.groups if each.freedom is not None)
+    drift = total([*summands, *(_group_effects(each, dialect, checked)[1] for each in freedoms)])
+    return lambda value: checked(f"CASE WHEN ABS({drift}) <= {number(MOST_DRIFT)}\nTHEN {value} END")
 
 
 def _group_effects(fitted: GroupEffects, dialect: Dialect, checked: Check) -> tuple[Check, str]:

@@ -63,6 +63,8 @@ class Likelihood:
     precision: np.ndarray | float = FLOAT64_PRECISION  # of each column's values
     precedence: np.ndarray | None = None  # of dependent columns, the highest is dropped; by default the last
     memory: float = np.inf  # that its curvature may take
+    n_effects: int = 0  # degrees of freedom spent on absorbed effects
+    n_nested: int = 0  # those of them that lie within clusters
 
     @staticmethod
     def of(source: Source[Block], family: Family, layout: Layout, intercept: bool, *columns: Any) -> Likelihood:

@@ -96,6 +96,11 @@ def estimates_sheet(
                 rows[key].cells[start : start + len(cells)] = cells
                 rows[key].cells[0] += carrying(column.model, entry.at, "" if alone else f" in {column.name}")
     figures: dict[str, Row] = {}
+    absorbed = [{each.name for each in column.model.groups if column.model.absorbs} for column in columns]
+    for model, name in ((own.model, each.name) for own in columns if own.model.absorbs for each in own.model.groups):
+        row = figures.setdefault(f"|{name}", _blank(f"{style.wording.column(model, name)} effects", 0, len(header)))
+        for names, start in zip(absorbed, starts[bool(crude) :], strict=True):
+            row.cells[start] = "Yes" if name in names else "No"
     for column, start in zip(columns, starts[bool(crude) :], strict=True):
         for name, text in _figures(column.model).items():
             figures.setdefault(name, _blank(style.wording.find(name) or name, 0, len(header))).cells[start] = text
@@ -175,12 +180,13 @@ def _figures(model: Model) -> dict[str, str]:
         if model.is_mixed and model.family.normal
         else "",
         "R²": f"{model.r_squared:.3f}" if model.is_least_squares and math.isfinite(model.r_squared) else "",
+        "Within R²": f"{model.within_r_squared:.3f}" if math.isfinite(model.within_r_squared) else "",
         "AIC": f"{model.aic:,.1f}" if math.isfinite(model.aic) else "",
     }
 
 
 def _group_figures(fitted: GroupEffects) -> Iterator[tuple[str, str]]:
-    yield f"Groups: {fitted.name}", f"{len(fitted.groups):,}"
+    yield f"Groups: {fitted.name}", f"{fitted.n_fitted:,}"
     for name, sd in zip(fitted.groups.names, fitted.spread.sds.tolist(), strict=True) if fitted.spread else ():
         yield f"SD of {name} by {fitted.name}", number(sd, 3)
 

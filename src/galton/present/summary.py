@@ -57,6 +57,8 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
         why = "constant, empty, or to within rounding a combination of other columns"
         if not model.family.has_mean:
             why = "constant within every set, or a combination of other columns there, so the sets leave no estimate"
+        if model.absorbs:
+            why = "to within rounding, a combination of the absorbed effects and other columns"
         notes.append(f"Dropped as aliased ({why}): {listed(aliased, 12)}.")
         notes += filter(None, [model.carrying_remark])
     if hidden:
@@ -74,7 +76,11 @@ def formula_text(model: Model) -> str:
     terms = list(predictors.spans)
     shown = terms if len(terms) <= 16 else [*terms[:8], f"… ({len(terms) - 9:,} more)", terms[-1]]
     strata = predictors.formula.strata if isinstance(predictors, Encoding) else ()
-    parts = [*["0"] * (not predictors.intercept and not strata), *shown, *[str(Call("strata", strata))] * bool(strata)]
+    parts = [
+        *["0"] * (not predictors.intercept and not strata and not model.absorbs),
+        *shown,
+        *[str(Call("strata", strata))] * bool(strata),
+    ]
     return f"{model.response.name} ~ {' + '.join(parts) or '1'}{predictors.encoding.formula.groupings_text}"
 
 
@@ -101,6 +107,10 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     dropped = f"; {counted(statistics.n_dropped, 'incomplete row')} dropped" if statistics.n_dropped else ""
     copies = f" standing for {statistics.n_obs:,}" if statistics.n_obs != statistics.n_rows else ""
     facts.append(("Data", f"{source}{counted(statistics.n_rows, 'row')}{copies}{dropped}"))
+    if model.absorbs:
+        facts.append(
+            ("Absorbed", "; ".join(f"{each.name} ({counted(each.n_fitted, 'level')})" for each in model.groups))
+        )
     if about.subset:
         facts.append(("Subset", model.subset_label))
     if model.weights:
@@ -167,6 +177,7 @@ def _figures(model: Model) -> list[tuple[str, str]]:
     elif model.is_least_squares:
         figures = [("Residual SD", _when(math.sqrt(statistics.dispersion), "{}" + on_df)), ("R²", _r_squared(model))]
         figures += [
+            ("Within R²", "" if math.isnan(model.within_r_squared) else f"{model.within_r_squared:.4f}"),
             ("F test", _f_test(model)),
             ("Deviance", f"{number(statistics.deviance, 6)} (the residual sum of squares)"),
         ]
@@ -203,7 +214,7 @@ def _when(value: float, template: str, digits: int = 5) -> str:
 
 
 def _r_squared(model: Model) -> str:
-    statistics, intercept = model.statistics, model.predictors.intercept
+    statistics, intercept = model.statistics, model.predictors.intercept or model.absorbs
     if math.isnan(model.r_squared) or statistics.df_resid <= 0 or model.provenance.alpha:
         return _when(model.r_squared, "{}", 4)
     adjusted = 1 - (1 - model.r_squared) * (statistics.n_obs - intercept) / (statistics.n_obs - statistics.rank)
@@ -213,10 +224,13 @@ def _r_squared(model: Model) -> str:
 
 def _f_test(model: Model) -> str:
     statistics = model.statistics
-    df = statistics.rank - model.predictors.intercept
+    df = len(model.coef) - len(model.aliases) if model.absorbs else statistics.rank - model.predictors.intercept
     if model.provenance.cov != "classical" or df <= 0 or not statistics.dispersion > 0 or not model.test_df:
         return ""
-    gain = max(statistics.null_deviance - statistics.deviance, 0.0)
+    gain = max((statistics.within_deviance if model.absorbs else statistics.null_deviance) - statistics.deviance, 0.0)
     statistic, tail = joint_test(gain / statistics.dispersion, df, statistics.df_resid)
     shown = f"p = {p_value(tail)}".replace("= <", "< ")
-    return f"{number(statistic)} on {df:,} and {statistics.df_resid:,} degrees of freedom, {shown}"
+    return (
+        f"{number(statistic)} on {df:,} and {statistics.df_resid:,} degrees of freedom, {shown}"
+        + " (within)" * model.absorbs
+    )

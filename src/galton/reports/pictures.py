@@ -166,7 +166,7 @@ class Gallery:
 
     @cached_property
     def natural(self) -> str:
-        if not self.model.family.has_mean:
+        if not self.model.family.has_mean or self.model.absorbs:
             return "coefficients"
         # A third column may be the constant one that textbooks' files begin with.
         if not self.result.rows or not 0 < self.n_columns <= 2 + bool(
@@ -188,6 +188,8 @@ class Gallery:
             return self._diagnostics(kind)
         if kind in ("coefficients", "forest"):
             return [self.forest]
+        if kind in ("effects", "curve", "boundary") and model.absorbs:
+            raise DataError(f'The {kind} plot needs the errors of the absorbed effects. Try "ratio" or "coefficients".')
         if kind == "interaction":
             return self._interactions()
         if kind == "ratio":

@@ -101,7 +101,7 @@ def collinearity(fit: Examined) -> Finding | None:
             held += columns
         elif columns:
             spans.setdefault(next(iter(read)) if len(read) == 1 else label(term.variables[0]), []).extend(columns)
-    if not model.predictors.intercept and family.has_mean and not family.n_thresholds:
+    if not (model.predictors.intercept or model.absorbs) and family.has_mean and not family.n_thresholds:
         raise DataError("Variance inflation needs an intercept.")
     if aliased := [name for name, lost in zip(model.names, model.aliased, strict=True) if lost]:
         finding = f"{listed(aliased, 4)} can't be told from the other columns, and was dropped."
@@ -230,7 +230,10 @@ def check(trained: Trained) -> dict[str, list[Any]]:
             try:
                 if trained.model.is_mixed and run not in (collinearity, events):
                     raise DataError("Shrunken group effects distort this test. See the diagnostic plots.")
-                findings.append(run(fit) or Finding(math.nan, math.nan, "does not apply", ""))
+                found = run(fit)
+                if found and trained.model.absorbs and run not in (collinearity, events):
+                    raise DataError("This check can't allow for absorbed effects. Write them as C(group) for it.")
+                findings.append(found or Finding(math.nan, math.nan, "does not apply", ""))
             except DataError as error:
                 findings.append(Finding(math.nan, math.nan, "not checked", error.message))
     columns = dict(zip(Finding._fields, map(list, zip(*findings, strict=True)), strict=True))

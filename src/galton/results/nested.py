@@ -152,9 +152,10 @@ def _require_nested(small: Trained, large: Trained) -> None:
     with large.unchanged() as estimate:
         blocks, done, size = estimate.likelihood.blocks, 0, np.abs(targets).max()
         moments = np.zeros(len(estimate.likelihood.basis.kept))
+        offsets = np.concatenate(blocks.gather(lambda block: block.predictor(np.zeros(len(moments)))))
+        targets = large.beyond_effects(targets - offsets)
         for block in blocks:
             rows = slice(done, done := done + len(block))
-            targets[rows] -= block.predictor(np.zeros(len(moments)))
             moments += block.design.pulled(block.weighted(targets[rows]))
         factor = blocks.reduce(lambda block: block.design.gram(block.weights)).factorise()
         if factor is None:

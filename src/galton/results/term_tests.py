@@ -21,16 +21,22 @@ from galton.present.text import listed
 from galton.results.figures import Columns
 
 
+def _is_wald_only(model: Model) -> bool:
+    return is_robust(model) or (model.absorbs and not model.is_least_squares)
+
+
 def default_test(model: Model) -> str:
-    return "wald" if is_robust(model) else "F" if model.is_least_squares else "LR"
+    return "wald" if _is_wald_only(model) else "F" if model.is_least_squares else "LR"
 
 
 def _kind_of_test(model: Model, test: str | None) -> str:
-    suitable = ["wald"] if is_robust(model) else ["LR", *["F"] * (not model.family.fixed_dispersion), "wald"]
+    suitable = ["wald"] if _is_wald_only(model) else ["LR", *["F"] * (not model.family.fixed_dispersion), "wald"]
     if test is not None and str(test).upper() not in map(str.upper, suitable):
         raise OptionError(
             f"For this fit, test must be {' or '.join(map(repr, suitable))}; got {test!r}. "
             "LR needs the classical covariance, and F an estimated dispersion too."
+            + " With absorbed effects, compare two fits instead."
+            * model.absorbs
         )
     return (test or default_test(model)).upper()
 
@@ -54,6 +60,7 @@ class _Costs:
         """For least squares, Wald's statistic gives the rise in the sum of squares without that."""
         model = self.trained.model
         simple = model.covariance is not None and model.covariance.extra is None and not model.aliases
+        simple |= model.absorbs
         return not self.by_wald and not (model.is_least_squares and simple)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Effects that are projected out, and never stored as columns."""

@@ -1,0 +1,238 @@
+"""Weighted least squares on the factors' dummies. Eliminate the largest; conjugate gradients solve the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy import sparse
+
+from galton import plan
+from galton.absorbed.levels import Levels, components
+from galton.errors import ConvergenceError
+
+Solve = Callable[[np.ndarray], np.ndarray]
+PRECISION = 1e-11  # of the equations' residual. The effects' error can be the root of their condition number larger
+PLAIN_STEPS, MOST_STEPS = 40, 5_000
+IMPRECISE = (
+    "The absorbed effects couldn't be solved to the stated precision: their levels are joined by too few rows, or by "
+    "rows of too little weight. Fit the well connected part of the data, or absorb fewer factors."
+)
+
+
+class Projection:
+    """Vectors of levels are the rows of a matrix. Of those beyond the first factor's, all but the `free` are zero."""
+
+    def __init__(self, levels: Levels, weights: np.ndarray | None, earlier: Projection | None = None) -> None:
+        self.levels, self.weights, first = levels, weights, levels.sizes[0]
+        self.tables = {pair: cells.table(weights) for pair, cells in levels.cells.items()}
+        self.spans = {at: slice(s.start - first, s.stop - first) for at, s in enumerate(levels.spans) if at}
+        self.totals = [self.tables[0, at].sum(axis=0) for at in self.spans]
+        self.first = self.tables[0, 1].sum(axis=1) if self.spans else np.bincount(levels.codes[0], weights)
+        self.is_hard: bool = earlier is not None and earlier.is_hard
+        self.free: np.ndarray = np.ones(sum(levels.sizes[1:]), bool) if earlier is None else earlier.free
+        if earlier is None and self.spans:
+            self._pin_components()
+            if len(self.spans) > 1:
+                self._pin_dependent()
+
+    @property
+    def width(self) -> int:
+        return len(self.first) + len(self.free)
+
+    @property
+    def rank(self) -> int:
+        return len(self.first) + int(self.free.sum())
+
+    def solve(self, sums: np.ndarray, precision: float = PRECISION) -> np.ndarray:
+        """The effects whose rows have these weighted sums by level."""
+        own, rest = sums[:, : len(self.first)] / self.first, sums[:, len(self.first) :]
+        if not self.spans:
+            return own
+        rest = self._solve_rest(rest - self._gathered(own), precision)
+        return np.hstack([own - self._averaged(rest), rest])
+
+    def null_vector(self) -> np.ndarray:
+        """Effects, in general position, that add up to zero in every row."""
+        if not self.spans:
+            return np.zeros(self.width)
+        rest = np.where(self.free, 0.0, np.random.default_rng(0).uniform(1, 2, (1, len(self.free))))
+        for _ in range(2):
+            rest = rest - self._solve_rest(self._times(rest), 1e-8)
+        return np.append(-self._averaged(rest), rest)
+
+    # The equations that remain once the first factor is eliminated
+
+    def _averaged(self, rest: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            sum(_product(self.tables[0, at], rest[:, span]) for at, span in self.spans.items()) / self.first
+        )
+
+    def _gathered(self, own: np.ndarray) -> np.ndarray:
+        return np.hstack([_product(self.tables[0, at].T, own) for at in self.spans])
+
+    def _block(self, a: int, b: int) -> Any:
+        through = self.tables[0, a].T @ _scaled(self.tables[0, b], 1 / self.first)
+        if a != b:
+            return self.tables[a, b] - through
+        # A factor's own block is a Laplacian, so its diagonal can be summed from the rest, where nothing cancels.
+        diagonal = np.diag if isinstance(through, np.ndarray) else sparse.diags_array
+        links = through - diagonal(through.diagonal())
+        return diagonal(links.sum(axis=0)) - links
+
+    @cached_property
+    def _n_products(self) -> int:
+        """That forming the blocks would take, apart from the dense ones."""
+        tables = [self.tables[0, at] for at in self.spans]
+        entries = sum(np.diff(table.indptr).astype(np.int64) for table in tables if sparse.issparse(table))
+        return int(np.sum(entries * entries))
+
+    @cached_property
+    def _blocks(self) -> dict[tuple[int, int], Any]:
+        if not plan.forms_complement(len(self.free), self._n_products, len(self.levels.codes[0])):
+            return {}
+        return {pair: self._block(*pair) for pair in combinations_with_replacement(self.spans, 2)}
+
+    @cached_property
+    def _diagonal(self) -> np.ndarray:
+        if self._blocks:
+            return np.concatenate([self._blocks[at, at].diagonal() for at in self.spans])
+        totals = np.concatenate(self.totals)
+        through = np.concatenate([(self.tables[0, at] ** 2).T @ (1 / self.first) for at in self.spans])
+        return np.maximum(totals - through, 1e-14 * totals)
+
+    def _times(self, rest: np.ndarray) -> np.ndarray:
+        blocks = self._blocks or {pair: table for pair, table in self.tables.items() if pair[0]}
+        if self._blocks:
+            product = np.zeros(rest.shape)
+        else:
+            product = rest * np.concatenate(self.totals) - self._gathered(self._averaged(rest))
+        for (a, b), block in blocks.items():
+            product[:, self.spans[a]] += _product(block, rest[:, self.spans[b]])
+            if a != b:
+                product[:, self.spans[b]] += _product(block.T, rest[:, self.spans[a]])
+        return product
+
+    # Solving them
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return 1 / np.maximum(self._diagonal, 1e-300)
+
+    def _lengths(self, residuals: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.vecdot(residuals, residuals * self._scales))
+
+    def _solve_rest(self, right: np.ndarray, precision: float, sizes: np.ndarray | None = None) -> np.ndarray:
+        right, found = right * self.free, np.zeros(right.shape)
+        goal = precision * (self._lengths(right) if sizes is None else sizes)
+        self.is_hard = self.is_hard or plan.factorises_densely(len(self.free))
+        residual = right
+        for _ in range(4):
+            precondition = self._factorised if self.is_hard else lambda residual: residual * self._scales
+            found += self._descend(residual, precondition, goal, MOST_STEPS if self.is_hard else PLAIN_STEPS)
+            residual = (right - self._times(found)) * self.free  # the true one, from which the recurrence's drifts
+            rounding = 1e-14 * np.sqrt(np.square(found) @ (self._diagonal if self._blocks else np.hstack(self.totals)))
+            if (self._lengths(residual) <= 2 * goal + np.minimum(rounding, 1e4 * goal)).all():
+                return found
+            self.is_hard = True
+        raise ConvergenceError(IMPRECISE)
+
+    def _descend(self, residual: np.ndarray, precondition: Solve, goal: np.ndarray, most_steps: int) -> np.ndarray:
+        found, going = np.zeros(residual.shape), np.arange(len(residual))
+        direction, last = np.zeros(residual.shape), np.ones(len(residual))
+        for _ in range(most_steps):
+            if not (short := self._lengths(residual) > goal[going]).all():
+                going, residual, direction, last = going[short], residual[short], direction[short], last[short]
+            if not len(going):
+                break
+            size = np.vecdot(residual, steepest := precondition(residual))
+            direction, last = steepest + (size / last)[:, None] * direction, size
+            length = (size / np.vecdot(direction, image := self._times(direction) * self.free))[:, None]
+            found[going] += length * direction
+            residual = residual - length * image
+        return found
+
+    @cached_property
+    def _factorised(self) -> Solve:
+        if plan.factorises_densely(len(self.free)):
+            return self._densely()
+        if not plan.factorises_sparsely(self._n_products, len(self.levels.codes[0])):
+            return lambda residual: residual * self._scales
+        parts = [
+            (_approximate_inverse(self._blocks[at, at] if self._blocks else self._block(at, at), self.free[span]), span)
+            for at, span in self.spans.items()
+        ]
+        return lambda residual: np.hstack([solve(residual[:, span]) for solve, span in parts])
+
+    def _densely(self) -> Solve:
+        matrix, scales = np.zeros((len(self.free),) * 2), np.sqrt(self._scales) * self.free
+        for (a, b), block in self._blocks.items():
+            matrix[self.spans[a], self.spans[b]] = block.toarray() if sparse.issparse(block) else block
+        matrix *= np.outer(scales, scales)
+        for ridge in (1e-12, 1e-8, 1e-4):  # it may be singular, and only steers
+            np.fill_diagonal(matrix, 1 + ridge)
+            upper, failed = scipy.linalg.lapack.dpotrf(matrix)
+            if not failed:
+                return lambda residual: scipy.linalg.lapack.dpotrs(upper, (residual * scales).T)[0].T * scales
+        raise ConvergenceError(IMPRECISE)
+
+    # Which levels are held at zero
+
+    def _pin_components(self) -> None:
+        """The effects of two factors can trade a constant in each of their connected components."""
+        for at, span in self.spans.items():
+            labels = [components(self.tables[earlier, at]) for earlier in range(at)]
+            heaviest = np.argsort(-self._diagonal[span], kind="stable")
+            self.free[span][heaviest[np.unique(max(labels, key=np.max)[heaviest], return_index=True)[1]]] = False
+            self.free[span] &= np.bincount(labels[0])[labels[0]] > 1
+
+    def _pin_dependent(self) -> None:
+        """Three factors can be dependent in further ways, which show in what a solve loses of arbitrary effects."""
+        random, count, roots = np.random.default_rng(0), 1, np.sqrt(self._scales) * self.free
+        while self.free.any():
+            lost = random.standard_normal((count, len(roots))) * self.free
+            for least in (1e-7, 0.5):  # the second solve tells a dependence from the first one's error
+                effects = lost * roots
+                effects -= self._solve_rest(self._times(effects), 1e-13, np.linalg.norm(lost, axis=1))
+                _, sizes, lost = np.linalg.svd(effects * np.sqrt(self._diagonal), full_matrices=False)
+                if not len(lost := lost[sizes > least]):
+                    return
+            self.free[scipy.linalg.qr(lost, mode="r", pivoting=True)[1][: len(lost)]] = False
+            vars(self).pop("_factorised", None)
+            count, roots = min(4 * len(lost), 64), roots * self.free
+
+
+def _product(matrix: Any, vectors: np.ndarray) -> np.ndarray:
+    if isinstance(matrix, np.ndarray):
+        return vectors @ matrix.T
+    return np.array([matrix @ vector for vector in vectors])  # SciPy's loop for several at once is slower
+
+
+def _scaled(table: Any, factors: np.ndarray) -> Any:
+    if isinstance(table, np.ndarray):
+        return table * factors[:, None]
+    return sparse.csr_array(
+        (table.data * factors.repeat(np.diff(table.indptr)), table.indices, table.indptr), table.shape
+    )
+
+
+def _approximate_inverse(block: Any, free: np.ndarray) -> Solve:
+    from galton.absorbed import laplacian
+
+    links, order = sparse.coo_array(block), np.flatnonzero(free)
+    order = order[np.argsort(np.bincount(links.row, minlength=len(free))[order], kind="stable")]  # fewest links first
+    places = np.full(len(free), len(order))
+    places[order] = np.arange(len(order))
+    low, high = places[links.row], places[links.col]
+    edges = (low < high) & (links.data < 0)
+    factor, padded = laplacian.factorise(low[edges], high[edges], -links.data[edges], len(order)), np.append(order, 0)
+
+    def solve(residual: np.ndarray) -> np.ndarray:
+        laplacian.solve(*factor, values := residual.take(padded, axis=1))
+        return values.take(places, axis=1)
+
+    return solve

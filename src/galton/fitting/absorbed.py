@@ -1,0 +1,249 @@
+"""A model with absorbed effects: which rows inform it, its estimate within the effects, and its degrees of freedom."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from galton import plan
+from galton.absorbed.levels import Levels, informative
+from galton.absorbed.newton import Climb, Escapes
+from galton.absorbed.projection import Projection
+from galton.absorbed.within import Within, independent
+from galton.data.grouped import with_given
+from galton.data.subsetting import input_rows
+from galton.data.training import Training
+from galton.errors import DataError, OptionError, Remedy, SeparationError
+from galton.fitting.absorbed_trained import Absorbed
+from galton.fitting.assembly import assemble
+from galton.fitting.separation import WHY
+from galton.fitting.small_groups import bias_remarks
+from galton.linalg.basis import Basis
+from galton.linalg.block import Block, stack
+from galton.linalg.curvature import Factorisation
+from galton.linalg.design import Design
+from galton.model.groups import GroupEffects
+from galton.options import Options
+from galton.present.text import counted, listed
+from galton.solvers.estimate import Estimate
+from galton.solvers.null_model import null_deviance
+from galton.sources.budget import budget
+from galton.sources.local import in_memory
+from galton.tables import Chunk
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """All in one block, beside each grouping's codes."""
+
+    block: Block
+    codes: list[np.ndarray]
+
+    def keep(self, marks: np.ndarray) -> _Rows:
+        return self if marks.all() else _Rows(self.block.keep(marks), [codes[marks] for codes in self.codes])
+
+    @cached_property
+    def places(self) -> dict[int, np.ndarray]:
+        """The levels of each grouping that occur, in the solver's order of groupings."""
+        present = (np.flatnonzero(np.bincount(codes) > 0) for codes in self.codes)
+        return dict(sorted(enumerate(present), key=lambda item: -len(item[1])))
+
+    @cached_property
+    def levels(self) -> Levels:
+        def compact(codes: np.ndarray, places: np.ndarray) -> np.ndarray:
+            return codes if places[-1] < len(places) else (np.bincount(places).cumsum() - 1)[codes]
+
+        return Levels(
+            [compact(self.codes[at], own) for at, own in self.places.items()], list(map(len, self.places.values()))
+        )
+
+
+def train_absorbed(training: Training, options: Options) -> Absorbed:
+    _require_suitable(training, options)
+    rows, family, left_out = _gathered(training), training.likelihood.family, np.zeros(3, int)
+    while True:
+        ends = [rows.block.y == end for end, _ in family.escapes]
+        keep, n_alone = informative(rows.codes, rows.block.frequency, ends)
+        if not keep.any():
+            raise DataError(
+                "The absorbed effects fit every row perfectly: each is alone in one of its groups, or in a group "
+                f"where {training.response.name} never varies. Absorb fewer factors, or coarser ones."
+            )
+        rows, left_out = rows.keep(keep), np.add(left_out, (n_alone, len(keep) - keep.sum() - n_alone, 0))
+        likelihood, plain = (
+            training.likelihood.over(in_memory([rows.block])),
+            Projection(rows.levels, rows.block.weights),
+        )
+        basis, within = independent(likelihood, rows.block, plain)
+        try:
+            information = (climb := Climb(likelihood, rows.block, within, family)).run()
+            break
+        except Escapes as escape:
+            if options.separation != "drop" or escape.rows.all():
+                raise _explained(training, rows.block, basis, escape) from None
+            rows, left_out[2] = rows.keep(~escape.rows), left_out[2] + escape.rows.sum()
+    n_separated = training.likelihood.totals.n_obs - likelihood.totals.n_obs
+    freedom, fitted = _fitted(training, rows, basis, plain, climb.point.effects)
+    bare = training.pairs.map(partial(_kept, np.asarray(rows.block.kept))) if n_separated else training.pairs
+    estimate = _estimate(climb, information, basis, plain.rank, _nested_rank(rows, plain))
+    likelihood = estimate.likelihood
+    training = replace(
+        training, likelihood=likelihood, pairs=bare.map(partial(with_given, fitted)), n_separated=n_separated
+    )
+    estimate.remarks += tuple(_remarks(training, rows, left_out, plain))
+    method = "least squares" if family.least_squares else "maximum likelihood"
+    model = assemble(training, estimate, options, method, likelihood.width + plain.rank)
+    statistics = replace(model.statistics, within_deviance=climb.squares_within)
+    model = replace(model, statistics=statistics, groups=fitted, freedom=freedom)
+    return Absorbed(model, training, estimate, None, options, projection=climb.within.projection, bare=bare)
+
+
+def _estimate(climb: Climb, information: Factorisation, basis: Basis, n_effects: int, n_nested: int) -> Estimate:
+    """The effects join the offset, and the working columns are those within them, which a sandwich needs."""
+    point, family, block = climb.point, climb.family, climb.block
+    likelihood, design = climb.likelihood.with_family(family), Design.of(climb.within.columns.T)
+    loss, null = max(climb.loss - likelihood.totals.saturated, 0.0), null_deviance(replace(likelihood, intercept=True))
+    given = replace(block, offset=point.eta - basis.working(block.design).times(point.coef))
+    within = replace(block, design=design, offset=point.eta - design.times(point.coef))
+    likelihood = replace(likelihood, source=in_memory([given]), basis=basis, n_effects=n_effects, n_nested=n_nested)
+    vars(likelihood)["blocks"] = in_memory([within])
+    remarks = family.ancillary.remarks if family.ancillary else ()
+    return Estimate(likelihood, point.coef, loss, information, climb.trace, True, remarks, null)
+
+
+def _fitted(
+    training: Training, rows: _Rows, basis: Basis, projection: Projection, effects: np.ndarray
+) -> tuple[np.ndarray | None, tuple[GroupEffects, ...]]:
+    """The model's freedom and groups. The formula's first factor takes the constant, as it would with dummies."""
+    spans, (coef, free) = (
+        dict(zip(rows.places, rows.levels.spans, strict=True)),
+        _freedom(rows.block, basis, projection),
+    )
+    for at in range(1, len(spans)):
+        effects[spans[0]] += (constant := effects[spans[at].start])
+        effects[spans[at]] -= constant
+
+    def laid_out(at: int, values: np.ndarray, fill: float) -> np.ndarray:
+        whole = np.full(len(training.groups[at]), fill)
+        whole[rows.places[at]] = values[spans[at]]
+        return whole
+
+    return coef, tuple(
+        GroupEffects(
+            groups, laid_out(at, effects, np.nan)[:, None], freedom=None if free is None else laid_out(at, free, 0.0)
+        )
+        for at, groups in enumerate(training.groups)
+    )
+
+
+def _require_suitable(training: Training, options: Options) -> None:
+    likelihood, family = training.likelihood, training.likelihood.family
+    if family.n_predictors > 1 or family.n_submodels or family.per_class:
+        raise OptionError(f"A {family.label} model takes no absorbed effects. Write them as C(group).")
+    if options.is_survey or options.cov in ("HC2", "HC3", "CR2"):
+        raise OptionError(
+            "Absorbed effects take the classical, HC0, HC1 or cluster covariance. For HC2, HC3, CR2 or a survey "
+            "design, write them as C(group)."
+        )
+    is_robust = options.cov not in (None, "classical") or not all(each.has_likelihood for each in training.weights)
+    if family.ancillary and not family.ancillary.orthogonal and is_robust and options.cov != "none":
+        raise OptionError(f"A {family.label} model with absorbed effects has only classical errors. Write C(group).")
+    plan.require_rows_in_memory(
+        likelihood.totals.n_rows, likelihood.width, len(training.groups), budget(options.memory)
+    )
+
+
+def _gathered(training: Training) -> _Rows:
+    def codes_of(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
+        found = (groups.codes(pair[0]) for groups in training.groups)
+        return [codes if pair[1].kept is None else codes[pair[1].kept] for codes in found]
+
+    codes = [np.concatenate(parts, dtype=np.intp) for parts in zip(*training.pairs.gather(codes_of), strict=True)]
+    for groups, own in zip(training.groups, codes, strict=True):
+        if own.min() < 0:
+            raise DataError(f"Some rows have no value for {groups.grouping}. Leave them out, or widen the breaks.")
+    blocks = training.likelihood.source.gather(lambda block: block)
+    kept = np.concatenate([block.aligned(np.ones(len(block), bool), False) for block in blocks])
+    return _Rows(replace(stack(blocks), kept=None if kept.all() else kept), codes)
+
+
+def _kept(kept: np.ndarray, pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
+    (chunk, block), marks = pair, kept[input_rows(pair[0])[0]]
+    return chunk, block.keep(marks if block.kept is None else marks[block.kept])
+
+
+def _nested_rank(rows: _Rows, projection: Projection) -> int:
+    """The effects that clustered errors aren't charged for, since each lies within a cluster. One constant stays."""
+
+    def is_nested(codes: np.ndarray, clusters: np.ndarray) -> bool:
+        one = np.empty(codes.max() + 1, clusters.dtype)
+        one[codes] = clusters
+        return np.array_equal(one[codes], clusters)
+
+    ways = () if rows.block.clusters is None else rows.block.clusters.T
+    nested = [at for at, codes in enumerate(rows.codes) if any(is_nested(codes, way) for way in ways)]
+    if not nested:
+        return 0
+    return (
+        projection
+        if len(nested) == len(rows.codes)
+        else Projection(_Rows(rows.block, [rows.codes[at] for at in nested]).levels, None)
+    ).rank - 1
+
+
+def _is_connected(projection: Projection) -> bool:
+    return projection.width - projection.rank < len(projection.levels.sizes)
+
+
+def _freedom(block: Block, basis: Basis, projection: Projection) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Coefficients and effects that change no fitted value, and are otherwise arbitrary."""
+    if not basis.aliases and _is_connected(projection):
+        return None, None
+    coef, effects, random = np.zeros(basis.layout.width), projection.null_vector(), np.random.default_rng(0)
+    sizes = np.sqrt(block.design.squares(None) / len(block))
+    for alias in basis.aliases:
+        coef[alias.columns] += (
+            alias.weights * random.uniform(1, 2) / (np.abs(alias.weights) @ sizes[alias.columns] or 1.0)
+        )
+    return coef, effects - Within.of(projection, block.design.times(coef)[None]).effects[
+        0
+    ] if basis.aliases else effects
+
+
+def _remarks(training: Training, rows: _Rows, left_out: np.ndarray, projection: Projection) -> Iterator[str]:
+    reasons = (
+        "alone in a group",
+        f"in groups where {training.response.name} never varies",
+        "separated from the rest by the terms and effects",
+    )
+    if parts := [f"{counted(int(count), 'row')} {why}" for count, why in zip(left_out, reasons, strict=True) if count]:
+        yield f"Left out, as perfectly predicted: {'; '.join(parts)}. The fit predicts NaN for such rows."
+    if not _is_connected(projection):
+        n_more = projection.width - projection.rank - len(projection.levels.sizes) + 1
+        yield (
+            f"The absorbed factors are nested, or fall into disconnected sets, so {counted(n_more, 'more effect')} "
+            "can't be told from the rest. The degrees of freedom allow for that. Compare effects only within a set."
+        )
+    if training.likelihood.width:
+        largest = training.groups[next(iter(rows.places))].grouping
+        yield from bias_remarks(training, largest.name, rows.levels.sizes[0], ", ".join(map(str, largest.by)))
+
+
+def _explained(training: Training, block: Block, basis: Basis, escape: Escapes) -> SeparationError:
+    moves = np.abs(basis.to_original(escape.direction)) * block.design.magnitudes()
+    terms = [name for name, span in training.predictors.spans.items() if (moves[span.start : span.stop] > 1e-4).any()]
+    effects = f"the effects of {listed([groups.grouping.name for groups in training.groups])}"
+    n_rows, n_separated = len(block), int(escape.rows.sum())
+    remedies = [Remedy("  - Leaving out a term or a factor that gives the answer away removes the cause.")]
+    if n_separated < n_rows:
+        text = '  - separation="drop"{flags} leaves those rows out, and fits the rest exactly.'
+        remedies.append(Remedy(text, ("separation",), "--separation drop"))
+    cause = f"{listed(terms)}, with {effects}" if terms else effects
+    return SeparationError(
+        f"The model perfectly predicts {training.response.name} in at least {n_separated:,} of {n_rows:,} rows "
+        f"(separation).\nResponsible: {cause}.\n{WHY}\nWays forward:",
+        *remedies,
+    )
