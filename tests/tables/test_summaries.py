@@ -195,6 +195,13 @@ def test_a_record_filled_with_means_is_kept_or_asked_about(read):
         read(csv([row[1:] for row in rows], "x,y"))
 
 
+def test_means_and_sds_of_groups_among_rows_that_each_have_a_name(read):
+    rows, data = report("group means")
+    names = map("".join, itertools.product("abcdefg", repeat=2))
+    rows = [[label if " " in label else next(names), *values] for label, *values in rows]
+    assert read(csv(rows))["x"] == data["x"]
+
+
 def test_a_repeated_coincidence_counts_once(read):
     block = {"ldl": 0.002, "hdl": 0.001, "total protein": 1, "total fat": 1, "total sugar": 1, "total salt": 0.001}
     assert len(read(csv([f"s{site}", *pair] for site in range(6) for pair in block.items()))["y"]) == 36

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from galton.formula.functions import function_name, settings
 from galton.formula.syntax import Call, Node
@@ -25,7 +25,6 @@ from galton.tables.combining import Combined
 from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes
-from galton.tables.origins import Stitched
 from galton.tables.threads import available_threads
 
 Roles = Mapping[str, Role]
@@ -131,7 +130,7 @@ def _converted(read: Callable[[Roles], Source[_Parsed]], roles: Roles, table: Ta
     tallies, found = parsed.reduce(
         lambda item: (tally(roles, [item.piece]), [(item.place, item.piece.chunk.n_rows, item.notes)]), _merge_tallies
     )
-    _adopt(table, (notes for _, _, notes in found))
+    table.notes.add(*(note for _, _, notes in found for note in notes))
     plan = Plan.of(tallies, table.options, table.notes)
     if plan.roles != roles:
         parsed = read(plan.roles)
@@ -140,7 +139,7 @@ def _converted(read: Callable[[Roles], Source[_Parsed]], roles: Roles, table: Ta
     converted = parsed.map(partial(_convert, plan, dict(zip(places, accumulate(sizes, initial=0), strict=False))))
     if any(tallies[name].has_cells and reading.into != "text" for name, reading in plan.readings.items()):
         converted = converted.cache()  # making numbers of text is too slow to repeat
-        _adopt(table, converted.gather(lambda pair: pair[1]))
+        table.notes.add(*chain.from_iterable(converted.gather(lambda pair: pair[1])))
     return converted.map(lambda pair: pair[0])
 
 
@@ -151,16 +150,8 @@ def _merge_tallies(left: tuple[Tallies, list[T]], right: tuple[Tallies, list[T]]
 
 
 def _convert(plan: Plan, starts: Mapping[Place, int], item: _Parsed) -> tuple[Chunk, Notes]:
-    notes, start = Notes(), starts[item.place]
-    chunk = plan.convert(item.piece, notes)
-    origin = Stitched(chunk.origin.name, runs=((start, chunk.origin, chunk.start),))
-    return replace(chunk, start=start, origin=origin), notes
-
-
-def _adopt(table: Table, notes: Iterable[Notes]) -> None:
-    for some in notes:
-        for note in some:
-            table.notes.add(note)
+    notes = Notes()
+    return plan.convert(item.piece, notes).starting_at(starts[item.place]), notes
 
 
 @dataclass(frozen=True, eq=False)

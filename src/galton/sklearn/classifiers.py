@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -77,29 +78,24 @@ class _Classifier(ClassifierMixin, Estimator):
         return self.classes_[likeliest]
 
 
+@dataclass(repr=False, eq=False)
 class GLMClassifier(_Classifier):
     """Logistic regression, multinomial for more than two classes, with scikit-learn's mild ridge by default.
 
     `C` is as in `LogisticRegression`; `C=np.inf` is unpenalised. `alpha`, if given, replaces it with galton's strength.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        alpha: float | None = None,
-        l1_ratio: float = 0.0,
-        standardize: bool = False,
-        penalty_factor: Any = None,
-        link: Any = None,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.C, self.alpha, self.l1_ratio, self.standardize = C, alpha, l1_ratio, standardize
-        self.penalty_factor, self.link, self.class_weight = penalty_factor, link, class_weight
-        self.fit_intercept, self.threads, self.random_state = fit_intercept, threads, random_state
+    C: float = 1.0
+    _: KW_ONLY
+    alpha: float | None = None
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    penalty_factor: Any = None
+    link: Any = None
+    class_weight: Any = None
+    fit_intercept: bool = True
+    threads: int | None = None
+    random_state: Any = 0
 
     def _alpha(self, weight: float) -> float:
         if self.alpha is not None:
@@ -127,31 +123,24 @@ class GLMClassifier(_Classifier):
         return self._learn(X, *self._coded(y, weights, classes if first else self.classes_))
 
 
+@dataclass(repr=False, eq=False)
 class GLMClassifierCV(_Classifier):
     """`GLMClassifier` with the strength chosen by cross-validated log loss: see `alpha_`, `C_` and `path_`."""
 
-    def __init__(
-        self,
-        *,
-        alphas: Any = None,
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        cv: Any = 5,
-        rule: str = "min",
-        l1_ratio: float = 0.0,
-        standardize: bool = False,
-        penalty_factor: Any = None,
-        link: Any = None,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.alphas, self.n_alphas, self.alpha_min_ratio = alphas, n_alphas, alpha_min_ratio
-        self.cv, self.rule = cv, rule
-        self.l1_ratio, self.standardize, self.penalty_factor, self.link = l1_ratio, standardize, penalty_factor, link
-        self.class_weight, self.fit_intercept = class_weight, fit_intercept
-        self.threads, self.random_state = threads, random_state
+    _: KW_ONLY
+    alphas: Any = None
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    cv: Any = 5
+    rule: str = "min"
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    penalty_factor: Any = None
+    link: Any = None
+    class_weight: Any = None
+    fit_intercept: bool = True
+    threads: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, weights = self._checked(X, y, sample_weight, groups=groups)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -65,29 +66,24 @@ class _Regressor(RegressorMixin, Estimator):
         return eta if offset is None else eta + vector(offset, "offset", len(eta))
 
 
+@dataclass(repr=False, eq=False)
 class GLMRegressor(_Regressor):
     """A generalized linear model, unpenalised unless `alpha` is given. Parameters are those of `galton.fit`.
 
     After `fit`: `coef_`, `intercept_`, and `fit_`, the `galton.Fit` with standard errors, tests and plots.
     """
 
-    def __init__(
-        self,
-        family: str = "gaussian",
-        *,
-        link: Any = None,
-        power: float | None = None,
-        alpha: float = 0.0,
-        l1_ratio: float = 1.0,
-        standardize: bool = True,
-        penalty_factor: Any = None,
-        fit_intercept: bool = True,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.family, self.link, self.power, self.alpha, self.l1_ratio = family, link, power, alpha, l1_ratio
-        self.standardize, self.penalty_factor, self.fit_intercept = standardize, penalty_factor, fit_intercept
-        self.threads, self.random_state = threads, random_state
+    family: str = "gaussian"
+    _: KW_ONLY
+    link: Any = None
+    power: float | None = None
+    alpha: float = 0.0
+    l1_ratio: float = 1.0
+    standardize: bool = True
+    penalty_factor: Any = None
+    fit_intercept: bool = True
+    threads: int | None = None
+    random_state: Any = 0
 
     def _alpha(self, weight: float) -> float:
         return require_number("alpha", self.alpha)
@@ -102,35 +98,28 @@ class GLMRegressor(_Regressor):
         return self._learn(X, y, weights, self._adopt(offset, len(y)))
 
 
+@dataclass(repr=False, eq=False)
 class GLMRegressorCV(_Regressor):
     """`GLMRegressor` with alpha chosen by cross-validated deviance: see `alpha_` and `path_`.
 
     `cv` is a number of shuffled folds, or any of scikit-learn's splitters. `rule` is "min" or "1se".
     """
 
-    def __init__(
-        self,
-        family: str = "gaussian",
-        *,
-        link: Any = None,
-        power: float | None = None,
-        alphas: Any = None,
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        cv: Any = 5,
-        rule: str = "min",
-        l1_ratio: float = 1.0,
-        standardize: bool = True,
-        penalty_factor: Any = None,
-        fit_intercept: bool = True,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.family, self.link, self.power, self.l1_ratio = family, link, power, l1_ratio
-        self.alphas, self.n_alphas, self.alpha_min_ratio = alphas, n_alphas, alpha_min_ratio
-        self.cv, self.rule = cv, rule
-        self.standardize, self.penalty_factor, self.fit_intercept = standardize, penalty_factor, fit_intercept
-        self.threads, self.random_state = threads, random_state
+    family: str = "gaussian"
+    _: KW_ONLY
+    link: Any = None
+    power: float | None = None
+    alphas: Any = None
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    cv: Any = 5
+    rule: str = "min"
+    l1_ratio: float = 1.0
+    standardize: bool = True
+    penalty_factor: Any = None
+    fit_intercept: bool = True
+    threads: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         X, y, weights = self._checked(X, y, sample_weight, offset=offset, groups=groups)

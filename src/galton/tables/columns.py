@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from galton.tables.origins import Origin
+from galton.tables.origins import Origin, Stitched
 
 Level = str | bool | int | float
 Kind = Literal["float", "integer", "boolean", "date"]
@@ -83,6 +83,10 @@ class Chunk:
 
     def locate(self, row: int) -> str:
         return self.origin.locate(self.start + int(row))
+
+    def starting_at(self, start: int) -> Chunk:
+        """As part of a longer table."""
+        return replace(self, start=start, origin=Stitched(self.origin.name, runs=((start, self.origin, self.start),)))
 
     def split(self, rows: int) -> Iterator[Chunk]:
         """Views of at most `rows` rows each; an empty chunk gives itself."""

@@ -60,7 +60,7 @@ def _frame(data: Any, notes: Notes) -> Input:
         from galton.tables.frames.typed import open_pyarrow
 
         typed = call_safely(open_pyarrow, data, _names(data.schema.names, notes))
-        notes += typed.notes
+        notes.add(*typed.notes)
         return typed
     items = data if isinstance(data, list | tuple) else [data]
     if items and all(isinstance(item, Mapping) for item in items):
@@ -107,6 +107,5 @@ def _file(file: File, options: ReadOptions, known: tuple[str, ...], notes: Notes
     from galton.tables.frames.typed import open_typed_file
 
     typed = call_safely(open_typed_file, file, format)
-    for note in typed.notes:
-        notes.add(note)
+    notes.add(*typed.notes)
     return typed

@@ -120,9 +120,8 @@ class NoHeader(str):
 class Notes(list[str]):
     """Guesses and omissions, each kept once."""
 
-    def add(self, note: str) -> None:
-        if note not in self:
-            self.append(note)
+    def add(self, *notes: str) -> None:
+        self.extend(note for note in dict.fromkeys(notes) if note not in self)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from galton.errors import DataError
 from galton.tables import forks
 from galton.tables.cells.markers import without_markers
-from galton.tables.cells.planning import Plan, Tallies, tally, undecided
+from galton.tables.cells.planning import Plan, tally, undecided
 from galton.tables.cells.reading import UnclearMarker, UnclearText
 from galton.tables.columns import Chunk, Role
 from galton.tables.combining import Combined, Renamed, concatenate
@@ -18,7 +18,6 @@ from galton.tables.files import File
 from galton.tables.frames.partitioned import Partitioned
 from galton.tables.input import Input, Piece
 from galton.tables.options import Notes, ReadOptions
-from galton.tables.origins import Stitched
 from galton.tables.text.decoding import Text, one_guess
 
 if TYPE_CHECKING:
@@ -106,8 +105,7 @@ class Table:
             yield from method(*args)
             return
         for item, notes in forks.stream_apart(self._with_notes, method, *args):
-            for note in notes:
-                self.notes.add(note)
+            self.notes.add(*notes)
             yield item
 
     def _with_notes(self, method: Callable[..., Iterator[Any]], *args: object) -> Iterator[tuple[object, Notes]]:
@@ -120,7 +118,7 @@ class Table:
 
     def _read(self, roles: dict[str, Role]) -> Iterator[Chunk]:
         pieces = list(self._parsed(self.source, roles, None))
-        plan = self._plan(tally(undecided(roles, pieces), pieces))
+        plan = Plan.of(tally(undecided(roles, pieces), pieces), self.options, self.notes)
         if roles | plan.roles != roles:
             pieces = list(self._parsed(self.source, roles | plan.roles, None))
         chunks = [plan.convert(pieces.pop(0), self.notes) for _ in range(len(pieces))]
@@ -133,9 +131,8 @@ class Table:
         plan, start = self._plans[key], 0
         most_rows = max(max_bytes // (8 * len(roles) + 8), 1)
         for piece in self._parsed(self.source, plan.roles, max_bytes, written):
-            chunk = plan.convert(piece, self.notes)
-            origin = Stitched(chunk.origin.name, runs=((start, chunk.origin, chunk.start),))
-            for part in Chunk(chunk.columns, chunk.n_rows, start, origin).split(most_rows):
+            chunk = plan.convert(piece, self.notes).starting_at(start)
+            for part in chunk.split(most_rows):
                 yield None if piece.written is None else piece.written.slice(part.start - start, part.n_rows), part
             start += chunk.n_rows
 
@@ -150,9 +147,6 @@ class Table:
         }
         if unsettled:
             tallies |= tally(unsettled, self._parsed(self.source, unsettled, max_bytes))
-        return self._plan(tallies)
-
-    def _plan(self, tallies: Tallies) -> Plan:
         return Plan.of(tallies, self.options, self.notes)
 
     def _frame(self) -> Iterator[pl.DataFrame]:

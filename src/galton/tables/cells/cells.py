@@ -90,9 +90,11 @@ def file_cells(codes: np.ndarray, levels: Iterable[Any]) -> Cells:
 def text_column(cells: Sequence[str], role: Role, decimal: str | None) -> Column:
     """Numbers at once, if nothing in their spelling could matter."""
     if role == "number" or (role == "auto" and not numerals.is_padded(cells)):
-        with suppress(ValueError):  # such as 2024-01-05
-            if _PLAIN_NUMBERS[decimal == "." and numerals.settles_point(cells)].fullmatch("".join(cells)):
-                return Numbers(np.array([float(cell or "nan") for cell in cells], dtype=np.float64))
+        plain = _PLAIN_NUMBERS[decimal == "." and numerals.settles_point(cells)]
+        if plain.fullmatch((text := "".join(cells)).replace("NA", "")):
+            filled = ["nan" if cell in ("", "NA") else cell for cell in cells] if "" in cells or "NA" in text else cells
+            with suppress(ValueError):  # such as 2024-01-05
+                return Numbers(np.fromiter(map(float, filled), float, len(cells)))
     return file_cells(*factorize(cells))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from galton.tables.cells.cells import relabel
-from galton.tables.cells.reading import UnclearText
+from galton.tables.cells.reading import UnclearText, term
 from galton.tables.columns import Labels, plain_level
 from galton.tables.options import Notes, flag
 
@@ -29,11 +29,10 @@ def holds_categories(name: str, values: np.ndarray, labels: Mapping[Any, str], n
     if _is_scale(present, labels):
         notes.add(f"Read {name!r} as numbers, since it labels only some points of a scale, such as {example}.")
         return False
-    term = name if name.isidentifier() else f"`{name}`"
     raise UnclearText(
         name,
         f"Column {name!r} labels {example}, but has no label for {plain_level(bare[0])}",
-        f"Write as.numeric({term}) if all its codes are amounts, or C({term}) if they are categories. "
+        f"Write as.numeric({term(name)}) if all its codes are amounts, or C({term(name)}) if they are categories. "
         f"If that code means no answer, pass {flag('missing', f'{name}={plain_level(marked[-1])}')}.",
     )
 

@@ -93,9 +93,9 @@ def _total(column: pl.Series) -> float:
 
 def _holds_sum(column: pl.Series, before: float, large: float) -> bool:
     """Of the rows above it, or of all the others. Those still to come can only make it dwarf these."""
-    values = column.filter(column.is_finite()).to_numpy()
-    rows = np.flatnonzero(np.abs(values) > large)
-    running = before + values.cumsum()
-    shown, above, others = values[rows], running[rows] - values[rows], running[-1] - values[rows]
-    dwarfs = np.abs(shown) > 0.499 * (np.abs(values).sum() + abs(before))
+    values = (column if np.isfinite(column.sum()) else column.filter(column.is_finite())).drop_nulls().to_numpy()
+    rows = np.flatnonzero((sizes := np.abs(values)) > large)
+    shown, total = values[rows], before + values.sum()
+    above, others = total - np.add.reduceat(values, rows)[::-1].cumsum()[::-1], total - shown
+    dwarfs = sizes[rows] > 0.499 * (sizes.sum() + abs(before))
     return bool((dwarfs | np.isclose(shown, above, 1e-3) | np.isclose(shown, others, 1e-3)).any())

@@ -61,7 +61,7 @@ def _has_match(figures: Figures) -> bool:
     # Only the first rows, and those larger than all above them, can be sums, unless signs are mixed.
     sizes = np.abs(values[1:])
     tops = np.maximum.accumulate(sizes, axis=0)
-    rows = np.union1d(np.flatnonzero((sizes == tops).any(axis=1)) + 1, [n - 1])
+    rows = np.append((sizes == tops).any(axis=1).nonzero()[0] + 1, n - 1)
     expected = np.array([totals[rows - 1], totals[rows - 1] - values[0], totals[-1] - values[rows]])
     sums = figures.matches(rows, expected, np.sqrt(n))
     dwarfs = sums & (sizes[rows - 1] > 3 * tops[rows - 2]) & (rows > 3)[:, None]
@@ -168,11 +168,11 @@ def _ends(figures: Figures, start: int) -> list[int]:
         price = np.minimum(_price(lengths), 2 * np.log2(n - ends[at])) + (rows > ends[at])
         net = _capped(bits, lengths) + _credit(figures.marks[ends[at]], bits) - price
         hopeful = np.flatnonzero((bits >= 0) & (net > -3))
-        for place in hopeful[np.argsort(-net[hopeful], kind="stable")[:8]]:
+        for place in hopeful[np.argsort(-net[hopeful], kind="stable")[:16]]:
             scores.setdefault(int(ends[at[place]]), net[place])
         carried = np.array([total[-1], count[-1], top[-1]])
         first, size = first + len(part), min(8 * size, _LARGEST_WINDOW)
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:3]
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:5]
     foot = _foot(figures)  # where a median may stand alone
     return best + [foot] * (start < foot < n and foot not in best and first >= n - 1)
 
@@ -209,13 +209,14 @@ def _stack(figures: Figures, start: int, end: int, since: np.ndarray) -> _Stack 
         best = int(net.argmax())
         is_whole, is_anchor = (cells[best] >= 0).all(), names[best] in ("sum", "mean")
         is_again = is_anchored and len(group) > 1 and (shown == figures.values[row - 1]).all()  # a group of one group
-        is_firm = net[best] > 10 or ((mark or is_again or (is_anchor and not found)) and (is_whole or net[best] > 2))
+        is_expected = mark or is_again or (is_anchor and not found) or (has_mean and names[best] == "SD")
+        is_firm = net[best] > 10 or (is_expected and (is_whole or net[best] > 2))
         # Any other row that matches counts only if a firm one follows it, or the table's end.
         if not is_firm and not (is_whole and (has_mean or not is_anchored)):
             break
         if len(found) >= len(group) and not is_anchor:
             break  # more statistics than numbers
-        if mark and found and not figures.marks[end] and len(found) == 1:
+        if mark and found and not figures.marks[end] and (len(found) == 1 or names[best] == found[end] == "mean"):
             bits -= 6  # more likely the last row of data
         found[row] = PARTIAL_MEAN if names[best] in ("mean", "median") and not is_whole else names[best]
         is_anchored |= is_anchor

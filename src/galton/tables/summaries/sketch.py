@@ -101,7 +101,15 @@ def _odd_labels(cells: Written) -> list[tuple[np.ndarray, int]]:
     is_single = np.bincount(codes)[codes] == 1
     changes = np.diff(codes, prepend=-1, append=-1) != 0
     kinds, shapes = factorize(numerals.shapes(levels))
-    traits = [("1" in shape or "0" in shape, bool(_TELLING.search(shape)), not shape.strip()) for shape in shapes]
-    has_digit, is_telling, is_blank = np.array(traits, bool).reshape(-1, 3).T[:, kinds[codes]]
+    traits = [("1" in s or "0" in s, " " in s, bool(_TELLING.search(s)), not s.strip()) for s in shapes]
+    has_digit, has_space, is_telling, is_blank = np.array(traits, bool).reshape(-1, 4).T[:, kinds[codes]]
     is_lone = changes[:-1] & changes[1:]
-    return [(is_single, 2), (~is_single, 1), (is_lone, 1), (~has_digit, 4), (is_blank, 4), (is_telling, 10)]
+    return [
+        (is_single, 2),
+        (~is_single, 1),
+        (is_lone, 1),
+        (has_space, 1),
+        (~has_digit, 4),
+        (is_blank, 4),
+        (is_telling, 10),
+    ]

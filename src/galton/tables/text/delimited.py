@@ -11,7 +11,7 @@ from galton.tables.cells.cells import Cells, meaning, meanings, text_column
 from galton.tables.cells.numerals import elect_decimal
 from galton.tables.columns import Chunk, Column, Numbers, Role
 from galton.tables.input import Input, Marks, Piece
-from galton.tables.options import SEPARATORS, ReadOptions
+from galton.tables.options import SEPARATORS, Notes, ReadOptions
 from galton.tables.origins import origin_of
 from galton.tables.summaries.verdict import Judge
 from galton.tables.text.decoding import Text, TextBlock
@@ -21,7 +21,7 @@ from galton.tables.text.rows import cell_columns, data_rows, decimal_votes, fill
 
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
-_VOTING_ROWS = 100
+_FIRST_ROWS, _VOTING_ROWS = 500, 100
 _SEPARATOR_NAMES = {mark: name for name, mark in SEPARATORS.items()}
 
 
@@ -33,8 +33,13 @@ class Delimited(Input):
     def __init__(self, text: Text, head: TextBlock, options: ReadOptions, known: Sequence[str]) -> None:
         self.text, self.head, self.options, self.name = text, head, options, text.file.name
         self.dialect = dialect = Dialect(options.separator) if options.separator else self._sniffed(known)
-        rows = dialect.rows(head.data, 1, self.name, strict=False)
-        outline = find_outline(rows, self.name, options, known, text.notes, dialect.is_spaces, b'\n"' in head.data)
+        # The first rows of a large file will do, unless a column seems to be empty or only to label the rows.
+        for limit in [None] if head.is_last else [(options.skip or 0) + _FIRST_ROWS, None]:
+            rows, notes = dialect.rows(head.data, 1, self.name, strict=False, limit=limit), Notes()
+            outline = find_outline(rows, self.name, options, known, notes, dialect.is_spaces, b'\n"' in head.data)
+            if len(outline.positions) == outline.width:
+                break
+        text.notes.add(*notes)
         self.outline, self.names, self.has_header = outline, tuple(outline.positions), outline.has_header
         if b'"' in head.data and head.is_last:  # titles may quote as they like, but rows may not
             rows = dialect.rows(head.starting_at(outline.first_line).data, outline.first_line, self.name)
@@ -51,7 +56,8 @@ class Delimited(Input):
         return dialect
 
     def estimated_rows(self) -> int:
-        return self.text.file.size * len(self.head_rows) // len(self.head.data)
+        n_rows = len(self.head_rows) if self.head.is_last else self.head.n_lines
+        return self.text.file.size * n_rows // len(self.head.data)
 
     def estimated_bytes(self, columns: Sequence[str]) -> int:
         return self.estimated_rows() * (8 + 20 * len(columns)) + min(self.text.file.size, 1 << 25)

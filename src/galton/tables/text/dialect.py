@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Dialect:
         repeated[1:] &= repeated[:-1] | (text[:-1] == ord("\n"))
         return text[~repeated].tobytes().replace(b" \n", b"\n")
 
-    def rows(self, data: bytes, first_line: int, name: str, strict: bool = True) -> Rows:
+    def rows(self, data: bytes, first_line: int, name: str, strict: bool = True, limit: int | None = None) -> Rows:
         """However they are quoted and padded."""
         text = self.regular(data).decode()
         if '" ' in text and self.delimiter != " ":
@@ -54,7 +55,7 @@ class Dialect:
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.delimiter != " ", strict=strict)
         rows, line = {}, first_line
         try:
-            for cells in reader:
+            for cells in islice(reader, limit):
                 rows[line] = cells
                 line = first_line + reader.line_num
         except csv.Error as error:

@@ -17,13 +17,15 @@ _NEARLY_A_NUMBER = re.compile(r"[<>≤≥]|[-+]?[\d.,]+ ?[^\d\W]{0,3}$")  # <5, 
 def count_described(rows: Sequence[Sequence[str]], typed: Collection[int], markers: Collection[str]) -> int:
     """How many of the rows below the names only describe the columns: they have words where the data has values."""
     n_rows = n_words = 0
-    for at, row in enumerate(rows[: min(_MOST_ROWS, len(rows) - 2)]):
-        senses, columns = meanings(row), list(zip(*rows[at + 1 :], strict=True))
+    for at, written in enumerate(rows[: min(_MOST_ROWS, len(rows) - 2)]):
+        row, senses = [cell.strip() for cell in written], meanings(written)
+        if any(senses[position] in ("number", "date") for position in typed):
+            break
+        columns = [[cell.strip() for cell in cells] for cells in zip(*rows[at + 1 :], strict=True)]
         words = [row[position] for position in typed if senses[position] == "word"]
         labels = [position for position, cell in enumerate(row) if cell and position not in typed]
         is_data = (
-            any(senses[position] in ("number", "date") for position in typed)
-            or any(word in markers or _NEARLY_A_NUMBER.match(word) for word in words)
+            any(word in markers or _NEARLY_A_NUMBER.match(word) for word in words)
             or any(row[position] in columns[position][_MOST_ROWS:] for position in typed if senses[position] == "word")
             or any(_is_like(row[position], columns[position]) for position in labels)
             or (labels and len(words) > 1 and len(set(words)) == 1 and len(words[0]) > 3)  # absent, absent

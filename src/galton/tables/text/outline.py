@@ -80,23 +80,24 @@ class _Head:
 
     @cached_property
     def width(self) -> int:
-        counts = Counter(len(line.cells) for line in self.lines[len(self.lines) // 3 :])
+        counts = Counter(len(line.written) for line in self.lines[len(self.lines) // 3 :])
         return max(counts, key=lambda width: (counts[width], width))
 
     @cached_property
     def body(self) -> list[_Line]:
         """Rows that are below any titles."""
-        lines = [line for line in self.lines if len(line.cells) == self.width]
+        lines = [line for line in self.lines if len(line.written) == self.width]
         return lines[len(lines) // 2 :][:20]
 
     @cached_property
     def used(self) -> int:
-        return len({position for line in self.body for position in line.filled})
+        return sum(bool("".join(cells).strip()) for cells in zip(*(line.written for line in self.body), strict=True))
 
     @cached_property
     def typed(self) -> list[int]:
         """The positions of the columns that hold numbers or dates, in which a name stands out."""
-        columns = zip(*(line.senses for line in self.body), strict=True)
+        senses = meanings([cell for line in self.body for cell in line.written])
+        columns = (senses[at :: self.width] for at in range(self.width))
         return [at for at, c in enumerate(columns) if 0 < c.count("number") + c.count("date") >= c.count("word")]
 
     def tally(self, line: _Line) -> tuple[int, int]:
@@ -189,7 +190,7 @@ def find_outline(
             notes.add(f"Left out the empty end of each row, so the last column is field {outline.fields_needed}.")
         return outline
     below = [line for line in head.lines if line.number > header.number]
-    full = [line.cells for line in takewhile(lambda line: len(line.cells) == head.width, below)]
+    full = [line.written for line in takewhile(lambda line: len(line.written) == head.width, below)]
     described = below[: count_described(full, head.typed, {marker.rpartition("=")[2] for marker in options.missing})]
     names, other = _levels(header, described, head)
     if other:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -57,7 +56,7 @@ class Parser:
         """The positions of the numeric columns that a leading zero would make factors."""
         heads = {name: set(self.file.head_cells(name)) for name in self.numeric if self.roles[name] == "auto"}
         positions = [self.positions[name] for name, cells in heads.items() if not numerals.are_quantities(cells)]
-        rows = list(islice(self.file.head_rows.values(), 2000))
+        rows = self.file.head_rows.values()
         return {at for at in positions if not numerals.are_quantities({cells[at] for cells in rows if cells[at:]})}
 
     @cached_property
