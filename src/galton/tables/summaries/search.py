@@ -132,10 +132,10 @@ def _groups(figures: Figures) -> Finding:
         seen = seen + np.array([np.nansum(group, axis=0), (group == group).sum(axis=0)])
         outer += [seen] * (len(stack.statistics) > 1)
         found |= stack.statistics
-        start = end + len(stack.statistics)
-        if (shown := figures.values[end:start].tobytes()) not in shown_before:  # or it is one coincidence, repeated
-            bits, credit = bits + stack.bits, credit + stack.credit
-        shown_before.add(shown)
+        is_new = (shown := figures.values[start : end + 1].tobytes()) not in shown_before
+        shown_before.add(shown)  # a coincidence proves no more for being repeated
+        start, credit = end + len(stack.statistics), credit + stack.credit
+        bits += stack.bits if is_new else min(stack.bits, 0)
         worth = bits + _credit(credit - len(found) * max(usual_mark, later_mark[start]), bits) - 8 * (start < foot)
         if worth >= best or (start == n and best >= SURE):
             best, n_best = max(best, float(worth)), len(found)
