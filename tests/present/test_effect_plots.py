@@ -28,7 +28,7 @@ def test_the_default_picture_leaves_out_dummies_unless_they_are_named():
     fit = galton.fit("y ~ treated + dose + C(site) + ns(x, 3)", DATA)
     [axes] = fit.plot(labels={"dose": "Dose", "dose[120+]": "Most"}).axes
     assert names(axes.get_yticklabels()) == ["treated", "Dose", "0-39", "40-79", "Most"]
-    assert "Also adjusted for C(site), ns(x, 3)." in " ".join(axes.texts[-1].get_text().split())
+    assert "Also adjusted for site, ns(x, 3)." in " ".join(axes.texts[-1].get_text().split())
     assert len(fit.plot(terms="site").axes[0].get_yticklabels()) == 36
 
 

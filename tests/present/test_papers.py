@@ -165,7 +165,7 @@ def test_means_and_anova_go_to_word(examples, tmp_path):
 
 def test_means_are_published_with_bands_in_order():
     table = galton.fit("y ~ dose * sex", DATA).means("dose", by="sex")
-    lines = [line.split()[:3] for line in table.publish().splitlines()[4:]]
+    lines = [line.split()[:3] for line in table.publish().splitlines()[4:10]]
     assert [line[:2] for line in lines] == [[dose, sex] for sex in "fm" for dose in ("0-39", "40-79", "120+")]
     assert float(lines[2][2]) == pytest.approx(table.filter(dose="120+", sex="f")["estimate"].item(), abs=0.005)
 

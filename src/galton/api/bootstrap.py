@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from galton.inference.tails import require_level
-from galton.present.formats import renderer
+from galton.present.captions import notes_of
 from galton.present.frames import Table
-from galton.present.results import results_sheet
 from galton.results import analyses, effects
 from galton.results.bootstrap import Replicates, percentiles
 from galton.results.figures import Columns, Figures
@@ -27,7 +26,7 @@ class Bootstrap:
         self._notes = [how, *replicates.remarks, *self._model.footnotes]
 
     def __repr__(self) -> str:
-        return renderer("text")(results_sheet("Bootstrap", self.table(), self._notes, 0.95))
+        return f"Bootstrap\n\n{self.table()}"
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
@@ -62,4 +61,6 @@ class Bootstrap:
         return self._table(self._replicates.table(lambda trained: plan(trained, *arguments, **options), level), level)
 
     def _table(self, columns: Columns, level: float) -> Table:
-        return Table(columns).described(notes=self._notes, level=level)
+        floor = f"No p-value from that many can be below {2 / (self.n_replicates + 1):.2g}."
+        notes = [*notes_of(columns), self._notes[0], *[floor] * ("p_value" in columns), *self._notes[1:]]
+        return Table(columns).described(notes=notes, level=level)

@@ -20,6 +20,7 @@ from galton.model.model import Model
 from galton.model.prediction import Outcome, class_codes, intervals, means, with_groups
 from galton.model.saving import load_model, save_model
 from galton.options import Options, read_options, unknown_option
+from galton.present.captions import covariance_notes, notes_of
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
 from galton.results import analyses, effects, grouped, predicting
@@ -266,7 +267,8 @@ class Fit:
         return self._table(delta_method(self._result.trained(purpose), plan, level), level, title)
 
     def _table(self, columns: Columns, level: float | None = None, title: str = "") -> Table:
-        return _frame(columns).described(title, self.model.footnotes, level)
+        notes = [*notes_of(columns), *covariance_notes(self.model), *self.model.footnotes]
+        return _frame(columns).described(title, notes, level)
 
     def check(self) -> Table:
         """Checks of the model's assumptions: `check`, `figure`, `p_value`, `verdict`, `finding` and `remedy`."""

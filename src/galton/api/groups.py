@@ -12,6 +12,8 @@ from galton.api.fit import Fit, Path
 from galton.fitting.by_group import Grouped, GroupEstimates, fit_groups
 from galton.formula.syntax import label
 from galton.options import Options
+from galton.present.captions import LOG_ERRORS
+from galton.present.entries import Wording
 from galton.reports import by_group
 from galton.results.by_group import Keys, group_table, predict_by_group
 
@@ -87,9 +89,8 @@ class GroupFits(Mapping[Any, Fit]):
             f"by:{name}" if name in columns else name: pl.Series(column, strict=False).gather(owners)
             for name, column in zip(self.by, values, strict=True)
         }
-        return Table(keys | columns).described(
-            by_group.title(self._found, exponentiate), self.notes + by_group.reasons(self._found), level
-        )
+        notes = [LOG_ERRORS] * bool(exponentiate) + self.notes + by_group.reasons(self._found)
+        return Table(keys | columns).described(by_group.title(self._found, exponentiate), notes, level)
 
     def predict(self, data: Any, scale: str = "response", unseen: str = "error", **reading: Any) -> np.ndarray:
         """Each row by its own group's model, as `Fit.predict`. NaN for a group that could not be fitted."""
@@ -101,9 +102,10 @@ class GroupFits(Mapping[Any, Fit]):
         exponentiate: bool = False,
         level: float = 0.95,
         path: Path | None = None,
+        labels: Mapping[str, Any] | None = None,
     ) -> Figure:
         """A forest plot of the groups for each coefficient of `terms`; by default the first four slopes."""
         from galton.present.plots.composing import saved
 
         with np.errstate(all="ignore"):
-            return saved(by_group.forest_of_groups(self._found, terms, exponentiate, level), path)
+            return saved(by_group.forest_of_groups(self._found, terms, exponentiate, level, Wording(labels)), path)

@@ -58,7 +58,10 @@ def wants_table(parsed: argparse.Namespace) -> bool:
 def hypothesis_tests(fit: Fit, parsed: argparse.Namespace) -> pl.DataFrame:
     import polars as pl
 
-    return pl.concat(fit.test(text, parsed.test_ratios, parsed.level or 0.95) for text in parsed.test)
+    from galton.present.frames import Table
+
+    tests = [fit.test(text, parsed.test_ratios, parsed.level or 0.95) for text in parsed.test]
+    return Table(pl.concat(tests)).described(notes=tests[0]._notes)
 
 
 def model_analyses(fit: Fit, parsed: argparse.Namespace) -> list[Analysis]:

@@ -76,7 +76,7 @@ def run(parsed: argparse.Namespace) -> None:
     check_effects(parsed)
     check_paper(parsed)
     for flag in () if parsed.plot else ("terms", "reference", "size"):
-        if getattr(parsed, flag):
+        if getattr(parsed, flag) is not None:
             raise OptionError(f"--{flag} goes with --plot.")
     parsed.anova = parsed.anova or parsed.anova_type is not None
     if parsed.anova_test and not (parsed.anova or parsed.against):

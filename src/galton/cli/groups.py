@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from typing import Any
 
 import galton
 from galton.cli.analyses import Results, table_options
 from galton.cli.output import print_json
+from galton.cli.papers import labels
 from galton.errors import OptionError
 
 # What --by can give, besides the options of the fit. It refuses any other flag, so that none is ignored.
-WITH_GROUPS = ("file", "formula", "run", "by", "json", "full", "format", "ratios", "level",
-               "table", "terms", "plot", "predict", "step", "epochs", "start", "schedule", "shuffle")  # fmt: skip
+WITH_GROUPS = ("file", "formula", "run", "by", "json", "full", "format", "ratios", "level", "table", "label", "title",
+               "terms", "plot", "predict", "step", "epochs", "start", "schedule", "shuffle")  # fmt: skip
 
 
 def add_groups(parser: argparse.ArgumentParser) -> None:
@@ -41,24 +43,26 @@ def run_groups(parsed: argparse.Namespace, options: dict[str, Any]) -> None:
     from galton.tables import write_table
 
     for name, value in vars(parsed).items():
-        if value is not None and value is not False and name not in (*WITH_GROUPS, *options):
+        given = value is not None and (value is not False or name == "p_values")
+        if given and name not in (*WITH_GROUPS, *options):
             raise OptionError(
                 f"--{name.replace('_', '-')} is for one fit. In place of --by, choose a group with --subset."
             )
     shown, results = table_options(parsed), Results(parsed)
     fits = galton.fit_by(parsed.formula, parsed.file, parsed.by, **options)
     table = fits.table(parsed.ratios, shown["level"])
+    publish = partial(table.publish, parsed.format or "text", labels=labels(parsed), title=parsed.title)
     if parsed.json:
         failures = [{"group": key, "reason": reason} for key, reason in fits.failures.items()]
         print_json({"by": fits.by, "table": table.to_dicts(), "failures": failures, "notes": fits.notes})
     else:
-        print(table.publish(parsed.format or "text") if parsed.format or parsed.full else table)
+        print(publish() if parsed.format or parsed.full or parsed.label or parsed.title else table)
     if parsed.table:
         with results.attempt("--table"):
-            table.publish(path=parsed.table)
+            publish(path=parsed.table)
     if parsed.plot:
         with results.attempt("--plot"):
-            fits.plot(parsed.terms, parsed.ratios, shown["level"], parsed.plot)
+            fits.plot(parsed.terms, parsed.ratios, shown["level"], parsed.plot, labels(parsed))
     if parsed.predict:
         with results.attempt("--predict"):
             values = fits.predict(parsed.predict[0])

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
-from functools import cached_property
 from itertools import product
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from galton.errors import OptionError, note
@@ -21,6 +20,7 @@ from galton.present.ordering import shown_order
 from galton.present.text import listed
 
 BASES = {"ns": "spline", "bs": "spline", "poly": "polynomial"}
+_NAME, _LEVEL, _NAME_AND_LEVEL = attrgetter("name"), attrgetter("level"), attrgetter("name", "level")
 
 
 class Part(NamedTuple):
@@ -41,24 +41,23 @@ class Part(NamedTuple):
         return [form.format(name, self.level) for name in names for form in forms]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     outcome: str  # the heading of its section, where a model has several runs of coefficients
     parts: tuple[Part, ...]
     at: int | None  # its coefficient; None for a reference level
 
-    @cached_property
+    @property
     def term(self) -> frozenset[str]:
         """A set, so that a:b in one model shares its rows with b:a in another."""
-        return frozenset(part.name for part in self.parts)
+        return frozenset(map(_NAME, self.parts))
 
-    @cached_property
+    @property
     def cell(self) -> frozenset[tuple[str, str | None]]:
-        return frozenset((part.name, part.level) for part in self.parts)
+        return frozenset(map(_NAME_AND_LEVEL, self.parts))
 
-    @cached_property
+    @property
     def has_levels(self) -> bool:
-        return any(part.level is not None for part in self.parts)
+        return {None} != set(map(_LEVEL, self.parts))
 
     @property
     def term_spellings(self) -> list[str]:
@@ -102,6 +101,14 @@ def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]
     ]
 
 
+def interaction_remark(model: Model, shown: Sequence[Entry]) -> str:
+    """Beside an interaction, a variable's own estimate is no average over the other variable."""
+    terms = model.predictors.terms if isinstance(model.predictors, Encoding) else ()
+    crossed = {node for term in terms if len(term.variables) > 1 for node in term.variables}
+    inside = crossed and any(len(entry.parts) == 1 and entry.parts[0].node in crossed for entry in shown)
+    return "A variable's own estimate is for those that it interacts with at their reference, or at 0." * bool(inside)
+
+
 def variable_names(encoding: Encoding) -> dict[Node, str]:
     """C(race, ref='white') is just race, unless that would give two variables one name."""
     short = {node: label(unwrapped(node)) for node in encoding.shapes}
@@ -113,8 +120,8 @@ def level_order(node: Node, levels: Sequence[Any]) -> list[int]:
     return list(range(len(levels))) if chosen else shown_order(levels)
 
 
-def _term_rows(term: CodedTerm, span: range, names: Mapping[Node, str]) -> Iterator[tuple[tuple[Part, ...], Any]]:
-    choices: list[list[tuple[Part, int]]] = []  # with each one's share of a coefficient's place; negative for none
+def _term_rows(term: CodedTerm, span: range, names: Mapping[Node, str]) -> list[tuple[tuple[Part, ...], Any]]:
+    cells: list[tuple[tuple[Part, ...], int]] = [((), 0)]  # with each one's place in the span; negative for none
     stride = 1
     for node, shape, chosen in zip(term.variables, term.shapes, term.choices(), strict=True):
         if isinstance(shape, Levels):
@@ -122,11 +129,11 @@ def _term_rows(term: CodedTerm, span: range, names: Mapping[Node, str]) -> Itera
             levels = {code - chosen.start: str(shape.values[code]) for code in codes}
         else:
             levels = {column: f"[{column + 1}]" for column in chosen}
-        choices.append([(Part(node, names[node], text if shape else None), at * stride) for at, text in levels.items()])
+        name, leveled = names[node], bool(shape)
+        own = [(Part(node, name, text if leveled else None), at * stride) for at, text in levels.items()]
+        cells = [((*parts, part), place + share) for part, share in own for parts, place in cells]
         stride *= len(chosen)
-    for cell in product(*reversed(choices)):
-        place = sum(share for _, share in cell)
-        yield tuple(part for part, _ in reversed(cell)), None if place < 0 else span[place]
+    return [(parts, None if place < 0 else span[place]) for parts, place in cells]
 
 
 def kept(models: Sequence[Sequence[Entry]], names: object, option: str) -> list[list[Entry]]:
@@ -160,6 +167,12 @@ def kept(models: Sequence[Sequence[Entry]], names: object, option: str) -> list[
 
 def _spellings(part: Part) -> list[str]:
     return [*part.spellings, *column_names(part.node), *part.level_spellings]
+
+
+def _typeset(name: str) -> str:
+    """I(age ** 2) reads as age²."""
+    bare = re.sub(r"^I\(((?:[^()]|\([^()]*\))*)\)$", r"\1", name)
+    return re.sub(r" \*\* ([23])(?![\d.])", lambda found: "²³"[int(found[1]) - 2], bare) if bare != name else name
 
 
 class Wording:
@@ -200,14 +213,25 @@ class Wording:
         if found := self.find(f"{column}[{text}]", text):
             return found
         if column in ("level", "against"):
-            return self.find(*(key for key in self._given if key.endswith(f"[{text}]"))) or text
+            return self._bare_level(text) or ":".join(self._bare_level(part) or part for part in text.split(":"))
         if column != "term":
             return text
-        parts = (
-            re.sub(r"^(?:C|factor)\(([^,()]+).*\)(?=$|\[)", r"\1", part)
-            for part in re.split(r":(?![^(\[]*[)\]])", text)
+        return " × ".join(map(self._coefficient, re.split(r":(?![^(\[]*[)\]])", text)))
+
+    def _bare_level(self, level: str) -> str | None:
+        return self.find(level, *(key for key in self._given if key.endswith((f"[{level}]", f"[T.{level}]"))))
+
+    def _coefficient(self, text: str) -> str:
+        """C(sex)[T.f] reads as sex: f."""
+        written, sign, level = text.removesuffix("]").partition("[T.")
+        name = re.sub(
+            r"^(?:C|factor|relevel|cut)\((?:factor\()?([^,()]+)(?:\)?,.*)?\)$", r"\1", written if sign else text
         )
-        return " × ".join(self.find(part, part.replace("[T.", "[")) or part for part in parts)
+        words = self.find(written, name) or _typeset(name)
+        if not sign:
+            return words
+        spellings = (f"{own}[{mark}{level}]" for own in (written, name) for mark in ("", "T."))
+        return f"{words}: {self.find(*spellings, level) or level}"
 
     def variable(self, model: Model, part: Part) -> str:
         if given := self.find(*part.spellings):
@@ -219,10 +243,10 @@ class Wording:
                 return words
             if words != columns[0]:
                 written = rf"(?<![\w.]){re.escape(str(Name(columns[0])))}(?![\w.(])"
-                return (
-                    f"{words} ({BASES[function]})" if function in BASES else re.sub(written, lambda _: words, part.name)
-                )
-        return model.provenance.label(part.name)
+                if function in BASES:
+                    return f"{words} ({BASES[function]})"
+                return _typeset(re.sub(written, lambda _: words, part.name))
+        return model.provenance.label(part.name) if isinstance(node, Name) else _typeset(part.name)
 
     def term(self, model: Model, entry: Entry) -> str:
         whole = self._given and self.find(*entry.term_spellings)
@@ -234,7 +258,7 @@ class Wording:
 
     def levels(self, model: Model, entry: Entry) -> str:
         whole = self.find(model.names[entry.at]) if entry.at is not None and len(entry.parts) > 1 else None
-        return whole or " × ".join(self.level(part) for part in entry.parts if part.level is not None)
+        return whole or " × ".join([self.level(part) for part in entry.parts if part.level is not None])
 
     def remark_on_unused(self) -> None:
         """One dict may serve many tables, so only a likely slip gets a note."""

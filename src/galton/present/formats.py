@@ -71,9 +71,11 @@ def _indented(row: Row, indent: str, escape: Callable[[str], str]) -> list[str]:
 
 def text_lines(sheet: Sheet) -> list[str]:
     rows = [
-        [cell + " " * int(room) for cell, room in zip(_indented(row, "  ", str), slack, strict=True)]
+        [cell + " " * int(room) if room else cell for cell, room in zip(row.cells, slack, strict=True)]
         for row, slack in zip(sheet.body, sheet.slack(len), strict=True)
     ]
+    for cells, row in zip(rows, sheet.body, strict=True):
+        cells[0] = "  " * row.depth + cells[0]
     return aligned([sheet.header, *rows], left=sheet.worded)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from galton.present.captions import Note
 from galton.present.entries import Wording
 from galton.present.formats import published, renderer
 from galton.present.results import results_sheet
@@ -21,10 +22,10 @@ class Table(pl.DataFrame):
     """A polars frame that holds every digit, and shows those that its errors justify."""
 
     _title = ""
-    _notes: Sequence[str] = ()
+    _notes: Sequence[Note] = ()
     _level: float | None = None
 
-    def described(self, title: str = "", notes: Sequence[str] = (), level: float | None = None) -> Table:
+    def described(self, title: str = "", notes: Sequence[Note] = (), level: float | None = None) -> Table:
         """`level` is that of its limits."""
         self._title, self._notes, self._level = title, notes, level
         return self

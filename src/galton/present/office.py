@@ -84,9 +84,10 @@ def _add_table(document: Any, sheet: Sheet, widths: Sequence[int]) -> None:
         rules = "".join(f'<w:{side} w:val="single" w:sz="6" w:space="0" w:color="000000"/>' for side in sides)
         for at, (cell, text) in enumerate(zip(added.cells, row.cells, strict=True)):
             [paragraph], is_number = cell.paragraphs, at not in sheet.worded
-            shown = re.sub(r"(?<!e)-", "−", text) if is_number and count else text
-            shown = shown.replace(" (", " \n(") if is_number and not count else shown
-            paragraph.add_run(_legal(shown)).bold = count == 0 or None
+            shown = _legal(text)
+            if is_number:
+                shown = re.sub(r"(?<!e)-", "−", shown) if count else shown.replace(" (", " \n(")
+            paragraph.add_run(shown).bold = count == 0 or None
             look = paragraph.paragraph_format
             look.alignment, look.keep_with_next = 2 * is_number, len(rows) <= 30 or not any(row.cells[1:])
             look.left_indent, look.right_indent = Pt(INDENT * row.depth * (at == 0)), Pt(DIGIT * slack[at])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from galton.formula.levels import in_order
 from galton.tables import Level
@@ -34,6 +35,18 @@ def _band(level: Level) -> tuple[str, tuple[float, ...]] | None:
     """Its unit or other words, and its place among bands that share them."""
     if not isinstance(level, str):
         return "", (level,)
+    if (stem := level.rstrip("0123456789")) != level and (shared := _numbered(stem)):
+        return shared[0], (float(level[len(stem) :]), shared[1][1])
+    return _read_band(level)
+
+
+@lru_cache(100)
+def _numbered(stem: str) -> tuple[str, tuple[float, ...]] | None:
+    """What site1 to site5000 share, read once."""
+    return None if re.search(r"[\d.−-]", stem) else _read_band(f"{stem}0")
+
+
+def _read_band(level: str) -> tuple[str, tuple[float, ...]] | None:
     text = level.casefold().strip()
     if not text.startswith(("(", "[")):
         text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)

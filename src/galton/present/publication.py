@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from galton.errors import OptionError
 from galton.model.groups import GroupEffects
 from galton.model.model import Model
-from galton.present.entries import Entry, Wording, entries
+from galton.present.captions import LOG_ERRORS, covariance_notes
+from galton.present.entries import Entry, Wording, entries, interaction_remark
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import carrying
 from galton.present.text import counted, interval_texts, listed, number, paper_p_value
@@ -34,6 +35,11 @@ class Column:
     @cached_property
     def has_limits(self) -> bool:
         return not (np.isnan(self.lower).all() and np.isnan(self.upper).all())
+
+    @cached_property
+    def numbers(self) -> list[list[float]]:
+        """Each coefficient, its limits and its p-value."""
+        return np.column_stack([self.model.coef, self.lower, self.upper, self.p_values]).tolist()
 
     @cached_property
     def shown(self) -> Sequence[Entry]:
@@ -91,10 +97,10 @@ def estimates_sheet(
         row.cells[1 : 1 + len(cells)] = cells
     for group, start in zip(groups, starts, strict=True):
         for column, entry in ((own, entry) for own in group for entry in own.shown):
-            if (key := (entry.outcome, entry.cell)) in rows:
+            if found := rows.get((entry.outcome, entry.cell)):
                 cells = _cells(column, entry.at, style, alone)
-                rows[key].cells[start : start + len(cells)] = cells
-                rows[key].cells[0] += carrying(column.model, entry.at, "" if alone else f" in {column.name}")
+                found.cells[start : start + len(cells)] = cells
+                found.cells[0] += carrying(column.model, entry.at, "" if alone else f" in {column.name}")
     figures: dict[str, Row] = {}
     absorbed = [{each.name for each in column.model.groups if column.model.absorbs} for column in columns]
     for model, name in ((own.model, each.name) for own in columns if own.model.absorbs for each in own.model.groups):
@@ -136,14 +142,14 @@ def _lay_out(columns: Sequence[Column], wording: Wording, width: int) -> tuple[l
             continue
         if len(entry.parts) > 1:
             order = orders.setdefault(entry.term, [part.name for part in entry.parts])
-            entry = replace(entry, parts=tuple(sorted(entry.parts, key=lambda part: order.index(part.name))))
+            entry = entry._replace(parts=tuple(sorted(entry.parts, key=lambda part: order.index(part.name))))
         depth = int(bool(entry.outcome))
         terms = outcomes.setdefault(entry.outcome, {})
-        if entry.term not in terms:
-            terms[entry.term] = [_blank(wording.term(model, entry), depth, width)]
+        if (own := terms.get(entry.term)) is None:
+            own = terms[entry.term] = [_blank(wording.term(model, entry), depth, width)]
         if entry.has_levels:
-            terms[entry.term].append(_blank(wording.levels(model, entry), depth + 1, width))
-        rows[key] = terms[entry.term][-entry.has_levels]
+            own.append(_blank(wording.levels(model, entry), depth + 1, width))
+        rows[key] = own[-1]
     body = []
     for outcome, terms in outcomes.items():
         body += [_blank(wording.find(outcome) or outcome, 0, width)] * bool(outcome)
@@ -159,7 +165,7 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
         return [neutral, *[""] * has_se, "reference"] if alone and column.has_limits else [f"{neutral} (reference)"]
     if model.aliased[at]:
         return ["aliased"]
-    values, tail = [float(own[at]) for own in (model.coef, column.lower, column.upper)], float(column.p_values[at])
+    *values, tail = column.numbers[at]
     if style.exponentiate:
         values = [math.inf if value > 709 else math.exp(value) for value in values]
     estimate, interval = interval_texts(values, style.digits, style.exponentiate)
@@ -193,7 +199,7 @@ def _group_figures(fitted: GroupEffects) -> Iterator[tuple[str, str]]:
 
 def _key(style: Style) -> list[str]:
     stars = "; ".join(f"{'*' * count} p < {bound}" for count, bound in enumerate(STARS, 1)) + "."
-    return ["Standard errors are those of the log ratios."] * (style.se and style.exponentiate) + [stars] * style.stars
+    return [LOG_ERRORS] * (style.se and style.exponentiate) + [stars] * style.stars
 
 
 def _notes(columns: Sequence[Column], measures: Sequence[str], style: Style) -> list[str]:
@@ -214,6 +220,7 @@ def _remarks(column: Column, measure: str, style: Style, alone: bool) -> list[st
         hidden = {own.term: own for own in entries(model) if own.term not in shown and own.parts[0].node in variables}
         names = [style.wording.term(model, entry) for entry in hidden.values()]
         remarks += [f"Also adjusted for {listed(names, 20)}."] * bool(names)
+    remarks += filter(None, [interaction_remark(model, column.shown)])
     if style.se and not alone and model.covariance is not None:
         remarks.append("Standard errors are in brackets.")
     elif column.has_limits:
@@ -223,8 +230,7 @@ def _remarks(column: Column, measure: str, style: Style, alone: bool) -> list[st
     remarks += model.footnotes
     left_out = {"incomplete": model.statistics.n_dropped, "perfectly predicted": model.statistics.n_separated}
     remarks += [f"{counted(count, f'{why} row')} left out." for why, count in left_out.items() if count]
-    if about.cov != "classical":
-        remarks.append(f"Standard errors{' are' if model.covariance else ' are left out:'} {about.cov_details}.")
+    remarks += covariance_notes(model)
     if about.firth or about.alpha or not model.statistics.converged:
         remarks.append(f"Fitted by {about.method}{'' if model.statistics.converged else '; not converged'}.")
     return remarks

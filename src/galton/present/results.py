@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from galton.present.captions import Note
 from galton.present.entries import Wording
 from galton.present.ordering import shown_order
 from galton.present.sheet import Row, Sheet
@@ -22,16 +24,18 @@ ESTIMATES = ("estimate", "effect", "prediction")
 
 
 def results_sheet(
-    title: str, frame: pl.DataFrame, notes: list[str], level: float | None = None, wording: Wording | None = None
+    title: str, frame: pl.DataFrame, notes: Sequence[Note], level: float | None = None, wording: Wording | None = None
 ) -> Sheet:
     """With a `wording` it is for a paper: bands are in order, headings are capitalised, and limits are one column."""
-    names = frame.columns
+    names, said = frame.columns, [note if isinstance(note, str) else note(wording or Wording()) for note in notes]
     first = next((at for at, name in enumerate(names) if name in ESTIMATES), 0)  # what comes before says whose it is
     worded = {name for at, name in enumerate(names) if at < first or not frame[name].dtype.is_numeric()}
+    if wording and "verdict" in worded and "finding" in worded:
+        frame = frame.filter(frame["verdict"] != "does not apply")
     if wording and first and len(frame):
         frame = frame[_row_order([frame[name].to_list() for name in names[:first] if name != "term"], len(frame))]
         if "adjust" in names[first:]:
-            notes = [f"Adjusted for multiple comparisons by {frame['adjust'][0].capitalize()}'s method.", *notes]
+            said.append(f"Adjusted for multiple comparisons by {frame['adjust'][0].capitalize()}'s method.")
         shown = [name for name in names[first:] if name not in ("adjust", "statistic") or "lower" not in names]
         names = names[:first] + sorted(shown, key=lambda name: name == "p_value")
     rows = [row_cells(row, worded, wording) for row in frame.iter_rows(named=True)]
@@ -43,14 +47,14 @@ def results_sheet(
             row["lower"] = f"{row['lower'] or '?'} to {row['upper'] or '?'}" if row["lower"] or row["upper"] else ""
     header = [headings.get(name, name) for name in names]
     if wording:
-        own = set(names[:first]) - {"term", "level", "against", "outcome"}  # the user's columns
+        own = set(names[:first]) - {"term", "level", "against", "outcome", "hypothesis"}  # the user's columns
         header = ["F" if text == "statistic" and "mean_sq" in names else text for text in header]
         header = [
-            wording.find(name, text) or (name if name in own else _capitalised(text))
+            wording.find(name, text, _capitalised(text)) or (name if name in own else _capitalised(text))
             for name, text in zip(names, header, strict=True)
         ]
     body = [Row([row[name] for name in names]) for row in rows]
-    return Sheet(header, body, notes=notes, title=title, worded=[at for at, name in enumerate(names) if name in worded])
+    return Sheet(header, body, notes=said, title=title, worded=[at for at, name in enumerate(names) if name in worded])
 
 
 def _row_order(columns: list[list], n_rows: int) -> list[int]:
@@ -78,6 +82,8 @@ def verdict_sheet(checks: dict[str, list[Any]]) -> Sheet:
 
 
 def _capitalised(heading: str) -> str:
+    if heading in ("vif", "aic", "bic"):
+        return heading.upper()
     return heading[:1].upper() + heading[1:] if heading.islower() and heading not in ("p", "df") else heading
 
 

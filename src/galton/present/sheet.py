@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-_INTERVAL, _WHOLE_PART = re.compile(r"[-?\d]\S* to "), re.compile(r"[<-]?\d[\d,]*+(?![.\d]*e)")
+# What follows an interval's "to", or else a number's whole part.
+_ANCHOR = re.compile(r"(?:[-?\d]\S*+ to |[<-]?\d[\d,]*+(?![.\d]*+e))(.*)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     cells: list[str]
     depth: int = 0  # a level is indented under its factor
 
@@ -32,9 +33,8 @@ class Sheet:
         """The room to leave after each cell of the body, so that decimal points, and intervals' "to", line up."""
         room = [[0.0] * len(self.header) for _ in self.body]
         for column in set(range(len(self.header))).difference(self.worded):
-            cells = enumerate(row.cells[column] for row in self.body)
-            anchors = {at: found for at, cell in cells if (found := _INTERVAL.match(cell) or _WHOLE_PART.match(cell))}
-            tails = {at: width(found.string[found.end() :]) for at, found in anchors.items()}
+            anchors = enumerate(map(_ANCHOR.match, [row.cells[column] for row in self.body]))
+            tails = {at: width(found[1]) for at, found in anchors if found}
             longest = max(tails.values(), default=0)
             for at, tail in tails.items():
                 room[at][column] = longest - tail

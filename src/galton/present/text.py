@@ -15,10 +15,8 @@ def display_width(text: str) -> int:
 
 def number(value: float, digits: int = 5) -> str:
     """With about `digits` significant digits; empty for NaN."""
-    if math.isnan(value):
-        return ""
-    if value == 0 or math.isinf(value):
-        return "0" if value == 0 else "inf" if value > 0 else "-inf"
+    if not 0 < abs(value) < math.inf:
+        return "" if math.isnan(value) else "0" if value == 0 else "inf" if value > 0 else "-inf"
     size = math.floor(math.log10(abs(value)))
     return f"{value:.{max(digits - 1 - size, 0)}f}" if -4 <= size < 10 else f"{value:.{digits - 1}e}"
 
@@ -31,13 +29,14 @@ def justified(estimate: float, se: float, lower: float = math.nan, upper: float 
     if not 0 < error < math.inf:
         return [number(estimate, 8), number(se, 2), number(lower), number(upper)]
     place = int(f"{error:.1e}".partition("e")[2]) - 1
+    most = 3 if lopsided and upper > 5 * lower > 0 else 12  # as for 0.008 (1e-05 to 4.7)
 
     def rounded(value: float) -> str:
         if not math.isfinite(value):
             return number(value)
         digits = int(f"{value:.15e}".partition("e")[2]) - place + 1
-        if digits > 12 or (lopsided and digits < 2):
-            return number(value, min(max(digits, 2), 12))
+        if digits > most or (lopsided and digits < 2):
+            return number(value, min(max(digits, 2), most))
         if place >= -8 and abs(value) < 1e10:
             return f"{value:z.{max(-place, 0)}f}"
         return f"{value:.{digits - 1}e}" if digits > 0 else "0"
@@ -77,19 +76,21 @@ def paper_p_value(value: float) -> str:
 
 def aligned(rows: Sequence[Sequence[str]], rule: bool = True, left: Collection[int] = (0,)) -> list[str]:
     """The `left` columns to the left and the others to the right, with a rule under the first row."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
-    lines = []
-    for row in cells:
-        pads = [" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (
-            cell + pad if at in left else pad + cell for at, (cell, pad) in enumerate(zip(row, pads, strict=True))
-        )
-        line = "  ".join(padded)
-        lines.append(line if row[-1] and len(row) - 1 not in left else line.rstrip())
+    columns = [_padded(column, at in left) for at, column in enumerate(zip(*rows, strict=True))]
+    lines = list(map("  ".join, zip(*columns, strict=True)))
+    width, ragged = display_width(lines[0]) if lines else 0, len(columns) - 1 in left
+    lines = [line if row[-1] and not ragged else line.rstrip() for row, line in zip(rows, lines, strict=True)]
     if rule:
-        lines.insert(1, "-" * (sum(widths) + 2 * len(widths) - 2))
+        lines.insert(1, "-" * width)
     return lines
+
+
+def _padded(column: Sequence[str], left: bool) -> list[str]:
+    pad, whole = str.ljust if left else str.rjust, "".join(column)
+    cells = column if whole.isprintable() else list(map(printable, column))
+    widths = list(map(len if whole.isascii() else display_width, cells))
+    widest = max(widths)
+    return [pad(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,6 +11,7 @@ from galton.errors import OptionError
 from galton.fitting.by_group import GroupEstimates
 from galton.formula.syntax import compact, label
 from galton.model.weights import remarks_on
+from galton.present.entries import Wording
 from galton.present.publication import ratio_name
 from galton.present.summary import formula_text
 from galton.present.text import counted, listed
@@ -42,7 +43,8 @@ def notes(found: GroupEstimates) -> list[str]:
     doubt = " (a guess: set it with event=)" * model.response.event_guessed
     fitted = f"{counted(len(found.fitted), 'group')} fitted, as {model.family.label} with {model.family.link.name} link"
     n_used = int(found.n_obs.sum()) + sum(each.statistics.n_obs for each in found.alone.values())
-    errors = f"Standard errors are {model.provenance.cov}." * (model.provenance.cov not in ("classical", "none"))
+    kind = {"survey": "design-based", "cluster": "clustered"}.get(model.provenance.cov, model.provenance.cov)
+    errors = f"Standard errors are {kind}." * (kind not in ("classical", "none"))
     subset = f"Subset: {about.subset}." * bool(about.subset)
     said = [f"{fitted}{event}{doubt}.", f"They use {n_used:,} rows.", errors, *remarks_on(model.weights), subset]
     return [*filter(None, said), *found.remarks, *about.notes, *about.reading_notes]
@@ -59,7 +61,7 @@ def reasons(found: GroupEstimates) -> list[str]:
 
 
 def forest_of_groups(
-    found: GroupEstimates, terms: str | Sequence[str] | None, exponentiate: bool, level: float
+    found: GroupEstimates, terms: str | Sequence[str] | None, exponentiate: bool, level: float, wording: Wording
 ) -> Figure:
     """A panel for each coefficient. Of very many groups it draws an even spread, from the least estimate up."""
     from galton.present.plots.forest import Forest, Line
@@ -68,7 +70,11 @@ def forest_of_groups(
     grouped, model = found.grouped, found.example
     owners, places, names, numbers = group_table(found, exponentiate, level)
     values = np.column_stack([numbers[key] for key in ("estimate", "lower", "upper")])
-    chosen, forests = _chosen(found, terms), list[Forest]()
+    chosen, forests, columns = _chosen(found, terms), list[Forest](), list(map(label, grouped.by))
+
+    def group_name(at: int) -> str:
+        return ", ".join(map(wording.cell, columns, map(str, grouped.groups.keys[at])))
+
     for name in chosen[: None if terms else MOST_PANELS]:
         rows = places == names.index(name)
         known = dict(zip(owners[rows].tolist(), map(tuple, values[rows].tolist()), strict=True))
@@ -83,11 +89,13 @@ def forest_of_groups(
         if not terms and len(chosen) > MOST_PANELS and not forests:
             remark += f" The first {MOST_PANELS} of {len(chosen):,} coefficients."
         lines = [
-            Line(grouped.name(at), known.get(at), remark="not fitted" if at in found.failures else "not estimable")
+            Line(group_name(at), known.get(at), remark="not fitted" if at in found.failures else "not estimable")
             for at in shown
         ]
         measure = ratio_name(model) if exponentiate else "Coefficient"
-        forests.append(Forest(lines, measure, f"{name}, by {by_label(found)}", remark.strip(), exponentiate, level))
+        heading = f"{wording.cell('term', name)}, by {', '.join(wording.cell('term', own) for own in columns)}"
+        forests.append(Forest(lines, measure, heading, remark.strip(), exponentiate, level))
+    wording.remark_on_unused()
     with styled():
         figure, cells = new_figure(len(forests), 2, tuple(np.max([forest.size for forest in forests], axis=0)))
         for forest, axes in zip(forests, cells, strict=True):

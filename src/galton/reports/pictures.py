@@ -269,7 +269,7 @@ class Gallery:
         for along in columns[:MOST_EFFECTS]:
             by, place = curves.partner(sample, along), comparisons.reference_place(along, self.reference)
             series = comparisons.against_reference(trained, sample, along, by, place, self.level, bool(measure))
-            panels.append(partial(curves.against_reference, series, place, measure, self.level))
+            panels.append(partial(curves.against_reference, self.sample, series, place, measure, self.level))
         return panels
 
     @cached_property

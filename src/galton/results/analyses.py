@@ -20,6 +20,7 @@ from galton.inference.short_names import short_names
 from galton.inference.tails import critical_value, joint_test
 from galton.inference.wald import NO_WALD, wald
 from galton.model.model import Model
+from galton.present.captions import LOG_ERRORS, Captioned
 from galton.present.publication import ratio_name
 from galton.present.text import listed
 from galton.results.figures import Columns, Figures, Labels
@@ -33,7 +34,8 @@ def coefficient_table(model: Model, exponentiate: bool, level: float) -> Columns
         with np.errstate(over="ignore"):
             estimates, lower, upper = np.exp(estimates), np.exp(lower), np.exp(upper)
     tests = {"se": model.se, "statistic": model.statistic, "p_value": model.p_value}
-    return {"term": model.names, "estimate": estimates, **tests, "lower": lower, "upper": upper}
+    columns = {"term": model.names, "estimate": estimates, **tests, "lower": lower, "upper": upper}
+    return Captioned(columns, [LOG_ERRORS] * bool(exponentiate))
 
 
 def limits(result: Result, level: float, method: str) -> tuple[np.ndarray, np.ndarray]:
@@ -121,14 +123,8 @@ def hypothesis_test(
             [estimate, estimate - critical * se, estimate + critical * se]
         )
     tests: Columns = {"df": [count], "statistic": [statistic], "p_value": [tail], **extra}
-    return {
-        "hypothesis": [equations.text],
-        "estimate": [estimate],
-        "se": [se],
-        **tests,
-        "lower": [lower],
-        "upper": [upper],
-    }
+    columns = {"hypothesis": [equations.text], "estimate": [estimate], "se": [se], **tests}
+    return Captioned(columns | {"lower": [lower], "upper": [upper]}, [LOG_ERRORS] * bool(exponentiate))
 
 
 def _own_df(model: Model, combinations: np.ndarray, trained: Trained | None) -> float:

@@ -162,7 +162,8 @@ def percentiles(figures: Figures, estimates: np.ndarray, values: np.ndarray, lev
                 f"These intervals need at least {math.ceil(2 / alpha - 1 - 1e-9):,} replicates that can be fitted."
             )
     table = figures.table(estimates, se * np.abs(figures.slope(estimates)), {"p_value": tails}, limits)
-    return table | {"replicates": counts}
+    table["replicates"] = counts
+    return table
 
 
 @dataclass(frozen=True, eq=False)

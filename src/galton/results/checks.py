@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
+from galton.present.text import counted
 from galton.results.examining import Examined, Rows
 
 ALPHA = 0.01  # for each check, shared among the columns that it tries
@@ -84,7 +85,10 @@ def dispersion(fit: Examined) -> Finding | None:
     remedy = f"The standard errors are too {'small' if ratio > 1 else 'large'}. Use {instead if ratio > 1 else ROBUST}."
     remedy += " If the weights count rows, give them as frequency." * any(w.kind == "prior" for w in fit.model.weights)
     fault = p_value < ALPHA and is_notable(ratio) and (z > 0) == (ratio > 1)
-    finding = f"The variance is {ratio:,.2f} times what the family implies{_if_chance(ratio, fault)}."
+    doubt = _if_chance(ratio, fault)
+    if doubt and p_value < ALPHA:  # the test points the other way
+        doubt, p_value = ", but only through rows that expect very few events", math.nan
+    finding = f"The variance is {ratio:,.2f} times what the family implies{doubt}."
     return judged(ratio, p_value, fault, finding, remedy, _sandwiched(fit))
 
 
@@ -119,7 +123,8 @@ def excess_zeros(fit: Examined) -> Finding | None:
     remedy = 'Model the zeros with zero="~ 1" or hurdle="~ ."' if ratio > 1 else 'Model the zeros with hurdle="~ ."'
     remedy += ', or try family="negative_binomial" first.' if ratio > 1 and not family.ancillary else "."
     fault = p_value < ALPHA and abs(observed - expected) > 0.05 * min(expected, n_rows - expected) + 0.002 * n_rows
-    return judged(ratio, p_value, fault, f"{observed:,.0f} zeros, where the model expects {expected:,.1f}.", remedy)
+    zeros = counted(round(observed), "zero")
+    return judged(ratio, p_value, fault, f"{zeros}, where the model expects {expected:,.1f}.", remedy)
 
 
 def _tails(rows: Rows, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

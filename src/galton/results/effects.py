@@ -14,17 +14,21 @@ from galton.errors import DataError, OptionError
 from galton.families.links import INVERSE, LOGIT
 from galton.fitting.trained import Trained
 from galton.formula.levels import Levels
+from galton.formula.syntax import Call, Node
+from galton.formula.vocabulary import function_name
 from galton.inference.axes import Axes, names_in
 from galton.inference.margins import Margins
 from galton.inference.mean_function import MeanFunction
 from galton.inference.means import Grid, on_link_scale, over_rows
 from galton.inference.populations import Axis, Pairs, Scenarios, n_settings
 from galton.model.model import Model
+from galton.present.captions import Note, caption
 from galton.results.figures import ALIASED, Figures, Labels
 from galton.tables import Level
 
 Names = str | Sequence[str] | None
 MOST_CONTRASTS = 20_000
+AVERAGED = {"rows": "averaged over the rows", "grid": "with the other factors' levels weighted equally"}
 # The scale on which means are subtracted, its slope, and which means it suits.
 SCALES: dict[str, tuple[Callable, Callable, str]] = {
     "difference": (np.asarray, np.ones_like, ""),
@@ -42,6 +46,7 @@ class _Means:
     average: Callable[[MeanFunction, Pairs], np.ndarray]
     linked: bool  # whether it is the linear predictor that is averaged
     classes: Sequence[Level]
+    over: str
 
     @staticmethod
     def of(trained: Trained, variable: Names, by: Names, at: Any, over: str) -> _Means:
@@ -53,11 +58,12 @@ class _Means:
         scenarios = axes.scenarios(by, at, varied)
         scenarios = replace(scenarios, at=(*scenarios.at, *varied))
         if over == "rows":
-            return _Means(scenarios, varied, partial(over_rows, scenarios), False, classes)
+            return _Means(scenarios, varied, partial(over_rows, scenarios), False, classes, over)
         for name in names_in(by, "by"):
             axes.axis(name, chosen)  # a grid has no rows to group, so each must be one that can be set
         grid = Grid.around(scenarios, axes, sampled=not all(each.has_likelihood for each in model.weights))
-        return _Means(grid.scenarios, varied, grid.means, on_link_scale(model.mean_function) is not None, classes)
+        linked = on_link_scale(model.mean_function) is not None
+        return _Means(grid.scenarios, varied, grid.means, linked, classes, over)
 
     def working(self, function: MeanFunction, pairs: Pairs) -> np.ndarray:
         """Runs x levels x (the average, then its gradient)."""
@@ -78,6 +84,9 @@ class _Means:
         for name, values in others[: len(others) - len(self.varied)]:
             labels.append((name, _each(values[::count], size * n_outcomes)))
         return labels + [("outcome", _each(self.classes, size) * n_scenarios)] * bool(self.classes)
+
+    def notes(self, model: Model, subject: str) -> list[Note]:
+        return [caption(model, f"{subject}, {AVERAGED[self.over]}.", [axis.name for axis in self.varied])]
 
     @property
     def levels(self) -> Labels:
@@ -107,7 +116,8 @@ def means(trained: Trained, variable: Names = None, by: Names = None, at: Any = 
 
     family.require_mean()
     folds = family.link.positive or family.link is INVERSE  # limits on such a link's scale could cross its pole
-    figures = Figures("mean", found.labels(found.levels), compute, tested=False)
+    notes = found.notes(trained.model, _noun(trained.model).capitalize() + " of {response}")
+    figures = Figures("mean", found.labels(found.levels), compute, tested=False, notes=notes)
     if not found.linked or folds:
         return figures
     return replace(figures, shown=family.link.inverse, slope=family.link.derivative)
@@ -137,6 +147,15 @@ def contrasts(
     later, earlier = map(list, zip(*compared, strict=True))
     within_sets = not trained.model.family.has_mean  # so log odds are what is averaged
     transform, slope, unsuited = SCALES["difference" if within_sets else scale]
+    subject = f"Levels of {{variables}} are compared by the {_noun(trained.model)} of {{response}}"
+    if scale == "ratio" and (base := _base_of_log(trained.model.predictors.encoding.formula.response)):
+        # A ratio of mean logarithms would change with the response's units.
+        transform, slope, unsuited = (
+            partial(np.multiply, np.log(base)),
+            partial(np.full_like, fill_value=np.log(base)),
+            "",
+        )
+        subject = "Levels of {variables} are compared by the geometric mean, from the mean of {response}"
 
     def compute(function: MeanFunction, pairs: Pairs) -> np.ndarray:
         function = (within_sets and on_link_scale(function)) or function
@@ -148,7 +167,23 @@ def contrasts(
         raise _too_many(len(labels[0][1]))
     shown: Callable = np.asarray if scale == "difference" else np.exp
     adjust = adjust if len(compared) > 1 else "none"
-    return Figures("contrast", labels, compute, ALIASED + unsuited, shown, adjust=adjust, pairs=compared)
+    notes = [] if within_sets else found.notes(trained.model, subject)
+    return Figures("contrast", labels, compute, ALIASED + unsuited, shown, adjust=adjust, pairs=compared, notes=notes)
+
+
+def _base_of_log(response: Node) -> float | None:
+    if not isinstance(response, Call):
+        return None
+    if function_name(response) == "I":
+        return _base_of_log(response.arguments[0])
+    stated = [*response.arguments[1:], *(value for _, value in response.keywords)]
+    if function_name(response) == "log" and stated:
+        return getattr(stated[0], "value", None)
+    return {"log": np.e, "log1p": np.e, "log2": 2, "log10": 10}.get(function_name(response))
+
+
+def _noun(model: Model) -> str:
+    return "probability" if model.family.classifies else "mean"
 
 
 def _require_probabilities(model: Model) -> None:
@@ -184,4 +219,9 @@ def margins(trained: Trained, by: Names = None, at: Any = None) -> Figures:
         names = [f"{label}:{name}" for label in model.response.classes for name in names]
     labels = [("term", names * len(scenarios)), *((name, _each(own, len(names))) for name, own in scenarios.labels)]
     why_not = f"{ALIASED}, or its slope is infinite, or it moves in steps (put those in C())"
-    return Figures("marginal effect", labels, planned.effects, why_not, heading="effect", known=found)
+    notes = [
+        caption(
+            model, f"Effects on the {_noun(model)} of {{response}}: a number's slope, or a level against its reference."
+        )
+    ]
+    return Figures("marginal effect", labels, planned.effects, why_not, heading="effect", known=found, notes=notes)

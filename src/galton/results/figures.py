@@ -13,6 +13,7 @@ from galton.inference.mean_function import MeanFunction
 from galton.inference.multiplicity import adjusted
 from galton.inference.populations import Pairs
 from galton.inference.tails import critical_value, require_level, two_sided
+from galton.present.captions import LOG_ERRORS, Captioned, Note
 from galton.present.text import listed
 from galton.tables import Level
 
@@ -37,6 +38,7 @@ class Figures:
     pairs: Sequence[tuple[int, int]] = ()  # the levels compared, in each run of figures that is adjusted together
     known: np.ndarray | None = None  # the result of `compute` on the fit itself, if planning found it
     reads_rows: bool = True
+    notes: Sequence[Note] = ()
 
     @property
     def count(self) -> int:
@@ -74,7 +76,8 @@ class Figures:
         columns: Columns = {}
         for name, labels in self.labels:
             columns[f"by:{name}" if name in numbers or name in columns else name] = _of_one_type(labels)
-        return columns | numbers
+        logged = self.shown is np.exp and self.slope is np.ones_like
+        return Captioned(columns | numbers, [*self.notes, *[LOG_ERRORS] * logged])
 
 
 def _of_one_type(labels: list[Level]) -> Sequence:

@@ -17,6 +17,7 @@ from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, NO_WALD, beyond, wald
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
+from galton.present.captions import Captioned, caption
 from galton.present.text import listed
 from galton.results.figures import Columns
 
@@ -130,9 +131,11 @@ def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
     statistics, tails = np.array(tests, float).reshape(-1, 2).T
     if lost := [term for term, df, rise in zip(terms, dfs, rises, strict=True) if df and math.isnan(rise)]:
         note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")
+    name = {"LR": "Likelihood-ratio ", "WALD": "Wald ", "F": ""}[test] + ("χ²" if df_resid == math.inf else "F")
+    notes = [caption(model, name + " tests for {response}.")]
     if not textbook:
-        return {"term": terms, "df": dfs, "statistic": statistics, "p_value": tails, **own}
+        return Captioned({"term": terms, "df": dfs, "statistic": statistics, "p_value": tails, **own}, notes)
     dfs, squares = [*dfs, model.statistics.df_resid], np.append(rises, model.statistics.deviance)
     sums = {"sum_sq": squares, "mean_sq": squares / np.where(dfs, dfs, np.nan)}
     tested = {"statistic": np.append(statistics, np.nan), "p_value": np.append(tails, np.nan)}
-    return {"term": [*terms, "Residuals"], "df": dfs, **sums, **tested}
+    return Captioned({"term": [*terms, "Residuals"], "df": dfs, **sums, **tested}, notes)

@@ -8,9 +8,10 @@ import numpy as np
 
 from galton.formula.encoding import Encoding
 from galton.model.model import Model
-from galton.present.entries import Entry, Wording, entries, kept
+from galton.present.entries import Entry, Wording, entries, interaction_remark, kept
 from galton.present.plots.forest import Forest, Line
 from galton.present.publication import ratio_name
+from galton.present.summary import carrying
 from galton.present.text import listed
 
 CROWDED, MOST_MARKS, MOST_NAMED = 20, 30, 150
@@ -27,7 +28,7 @@ def forest(
 ) -> Forest:
     measure = ratio_name(model) if ratios else "Coefficient"
     if terms is None:
-        columns, omission = shown_columns(model)
+        columns, omission = shown_columns(model, wording)
         shown = entries(model, columns.tolist())
     else:
         shown, omission = _named(model, terms)
@@ -37,6 +38,7 @@ def forest(
     lines = _lines(model, shown, values, wording)
     title = f"{'Ratios' if ratios else 'Coefficients'} for {wording.response(model)}"
     remark = "No standard errors. " * (model.covariance is None) + omission
+    remark = f"{remark.strip()} {interaction_remark(model, shown)}".strip()
     return Forest(lines, measure, title, remark, ratios, level)
 
 
@@ -53,14 +55,14 @@ def _lines(model: Model, shown: Sequence[Entry], values: np.ndarray, wording: Wo
         if entry.at is None or model.aliased[entry.at]:
             lines.append(Line(name, None, depth, entry.at is None, "aliased"))
         else:
-            lines.append(Line(name, tuple(values[entry.at]), depth))
+            lines.append(Line(name + carrying(model, entry.at), tuple(values[entry.at]), depth))
         last = entry
     return lines
 
 
-def shown_columns(model: Model) -> tuple[np.ndarray, str]:
+def shown_columns(model: Model, wording: Wording | None = None) -> tuple[np.ndarray, str]:
     """The design's columns to draw, in their own order, and what to say of the rest."""
-    predictors, remark = model.predictors, ""
+    predictors, remark, wording = model.predictors, "", wording or Wording()
     wanted = np.ones(len(predictors.names), bool)
     wanted[: predictors.intercept and len(wanted) > 1] = False
     if isinstance(predictors, Encoding):
@@ -69,7 +71,7 @@ def shown_columns(model: Model) -> tuple[np.ndarray, str]:
         minor *= len(minor) < sum(bool(term.variables) for term in predictors.terms)
         for term in (*minor, *(term for term in predictors.terms if not term.variables and wanted.sum() > 1)):
             wanted[predictors.spans[term.name]] = False
-        remark = f"Also adjusted for {listed([term.name for term in minor], 3)}. " * bool(minor)
+        remark = f"Also adjusted for {listed([wording.cell('term', term.name) for term in minor], 3)}. " * bool(minor)
     columns, omission = _strongest(model, np.flatnonzero(wanted), MOST_MARKS)
     return columns, remark + omission
 

@@ -101,7 +101,9 @@ def _effect(sample: Sample, series: Series, span: tuple[float, float] | None, ax
     _rug(axes, series.along)
     label_mean(axes, sample)
     axes.set_ylim(span)
-    heading(axes, f"Effect of {series.along.label}", "Other columns at typical values." * (len(sample.predictors) > 1))
+    remark = "Other columns at typical values. " * (len(sample.predictors) > 1)
+    remark += "Where it is blank, the data doesn't determine it." * bool(np.isnan(series.values[..., 0]).any())
+    heading(axes, f"Effect of {series.along.label}", remark.strip())
 
 
 def interaction(sample: Sample, series: Series, outcome: str, held: str, level: float, axes: Axes) -> None:
@@ -113,7 +115,9 @@ def interaction(sample: Sample, series: Series, outcome: str, held: str, level: 
     heading(axes, title, f"Adjusted means{series.remark(level)}{held}.")
 
 
-def against_reference(series: Series, reference: float, measure: str | None, level: float, axes: Axes) -> None:
+def against_reference(
+    sample: Sample, series: Series, reference: float, measure: str | None, level: float, axes: Axes
+) -> None:
     """`measure` names the ratio, or is None for a difference."""
     along = series.along
     series.draw(axes)
@@ -122,7 +126,9 @@ def against_reference(series: Series, reference: float, measure: str | None, lev
     _rug(axes, along)
     if measure:
         log_scale(axes, "y")
-    axes.set_ylabel(measure or "Difference")
+    link, response = sample.model.family.link.name, sample.model.response_label
+    scale = f"in {response}" if link == "identity" else f"on the {link.replace('_', ' ')} scale"
+    axes.set_ylabel(measure or plain(f"Difference {scale}", 44))
     [value] = group_names(along, np.array([reference]))
     heading(axes, f"{measure or 'Difference'} by {along.label}", f"Against {value}{series.remark(level)}.")
 
