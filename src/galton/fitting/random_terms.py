@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 import scipy
@@ -14,9 +14,8 @@ from galton.data.grouped import grouped_rows
 from galton.data.training import Training
 from galton.errors import DataError
 from galton.formula.groups import Groups
-from galton.linalg.design import Csr
 from galton.linalg.grouped import Grouped
-from galton.linalg.shrinkage import GroupGram, by_grouping
+from galton.linalg.shrinkage import by_grouping
 from galton.mixed.problem import Problem
 from galton.objectives.likelihood import Likelihood
 
@@ -35,18 +34,18 @@ def random_problem(
     patterns = (np.tril(each.correlated) for each in groups)
     rows = grouped_rows(training, groups).map(partial(_in_basis, likelihood)).cache()
     problem = Problem(likelihood, rows, tuple(map(len, groups)), tuple(patterns))
-    gram = rows.reduce(lambda some: some.gram(some.block.weighted(np.ones(len(some.block))), len(groups[0].names)))
-    places = by_grouping(np.arange(problem.width), problem.shapes)
-    spans = [slice(own.min(), own.max() + 1) for own in places]
-    mixes = []
+    places, mixes = by_grouping(np.arange(problem.width), problem.shapes), []
+    entries = pairwise(accumulate((len(each.names) for each in groups), initial=0))
+    spans = [slice(*ends) for ends in entries]
     for each, own, span in zip(groups, places, spans, strict=True):
-        blocks = GroupGram(gram[span, span], [own.shape]).own
-        _require_replication(training, each, int(blocks.any(axis=(0, 1)).sum()))
-        mixes.append(_whitening(each, blocks.sum(axis=2) / likelihood.totals.weight))
+        moments, sizes = rows.reduce(partial(_moments, span))
+        _require_replication(training, each, int(np.count_nonzero(sizes)))
+        mixes.append(_whitening(each, moments / likelihood.totals.weight))
         if len(each) <= likelihood.width:
             _require_beyond_fixed(problem, each, own)
     for (one, first), (other, second) in combinations(zip(groups, spans, strict=True), 2):
-        _require_distinct(one, other, gram[first, second])
+        if len(one) == len(other) and set(one.names) & set(other.names):
+            _require_distinct(one, other, rows.gather(lambda some, at=(first.start, second.start): some.columns[at, :]))  # type: ignore[misc]
     mix = scipy.linalg.block_diag(*mixes)
     if np.allclose(mix, np.eye(len(mix))):
         return problem, [np.eye(len(each)) for each in mixes]
@@ -55,6 +54,12 @@ def random_problem(
 
 def _in_basis(likelihood: Likelihood, rows: Grouped) -> Grouped:
     return replace(rows, block=rows.block.with_design(likelihood.basis.working(rows.block.design)))
+
+
+def _moments(entries: slice, rows: Grouped) -> tuple[np.ndarray, np.ndarray]:
+    """Of one grouping's values; and the rows in each of its levels."""
+    values = rows.values[entries]
+    return values @ rows.block.weighted(values.T), np.bincount(rows.columns[entries.start], minlength=rows.width)
 
 
 def _whitening(groups: Groups, moments: np.ndarray) -> np.ndarray:
@@ -104,11 +109,10 @@ def _require_beyond_fixed(problem: Problem, groups: Groups, places: np.ndarray) 
         )
 
 
-def _require_distinct(one: Groups, other: Groups, joined: Csr) -> None:
-    if len(one) == len(other) and set(one.names) & set(other.names):
-        rows, columns = joined.nonzero()
-        if len(np.unique(rows // len(one.names) * len(one) + columns // len(other.names))) <= len(one):
-            raise DataError(
-                f"{one.grouping.name} and {other.grouping.name} divide the rows into the same groups, so their "
-                "variances can't be told apart. Keep one."
-            )
+def _require_distinct(one: Groups, other: Groups, pairs: list[np.ndarray]) -> None:
+    first, second = np.hstack(pairs)
+    if len(np.unique(first * np.int64(second.max() + 1) + second)) <= len(one):
+        raise DataError(
+            f"{one.grouping.name} and {other.grouping.name} divide the rows into the same groups, so their "
+            "variances can't be told apart. Keep one."
+        )

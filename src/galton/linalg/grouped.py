@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Grouped:
     columns: np.ndarray  # entries x rows
     values: np.ndarray
     width: int
+    _pattern: tuple[np.ndarray, Csr] | None = field(default=None, repr=False)
 
     @cached_property
     def matrix(self) -> Csr:
@@ -26,27 +28,34 @@ class Grouped:
     def predictor(self, coef: np.ndarray, effects: np.ndarray) -> np.ndarray:
         return self.block.predictor(coef) + self.matrix @ effects
 
+    @cached_property
+    def _transposed(self) -> Csr:
+        return transposed(self.matrix)
+
     def transposed_times(self, rows: np.ndarray) -> np.ndarray:
-        return transposed(self.matrix) @ rows
+        return self._transposed @ rows
 
-    def gram(self, weights: np.ndarray, n_leading: int) -> Csr:
-        """Z' W Z. The first `n_leading` entries of a row are one level's, so their products need no sorting."""
-        from scipy import sparse
+    def gram(self, weights: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, Csr | None]:
+        """Z' W Z: the first grouping's blocks, as effects x effects x levels; and the other groupings' columns."""
+        (levels, effects), values, weighted = shape, self.values, self.values * weights
+        own, codes = (
+            np.empty((effects, effects, levels)),
+            self.columns[0] // effects if effects > 1 else self.columns[0],
+        )
+        for a, b in combinations_with_replacement(range(effects), 2):
+            own[a, b] = own[b, a] = np.bincount(codes, weighted[a] * values[b], levels)
+        if len(values) == effects:
+            return own, None
+        places, pattern = self._crossings(shape)
+        sums = np.bincount(places, (weighted[:, None] * values[effects:]).ravel(), pattern.nnz)
+        return own, csr(sums, pattern.indices, pattern.indptr, pattern.shape[1])
 
-        columns, values, width = self.columns, self.values, self.width
-        rows, cells, sums = [], [], []
-        for a, weighted in enumerate(values * weights):
-            for b in range(a, len(values)):
-                products = weighted * values[b] * (0.5 if a == b else 1.0)
-                if b < n_leading or a == b:
-                    totals = np.bincount(columns[a], products, width)
-                    rows.append(used := np.flatnonzero(totals))
-                    cells.append(used + (b - a))
-                    sums.append(totals[used])
-                else:
-                    rows.append(columns[a])
-                    cells.append(columns[b])
-                    sums.append(products)
-        places = np.concatenate(rows, dtype=np.int32), np.concatenate(cells, dtype=np.int32)
-        half = sparse.csr_array((np.concatenate(sums), places), (width, width))
-        return half + half.T
+    def _crossings(self, shape: tuple[int, int]) -> tuple[np.ndarray, Csr]:
+        """Where each product of a row's entries goes. It is found once, as it takes a sort."""
+        if self._pattern is None:
+            rest = self.width - shape[0] * shape[1]
+            keys = self.columns[:, None] * np.int64(rest) + (self.columns[shape[1] :] - (self.width - rest))
+            keys, places = np.unique(keys.ravel(), return_inverse=True)
+            starts = keys.searchsorted(np.arange(self.width + 1) * rest).astype(np.int32)
+            self._pattern = places, csr(np.ones(len(keys)), (keys % rest).astype(np.int32), starts, rest)
+        return self._pattern

@@ -37,17 +37,20 @@ def each_times(matrices: Sequence[np.ndarray], values: np.ndarray, shapes: Shape
 class GroupGram:
     """A, taken apart once."""
 
-    def __init__(self, matrix: Csr, shapes: Shapes) -> None:
-        (levels, effects), self.matrix, self.shapes = shapes[0], matrix, shapes
+    def __init__(self, own: np.ndarray, rest: Csr | None, shapes: Shapes) -> None:
+        """From the parts that `Grouped.gram` gives."""
+        (levels, effects), self.own, self.rest, self.shapes = shapes[0], own, rest, shapes
         self.end = end = levels * effects
-        bands = [matrix.diagonal(offset) for offset in range(effects)]
-        self.own = np.array(
-            [[bands[abs(a - b)][min(a, b) : end : effects][:levels] for b in range(effects)] for a in range(effects)]
-        )
-        if shapes[1:]:
-            self.border, self.corner = matrix[:end, end:], matrix[end:, end:].toarray()
+        if rest is not None:
+            self.border, self.corner = rest[:end], rest[end:].toarray()
             self.pattern = self.border.tobsr((effects, 1))
             self.pattern.sort_indices()
+
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        first = _blocks_times(self.own, vectors[: self.end])
+        if self.rest is None:
+            return first
+        return np.concatenate([first + self.border @ vectors[self.end :], self.rest.T @ vectors])
 
 
 class Shrinkage:
@@ -68,17 +71,12 @@ class Shrinkage:
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         gram, shapes = self.gram, self.gram.shapes[1:]
-        first = self._alone_times(vectors[: gram.end])
+        first = _blocks_times(self.alone, vectors[: gram.end])
         if not shapes:
             return first
         rest = each_times([root.T for root in self.roots[1:]], vectors[gram.end :] - gram.border.T @ first, shapes)
         rest = each_times(self.roots[1:], scipy.linalg.lapack.dpotrs(self.upper, rest)[0], shapes)
-        return np.concatenate([first - self._alone_times(gram.border @ rest), rest])
-
-    def _alone_times(self, vectors: np.ndarray) -> np.ndarray:
-        blocks = vectors.reshape(*self.gram.shapes[0], -1)
-        parts = (self.alone[b].T[:, :, None] * blocks[:, b, None] for b in range(len(self.alone)))
-        return reduce(np.add, parts).reshape(vectors.shape)
+        return np.concatenate([first - _blocks_times(self.alone, gram.border @ rest), rest])
 
     @cached_property
     def _inverse(self) -> np.ndarray:
@@ -140,12 +138,20 @@ class Shrinkage:
         return total
 
 
+def _blocks_times(blocks: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    levels = vectors.reshape(blocks.shape[2], len(blocks), -1)
+    parts = (blocks[b].T[:, :, None] * levels[:, b, None] for b in range(len(blocks)))
+    return reduce(np.add, parts).reshape(vectors.shape)
+
+
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("abg,bcg->acg", left, right)
 
 
 def _between(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    return (np.kron(matrix, matrix) @ blocks.reshape(matrix.size, -1)).reshape(blocks.shape)
+    return (
+        np.einsum("ab,cd->acbd", matrix, matrix).reshape(matrix.size, -1) @ blocks.reshape(matrix.size, -1)
+    ).reshape(blocks.shape)
 
 
 def _inverses(blocks: np.ndarray) -> tuple[np.ndarray, float]:

@@ -56,27 +56,29 @@ class LaplaceMarginal:
 
     def _mode(self, response: Conditional, coef: np.ndarray, roots: list[np.ndarray]) -> Mode | None:
         """By Newton's method. The first step is from the last mode, which the new covariance may rule out."""
-        shapes, n_leading = self.problem.shapes, len(roots[0])
+        shapes = self.problem.shapes
 
         def summarise(effects: np.ndarray, rows: Grouped) -> tuple[Any, ...]:
             loss, score, weights = response.derivatives(rows.block, rows.predictor(coef, effects), "observed")
-            return loss.sum(), rows.transposed_times(score), rows.gram(weights, n_leading)
+            return loss.sum(), rows.transposed_times(score), *rows.gram(weights, shapes[0])
 
         inverses = [np.linalg.pinv(root @ root.T, 1e-12, hermitian=True) for root in roots]
         pull = each_times(inverses, self.last_effects, shapes)
         effects = each_times([root @ root.T for root in roots], pull, shapes)
         best = np.inf, 0 * effects, 0 * pull
         for _ in range(200):
-            loss, score, gram = self.problem.rows.reduce(partial(summarise, effects))
+            loss, score, own, rest = self.problem.rows.reduce(partial(summarise, effects))
             loss += effects @ pull / 2
-            shrinkage = Shrinkage(GroupGram(gram, shapes), roots) if loss <= best[0] + 1e-11 * abs(best[0]) else None
+            shrinkage = (
+                Shrinkage(GroupGram(own, rest, shapes), roots) if loss <= best[0] + 1e-11 * abs(best[0]) else None
+            )
             if shrinkage is None or not np.isfinite(shrinkage.log_determinant):
                 if not effects.any():
                     return None
                 effects, pull = (effects + best[1]) / 2, (pull + best[2]) / 2
                 continue
             step = shrinkage.times(score - pull)
-            best, effects, pull = (loss, effects, pull), effects + step, score - gram @ step
+            best, effects, pull = (loss, effects, pull), effects + step, score - shrinkage.gram @ step
             if np.abs(step).max() < 1e-9 * self.problem.likelihood.typical.step:
                 self.last_effects = effects
                 return Mode(response, coef, effects, pull, loss, shrinkage)
@@ -122,4 +124,4 @@ class LaplaceMarginal:
         rise, across = across[:, 0] + on_effects, across[:, 1:]
         moved, fixed = mode.shrinkage.times(rise), across[:, len(response.values) :]
         information -= fixed.T @ mode.shrinkage.times(fixed)
-        return direct - moved @ across, rise - mode.shrinkage.gram.matrix @ moved, information
+        return direct - moved @ across, rise - mode.shrinkage.gram @ moved, information

@@ -18,7 +18,7 @@ class LinearMarginal:
         """`pilot` is the least-squares fit. Its residuals stand in for the response, whose squares would cancel."""
         self.problem, self.pilot, self.restricted = problem, pilot, restricted
         self.n_searched, self.rest = len(problem.unit_theta), np.empty(0)
-        likelihood, n_leading = problem.likelihood, problem.shapes[0][1]
+        likelihood = problem.likelihood
 
         def summarise(rows: Grouped) -> tuple[Any, ...]:
             block, weights = rows.block, rows.block.weighted(np.ones(len(rows.block)))
@@ -26,14 +26,17 @@ class LinearMarginal:
             weighted = block.weighted(columns)
             own = weighted.T @ columns
             return (
-                rows.gram(weights, n_leading),
+                rows.gram(weights, problem.shapes[0]),
                 rows.transposed_times(weighted),
                 own,
                 likelihood.family.likelihood_constant(block),
             )
 
         gram, self.across, self.own, self.constant = problem.rows.reduce(summarise)
-        self.gram, self.df = GroupGram(gram, problem.shapes), likelihood.totals.n_obs - restricted * len(pilot)
+        self.gram, self.df = (
+            GroupGram(gram[0], gram[1], problem.shapes),
+            likelihood.totals.n_obs - restricted * len(pilot),
+        )
         basis = likelihood.basis  # REML's value depends on the columns' scale, so it is given for the user's own
         self.constant += restricted * np.log(np.abs(basis.mix[basis.kept[basis.mixed], range(len(basis.mixed))])).sum()
 
@@ -41,7 +44,7 @@ class LinearMarginal:
         problem, roots = self.problem, self.problem.roots(parameters)
         shrinkage = Shrinkage(self.gram, roots)
         effects = shrinkage.times(self.across)
-        reduced, left = self.own - self.across.T @ effects, self.across - self.gram.matrix @ effects
+        reduced, left = self.own - self.across.T @ effects, self.across - self.gram @ effects
         if not (factor := Dense(reduced).factorise()):
             return None
         # The inverse's last column is the residual; the others are the fixed columns, made orthonormal.

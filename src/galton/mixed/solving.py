@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from galton.errors import ConvergenceError
+from galton.linalg.shrinkage import by_grouping
 from galton.mixed.laplace import LaplaceMarginal
 from galton.mixed.linear import LinearMarginal
 from galton.mixed.problem import Evaluation, Marginal, Problem
@@ -96,13 +97,39 @@ def _settles(solution: Solution, finer: LaplaceMarginal) -> bool:
 
 
 def _starts(marginal: Marginal, scales: np.ndarray, sizes: tuple[float, ...]) -> list[np.ndarray]:
-    problem = marginal.problem
-    unit, thetas = problem.unit_theta, [problem.unit_theta]
-    if min(problem.n_levels) < FEW_LEVELS and problem.likelihood.totals.n_rows < 5_000 and problem.width < 2_000:
-        thetas = [size * unit for size in sizes]
-        if not unit.all():  # correlations of both signs
-            thetas += [sizes[-1] ** 0.5 * (unit + sign * (1 - unit)) for sign in (-2, 2)]
-        if len(problem.patterns) > 1:  # each grouping as the main one
-            owners = problem.theta([np.full(each.shape, at) for at, each in enumerate(problem.patterns)])
-            thetas += [unit * np.where(owners == at, 2.0, 0.1) for at in range(len(problem.patterns))]
+    problem, unit = marginal.problem, marginal.problem.unit_theta
+    if min(problem.n_levels) >= FEW_LEVELS or problem.likelihood.totals.n_rows >= 5_000 or problem.width >= 2_000:
+        start = np.append(unit * scales[: len(unit)], marginal.rest)
+        with suppress(np.linalg.LinAlgError):
+            if (
+                np.isfinite(better := _by_moments(marginal, start)).all()
+                and np.abs((better - start) / scales).max() < 1e3
+            ):
+                start = better
+        return [start]
+    thetas = [size * unit for size in sizes]
+    if not unit.all():  # correlations of both signs
+        thetas += [sizes[-1] ** 0.5 * (unit + sign * (1 - unit)) for sign in (-2, 2)]
+    if len(problem.patterns) > 1:  # each grouping as the main one
+        owners = problem.theta([np.full(each.shape, at) for at, each in enumerate(problem.patterns)])
+        thetas += [unit * np.where(owners == at, 2.0, 0.1) for at in range(len(problem.patterns))]
     return [np.append(theta * scales[: len(unit)], marginal.rest) for theta in thetas]
+
+
+def _by_moments(marginal: Marginal, start: np.ndarray) -> np.ndarray:
+    """MacKay's update: the effects' own scatter, widened by as much as they are shrunk. It needs no curvature."""
+    problem = marginal.problem
+    for _ in range(2):
+        if (point := marginal.at(start)) is None:
+            break
+        roots, shrinkage = [], point.shrinkage
+        found = by_grouping(point.effects, problem.shapes), shrinkage.variances(), shrinkage.roots, problem.patterns
+        for effects, variances, root, pattern in zip(*found, strict=True):
+            own, free = root @ root.T, pattern | pattern.T
+            scatter = effects.T @ effects / len(effects) / point.variance_unit * free + 1e-6 * own
+            expected = (own - variances.mean(axis=0)) * free + 1e-6 * own
+            roots.append(root @ np.linalg.solve(np.linalg.cholesky(expected), np.linalg.cholesky(scatter)))
+        start = np.append(problem.theta(roots), start[len(problem.unit_theta) :])
+        if (count := marginal.n_searched) < len(start):
+            start[count:] -= np.linalg.solve(point.information, point.gradient[count:])
+    return start
