@@ -10,7 +10,19 @@ from pathlib import Path
 
 from benchmarks.harness import run
 
-MODULES = ("core", "files", "groups", "inference", "matched", "ordinal", "penalties", "scale", "surface", "zeros")
+MODULES = (
+    "core",
+    "files",
+    "groups",
+    "inference",
+    "matched",
+    "mixed",
+    "ordinal",
+    "penalties",
+    "scale",
+    "surface",
+    "zeros",
+)
 
 
 def case_names() -> list[str]:

@@ -170,7 +170,7 @@ def test_nothing_depends_on_order_names_origin_or_the_route():
     assert galton.fit("y ~ x + (x | g)", other).predict() == pytest.approx(fit.predict()[order], abs=1e-5)
     counted = galton.fit("y ~ x + (x | g)", DATA | {"n": np.full(N, 40)}, frequency="n")
     repeated = galton.fit("y ~ x + (x | g)", {name: np.tile(values, 40) for name, values in DATA.items()})
-    assert [counted.loglik, *counted.se] == pytest.approx([repeated.loglik, *repeated.se], rel=1e-5)
+    assert [counted.loglik, *counted.se.values()] == pytest.approx([repeated.loglik, *repeated.se.values()], rel=1e-5)
 
 
 @pytest.mark.parametrize(("power", "dispersion"), [(1.5, 1.0), (1.2, 0.5), (1.8, 3.0), (1.5, 0.001)])

@@ -1,5 +1,7 @@
 """What follows a mixed fit, and what is refused."""
 
+import re
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -52,10 +54,8 @@ def test_means_keep_each_rows_groups_and_the_grid_sets_them_to_zero():
     assert fit.means(at={"x": 1.0}, over="grid")["estimate"][0] == pytest.approx(
         fit.predict({"x": [1]}, groups=False)[0]
     )
-    crude, adjusted = (line for line in fit.publish(crude=True).splitlines() if line.startswith("x")).__next__().split(
-        ")"
-    )[:2]
-    assert crude.split("(")[1] == adjusted.split("(")[1]
+    crude, adjusted = re.findall(r"\(.+? to .+?\)", fit.publish(crude=True))  # x is the only term
+    assert crude == adjusted
 
 
 def test_nested_fits_are_compared_by_maximum_likelihood(fit):
