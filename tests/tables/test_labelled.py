@@ -115,7 +115,7 @@ def test_variable_labels_are_saved_and_shown(survey, tmp_path):
     [axes] = fit.plot("curve").axes
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("Age in years", "Hourly pay")
     rows = [text.get_text() for text in fit.plot("coefficients").axes[0].get_yticklabels()]
-    assert rows[-1] == "Highest school[T.college]:Age in years"
+    assert [row.strip() for row in rows[-4:]] == ["Age in years", "Highest school × Age in years", "primary", "college"]
 
 
 def test_predict_writes_labels(survey, tmp_path):

@@ -93,7 +93,8 @@ def _total(column: pl.Series) -> float:
 
 def _holds_sum(column: pl.Series, before: float, large: float) -> bool:
     """Of the rows above it, or of all the others. Those still to come can only make it dwarf these."""
-    values = (column if np.isfinite(column.sum()) else column.filter(column.is_finite())).drop_nulls().to_numpy()
+    if not np.isfinite((values := column.to_numpy()).sum()):
+        values = values[np.isfinite(values)]
     rows = np.flatnonzero((sizes := np.abs(values)) > large)
     shown, total = values[rows], before + values.sum()
     above, others = total - np.add.reduceat(values, rows)[::-1].cumsum()[::-1], total - shown
