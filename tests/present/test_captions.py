@@ -65,8 +65,14 @@ def test_labels_reach_coefficients_crossed_levels_and_powers():
     assert "Age² " in fit.publish(labels={"age": "Age"})
 
 
+def test_an_outcome_does_not_read_as_an_interaction():
+    fit = galton.fit("C(site %% 3) ~ sex", DATA)
+    assert "Two — sex: m" in fit.margins().publish(labels={"2": "Two"})
+    assert "zero — Intercept" in galton.fit("site ~ sex", DATA, family="poisson", hurdle="~ 1").table().publish()
+
+
 def test_an_estimate_beside_its_interaction_is_not_passed_off_as_an_average():
-    fit, remark = galton.fit("ill ~ sex * age + arm", DATA), "at their reference, or at 0."
+    fit, remark = galton.fit("ill ~ sex * age + arm", DATA), "at their reference, or 0."
     assert remark in said(fit.publish())
     assert remark in plot_text(fit.plot("forest"))
     assert remark not in said(fit.publish(keep="arm"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from galton.inference.tails import require_level
 from galton.present.captions import notes_of
+from galton.present.entries import outcomes_of
 from galton.present.frames import Table
 from galton.results import analyses, effects
 from galton.results.bootstrap import Replicates, percentiles
@@ -63,4 +64,4 @@ class Bootstrap:
     def _table(self, columns: Columns, level: float) -> Table:
         floor = f"No p-value from that many can be below {2 / (self.n_replicates + 1):.2g}."
         notes = [*notes_of(columns), self._notes[0], *[floor] * ("p_value" in columns), *self._notes[1:]]
-        return Table(columns).described(notes=notes, level=level)
+        return Table(columns).described(notes=notes, level=level, outcomes=outcomes_of(self._model))

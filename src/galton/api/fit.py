@@ -21,6 +21,7 @@ from galton.model.prediction import Outcome, class_codes, intervals, means, with
 from galton.model.saving import load_model, save_model
 from galton.options import Options, read_options, unknown_option
 from galton.present.captions import covariance_notes, notes_of
+from galton.present.entries import outcomes_of
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
 from galton.results import analyses, effects, grouped, predicting
@@ -268,7 +269,7 @@ class Fit:
 
     def _table(self, columns: Columns, level: float | None = None, title: str = "") -> Table:
         notes = [*notes_of(columns), *covariance_notes(self.model), *self.model.footnotes]
-        return _frame(columns).described(title, notes, level)
+        return _frame(columns).described(title, notes, level, outcomes_of(self.model))
 
     def check(self) -> Table:
         """Checks of the model's assumptions: `check`, `figure`, `p_value`, `verdict`, `finding` and `remedy`."""

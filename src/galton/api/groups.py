@@ -13,7 +13,7 @@ from galton.fitting.by_group import Grouped, GroupEstimates, fit_groups
 from galton.formula.syntax import label
 from galton.options import Options
 from galton.present.captions import LOG_ERRORS
-from galton.present.entries import Wording
+from galton.present.entries import Wording, outcomes_of
 from galton.reports import by_group
 from galton.results.by_group import Keys, group_table, predict_by_group
 
@@ -90,7 +90,8 @@ class GroupFits(Mapping[Any, Fit]):
             for name, column in zip(self.by, values, strict=True)
         }
         notes = [LOG_ERRORS] * bool(exponentiate) + self.notes + by_group.reasons(self._found)
-        return Table(keys | columns).described(by_group.title(self._found, exponentiate), notes, level)
+        title, outcomes = by_group.title(self._found, exponentiate), outcomes_of(self._found.example)
+        return Table(keys | columns).described(title, notes, level, outcomes)
 
     def predict(self, data: Any, scale: str = "response", unseen: str = "error", **reading: Any) -> np.ndarray:
         """Each row by its own group's model, as `Fit.predict`. NaN for a group that could not be fitted."""
@@ -108,4 +109,5 @@ class GroupFits(Mapping[Any, Fit]):
         from galton.present.plots.composing import saved
 
         with np.errstate(all="ignore"):
-            return saved(by_group.forest_of_groups(self._found, terms, exponentiate, level, Wording(labels)), path)
+            wording = Wording(labels, outcomes_of(self._found.example))
+            return saved(by_group.forest_of_groups(self._found, terms, exponentiate, level, wording), path)

@@ -123,11 +123,12 @@ class Results:
 
     def _sheet(self, fit: Fit, title: str, frame: pl.DataFrame) -> Sheet:
         """To print. Its form for a paper is kept for --table."""
-        from galton.present.entries import Wording
+        from galton.present.entries import Wording, outcomes_of
         from galton.present.results import results_sheet
 
         parsed, notes = self.parsed, list(getattr(frame, "_notes", ()) or fit.model.footnotes)
-        for_paper = partial(results_sheet, title, frame, notes, parsed.level or 0.95, Wording(labels(parsed)))
+        wording = Wording(labels(parsed), outcomes_of(fit.model))
+        for_paper = partial(results_sheet, title, frame, notes, parsed.level or 0.95, wording)
         if parsed.table:
             self.sheets.append(for_paper())
         return for_paper() if parsed.label else results_sheet(title, frame, notes)

@@ -106,7 +106,17 @@ def interaction_remark(model: Model, shown: Sequence[Entry]) -> str:
     terms = model.predictors.terms if isinstance(model.predictors, Encoding) else ()
     crossed = {node for term in terms if len(term.variables) > 1 for node in term.variables}
     inside = crossed and any(len(entry.parts) == 1 and entry.parts[0].node in crossed for entry in shown)
-    return "A variable's own estimate is for those that it interacts with at their reference, or at 0." * bool(inside)
+    return "Where variables interact, each one's estimate is with the others at their reference, or 0." * bool(inside)
+
+
+def outcomes_of(model: Model) -> list[str]:
+    """Those that lead the names of its coefficients or marginal effects."""
+    classes = model.response.classes if model.family.per_class else ()
+    return (
+        [*map(str, classes), *(part.name for part in model.predictors.encoding.formula.submodels)]
+        if classes or model.family.n_submodels
+        else []
+    )
 
 
 def variable_names(encoding: Encoding) -> dict[Node, str]:
@@ -178,7 +188,9 @@ def _typeset(name: str) -> str:
 class Wording:
     """The user's labels for columns, terms and levels."""
 
-    def __init__(self, labels: Mapping[Any, Any] | None = None) -> None:
+    def __init__(self, labels: Mapping[Any, Any] | None = None, outcomes: Collection[str] = ()) -> None:
+        """`outcomes` may lead a coefficient's name, as a multinomial's classes do."""
+        self._outcomes = outcomes
         if not isinstance(labels, Mapping | None):
             raise OptionError("labels must be a dict, such as {'bmi': 'Body mass index', 'sex[f]': 'Women'}.")
         self._given: dict[str, str] = {}
@@ -216,12 +228,17 @@ class Wording:
             return self._bare_level(text) or ":".join(self._bare_level(part) or part for part in text.split(":"))
         if column != "term":
             return text
-        return " × ".join(map(self._coefficient, re.split(r":(?![^(\[]*[)\]])", text)))
+        if outcome := next((own for own in self._outcomes if text.startswith(f"{own}:")), None):
+            return f"{self._bare_level(outcome) or outcome} — {self._term(text[len(outcome) + 1 :])}"
+        return self._term(text)
+
+    def _term(self, text: str) -> str:
+        return " × ".join(map(self.written, re.split(r":(?![^(\[]*[)\]])", text)))
 
     def _bare_level(self, level: str) -> str | None:
         return self.find(level, *(key for key in self._given if key.endswith((f"[{level}]", f"[T.{level}]"))))
 
-    def _coefficient(self, text: str) -> str:
+    def written(self, text: str) -> str:
         """C(sex)[T.f] reads as sex: f."""
         written, sign, level = text.removesuffix("]").partition("[T.")
         name = re.sub(

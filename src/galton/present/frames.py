@@ -24,10 +24,13 @@ class Table(pl.DataFrame):
     _title = ""
     _notes: Sequence[Note] = ()
     _level: float | None = None
+    _outcomes: Sequence[str] = ()
 
-    def described(self, title: str = "", notes: Sequence[Note] = (), level: float | None = None) -> Table:
-        """`level` is that of its limits."""
-        self._title, self._notes, self._level = title, notes, level
+    def described(
+        self, title: str = "", notes: Sequence[Note] = (), level: float | None = None, outcomes: Sequence[str] = ()
+    ) -> Table:
+        """`level` is that of its limits, and `outcomes` are as for a `Wording`."""
+        self._title, self._notes, self._level, self._outcomes = title, notes, level, outcomes
         return self
 
     def publish(
@@ -39,7 +42,7 @@ class Table(pl.DataFrame):
         title: str | None = None,
     ) -> str:
         """For a paper, as `Fit.publish`. `labels` renames headings, terms and levels."""
-        wording = Wording(labels)
+        wording = Wording(labels, self._outcomes)
         title = self._title if title is None else str(title)
         sheet = results_sheet(title, self, list(self._notes), self._level, wording)
         wording.remark_on_unused()

@@ -50,7 +50,8 @@ def results_sheet(
         own = set(names[:first]) - {"term", "level", "against", "outcome", "hypothesis"}  # the user's columns
         header = ["F" if text == "statistic" and "mean_sq" in names else text for text in header]
         header = [
-            wording.find(name, text, _capitalised(text)) or (name if name in own else _capitalised(text))
+            wording.find(name, text, _capitalised(text))
+            or (wording.written(name) if name in own else _capitalised(text))
             for name, text in zip(names, header, strict=True)
         ]
     body = [Row([row[name] for name in names]) for row in rows]
