@@ -168,11 +168,11 @@ def _ends(figures: Figures, start: int) -> list[int]:
         price = np.minimum(_price(lengths), 2 * np.log2(n - ends[at])) + (rows > ends[at])
         net = _capped(bits, lengths) + _credit(figures.marks[ends[at]], bits) - price
         hopeful = np.flatnonzero((bits >= 0) & (net > -3))
-        for place in hopeful[np.argsort(-net[hopeful], kind="stable")[:16]]:
+        for place in hopeful[np.argsort(-net[hopeful], kind="stable")[:8]]:
             scores.setdefault(int(ends[at[place]]), net[place])
         carried = np.array([total[-1], count[-1], top[-1]])
         first, size = first + len(part), min(8 * size, _LARGEST_WINDOW)
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:5]
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:3]
     foot = _foot(figures)  # where a median may stand alone
     return best + [foot] * (start < foot < n and foot not in best and first >= n - 1)
 

@@ -16,6 +16,7 @@ from galton.tables.summaries.sketch import STRAY_WORD, TOTAL, Sketch
 
 _TOTAL_LABEL = re.compile(rf"({TOTAL})\s*([:：]|\(.*\)|（.*）)?", re.IGNORECASE)
 _SAMPLE = 200
+_LIKELY_ANYWHERE = 15  # bits. Fewer count only at an end of the table
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,16 @@ def _weight(table: Sketch, finding: Finding) -> Literal["sure", "likely", "doubt
     """None for data: a design's centre point holds some beside its means, as does a record whose gaps were filled."""
     rows, names = finding.statistics, set(finding.statistics.values())
     row = next((row for row, name in rows.items() if name in MEANS), min(rows))
+    if finding.bits < _LIKELY_ANYWHERE and 0 < min(rows) <= max(rows) < len(table.lines) - 1:
+        return None
     is_ordinary = _is_like_others(table, row)
     if 3 * len(rows) > 2 * len(table.lines):
         return None if is_ordinary else "doubtful"
     if is_ordinary and names <= {*MEANS, "median"}:
         is_labelled = any(table.labels([row])) and (len(rows) == 1 or finding.bits < SURE)
         return None if is_labelled or PARTIAL_MEAN in names else "doubtful"
+    if is_ordinary and table.values.shape[1] == 1:
+        return "doubtful"  # one column of numbers, and nothing else, is too little to lose rows by
     return "sure" if finding.bits >= SURE else "likely"
 
 
