@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,19 +11,17 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import DataError, OptionError
 from galton.fitting.assembly import assemble
+from galton.fitting.random_effects import group_effects, remarks_on
 from galton.fitting.random_terms import random_problem
 from galton.fitting.separation import explain
 from galton.fitting.trained import Trained
-from galton.formula.groups import Groups
-from galton.inference.diagnostics import pearson_statistic
+from galton.inference.diagnostics import overdispersion, pearson_statistic
 from galton.inference.sandwich import bread
 from galton.linalg.curvature import Dense
-from galton.linalg.shrinkage import by_grouping
-from galton.mixed.problem import Evaluation, Problem
+from galton.mixed.problem import Problem
 from galton.mixed.solving import Solution, solve_generalized, solve_linear
-from galton.mixed.uncertainty import Satterthwaite, Uncertainty
-from galton.model.groups import GroupEffects, Spread
-from galton.model.model import Testing
+from galton.mixed.uncertainty import Satterthwaite
+from galton.model.model import Model, Testing
 from galton.options import Options
 from galton.solvers.ancillary import maximise_fully
 from galton.solvers.estimate import Estimate
@@ -76,38 +73,47 @@ def train_mixed(training: Training, options: Options) -> Mixed:
     groups = sorted(training.groups, key=lambda each: -len(each) * len(each.names))
     problem, mixes = random_problem(training, pilot.likelihood, groups)
     solution, method = _solved(problem, pilot, options)
-    point, found = (
-        solution.point,
-        dict(zip(groups, _effects(problem, solution.uncertainty, groups, mixes), strict=True)),
-    )
-    fitted = tuple(found[each] for each in training.groups)
-    given = given_effects(replace(training, likelihood=replace(pilot.likelihood, family=point.family)), fitted)
+    found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
+    fitted, family = tuple(found[each] for each in training.groups), solution.point.family
+    given = given_effects(replace(training, likelihood=replace(pilot.likelihood, family=family)), fitted)
     estimate = _estimate(problem, given, solution)
-    model = assemble(given, estimate, replace(options, cov="none"), method)
-    linear, basis = point.family.least_squares, given.likelihood.basis
-    satterthwaite, testing = Satterthwaite.of(solution.uncertainty) if linear else None, Testing(math.inf)
-    if satterthwaite:
-        dfs = np.full(basis.layout.width, np.nan)
-        dfs[basis.kept] = satterthwaite.each(estimate.pulled_back(np.eye(len(dfs))[basis.kept]))
-        testing = Testing(float(np.fmin.reduce(dfs, initial=model.statistics.df_resid)), tuple(dfs.tolist()))
-    n_variances = len(problem.unit_theta)
-    statistics = replace(
-        model.statistics,
-        df_resid=model.statistics.df_resid - n_variances,
-        dispersion=point.dispersion,
-        loglik=-float(point.loss),
-        n_parameters=model.statistics.n_parameters + n_variances,
-    )
-    notes = (*model.provenance.notes, *(remark for each in fitted for remark in _remarks(each)))
-    notes += ("The quadrature had not settled, so the last digits are in doubt.",) * (not solution.settled)
-    model = replace(model, statistics=statistics, testing=testing, groups=fitted)
-    model = replace(model, provenance=replace(model.provenance, notes=notes))
+    satterthwaite = Satterthwaite.of(solution.uncertainty) if family.least_squares else None
+    model = replace(assemble(given, estimate, replace(options, cov="none"), method), groups=fitted)
+    model = _with_variances(model, estimate, solution, len(problem.unit_theta))
     if options.cov != "none":
-        covariance = estimate.covariance(bread(estimate))
-        provenance = replace(model.provenance, cov="classical", cov_details="classical")
-        model = replace(model, covariance=covariance, provenance=provenance)
+        model = _with_errors(model, estimate, satterthwaite)
     fixed = Trained(replace(model, groups=()), training, pilot, options=options)
     return Mixed(model, given, estimate, None, options, solution.n_nodes, satterthwaite, fixed=fixed)
+
+
+def _with_variances(model: Model, estimate: Estimate, solution: Solution, count: int) -> Model:
+    """`model` has the figures of the rows given their effects."""
+    point, given = solution.point, model.statistics
+    df, n_parameters = given.df_resid - count, given.n_parameters + count
+    statistics = replace(
+        given, df_resid=df, n_parameters=n_parameters, dispersion=point.dispersion, loglik=-float(point.loss)
+    )
+    notes = [*model.provenance.notes, *(remark for each in model.groups for remark in remarks_on(each))]
+    single_trials = model.response.classes and not estimate.likelihood.totals.saturated
+    if point.family.if_overdispersed and not single_trials and df > 0 and (ratio := overdispersion(estimate, df)):
+        notes.append(
+            f"The data is overdispersed even within its groups: Pearson's statistic is {ratio:,.1f} times its degrees "
+            "of freedom, so these errors are too small. Add a random intercept for each row, or for counts use "
+            'family="negative_binomial".'
+        )
+    if not solution.settled:
+        notes.append("The quadrature had not settled, so the last digits are in doubt.")
+    return replace(model, statistics=statistics, provenance=replace(model.provenance, notes=tuple(notes)))
+
+
+def _with_errors(model: Model, estimate: Estimate, satterthwaite: Satterthwaite | None) -> Model:
+    testing, kept = Testing(math.inf), estimate.likelihood.basis.kept
+    if satterthwaite:
+        dfs = np.full(len(model.coef), np.nan)
+        dfs[kept] = satterthwaite.each(estimate.pulled_back(np.eye(len(dfs))[kept]))
+        testing = Testing(float(np.fmin.reduce(dfs, initial=model.statistics.n_obs)), tuple(dfs.tolist()))
+    provenance = replace(model.provenance, cov="classical", cov_details="classical")
+    return replace(model, covariance=estimate.covariance(bread(estimate)), testing=testing, provenance=provenance)
 
 
 def _require_suitable(training: Training, options: Options) -> None:
@@ -160,47 +166,3 @@ def _estimate(problem: Problem, given: Training, solution: Solution) -> Estimate
         raise DataError("With these random terms, the data doesn't determine the coefficients. Use fewer.")
     estimate.information = factor
     return estimate
-
-
-def _effects(
-    problem: Problem, uncertainty: Uncertainty, groups: Sequence[Groups], mixes: Sequence[np.ndarray]
-) -> Iterator[GroupEffects]:
-    point = uncertainty.optimum.point
-    effects, variances = by_grouping(point.effects, problem.shapes), point.shrinkage.variances()
-    for at, (each, mix) in enumerate(zip(groups, mixes, strict=True)):
-
-        def covariance(where: Evaluation, at: int = at, mix: np.ndarray = mix) -> np.ndarray:
-            root = mix @ where.shrinkage.roots[at]
-            return root @ root.T * where.variance_unit
-
-        moves = uncertainty.moves(lambda where, of=covariance: _unbounded(of(where)), np.eye(len(mix)))  # type: ignore[misc]
-        se = np.sqrt(np.maximum(((mix @ variances[at]) * mix).sum(axis=2), 0) * point.variance_unit)
-        errors = np.sqrt(np.square(moves).sum(axis=0))
-        yield GroupEffects(
-            each, effects[at] @ mix.T, Spread(covariance(point), np.where(np.isfinite(errors), errors, np.nan), se)
-        )
-
-
-def _unbounded(covariance: np.ndarray) -> np.ndarray:
-    """Log sds on the diagonal, and atanh of the correlations off it."""
-    sds = np.sqrt(covariance.diagonal())
-    correlations = covariance / sds / sds[:, None]
-    correlations[np.abs(correlations) > 1 - 1e-12] = np.nan
-    return np.where(np.eye(len(sds), dtype=bool), np.log(sds), np.arctanh(correlations))
-
-
-def _remarks(fitted: GroupEffects) -> Iterator[str]:
-    assert fitted.spread is not None
-    names, sds, name = fitted.groups.names, fitted.spread.sds, fitted.name
-    for at in np.flatnonzero(sds == 0):
-        yield (
-            f"The variance of {names[at]} by {name} is estimated at exactly zero: the groups differ no more than "
-            "chance would make them. The fit is valid, and its coefficients are those without that effect."
-        )
-    if (sds > 0).sum() > 1 and np.linalg.eigvalsh(fitted.spread.correlations[np.ix_(sds > 0, sds > 0)])[0] < 1e-12:
-        yield (
-            f"The effects by {name} are estimated as perfectly correlated: one is a combination of the others. The "
-            "fit is valid, but the data is too little to tell that correlation. Fewer effects, or ||, may do as well."
-        )
-    if len(fitted.groups) < 5:
-        yield f"With only {len(fitted.groups)} levels of {name}, its variance is known very roughly."

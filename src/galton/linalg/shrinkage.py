@@ -28,10 +28,12 @@ def by_grouping(values: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
 
 def each_times(matrices: Sequence[np.ndarray], values: np.ndarray, shapes: Shapes) -> np.ndarray:
     """Every level's effects, multiplied by its grouping's matrix."""
-    columns = values.reshape(len(values), -1)
-    parts = zip(matrices, by_grouping(columns, shapes), strict=True)
-    products = (matrix.item() * part if matrix.size == 1 else matrix @ part for matrix, part in parts)
-    return np.concatenate([product.reshape(-1, columns.shape[1]) for product in products]).reshape(values.shape)
+    if all(matrix.size == 1 for matrix in matrices):
+        return (values.T * np.repeat([matrix.item() for matrix in matrices], [levels for levels, _ in shapes])).T
+    parts = zip(matrices, by_grouping(columns := values.reshape(len(values), -1), shapes), strict=True)
+    return np.concatenate([(matrix @ part).reshape(-1, columns.shape[1]) for matrix, part in parts]).reshape(
+        values.shape
+    )
 
 
 class GroupGram:
@@ -66,7 +68,9 @@ class Shrinkage:
             self.half = each_times(rest, reduced, gram.shapes[1:])
             scaled = each_times(rest, self.half.T, gram.shapes[1:])
             scaled.flat[:: len(scaled) + 1] += 1.0
-            self.upper, failed = scipy.linalg.lapack.dpotrf(scaled.T, overwrite_a=True)
+            self.upper, failed = scipy.linalg.lapack.dpotrf(
+                scaled if scaled.flags.f_contiguous else scaled.T, overwrite_a=True
+            )
             self.log_determinant += np.nan if failed else 2 * np.log(self.upper.diagonal()).sum()
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
@@ -81,9 +85,11 @@ class Shrinkage:
     @cached_property
     def _inverse(self) -> np.ndarray:
         upper = scipy.linalg.lapack.dpotri(self.upper)[0]
-        whole = upper + upper.T
-        whole.flat[:: len(whole) + 1] /= 2
-        return whole
+        for top in range(0, len(upper), 64):  # in bands, which stay in cache
+            band = slice(top, top + 64)
+            upper[top + 64 :, band] = upper[band, top + 64 :].T
+            upper[band, band] += np.triu(upper[band, band], 1).T
+        return upper.T
 
     @cached_property
     def _rest(self) -> tuple[np.ndarray, ...]:
@@ -92,6 +98,7 @@ class Shrinkage:
 
         roots, shapes, pattern = self.roots[1:], self.gram.shapes[1:], self.gram.pattern
         rest = each_times(roots, each_times(roots, self._inverse, shapes).T, shapes)
+        rest = rest if rest.flags.c_contiguous else rest.T  # it is symmetric
         return rest, *sampled_products(rest, pattern.indptr, pattern.indices, pattern.data[:, :, 0])
 
     def log_determinant_slopes(self) -> list[np.ndarray]:

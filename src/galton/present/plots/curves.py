@@ -75,6 +75,7 @@ def curve(sample: Sample, along: Variable, by: Variable | None, level: float, ax
     kind = "interval" if along.levels else "band"
     band = f" with its {100 * level:g}% confidence {kind}" if series.has_limits else ""
     mean = "probability" if sample.model.response.classes else "mean"
+    mean += " in a typical group," * sample.model.is_mixed
     heading(axes, formula_text(sample.model), f"Fitted {mean}{band}. {about_rows}")
 
 
