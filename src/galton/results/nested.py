@@ -83,7 +83,7 @@ def _of_mixed(fits: Sequence[Trained], test: str | None) -> dict[str, Sequence |
     tests = [joint_test(max(2 * gain, 0.0), df, math.inf) for gain, df in zip(np.diff(logliks), dfs, strict=True)]
     statistics, tails = np.array([(math.nan, math.nan), *tests]).T
     columns = {"model": list(map(formula_text, models)), "n_parameters": counts, "aic": [model.aic for model in models]}
-    return {**columns, "loglik": logliks, "df": [None, *dfs], "statistic": statistics, "p_value": tails}  # type: ignore[dict-item]
+    return {**columns, "loglik": logliks, "df": [None, *dfs], "statistic": statistics, "p_value": tails}
 
 
 def _groupings_within(small: Model, large: Model) -> bool:
