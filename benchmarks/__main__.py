@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.harness import run
 
 MODULES = (
+    "absorbed",
     "core",
     "files",
     "groups",

@@ -147,6 +147,10 @@ def guides_profile(n_rows: int) -> bool:
 # Absorbed effects
 
 
+def compiles_levels(n_rows: int) -> bool:
+    return n_rows > COMPILE_ABOVE
+
+
 def tabulates_densely(n_cells: int, n_rows: int) -> bool:
     return n_cells <= 2 * n_rows + 10_000
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import galton
 from galton import plan
 from galton.absorbed import projection
+from galton.absorbed.levels import Levels
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
@@ -119,11 +120,12 @@ def chain(n_firms, seed=0):
     }
 
 
-@pytest.mark.parametrize("route", ["sparse", "matrix-free", "plain steps"])
+@pytest.mark.parametrize("route", ["compiled", "matrix-free", "plain steps"])
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
 def test_barely_connected_levels_by_every_route(route, response, family, monkeypatch):
     monkeypatch.setattr(plan, "factorises_densely", lambda _: False)
     monkeypatch.setattr(plan, "tabulates_densely", lambda n_cells, _: n_cells < 500)
+    monkeypatch.setattr(plan, "compiles_levels", lambda _: route == "compiled")
     monkeypatch.setattr(plan, "forms_complement", lambda *_: route != "matrix-free")
     monkeypatch.setattr(plan, "factorises_sparsely", lambda *_: route != "plain steps")
     data = pl.DataFrame(chain(70)).filter(pl.col("firm") < 70)
@@ -154,6 +156,17 @@ def test_degrees_of_freedom_are_the_exact_rank(factors, dense, monkeypatch):
     shuffled = data.with_columns(pl.col(name).shuffle(seed) for seed, name in enumerate(factors))
     assert_allclose(absorbed.predict(shuffled), dummies.predict(shuffled), rtol=1e-6)
     assert 0 < np.isnan(absorbed.predict(shuffled)).sum() < len(data)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+def test_rank_of_many_small_designs(dense, monkeypatch):
+    monkeypatch.setattr(plan, "factorises_densely", lambda _: dense)
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        codes = [np.unique(random.integers(size, size=13), return_inverse=True)[1] for size in (8, 6, 3, 2)]
+        dummies = np.hstack([np.eye(each.max() + 1)[each] for each in codes])
+        found = projection.Projection(Levels(codes, [each.max() + 1 for each in codes]), None)
+        assert found.rank == np.linalg.matrix_rank(dummies), seed
 
 
 def test_absorbed_columns_are_named_and_bind_predictions(tmp_path):
@@ -188,6 +201,13 @@ def test_rows_that_effects_fit_are_left_out_repeatedly():
     assert_allclose(fit.margins()["effect"], plain.margins()["effect"])
 
 
+def test_a_long_chain_of_single_rows_is_left_out():
+    steps = np.arange(101)
+    tail = pl.DataFrame({"worker": 100 + steps // 2, "firm": 7 + (steps + 1) // 2, "x": steps**0.5, "y": steps * 1.0})
+    fit = galton.fit("y ~ x | worker + firm", pl.concat([tail, DATA.select(tail.columns)]))
+    assert (fit.n_obs, fit.se["x"]) == (300, pytest.approx(galton.fit("y ~ x | worker + firm", DATA).se["x"]))
+
+
 @pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("event", "binomial")])
 def test_separation_is_named_or_dropped(response, family):
     marked = (pl.col(response) == 0) & (pl.col("year") == 5)
@@ -197,11 +217,14 @@ def test_separation_is_named_or_dropped(response, family):
     assert_same(*both(f"{response} ~ x + tell", data, ("worker", "firm"), family=family, separation="drop"))
 
 
-def test_separation_by_the_effects_alone():
+@pytest.mark.parametrize("factors", [("worker", "firm"), ("worker", "year", "firm")])
+def test_rows_that_the_effects_alone_separate_are_left_out(factors):
     data = DATA.with_columns(firm=pl.col("firm") % 4 + 4 * (pl.col("worker") // 15))
     data = pl.concat([data, data.head(1).with_columns(firm=pl.lit(5, pl.Int64), count=pl.lit(0, pl.Int64))])
-    with pytest.raises(galton.SeparationError, match=r"at least 1 of 301 rows(.|\n)*: the effects of worker, firm"):
-        galton.fit("count ~ x | worker + firm", data, family="poisson")
+    assert_same(
+        galton.fit(f"count ~ x | {' + '.join(factors)}", data, family="poisson"),
+        both("count ~ x", data, factors, family="poisson", separation="drop")[1],
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"cov": "HC1"}, {"cluster": "region"}], ids=str)
@@ -230,6 +253,15 @@ def test_nested_fits(response, family):
     assert small[0].anova(large[0])["p_value"][1] == pytest.approx(small[1].anova(large[1])["p_value"][1], rel=1e-5)
     with pytest.raises(galton.DataError, match="not nested"):
         large[0].anova(galton.fit(f"{response} ~ x | region", DATA, family=family))
+
+
+def test_rows_on_disk_give_the_same_fit(tmp_path):
+    pl.concat([DATA.head(1).with_columns(worker=pl.lit(99, pl.Int64)), DATA]).write_csv(tmp_path / "panel.csv")
+    fits = (
+        galton.fit("y ~ x | worker + firm", data, subset="year != 3", **more)
+        for data, more in ((tmp_path / "panel.csv", {"memory": "1KB"}), (DATA, {}))
+    )
+    assert_allclose(*(fit.margins()["effect", "se"] for fit in fits), rtol=1e-9)
 
 
 def test_summary_and_tables_show_the_factors(tmp_path):

@@ -24,18 +24,29 @@ class Cells:
 
     @staticmethod
     def of(down: np.ndarray, across: np.ndarray, shape: tuple[int, int]) -> Cells:
-        keys = down * shape[1] + across
-        if plan.tabulates_densely(shape[0] * shape[1], len(keys)):
-            return Cells(shape, keys)
-        keys, places = np.unique(keys, return_inverse=True)
+        if plan.tabulates_densely(shape[0] * shape[1], len(down)):
+            return Cells(shape, down * shape[1] + across)
+        if plan.compiles_levels(len(down)):
+            from galton.absorbed import loops
+
+            places, *pattern = loops.cells(down, across, *shape)
+            return Cells(shape, places, tuple(pattern))
+        keys, places = np.unique(down * shape[1] + across, return_inverse=True)
         rows, columns = np.divmod(keys, shape[1])
         starts = np.append(0, np.bincount(rows, minlength=shape[0]).cumsum())
         return Cells(shape, places, (columns.astype(np.int32), starts.astype(np.int32)))
 
     def table(self, weights: np.ndarray | None) -> Any:
         if self.pattern is None:
-            return np.bincount(self.places, weights, self.shape[0] * self.shape[1]).reshape(self.shape).astype(float)
-        return sparse.csr_array((np.bincount(self.places, weights).astype(float), *self.pattern), self.shape)
+            return (
+                np.bincount(self.places, weights, self.shape[0] * self.shape[1])
+                .reshape(self.shape)
+                .astype(float, copy=False)
+            )
+        # A copy, since SciPy may sort a pattern in place.
+        return sparse.csr_array(
+            (np.bincount(self.places, weights).astype(float, copy=False), *self.pattern), self.shape, copy=True
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +67,27 @@ class Levels:
             (a, b): Cells.of(codes[a], codes[b], (sizes[a], sizes[b])) for a, b in combinations(range(len(sizes)), 2)
         }
 
+    @cached_property
+    def _unsigned(self) -> tuple[Any, Any]:
+        starts = tuple(np.uint64(span.start) for span in self.spans)
+        return tuple(codes.astype(np.uint32) for codes in self.codes), starts
+
     def sums(self, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        if plan.compiles_levels(len(values)):
+            from galton.absorbed import loops
+
+            loops.sums(*self._unsigned, values, weights, totals := np.zeros(self.spans[-1].stop))
+            return totals
         values = values if weights is None else values * weights
         return np.concatenate([np.bincount(codes, values) for codes in self.codes])
 
     def add(self, effects: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each row's effects, in place."""
+        if plan.compiles_levels(len(rows)):
+            from galton.absorbed import loops
+
+            loops.add(*self._unsigned, effects, rows)
+            return rows
         for codes, span in zip(self.codes, self.spans, strict=True):
             rows += effects[span].take(codes)
         return rows
@@ -77,28 +103,3 @@ def components(table: Any) -> np.ndarray:
     moves = first != table.indices
     links = sparse.coo_array((table.data[moves], (first[moves], table.indices[moves])), (table.shape[1],) * 2)
     return np.asarray(connected_components(links, directed=False)[1])
-
-
-def informative(
-    codes: Sequence[np.ndarray], copies: np.ndarray | None, at_ends: Sequence[np.ndarray]
-) -> tuple[np.ndarray, int]:
-    """Marks the rows that no effect fits perfectly, and counts those of the others that are alone in a level.
-
-    An effect fits a level of one row, or one whose rows are all at the same end of the response's range. Leaving those
-    out can make more of them.
-    """
-    keep, n_alone, settled = np.ones(len(codes[0]), bool), 0, 0
-    counts = [np.bincount(each, copies) for each in codes]
-    inside = [[np.bincount(each, ~end) for end in at_ends] for each in codes]
-    while settled < len(codes):
-        for own, count, others in zip(codes, counts, inside, strict=True):
-            unvaried = np.logical_or.reduce([np.zeros(len(count), bool), *(other == 0 for other in others)])
-            spent, settled = (count > 0) & (unvaried | (count == 1)), settled + 1
-            if spent.any():
-                rows = np.flatnonzero(spent[own] & keep)
-                keep[rows], n_alone, settled = False, n_alone + int((~unvaried[own[rows]]).sum()), 1
-                for each, tally, tallies in zip(codes, counts, inside, strict=True):
-                    np.subtract.at(tally, each[rows], 1 if copies is None else copies[rows])
-                    for other, end in zip(tallies, at_ends, strict=True):
-                        np.subtract.at(other, each[rows], 1.0 - end[rows])
-    return keep, n_alone

@@ -25,17 +25,21 @@ IMPRECISE = (
 
 
 class Projection:
-    """Vectors of levels are the rows of a matrix. Of those beyond the first factor's, all but the `free` are zero."""
+    """Vectors of levels are the rows of a matrix. Of those beyond the first factor's, all but the `free` are redundant."""
 
     def __init__(self, levels: Levels, weights: np.ndarray | None, earlier: Projection | None = None) -> None:
         self.levels, self.weights, first = levels, weights, levels.sizes[0]
         self.tables = {pair: cells.table(weights) for pair, cells in levels.cells.items()}
         self.spans = {at: slice(s.start - first, s.stop - first) for at, s in enumerate(levels.spans) if at}
-        self.totals = [self.tables[0, at].sum(axis=0) for at in self.spans]
-        self.first = self.tables[0, 1].sum(axis=1) if self.spans else np.bincount(levels.codes[0], weights)
+        self.first, self.totals = np.split(
+            levels.sums(np.ones(len(levels.codes[0])) if weights is None else weights), [first]
+        )
         self.is_hard: bool = earlier is not None and earlier.is_hard
+        self.is_easy: bool = earlier.is_easy if earlier else not plan.factorises_densely(len(self.totals))
         self.free: np.ndarray = np.ones(sum(levels.sizes[1:]), bool) if earlier is None else earlier.free
-        if earlier is None and self.spans:
+        if earlier is None and weights is not None and len(self.spans) > 1:
+            self.free = Projection(levels, None).free  # uneven weights would blur the rank
+        elif earlier is None and self.spans:
             self._pin_components()
             if len(self.spans) > 1:
                 self._pin_dependent()
@@ -53,7 +57,9 @@ class Projection:
         own, rest = sums[:, : len(self.first)] / self.first, sums[:, len(self.first) :]
         if not self.spans:
             return own
-        rest = self._solve_rest(rest - self._gathered(own), precision)
+        right = rest - self._gathered(own)
+        if (rest := self._solve_unpinned(right, precision)) is None:
+            rest = self._solve_rest(right, precision)
         return np.hstack([own - self._averaged(rest), rest])
 
     def null_vector(self) -> np.ndarray:
@@ -80,9 +86,11 @@ class Projection:
         if a != b:
             return self.tables[a, b] - through
         # A factor's own block is a Laplacian, so its diagonal can be summed from the rest, where nothing cancels.
-        diagonal = np.diag if isinstance(through, np.ndarray) else sparse.diags_array
-        links = through - diagonal(through.diagonal())
-        return diagonal(links.sum(axis=0)) - links
+        block = sparse.csr_array(through.T)
+        rows = np.arange(block.shape[0]).repeat(np.diff(block.indptr))
+        block.data[own := np.flatnonzero(rows == block.indices)] = 0.0
+        block.data[own] = -np.bincount(rows, block.data)[rows[own]]
+        return -block
 
     @cached_property
     def _n_products(self) -> int:
@@ -101,16 +109,15 @@ class Projection:
     def _diagonal(self) -> np.ndarray:
         if self._blocks:
             return np.concatenate([self._blocks[at, at].diagonal() for at in self.spans])
-        totals = np.concatenate(self.totals)
         through = np.concatenate([(self.tables[0, at] ** 2).T @ (1 / self.first) for at in self.spans])
-        return np.maximum(totals - through, 1e-14 * totals)
+        return np.maximum(self.totals - through, 1e-14 * self.totals)
 
     def _times(self, rest: np.ndarray) -> np.ndarray:
         blocks = self._blocks or {pair: table for pair, table in self.tables.items() if pair[0]}
         if self._blocks:
             product = np.zeros(rest.shape)
         else:
-            product = rest * np.concatenate(self.totals) - self._gathered(self._averaged(rest))
+            product = rest * self.totals - self._gathered(self._averaged(rest))
         for (a, b), block in blocks.items():
             product[:, self.spans[a]] += _product(block, rest[:, self.spans[b]])
             if a != b:
@@ -126,22 +133,36 @@ class Projection:
     def _lengths(self, residuals: np.ndarray) -> np.ndarray:
         return np.sqrt(np.vecdot(residuals, residuals * self._scales))
 
+    def _solve_unpinned(self, right: np.ndarray, precision: float) -> np.ndarray | None:
+        """Well connected levels settle far sooner with none held at zero, though the equations are then singular."""
+        if self.is_easy:
+            moving = self.free | (self._diagonal > 1e-10 * self.totals)
+            goal = precision * self._lengths(right := right * moving)
+            with np.errstate(all="ignore"):
+                found = self._descend(right, moving, lambda residual: residual * self._scales, goal, PLAIN_STEPS)
+                if (self._lengths((right - self._times(found)) * moving) <= 2 * goal).all():
+                    return found
+        self.is_easy = False
+        return None
+
     def _solve_rest(self, right: np.ndarray, precision: float, sizes: np.ndarray | None = None) -> np.ndarray:
         right, found = right * self.free, np.zeros(right.shape)
         goal = precision * (self._lengths(right) if sizes is None else sizes)
         self.is_hard = self.is_hard or plan.factorises_densely(len(self.free))
         residual = right
         for _ in range(4):
-            precondition = self._factorised if self.is_hard else lambda residual: residual * self._scales
-            found += self._descend(residual, precondition, goal, MOST_STEPS if self.is_hard else PLAIN_STEPS)
+            precondition = self._factorised if self.is_hard else self._by_diagonal
+            found += self._descend(residual, self.free, precondition, goal, MOST_STEPS if self.is_hard else PLAIN_STEPS)
             residual = (right - self._times(found)) * self.free  # the true one, from which the recurrence's drifts
-            rounding = 1e-14 * np.sqrt(np.square(found) @ (self._diagonal if self._blocks else np.hstack(self.totals)))
+            rounding = 1e-14 * np.sqrt(np.square(found) @ (self._diagonal if self._blocks else self.totals))
             if (self._lengths(residual) <= 2 * goal + np.minimum(rounding, 1e4 * goal)).all():
                 return found
             self.is_hard = True
         raise ConvergenceError(IMPRECISE)
 
-    def _descend(self, residual: np.ndarray, precondition: Solve, goal: np.ndarray, most_steps: int) -> np.ndarray:
+    def _descend(
+        self, residual: np.ndarray, moving: np.ndarray, precondition: Solve, goal: np.ndarray, most_steps: int
+    ) -> np.ndarray:
         found, going = np.zeros(residual.shape), np.arange(len(residual))
         direction, last = np.zeros(residual.shape), np.ones(len(residual))
         for _ in range(most_steps):
@@ -151,29 +172,45 @@ class Projection:
                 break
             size = np.vecdot(residual, steepest := precondition(residual))
             direction, last = steepest + (size / last)[:, None] * direction, size
-            length = (size / np.vecdot(direction, image := self._times(direction) * self.free))[:, None]
+            length = (size / np.vecdot(direction, image := self._times(direction) * moving))[:, None]
             found[going] += length * direction
             residual = residual - length * image
         return found
+
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        """Each factor's free levels moving as one, which a few pinned ones barely resist; scaled to unit cost."""
+        vectors = np.zeros((len(self.spans), len(self.free)))
+        for vector, span in zip(vectors, self.spans.values(), strict=True):
+            vector[span] = self.free[span]
+        costs = np.vecdot(vectors, self._times(vectors))
+        return vectors / np.sqrt(np.maximum(costs, 1e-6 * (vectors @ self._diagonal) + 1e-300))[:, None]
+
+    def _by_diagonal(self, residual: np.ndarray) -> np.ndarray:
+        return residual * self._scales + residual @ self._constants.T @ self._constants
 
     @cached_property
     def _factorised(self) -> Solve:
         if plan.factorises_densely(len(self.free)):
             return self._densely()
         if not plan.factorises_sparsely(self._n_products, len(self.levels.codes[0])):
-            return lambda residual: residual * self._scales
+            return self._by_diagonal
         parts = [
             (_approximate_inverse(self._blocks[at, at] if self._blocks else self._block(at, at), self.free[span]), span)
             for at, span in self.spans.items()
         ]
         return lambda residual: np.hstack([solve(residual[:, span]) for solve, span in parts])
 
-    def _densely(self) -> Solve:
+    def _dense(self) -> tuple[np.ndarray, np.ndarray]:
+        """The upper triangle of the free levels' equations, scaled; and the scales."""
         matrix, scales = np.zeros((len(self.free),) * 2), np.sqrt(self._scales) * self.free
         for (a, b), block in self._blocks.items():
             matrix[self.spans[a], self.spans[b]] = block.toarray() if sparse.issparse(block) else block
-        matrix *= np.outer(scales, scales)
-        for ridge in (1e-12, 1e-8, 1e-4):  # it may be singular, and only steers
+        return matrix * np.outer(scales, scales), scales
+
+    def _densely(self) -> Solve:
+        matrix, scales = self._dense()
+        for ridge in (1e-13, 1e-8, 1e-4):  # it only steers
             np.fill_diagonal(matrix, 1 + ridge)
             upper, failed = scipy.linalg.lapack.dpotrf(matrix)
             if not failed:
@@ -192,18 +229,30 @@ class Projection:
 
     def _pin_dependent(self) -> None:
         """Three factors can be dependent in further ways, which show in what a solve loses of arbitrary effects."""
-        random, count, roots = np.random.default_rng(0), 1, np.sqrt(self._scales) * self.free
+        if plan.factorises_densely(len(self.free)):
+            _, order, rank, _ = scipy.linalg.lapack.dpstrf(self._dense()[0], tol=1e-10)
+            self.free[order[rank:] - 1] = False
+            return
+        random, count, roots = np.random.default_rng(0), 2, np.sqrt(self._scales) * self.free
         while self.free.any():
             lost = random.standard_normal((count, len(roots))) * self.free
-            for least in (1e-7, 0.5):  # the second solve tells a dependence from the first one's error
-                effects = lost * roots
-                effects -= self._solve_rest(self._times(effects), 1e-13, np.linalg.norm(lost, axis=1))
-                _, sizes, lost = np.linalg.svd(effects * np.sqrt(self._diagonal), full_matrices=False)
-                if not len(lost := lost[sizes > least]):
-                    return
+            effects = lost * roots
+            effects -= self._solve_rest(self._times(effects), 1e-13, np.linalg.norm(lost, axis=1))
+            _, sizes, lost = np.linalg.svd(effects * np.sqrt(self._diagonal), full_matrices=False)
+            lost, is_unclear = lost[sizes > 1e-7], sizes[0] > 1e-2
+            if not len(lost := lost[np.array([self._squares(vector * roots) < 1e-14 for vector in lost], bool)]):
+                if is_unclear:
+                    raise ConvergenceError(IMPRECISE)
+                return
             self.free[scipy.linalg.qr(lost, mode="r", pivoting=True)[1][: len(lost)]] = False
-            vars(self).pop("_factorised", None)
-            count, roots = min(4 * len(lost), 64), roots * self.free
+            for name in ("_factorised", "_constants"):
+                vars(self).pop(name, None)
+            count, roots = min(4 * count, 64) if len(lost) == count else 2, roots * self.free
+
+    def _squares(self, rest: np.ndarray) -> float:
+        """Of what these effects leave in the rows, which tells a dependence from a solve's error."""
+        rows = self.levels.add(np.append(-self._averaged(rest[None]), rest), np.zeros(len(self.levels.codes[0])))
+        return float(rows @ rows)
 
 
 def _product(matrix: Any, vectors: np.ndarray) -> np.ndarray:

@@ -9,9 +9,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from galton import plan
-from galton.absorbed.levels import Levels, informative
+from galton.absorbed.levels import Levels
 from galton.absorbed.newton import Climb, Escapes
 from galton.absorbed.projection import Projection
+from galton.absorbed.pruning import informative, one_way
 from galton.absorbed.within import Within, independent
 from galton.data.grouped import with_given
 from galton.data.subsetting import input_rows
@@ -73,6 +74,9 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
                 f"where {training.response.name} never varies. Absorb fewer factors, or coarser ones."
             )
         rows, left_out = rows.keep(keep), np.add(left_out, (n_alone, len(keep) - keep.sum() - n_alone, 0))
+        if ends and rows.codes[1:] and (parted := one_way(rows.levels, [end[keep] for end in ends])).any():
+            rows, left_out[2] = rows.keep(~parted), left_out[2] + parted.sum()
+            continue
         likelihood, plain = (
             training.likelihood.over(in_memory([rows.block])),
             Projection(rows.levels, rows.block.weights),
@@ -82,8 +86,9 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
             information = (climb := Climb(likelihood, rows.block, within, family)).run()
             break
         except Escapes as escape:
-            if options.separation != "drop" or escape.rows.all():
-                raise _explained(training, rows.block, basis, escape) from None
+            terms = _moved_terms(training, np.abs(basis.to_original(escape.direction)) * rows.block.design.magnitudes())
+            if (terms and options.separation != "drop") or escape.rows.all():
+                raise _explained(training, terms, escape.rows) from None
             rows, left_out[2] = rows.keep(~escape.rows), left_out[2] + escape.rows.sum()
     n_separated = training.likelihood.totals.n_obs - likelihood.totals.n_obs
     freedom, fitted = _fitted(training, rows, basis, plain, climb.point.effects)
@@ -217,7 +222,7 @@ def _remarks(training: Training, rows: _Rows, left_out: np.ndarray, projection: 
     reasons = (
         "alone in a group",
         f"in groups where {training.response.name} never varies",
-        "separated from the rest by the terms and effects",
+        "that the model separates from the rest",
     )
     if parts := [f"{counted(int(count), 'row')} {why}" for count, why in zip(left_out, reasons, strict=True) if count]:
         yield f"Left out, as perfectly predicted: {'; '.join(parts)}. The fit predicts NaN for such rows."
@@ -232,11 +237,13 @@ def _remarks(training: Training, rows: _Rows, left_out: np.ndarray, projection: 
         yield from bias_remarks(training, largest.name, rows.levels.sizes[0], ", ".join(map(str, largest.by)))
 
 
-def _explained(training: Training, block: Block, basis: Basis, escape: Escapes) -> SeparationError:
-    moves = np.abs(basis.to_original(escape.direction)) * block.design.magnitudes()
-    terms = [name for name, span in training.predictors.spans.items() if (moves[span.start : span.stop] > 1e-4).any()]
+def _moved_terms(training: Training, moves: np.ndarray) -> list[str]:
+    return [name for name, span in training.predictors.spans.items() if (moves[span.start : span.stop] > 1e-4).any()]
+
+
+def _explained(training: Training, terms: list[str], separated: np.ndarray) -> SeparationError:
     effects = f"the effects of {listed([groups.grouping.name for groups in training.groups])}"
-    n_rows, n_separated = len(block), int(escape.rows.sum())
+    n_rows, n_separated = len(separated), int(separated.sum())
     remedies = [Remedy("  - Leaving out a term or a factor that gives the answer away removes the cause.")]
     if n_separated < n_rows:
         text = '  - separation="drop"{flags} leaves those rows out, and fits the rest exactly.'

@@ -246,7 +246,7 @@ class _Seen:
             return factor_settings(node)[1]
         return used.levels if (used := self.labels.get(node)) and used.declared else ()
 
-    def levels(self, node: Node) -> list[Level]:
+    def levels(self, node: Node) -> Sequence[Level]:
         return self.labels[node].in_order()
 
 
@@ -281,7 +281,11 @@ class _Used:
         """Far quicker, where the chunks share their levels."""
         return Levels(tuple(self.in_order()) if self.others else self.levels)
 
-    def in_order(self) -> list[Level]:
+    def in_order(self) -> Sequence[Level]:
+        """The chunks' own tuple if that will do, since their codes then need no matching."""
+        if not self.others and set(map(type, self.levels)) <= {int, str}:
+            present = self.levels if self.marks.all() else tuple(compress(self.levels, self.marks.tolist()))
+            return present if self.declared or (ordered := tuple(in_order(present))) == present else ordered
         used = dict(zip(self.levels, self.marks.tolist(), strict=True))
         used.update((level, True) for level, mark in self.others.items() if mark)
         levels = [plain_level(level) for level, mark in used.items() if mark]
@@ -342,12 +346,14 @@ def _response_kind(node: Node, value: np.ndarray | Labels | None, columns: Mappi
     return "boolean" if isinstance(node, Name) and _kind(columns[node.name]) == "boolean" else "numbers"
 
 
-def _factor(node: Node, levels: list[Level]) -> Levels:
+def _factor(node: Node, levels: Sequence[Level]) -> Levels:
     """Apply C(x, ref=..., levels=...)."""
     if not isinstance(node, Call) or function_name(node) not in FACTORS:
         return Levels(tuple(levels))
-    levels = list(_factor(node.arguments[0], levels).values)  # relevel(factor(g, levels=...), 'b')
+    levels = _factor(node.arguments[0], levels).values  # relevel(factor(g, levels=...), 'b')
     (ref, listed), found = factor_settings(node), Levels(tuple(levels))
+    if ref is None and not listed:
+        return found
     order = [found.code(level) for level in listed]
     if listed and (unlisted := set(range(len(levels))) - set(order)):
         raise DataError(f"{node} doesn't list the level {levels[min(unlisted)]!r}, which the data holds.")

@@ -25,6 +25,9 @@ def as_labels(value: np.ndarray | Labels) -> Labels:
 
 def in_order(levels: Iterable[Level]) -> list[Level]:
     """Numbers by value, then text by code point."""
+    levels = list(levels)
+    with suppress(TypeError):  # most are of one kind
+        return sorted(levels)
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
