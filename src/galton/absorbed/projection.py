@@ -25,7 +25,7 @@ IMPRECISE = (
 
 
 class Projection:
-    """Vectors of levels are the rows of a matrix. Of those beyond the first factor's, all but the `free` are redundant."""
+    """Vectors of levels are the rows of a matrix. Beyond the first factor's, all but the `free` are redundant."""
 
     def __init__(self, levels: Levels, weights: np.ndarray | None, earlier: Projection | None = None) -> None:
         self.levels, self.weights, first = levels, weights, levels.sizes[0]
@@ -57,9 +57,8 @@ class Projection:
         own, rest = sums[:, : len(self.first)] / self.first, sums[:, len(self.first) :]
         if not self.spans:
             return own
-        right = rest - self._gathered(own)
-        if (rest := self._solve_unpinned(right, precision)) is None:
-            rest = self._solve_rest(right, precision)
+        found = self._solve_unpinned(right := rest - self._gathered(own), precision)
+        rest = self._solve_rest(right, precision) if found is None else found
         return np.hstack([own - self._averaged(rest), rest])
 
     def null_vector(self) -> np.ndarray:
@@ -114,10 +113,7 @@ class Projection:
 
     def _times(self, rest: np.ndarray) -> np.ndarray:
         blocks = self._blocks or {pair: table for pair, table in self.tables.items() if pair[0]}
-        if self._blocks:
-            product = np.zeros(rest.shape)
-        else:
-            product = rest * self.totals - self._gathered(self._averaged(rest))
+        product = np.zeros(rest.shape) if self._blocks else rest * self.totals - self._gathered(self._averaged(rest))
         for (a, b), block in blocks.items():
             product[:, self.spans[a]] += _product(block, rest[:, self.spans[b]])
             if a != b:
