@@ -101,7 +101,7 @@ class _Limit:
             reduced = likelihood.only(np.setdiff1d(np.arange(likelihood.basis.layout.width), absent))
             with suppress(ConvergenceError):
                 rest = highest(reduced, free=False)[0]
-                spared += [term] * (not rest.converged and rest.loss <= self.estimate.loss + rounding)
+                spared += [term] if not rest.converged and rest.loss <= self.estimate.loss + rounding else []
         return [term for term in terms if term not in spared]
 
     def _states(self, block: Block) -> tuple[np.ndarray, np.ndarray]:

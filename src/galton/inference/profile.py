@@ -76,7 +76,7 @@ class Profile:
             distance = float(held[0] @ (coef - self.coef))
             if abs(distance) > 1.5 * abs(last) > 10 * variance**0.5 and abs(reached - before) < 1e-6:
                 break  # it has levelled off
-            slope = float(result.point.gradient @ along) / reached
+            slope = float(result.point.gradient @ along) / reached if reached else 0.0  # else on higher ground
             bound = 0.8 * abs(distance)
             move = float(np.clip((root - reached) / slope, -bound, bound)) if slope > 0 else distance
             if abs(root - reached) < 1e-4 * abs(root):  # Newton's next step leaves the square of this

@@ -17,6 +17,7 @@ from galton.solvers.newton import line_search
 
 FLAT = 1e-9  # information in a direction, for each row that it moves
 MOST_STEPS, PATIENCE = 300, 15
+Reach = Callable[[np.ndarray], np.ndarray]  # the most that each column of parameters moves a predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +41,27 @@ def whitening(likelihood: Likelihood) -> np.ndarray | None:
     return root
 
 
+def exact_reach(likelihood: Likelihood, directions: np.ndarray) -> np.ndarray:
+    """With this, the order of the rows and the coding of the columns don't change where a climb goes."""
+    feeds, (coef, ancillary) = likelihood.basis.working_layout.feeds, np.split(directions, [likelihood.width])
+    assert feeds is not None
+    both = np.hstack([coef * fed[:, None] for fed in feeds.T])
+    most = likelihood.blocks.reduce(lambda block: np.abs(block.design.times(both)).max(axis=0, initial=0), np.maximum)
+    return np.vstack([most.reshape(feeds.shape[1], -1), np.abs(ancillary)]).max(axis=0)
+
+
 def ascend(
     objective: Objective,
     start: np.ndarray,
     units: Units,
     root: np.ndarray,
     enough: Callable[[Point, float], bool],
+    reach: Reach | None = None,
 ) -> Ascent:
     """Each column of `root` moves the predictors by a weighted sum of squares of 1, and is orthogonal to the others.
 
     `enough` says whether to stop, given a point and what a step should gain. Early on it is asked only near a peak.
+    Moves are bounded by their `reach`, or else roughly, by the columns' magnitudes.
     """
     point, trace, flat = objective.at(start, "observed"), Trace(), root[:, :0]
     for _ in range(MOST_STEPS):
@@ -58,8 +70,9 @@ def ascend(
             break
         values, vectors = np.linalg.eigh(hessian)
         directions, least = root @ vectors, max(FLAT, 1e-14 * values[-1])
-        slopes, sizes = point.gradient @ directions, np.abs(directions.T * units.reach).max(axis=1)
-        room = 2 + units.size(point.coef) / 2  # growing, since a boundary between close rows is steep
+        slopes, measured = point.gradient @ directions, np.column_stack([directions, point.coef])
+        sizes = reach(measured) if reach else np.abs(measured.T * units.reach).max(axis=1)
+        sizes, room = sizes[:-1], 2 + sizes[-1] / 2  # growing, since a boundary between close rows is steep
         moves = -slopes / np.maximum(np.maximum(np.abs(values), 1e-3 * least), np.abs(slopes) * sizes / room)
         gain, flat, rounding = -float(slopes @ moves), directions[:, values < least], units.rounding(point.loss)
         if gain < 10 * rounding if flat.size else np.abs(moves * sizes).max() < 1e-7:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -25,7 +25,7 @@ from galton.objectives.joint import Joint
 from galton.objectives.kernel import Kernel
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Summed
-from galton.solvers.ascent import Ascent, ascend, whitening
+from galton.solvers.ascent import Ascent, Reach, ascend, exact_reach, whitening
 from galton.solvers.conditioning import conditioned
 from galton.solvers.estimate import Estimate
 from galton.solvers.newton import newton
@@ -80,18 +80,19 @@ def highest(likelihood: Likelihood, free: bool = True) -> tuple[Estimate, np.nda
 class _Search:
     likelihood: Likelihood
     joint: bool  # whether the ancillary value is estimated too
+    sampled: bool = False  # whether these rows are a sample, which only guides
 
-    def summits(self, sampled: bool = False) -> tuple[list[Summit], float]:
+    def summits(self) -> tuple[list[Summit], float]:
         """The best first, and how much higher a degenerate limit is. Of a sample, all that chance could make the best.
 
         As in any mixture, a search can often find a limit that fits a few rows perfectly. One counts against the
         peaks only if the usual start leads there.
         """
         sample, totals = self.likelihood.sample, self.likelihood.totals
-        guesses = [] if sample is None else replace(self, likelihood=sample).summits(sampled=True)[0]
+        guesses = [] if sample is None else replace(self, likelihood=sample, sampled=True).summits()[0]
         share, unit = sample.totals.weight / totals.weight if sample else 1.0, totals.weight / totals.n_rows
         found = [summit for guess in guesses[:3] if (summit := self._steered(guess, share))]
-        margin, limits = sampled * unit * math.sqrt(totals.n_rows), list[Summit]()
+        margin, limits = self.sampled * unit * math.sqrt(totals.n_rows), list[Summit]()
         if not (found and guesses[0].ascent.is_peak):
             for at, start in enumerate(self._starts()):
                 if summit := self._climbed(start, found, margin, self._near_limit):
@@ -154,7 +155,7 @@ class _Search:
 
         if self._root is None:
             return None
-        ascent = ascend(objective, start, units, self._root[: len(start), : len(start)], enough)
+        ascent = ascend(objective, start, units, self._root[: len(start), : len(start)], enough, self._reach)
         if given_up or not ascent.point.is_valid:
             return None
         if (ascent.point.coef[width:] > most).any():
@@ -176,6 +177,10 @@ class _Search:
         other = self._climbed(np.append(coef, self._near_limit - 2), [], 0.0, np.inf)
         return other if other and other.ascent.is_peak and other.height > summit.height else summit
 
+    @property
+    def _reach(self) -> Reach | None:
+        return None if self.sampled else partial(exact_reach, self.likelihood)
+
     @cached_property
     def _root(self) -> np.ndarray | None:
         return whitening(self.likelihood)
@@ -196,8 +201,10 @@ class _Search:
         level = root @ (sums @ root)  # raises both predictors by 1, as nearly as the columns can
 
         def apart(start: np.ndarray, with_zeros: bool) -> np.ndarray:
-            objective = Summed(likelihood.blocks, Kernel(_Apart(with_zeros)))
-            return ascend(objective, start, likelihood.units, root, lambda _, gain: gain < 1e-3 * weight).point.coef
+            objective, units = Summed(likelihood.blocks, Kernel(_Apart(with_zeros))), likelihood.units
+            # The usual start is climbed to its top, since the way there depends on rounding.
+            enough = 0.0 if with_zeros and not self.sampled else 1e-3 * weight
+            return ascend(objective, start, units, root, lambda _, gain: gain < enough).point.coef
 
         yield (first := apart(level * ~zero * null_intercepts(likelihood), with_zeros=True))
         if likelihood.family.convex:  # but for theta
