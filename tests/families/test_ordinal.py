@@ -254,3 +254,12 @@ def test_the_command_line_and_the_report(fit, tmp_path, capsys):
     assert printed[0]["statistic"] == pytest.approx(fit.proportional_odds()["statistic"][0])
     assert "one slope suits every threshold" in (page := (tmp_path / "page.html").read_text(encoding="utf-8"))
     assert "Not shown" not in page
+
+
+def test_the_advice_on_order_can_be_pasted_and_the_response_keeps_its_name():
+    data = {"How was it?": ["bad", "fair", "good"] * 4, "x": [1, 2, 3, 2, 3, 1, 3, 1, 2, 1, 2, 4]}
+    with pytest.raises(galton.DataError, match="In what order") as asked:
+        galton.fit("C(`How was it?`) ~ x", data, family="ordinal")
+    advised = str(asked.value).split("lowest first, in ")[1].split(", or make")[0]
+    fit = galton.fit(f"{advised} ~ x", data, family="ordinal")
+    assert fit.classes == ("bad", "fair", "good") and "P(How was it? ≤ class)" in fit.summary()

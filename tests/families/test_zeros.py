@@ -251,3 +251,42 @@ def test_tables_pictures_and_commands_show_both_parts(cli, tmp_path):
     assert float(first.split(",")[-1]) == pytest.approx(logistic.predict(DATA)[0])
     table = fitted("hurdle poisson", zeros="~ x + z").publish(crude=True, counts=True, keep=["z"], digits=4)
     assert f"{logistic.coef['z']:.4g}" in table
+
+
+def sparse_zeros(seed):
+    """Counts whose zeros say little about the zero part."""
+    random = np.random.default_rng(seed)
+    x, z, g = random.normal(size=(3, 120))
+    y = random.negative_binomial(0.6, 0.6 / (0.6 + np.exp(0.5 + 0.6 * x))) * (random.random(120) > 0.08)
+    return pd.DataFrame({"y": y, "x": x, "z": z, "g": np.where(g > 0, "a", "b")})
+
+
+def test_the_ratio_plot_has_a_panel_for_each_part_that_holds_the_column():
+    fit = fitted("hurdle poisson", formula="y ~ x", zeros="~ x + z")
+    panels = fit.plot("ratio").axes
+    assert [axes.get_ylabel()[:4] for axes in panels] == ["Coun", "Zero", "Zero"]
+    for axes, name in zip(panels, ["x", "zero:x", "zero:z"], strict=True):
+        along, ratios = axes.lines[0].get_data()
+        assert np.polyfit(along, np.log(ratios), 1)[0] == pytest.approx(fit.coef[name])
+
+
+def test_checks_see_a_few_huge_counts_and_too_few_zeros():
+    random = np.random.default_rng(0)
+    y, x = 1 + random.poisson(4, 300), random.normal(size=300)
+    y[:6], y[6:9] = 0, 60
+    text = " ".join(str(galton.fit("y ~ 1", {"y": y, "x": x}, family="poisson", hurdle="~ x").check()).split())
+    assert "dispersion PROBLEM" in text and "events PROBLEM 6 events for 1 coefficient of the zero part" in text
+
+
+def test_row_order_and_level_names_do_not_change_the_climb():
+    """Or they would decide between a peak and a limit, and so between a fit and a refusal."""
+    data = sparse_zeros(0).assign(y=lambda rows: rows["y"] ** 2)
+    renamed = data[::-1].replace({"g": {"a": "c"}})
+    first, second = (fitted("zero poisson", rows, "y ~ x + g", "~ x + g").trace["loss"][:4] for rows in (data, renamed))
+    assert_allclose(first, second, rtol=1e-9)
+
+
+def test_a_term_is_not_tested_against_a_higher_limit():
+    fit = fitted("zero " + NB, sparse_zeros(178), "y ~ x + g", "~ z")
+    with pytest.warns(galton.GaltonNote, match="No test for g: the smaller model's likelihood is the higher"):
+        assert fit.anova()["p_value"].is_nan().to_list() == [False, True, False]

@@ -168,7 +168,7 @@ def table_training(
         raise OptionError("A model with absorbed or random effects is fitted without firth, alpha or solver.")
     ask_for_family(formula, options)
     encoding, survey = discover(formula, chunks, options.names_classes)
-    name, matched = label(formula.response), bool(formula.strata)
+    name, matched = formula.response_name, bool(formula.strata)
     response, family = choose_family(name, survey.response_kind, survey.response, options, matched)
     if family.per_class and not family.n_thresholds and len(response.classes) >= max(0.8 * survey.n_complete, 4):
         raise DataError(

@@ -74,6 +74,13 @@ class TwoPart(Ancillary):
         squares = mean * (1 + np.exp(eta[:, 0]) * (1 + 1 / self.counts.theta))  # the mean of y², in both forms
         return (y - mean) / np.sqrt(squares - mean * mean)
 
+    def poisson_kurtosis(self, eta: np.ndarray) -> np.ndarray:
+        """The mean of a Pearson residual's fourth power, if the counts are Poisson."""
+        mean, counts = self.mean(eta), np.exp(eta[:, 0])
+        share, gap = mean / counts, counts - mean
+        fourth = (1 - share) * mean**4 + share * (counts * (1 + 3 * counts + 4 * gap + 6 * gap**2) + gap**4)
+        return fourth / np.square((1 - share) * mean**2 + share * (counts + gap**2))
+
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         """Above zero, both forms are the counts' own, scaled to their mean. Weights take no part."""
         scale, counts = self.mean(eta) / np.exp(eta[:, 0]), self.counts.tails(y, eta[:, 0], np.ones(len(y)))

@@ -101,7 +101,7 @@ class Grouped:
         )
         try:
             encoding, seen = discover(formula, chunks, options.names_classes)
-            response, family = choose_family(label(formula.response), seen.response_kind, seen.response, options)
+            response, family = choose_family(formula.response_name, seen.response_kind, seen.response, options)
         except DataError:
             return None
         return BlockMaker(encoding, response, family, expand=True)

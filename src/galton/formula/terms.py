@@ -27,7 +27,7 @@ from galton.formula.syntax import (
     replace_names,
     walk,
 )
-from galton.formula.vocabulary import require_known_functions
+from galton.formula.vocabulary import FACTORS, require_known_functions
 
 _LONGEST_TYPED = 10_000  # characters; a longer formula was written by a program, which can quote names
 _ONE_SIDED = re.compile(r"\s*[~～]?([^~～]*[^~～\s])\s*")
@@ -81,6 +81,12 @@ class Formula:
     submodels: tuple[Submodel, ...] = ()
     strata: tuple[Node, ...] = ()  # whose combinations are matched sets. Each set's intercept replaces the model's
     groupings: tuple[Grouping, ...] = ()  # all random, or all absorbed
+
+    @property
+    def response_name(self) -> str:
+        """Without a C() around it, since the classes are shown in their order anyway."""
+        node = self.response
+        return label(node.arguments[0] if isinstance(node, Call) and node.function in FACTORS else node)
 
     @property
     def absorbs(self) -> bool:

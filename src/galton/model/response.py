@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from galton.errors import DataError, OptionError, Remedy
 from galton.families.family import Family
 from galton.formula.levels import Levels, as_labels
+from galton.formula.syntax import Name
 from galton.model.events import plain_event
 from galton.tables.columns import Labels, Level, plain_level
 
@@ -89,10 +91,8 @@ def _ranked(name: str, kind: str, classes: tuple[Level, ...]) -> tuple[Level, ..
         return classes
     if kind != "referenced" and not any(isinstance(label, str) for label in classes):
         return tuple(sorted(classes))
-    column, levels = (
-        "y" if kind == "referenced" else name,
-        ", ".join(map(repr, classes[:12])) + ", …" * (len(classes) > 12),
-    )
+    column = name if re.fullmatch(r"[\w.]+\(.*\)", name) else Name(name)  # which quotes one with spaces
+    levels = ", ".join(map(repr, classes[:12])) + ", …" * (len(classes) > 12)
     raise DataError(
         f"In what order do the classes of {name} come? Nothing in the data says. Put them in order, lowest first, "
         f"in C({column}, levels=c({levels})), or make the column an ordered categorical."

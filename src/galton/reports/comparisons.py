@@ -79,9 +79,16 @@ def reference_place(along: Variable, reference: Any) -> float:
 
 
 def against_reference(
-    trained: Trained, sample: Sample, along: Variable, by: Variable | None, reference: float, level: float, ratios: bool
+    trained: Trained,
+    sample: Sample,
+    along: Variable,
+    by: Variable | None,
+    reference: float,
+    level: float,
+    ratios: bool,
+    part: int,
 ) -> Series:
-    """The change in the linear predictor, or its exponential. Terms without this column cancel."""
+    """The change in a part's linear predictor, or its exponential. Terms without this column cancel."""
     model = trained.model
     if model.family.per_class and model.family.n_predictors > 1:
         raise DataError('The ratio plot needs one outcome. Try the "effects" plot.')
@@ -89,7 +96,7 @@ def against_reference(
 
     def curve(held: dict[str, np.ndarray]) -> np.ndarray:
         design, full = sample.rows({along.name: grid} | held).design(), np.zeros((len(grid), n_places))
-        full[:, : function.width] = design.transposed_times(np.eye(len(grid)) - (grid == reference)[:, None]).T
+        full[:, start : start + function.width] = design.transposed_times(changes).T
         gradients, values = full[:, function.places], np.full((len(grid), 3), float(ratios))
         if (moved := gradients.any(axis=1)).any():
             found = np.column_stack([gradients @ model.coef, gradients])[moved]
@@ -98,7 +105,8 @@ def against_reference(
             values[moved] = _with_limits(delta_method(trained, lambda _: figures, level))
         return values
 
-    n_places = max(function.places.max() + 1, function.width)
+    start, changes = part * function.width, np.eye(len(grid)) - (grid == reference)[:, None]
+    n_places = max(function.places.max() + 1, start + function.width)
     if by is None:
         return Series(along, grid, curve({})[None])
     curves = [curve({by.name: np.full(len(grid), code)}) for code in by.grid()]

@@ -268,8 +268,10 @@ class Gallery:
         panels: list[Panel] = []
         for along in columns[:MOST_EFFECTS]:
             by, place = curves.partner(sample, along), comparisons.reference_place(along, self.reference)
-            series = comparisons.against_reference(trained, sample, along, by, place, self.level, bool(measure))
-            panels.append(partial(curves.against_reference, self.sample, series, place, measure, self.level))
+            for at, part in enumerate(self.model.family.part_titles(sample.model.response_label)):
+                series = comparisons.against_reference(trained, sample, along, by, place, self.level, bool(measure), at)
+                if not part or (series.values != bool(measure)).any():  # else the part doesn't hold this column
+                    panels.append(partial(curves.against_reference, sample, series, place, measure, self.level, part))
         return panels
 
     @cached_property

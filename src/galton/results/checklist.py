@@ -190,7 +190,15 @@ def events(fit: Examined) -> Finding | None:
 
     counts = fit.reduce(tally)
     count = counts.min() if family.n_predictors > 1 or len(counts) == 1 else counts.sum() - counts.max()
-    finding = f"{counted(round(count), 'event')} for {counted(n_slopes, 'coefficient')}: {count / n_slopes:,.1f} each."
+    where, feeds = "", likelihood.basis.working_layout.feeds
+    if feeds is not None:  # the zero part learns only from whether each row is zero
+        share, n_own = fit.mean(lambda rows: rows.block.y == 0), int(feeds[:, 1].sum()) - 1
+        rarer, n_slopes = min(share, 1 - share) * fit.sizes[1], max(n_slopes - n_own - 1, 1)
+        if rarer * n_slopes < count * n_own:
+            count, n_slopes, where = rarer, n_own, " of the zero part"
+    finding = (
+        f"{counted(round(count), 'event')} for {counted(n_slopes, 'coefficient')}{where}: {count / n_slopes:,.1f} each."
+    )
     remedy = f"With under {FEWEST_EVENTS} each, estimates run large and Wald intervals mislead. Use fewer terms, "
     remedy += "firth=True, or profile intervals." if family.takes_firth else "or profile intervals."
     excuse = "Firth's method reduces the bias." * model.provenance.firth

@@ -73,11 +73,13 @@ def dispersion(fit: Examined) -> Finding | None:
         if family.exponential:
             excess -= family.variance_slope(mean) * (y - mean)  # type: ignore[attr-defined]
             variance *= 1 - 1 / np.maximum(trials, 1) if family.classifies else 1
+        else:
+            variance *= (family.poisson_kurtosis(rows.eta) - 1) / 2  # type: ignore[attr-defined]
         expected = trials * family.variance(mean)
         weight = expected / (1 + expected)
         return (weight * excess)[:, None], (weight * weight * variance)[:, None]
 
-    sums = fit.sums(terms, cautious=not family.exponential)
+    sums = fit.sums(terms)
     z, df = sums.totals[0] / np.sqrt(sums.variances[0]), fit.df
     below = scipy.special.chdtr(df, max(df + z * math.sqrt(2 * df), 0.0))  # which is skewed, as the statistic is
     p_value = sums.p_values[0] if sums.df < np.inf else 2 * min(below, 1 - below)

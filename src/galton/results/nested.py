@@ -14,6 +14,7 @@ from galton.fitting.trained import Trained, is_robust, require_optimum
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.summary import formula_text
+from galton.results.term_tests import testable
 
 NOT_NESTED = "These models are not nested: neither is a special case of the other. Compare their aic."
 
@@ -37,8 +38,9 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
         a, b = small.model.statistics, large.model.statistics
         # Deviances aren't comparable where each fit has its own ancillary values.
         gain = 2 * (b.loglik - a.loglik) if large.model.family.ancillary else a.deviance - b.deviance
+        [gain] = testable(large.model, np.array([gain]), [formula_text(large.model)])
         with np.errstate(all="ignore"):
-            scaled = float(max(gain, 0.0) / np.float64(largest.statistics.dispersion))
+            scaled = float(gain / np.float64(largest.statistics.dispersion))
         df, freed = a.df_resid - b.df_resid, small.model.family.name != large.model.family.name
         if freed and not large.model.family.ancillary:
             raise DataError(NOT_NESTED)

@@ -6,6 +6,7 @@ import math
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -110,6 +111,17 @@ class _Costs:
         return self._rise(rows) if len(rows) else 0.0, len(rows)
 
 
+def testable(model: Model, rises: np.ndarray, names: list[str]) -> np.ndarray:
+    """The deviance falls in a smaller model only by rounding, or where the likelihood has more than one summit."""
+    fallen = (rises < -1e-6 * (1 + abs(model.statistics.deviance))) & (not model.family.convex)
+    if fallen.any():
+        note(
+            f"No test for {listed(list(compress(names, fallen)))}: the smaller model's likelihood is the higher, at "
+            "another peak or in a degenerate limit, so their ratio means nothing. Use a Wald test."
+        )
+    return np.where(fallen, np.nan, np.maximum(rises, 0.0))
+
+
 def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
     model = trained.model
     require_optimum(model, "anova()")
@@ -118,7 +130,10 @@ def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
     costs = _Costs(trained, by_wald=test == "WALD" and not textbook)
     with trained.unchanged() if costs.refits else nullcontext():
         found = list(map(costs.of, asked))
-    terms, dfs, rises = [each.term for each in asked], [df for _, df in found], np.maximum([r for r, _ in found], 0.0)
+    terms, dfs, rises = [each.term for each in asked], [df for _, df in found], np.array([r for r, _ in found])
+    if lost := [term for term, df, rise in zip(terms, dfs, rises, strict=True) if df and math.isnan(rise)]:
+        note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")
+    rises = testable(model, rises, terms)
     with np.errstate(all="ignore"):
         chi_squared = rises if costs.by_wald else rises / np.float64(model.statistics.dispersion)
     df_resid, own = math.inf if test == "LR" else model.test_df, {}
@@ -129,8 +144,6 @@ def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
         judged = list(map(model.own_df_test, chi_squared, dfs, own_dfs))
         tests, own = [each[:2] for each in judged], {"df_resid": [each[2] for each in judged]}
     statistics, tails = np.array(tests, float).reshape(-1, 2).T
-    if lost := [term for term, df, rise in zip(terms, dfs, rises, strict=True) if df and math.isnan(rise)]:
-        note(f"No test for {listed(lost)}: the covariance doesn't determine one, {NO_WALD}.")
     name = {"LR": "Likelihood-ratio ", "WALD": "Wald ", "F": ""}[test] + ("χ²" if df_resid == math.inf else "F")
     notes = [caption(model, name + " tests for {response}.")]
     if not textbook:

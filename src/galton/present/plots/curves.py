@@ -117,9 +117,9 @@ def interaction(sample: Sample, series: Series, outcome: str, held: str, level: 
 
 
 def against_reference(
-    sample: Sample, series: Series, reference: float, measure: str | None, level: float, axes: Axes
+    sample: Sample, series: Series, reference: float, measure: str | None, level: float, part: str, axes: Axes
 ) -> None:
-    """`measure` names the ratio, or is None for a difference."""
+    """`measure` names the ratio, or is None for a difference. `part` titles the predictor, if there are several."""
     along = series.along
     series.draw(axes)
     axes.axhline(float(measure is not None), **GUIDE)
@@ -129,7 +129,7 @@ def against_reference(
         log_scale(axes, "y")
     link, response = sample.model.family.link.name, sample.model.response_label
     scale = f"in {response}" if link == "identity" else f"on the {link.replace('_', ' ')} scale"
-    axes.set_ylabel(measure or plain(f"Difference {scale}", 44))
+    axes.set_ylabel(plain(part or measure or f"Difference {scale}", 44))
     [value] = group_names(along, np.array([reference]))
     heading(axes, f"{measure or 'Difference'} by {along.label}", f"Against {value}{series.remark(level)}.")
 
