@@ -202,8 +202,8 @@ class _Search:
 
         def apart(start: np.ndarray, with_zeros: bool) -> np.ndarray:
             objective, units = Summed(likelihood.blocks, Kernel(_Apart(with_zeros))), likelihood.units
-            # The usual start is climbed to its top, since the way there depends on rounding.
-            enough = 0.0 if with_zeros and not self.sampled else 1e-3 * weight
+            # Where the usual start decides anything it is climbed to its top, since the way depends on rounding.
+            enough = 0.0 if with_zeros and not (self.sampled or likelihood.family.convex) else 1e-3 * weight
             return ascend(objective, start, units, root, lambda _, gain: gain < enough).point.coef
 
         yield (first := apart(level * ~zero * null_intercepts(likelihood), with_zeros=True))
