@@ -36,8 +36,9 @@ def test_a_prediction_adds_the_effects_that_are_known(fit, tmp_path):
     expected = pytest.approx([own + effects["s'1:0", "Intercept"], own, typical, np.nan, np.nan], nan_ok=True)
     fit.save(tmp_path / "model.json")
     loaded = galton.load(tmp_path / "model.json")
-    assert fit.predict(NEW) == expected
-    assert loaded.predict(NEW) == expected
+    for each in (fit, loaded):
+        with pytest.warns(galton.GaltonNote, match="2 rows got random effects of zero"):
+            assert each.predict(NEW) == expected
     assert str(loaded) == str(fit)
     assert loaded.variances().equals(fit.variances())
     assert np.array(duckdb.from_arrow(NEW.to_arrow()).select(fit.to_sql()).fetchall(), float).ravel() == expected
@@ -68,6 +69,15 @@ def test_nested_fits_are_compared_by_maximum_likelihood(fit):
         fit.anova(galton.fit("y ~ x + (1 | room)", DATA))
 
 
+@pytest.mark.filterwarnings("ignore::galton.GaltonNote")
+def test_nesting_goes_by_the_covariances_and_not_by_their_names():
+    fit = galton.fit("y ~ x + (1 | school/room)", DATA)
+    assert fit.anova(galton.fit("y ~ x + (0 + C(room) | school)", DATA))["df"][1] == 4
+    for other in ("y ~ (1 | school)", DATA.with_columns(school=np.arange(N) % 5)), ("y ~ x | school", DATA):
+        with pytest.raises(galton.DataError, match="special case"):
+            fit.anova(galton.fit(*other))
+
+
 def test_a_file_on_disk_a_subset_and_missing_groups_give_the_same_fit(fit, tmp_path):
     extra = DATA.head(5).with_columns(one=2), DATA.head(5).with_columns(school=pl.lit(None, pl.String))
     pl.concat([*extra, DATA]).write_csv(tmp_path / "data.csv")
@@ -95,6 +105,10 @@ def test_the_command_line_and_the_report(cli, fit, tmp_path):
         ("y ~ x + (1 | id)", {}, "told from the residual"),
         ("yes ~ x + (1 | id)", {}, "single outcome"),
         ("y ~ x + (1 | school) + (1 | same)", {}, "the same groups"),
+        ('y ~ x + (I(school == "s\'1") | school)', {}, "never varies within a group"),
+        ("y ~ (0 + C(room) | school) + (1 | school:room)", {}, "can't tell apart"),
+        ('I(school == "s\'1") ~ x + (1 | school)', {"quadrature": 1}, "never varies within a school"),
+        ('I(yes | school == "s\'1") ~ (1 | school)', {"link": "log"}, "Under the log link"),
         ("y ~ school + (1 | school)", {}, "already give each"),
         ("y ~ x + (one | school)", {}, "combination of the others"),
         ("y ~ x + (1 | school) | room", {}, "not both"),

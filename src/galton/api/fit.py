@@ -204,7 +204,10 @@ class Fit:
         if others and type != 2:
             raise OptionError("type chooses among tests by term, and has no meaning when fits are compared.")
         if others:
-            return _frame(nested_tests([fit._result.trained("anova()") for fit in (self, *others)], test))
+            from galton.results.nested_mixed import mixed_tests
+
+            fits = [fit._result.trained("anova()") for fit in (self, *others)]
+            return _frame((mixed_tests if any(each.model.is_mixed for each in fits) else nested_tests)(fits, test))
         return self._table(
             term_tests(self._result.trained("anova()"), test, type), title=f"Tests by term, of type {type}"
         )

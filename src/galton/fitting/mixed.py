@@ -15,6 +15,7 @@ from galton.fitting.random_effects import group_effects, remarks_on
 from galton.fitting.random_terms import random_problem
 from galton.fitting.separation import explain
 from galton.fitting.trained import Trained
+from galton.inference.ancillary import has_errors
 from galton.inference.diagnostics import overdispersion, pearson_statistic
 from galton.inference.sandwich import bread
 from galton.linalg.curvature import Dense
@@ -82,6 +83,10 @@ def train_mixed(training: Training, options: Options) -> Mixed:
     model = _with_variances(model, estimate, solution, len(problem.unit_theta))
     if options.cov != "none":
         model = _with_errors(model, estimate, satterthwaite)
+        if family.ancillary and has_errors(estimate):
+            logs = solution.uncertainty.covariance.diagonal()[len(problem.unit_theta) :][: len(family.ancillary.values)]
+            errors = tuple((np.exp(family.ancillary.values) * np.sqrt(logs)).tolist())
+            model = replace(model, statistics=replace(model.statistics, settings_se=errors))
     fixed = Trained(replace(model, groups=()), training, pilot, options=options)
     return Mixed(model, given, estimate, None, options, solution.n_nodes, satterthwaite, fixed=fixed)
 
@@ -124,10 +129,7 @@ def _require_suitable(training: Training, options: Options) -> None:
     if not family.fixed_dispersion:
         family.log_density_at_mean(np.ones(1), np.ones(1))  # refuses a family that has none
     if options.is_survey or options.cov not in (None, "classical", "none") or options.separation == "drop":
-        raise OptionError(
-            "Random effects are themselves the allowance for groups, so a mixed model takes no cluster, robust cov, "
-            'survey design or separation="drop".'
-        )
+        raise OptionError('A mixed model takes no cluster, robust cov, survey design or separation="drop".')
     if not all(each.has_likelihood for each in training.weights):
         raise OptionError("These weights are not numbers of trials, and so give no likelihood for random effects.")
     if likelihood.width > MOST_COEFFICIENTS:

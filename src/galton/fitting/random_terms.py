@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import scipy
@@ -16,8 +16,11 @@ from galton.errors import DataError
 from galton.formula.groups import Groups
 from galton.linalg.grouped import Grouped
 from galton.linalg.shrinkage import by_grouping
+from galton.mixed.components import dependent, free_pairs, probed
 from galton.mixed.problem import Problem
 from galton.objectives.likelihood import Likelihood
+from galton.present.text import listed
+from galton.sources.source import Source
 
 MOST_CROSSED = 8_000  # effects outside the largest grouping, which are factorised whole
 
@@ -43,13 +46,14 @@ def random_problem(
         mixes.append(_whitening(each, moments / likelihood.totals.weight))
         if len(each) <= likelihood.width:
             _require_beyond_fixed(problem, each, own)
-    for (one, first), (other, second) in combinations(zip(groups, spans, strict=True), 2):
-        if len(one) == len(other) and set(one.names) & set(other.names):
-            _require_distinct(one, other, rows.gather(lambda some, at=(first.start, second.start): some.columns[at, :]))  # type: ignore[misc]
+        _require_variation_within(training, rows, each, span.start)
     mix = scipy.linalg.block_diag(*mixes)
     if np.allclose(mix, np.eye(len(mix))):
-        return problem, [np.eye(len(each)) for each in mixes]
-    return replace(problem, rows=rows.map(lambda some: replace(some, values=mix.T @ some.values)).cache()), mixes
+        mixes = [np.eye(len(each)) for each in mixes]
+    else:
+        problem = replace(problem, rows=rows.map(lambda some: replace(some, values=mix.T @ some.values)).cache())
+    _require_identified(problem, groups)
+    return problem, mixes
 
 
 def _in_basis(likelihood: Likelihood, rows: Grouped) -> Grouped:
@@ -109,10 +113,39 @@ def _require_beyond_fixed(problem: Problem, groups: Groups, places: np.ndarray) 
         )
 
 
-def _require_distinct(one: Groups, other: Groups, pairs: list[np.ndarray]) -> None:
-    first, second = np.hstack(pairs)
-    if len(np.unique(first * np.int64(second.max() + 1) + second)) <= len(one):
-        raise DataError(
-            f"{one.grouping.name} and {other.grouping.name} divide the rows into the same groups, so their "
-            "variances can't be told apart. Keep one."
-        )
+def _require_variation_within(training: Training, rows: Source[Grouped], groups: Groups, entry: int) -> None:
+    """Otherwise the likelihood rises for ever with the variance, though Laplace's approximation to it may not."""
+    family, totals = training.likelihood.family, training.likelihood.totals
+    single_trials = family.classifies and not totals.saturated and not training.response.counted
+    if groups.names[0] != "Intercept" or (family.fixed_dispersion and not single_trials):
+        return
+
+    def extremes(most: int | None, some: Grouped) -> np.ndarray:
+        found = np.full((2, some.width), -np.inf)
+        for own, y in zip(found, (some.block.y, -some.block.y), strict=True):
+            np.maximum.at(own, some.columns[entry, :most], y[:most])
+        return found
+
+    for most in (2_000, None):  # a few rows usually settle it
+        if (rows.reduce(partial(extremes, most), np.maximum).sum(axis=0) > 0).any():
+            return
+    name = groups.grouping.name
+    raise DataError(f"{training.response.name} never varies within a {name}, so fit one row for each {name} instead.")
+
+
+def _require_identified(problem: Problem, groups: Sequence[Groups]) -> None:
+    likelihood, pairs = problem.likelihood, free_pairs(problem.patterns)
+    residual = not likelihood.family.fixed_dispersion and likelihood.totals.n_obs == likelihood.totals.n_rows
+    for most in (2_000, None):
+        if not (marks := dependent(probed(problem.rows, pairs, residual, max(map(len, problem.patterns)), most))).any():
+            return
+    owners = [
+        str(each.grouping) for each, pattern in zip(groups, problem.patterns, strict=True) for _ in range(pattern.sum())
+    ]
+    involved = list(dict.fromkeys(name for name, mark in zip([*owners, "the residual"], marks, strict=False) if mark))
+    why = (
+        "as when a slope's column never varies within a group"
+        if len(involved) == 1
+        else "as when two make the same groups"
+    )
+    raise DataError(f"The data can't tell apart the variances of {listed(involved)}, {why}. Use fewer random effects.")

@@ -118,6 +118,7 @@ def _separating_terms(training: Training, separations: list[Separation]) -> list
     return [" with ".join(names)] if len(names) <= 8 else names
 
 
+MERGE = Remedy("  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause.")
 WHY = (
     "A boundary can be drawn with none of these rows on its wrong side. As the coefficients grow it gets\n"
     "sharper and the likelihood rises, so no best fit exists: a finite answer would only show where a\n"
@@ -136,7 +137,7 @@ def explain(training: Training, separated: Separated) -> SeparationError:
     lines += [f"Levels responsible: {listed(findings.levels)}."] * bool(findings.levels)
     lines += [f"Terms responsible: {listed(findings.terms)}."] * bool(findings.terms)
     lines += [WHY, *dummy_remarks(training), "Ways forward:"]
-    return SeparationError("\n".join(lines), *_ways_forward(family, complete))
+    return SeparationError("\n".join(lines), *([MERGE] if training.groups else _ways_forward(family, complete)))
 
 
 def _ways_forward(family: Family, complete: bool) -> Iterator[Remedy]:
@@ -146,7 +147,7 @@ def _ways_forward(family: Family, complete: bool) -> Iterator[Remedy]:
     if family.has_mean:
         text = "  - A penalty, such as alpha=0.01, l1_ratio=0{flags}, suits prediction."
         yield Remedy(text, ("alpha", "l1_ratio"), "--alpha 0.01 --l1-ratio 0")
-    yield Remedy("  - Merging rare levels, or leaving out a term that gives the answer away, removes the cause.")
+    yield MERGE
     if complete and family.classifies and family.exponential:
         text = "  - solver=galton.GradientDescent(){flags} finds one separating boundary to look at."
         yield Remedy(text, ("solver",), "--solver gd")

@@ -30,15 +30,26 @@ def search(marginal: Marginal, starts: list[np.ndarray], scales: np.ndarray) -> 
     """The best of the peaks that these starts lead to. `scales` says what a large change in each parameter is."""
     peaks = [peak for start in starts if (peak := _climb(marginal, start, scales))]
     if not peaks:
-        raise ConvergenceError(
-            "The variances of the random effects did not settle, as when the groups alone predict the response "
-            "perfectly. Use fewer random terms, or give the groups fixed effects."
-        )
+        raise _unsettled(marginal)
     return _on_boundary(marginal, min(peaks, key=lambda peak: peak.loss), scales)
+
+
+def _unsettled(marginal: Marginal) -> ConvergenceError:
+    if (family := marginal.problem.likelihood.family).edges:
+        return ConvergenceError(
+            f"Under the {family.link.name} link, normal random effects take some group's mean to the end of its range, "
+            "and the fit did not settle. Use a link without such an end: log, or logit for classes."
+        )
+    return ConvergenceError(
+        "The variances of the random effects did not settle, as when the groups alone predict the response "
+        "perfectly. Use fewer random terms, or give the groups fixed effects."
+    )
 
 
 def examine(marginal: Marginal, point: Evaluation, scales: np.ndarray) -> Optimum:
     hessian, neighbours = _differenced(marginal, point, scales, len(scales))
+    if not np.isfinite(hessian).all():
+        raise _unsettled(marginal)
     return Optimum(point, hessian, neighbours, scales)
 
 
@@ -59,8 +70,9 @@ def _differenced(
     if count < size:
         hessian[count:, count:] = point.information
     for at in range(count):
-        neighbours.append(near := marginal.at(point.parameters + steps[at] * np.eye(size)[at]) or point)
-        hessian[:, at] = (near.gradient - point.gradient) / steps[at]
+        near = marginal.at(point.parameters + steps[at] * np.eye(size)[at])
+        neighbours.append(near or point)
+        hessian[:, at] = (near.gradient - point.gradient) / steps[at] if near else np.nan
     hessian[:count, count:] = hessian[count:, :count].T
     return (hessian + hessian.T) / 2, neighbours
 
@@ -73,7 +85,9 @@ def _climb(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> Evaluat
             return None
         sizes, fresh = _sizes(marginal, point, scales), inverse is None
         if inverse is None:
-            inverse = _downhill_inverse(_differenced(marginal, point, scales, marginal.n_searched)[0], sizes)
+            if not np.isfinite(hessian := _differenced(marginal, point, scales, marginal.n_searched)[0]).all():
+                return None
+            inverse = _downhill_inverse(hessian, sizes)
         step = -inverse @ point.gradient
         if (gain := -point.gradient @ step) <= TOLERANCE:
             return point

@@ -50,6 +50,15 @@ class GroupEffects:
     def n_fitted(self) -> int:
         return int(np.isfinite(self.effects[:, 0]).sum())
 
+    @property
+    def correlations(self) -> list[tuple[str, str, float]]:
+        """Those that were estimated, after their effects' names."""
+        if self.spread is None:
+            return []
+        names, values = self.groups.names, self.spread.correlations
+        pairs = np.argwhere(np.triu(self.groups.correlated, 1) & np.isfinite(values))
+        return [(names[a], names[b], float(values[a, b])) for a, b in pairs]
+
     def of_rows(self, chunk: Chunk, usable: np.ndarray | None, refuse_unseen: bool) -> np.ndarray:
         """A new group's random effects are zero, and its absorbed one is unknown."""
         codes, new = self.groups.codes(chunk), 0.0 if self.spread else np.nan
@@ -68,6 +77,11 @@ def drift(fitted: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None)
     """The groups' part in how far a model's `freedom` moves each of the kept rows."""
     parts = [each.freedom.take(each.groups.codes(chunk), mode="clip") for each in fitted if each.freedom is not None]
     return sum((part if kept is None else part[kept] for part in parts), 0.0)
+
+
+def n_in_new_groups(fitted: Sequence[GroupEffects], chunk: Chunk) -> int:
+    """Of rows that get a random effect of zero."""
+    return int(np.count_nonzero(sum(each.groups.codes(chunk) < MISSING for each in fitted if each.spread)))
 
 
 def with_effects(

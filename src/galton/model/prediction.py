@@ -18,7 +18,7 @@ from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
-from galton.model.groups import MOST_DRIFT, drift, with_effects
+from galton.model.groups import MOST_DRIFT, drift, n_in_new_groups, with_effects
 from galton.model.model import Model
 from galton.model.remembering import as_learnt
 from galton.tables import Chunk, NoHeader, Numbers, ReadOptions, Role, Table, open_table
@@ -42,6 +42,7 @@ class Gaps:
 
     unseen: int = 0
     undetermined: int = 0
+    new_groups: int = 0
     outside_bins: int = 0
     outside_range: int = 0
     no_limits: int = 0
@@ -59,6 +60,7 @@ class Gaps:
         for n_rows, message in (
             (self.unseen, "NaN for holding a level that the model never saw"),
             (self.undetermined, f"NaN because the training data never determined the value ({undetermined})"),
+            (self.new_groups, "random effects of zero for a group that the model never saw"),
             (self.outside_bins, "NaN for lying outside the breaks of cut()"),
             (self.outside_range, "a mean outside the family's range, which the link allows beyond the training data"),
             (self.no_limits, "NaN limits, as the robust variance is zero by construction, or much of it is"),
@@ -136,7 +138,9 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
     if len(values) < chunk.n_rows:
         whole = np.full((chunk.n_rows, *values.shape[1:]), np.nan)
         whole[rows.complete] = values
-    return whole, replace(gaps, unseen=n_unseen, outside_bins=rows.n_outside_bins)
+    return whole, replace(
+        gaps, unseen=n_unseen, new_groups=n_in_new_groups(model.groups, chunk), outside_bins=rows.n_outside_bins
+    )
 
 
 def predict_design(
@@ -166,7 +170,7 @@ def with_groups(model: Model, groups: bool, interval: str | None = None) -> Mode
     if not groups and not model.is_mixed:
         raise OptionError("groups=False (--no-groups) leaves out random effects, and this model has none.")
     if interval and model.groups and (groups or interval != "confidence"):
-        remedy = " For a typical group's mean, pass groups=False (--no-groups)." * model.is_mixed
+        remedy = " A confidence interval for a typical group takes groups=False (--no-groups)." * model.is_mixed
         raise DataError(f"These limits would leave out the uncertainty of the groups' effects.{remedy}")
     return model if groups else replace(model, groups=())
 

@@ -187,7 +187,9 @@ def _figures(model: Model) -> dict[str, str]:
         else "",
         "R²": f"{model.r_squared:.3f}" if model.is_least_squares and math.isfinite(model.r_squared) else "",
         "Within R²": f"{model.within_r_squared:.3f}" if math.isfinite(model.within_r_squared) else "",
-        "AIC": f"{model.aic:,.1f}" if math.isfinite(model.aic) else "",
+        "AIC" + " (REML)" * model.provenance.method.startswith("REML"): f"{model.aic:,.1f}"
+        if math.isfinite(model.aic)
+        else "",
     }
 
 
@@ -195,6 +197,8 @@ def _group_figures(fitted: GroupEffects) -> Iterator[tuple[str, str]]:
     yield f"Groups: {fitted.name}", f"{fitted.n_fitted:,}"
     for name, sd in zip(fitted.groups.names, fitted.spread.sds.tolist(), strict=True) if fitted.spread else ():
         yield f"SD of {name} by {fitted.name}", number(sd, 3)
+    for first, second, value in fitted.correlations:
+        yield f"Correlation of {first} and {second} by {fitted.name}", f"{value:.2f}"
 
 
 def _key(style: Style) -> list[str]:

@@ -197,10 +197,10 @@ def _figures(model: Model) -> list[tuple[str, str]]:
 def _spreads(model: Model) -> Iterator[tuple[str, str]]:
     for each, share in zip(model.groups, model.intraclass_correlations, strict=True):
         assert each.spread is not None
-        names, correlations = each.groups.names, each.spread.correlations
+        names = each.groups.names
         parts = [f"SD of {name} {number(sd)}" for name, sd in zip(names, each.spread.sds.tolist(), strict=True)]
-        for a, b in np.argwhere(np.triu(each.groups.correlated, 1) & np.isfinite(correlations)):
-            parts.append(f"correlation {f'of {names[a]} and {names[b]} ' * (len(names) > 2)}{correlations[a, b]:.3f}")
+        for first, second, value in each.correlations:
+            parts.append(f"correlation {f'of {first} and {second} ' * (len(names) > 2)}{value:.3f}")
         parts += [f"intraclass correlation {share:.3f}"] * math.isfinite(share)
         yield each.name[:30], f"{counted(len(each.groups), 'group')}; {', '.join(parts)}"
 

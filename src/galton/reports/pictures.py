@@ -119,7 +119,7 @@ class Gallery:
 
     @cached_property
     def sample(self) -> Sample:
-        trained = self.result.trained("This plot")
+        trained = self.result.trained("This plot").ungrouped  # net of random effects, rows would hide any misfit
         with trained.unchanged(columns=True):
             return Sample.of(self.model, trained.training.pairs, self.wording)
 

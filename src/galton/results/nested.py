@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from galton.errors import DataError, OptionError, note
+from galton.errors import DataError, OptionError
 from galton.families.family import Family
 from galton.fitting.trained import Trained, is_robust, require_optimum
 from galton.inference.tails import joint_test
@@ -21,11 +21,9 @@ NOT_NESTED = "These models are not nested: neither is a special case of the othe
 
 def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, Sequence | np.ndarray]:
     """Each model against the next smaller, with the largest one's dispersion."""
-    if any(trained.model.is_mixed for trained in fits):
-        return _of_mixed(fits, test)
     fits = sorted(fits, key=lambda trained: (-trained.model.statistics.df_resid, trained.model.statistics.n_parameters))
     models = [trained.model for trained in fits]
-    _require_comparable(models)
+    require_comparable(models)
     largest, kind = models[-1], str(test).upper()
     if test is not None and kind != "LR" and (kind != "F" or largest.family.fixed_dispersion):
         raise OptionError(f'Nested fits take test="LR", or "F" if the dispersion is estimated; got {test!r}.')
@@ -33,8 +31,8 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
     dfs: list[int | None] = [None]
     tests = [(math.nan, math.nan)]
     for small, large in pairwise(fits):
-        _require_same_rows(small, large)
-        _require_nested(small, large)
+        require_same_rows(small, large)
+        require_nested(small, large)
         a, b = small.model.statistics, large.model.statistics
         # Deviances aren't comparable where each fit has its own ancillary values.
         gain = 2 * (b.loglik - a.loglik) if large.model.family.ancillary else a.deviance - b.deviance
@@ -58,44 +56,6 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
     }
 
 
-def _of_mixed(fits: Sequence[Trained], test: str | None) -> dict[str, Sequence | np.ndarray]:
-    """Likelihood-ratio tests, all by maximum likelihood and with one way of integrating."""
-    from galton.fitting.mixed import Mixed
-
-    if test is not None and str(test).upper() != "LR":
-        raise OptionError(f'Mixed models are compared by test="LR"; got {test!r}.')
-    _require_comparable([trained.ungrouped.model for trained in fits])
-    fits = sorted(fits, key=lambda trained: trained.model.statistics.n_parameters)
-    for small, large in pairwise(fits):
-        _require_same_rows(small, large)
-        _require_nested(small.ungrouped, large.ungrouped)
-        if not _groupings_within(small.model, large.model) or not math.isfinite(small.model.statistics.loglik):
-            raise DataError(NOT_NESTED)
-    nodes = [trained.n_nodes for trained in fits if isinstance(trained, Mixed)]
-    again = [
-        each.by_likelihood(max(nodes) if min(nodes) > 1 else 1) if isinstance(each, Mixed) else each for each in fits
-    ]
-    if again != fits:
-        note("Refitted by maximum likelihood, with one way of integrating, so that the likelihoods compare.")
-    if len({trained.model.predictors.encoding.formula.groupings for trained in fits}) > 1:
-        note("A variance of zero lies on a boundary, so the p-value for a random term is conservative, by about half.")
-    models = [trained.model for trained in again]
-    counts, logliks = [model.statistics.n_parameters for model in models], [model.statistics.loglik for model in models]
-    dfs = np.diff(counts).tolist()
-    tests = [joint_test(max(2 * gain, 0.0), df, math.inf) for gain, df in zip(np.diff(logliks), dfs, strict=True)]
-    statistics, tails = np.array([(math.nan, math.nan), *tests]).T
-    columns = {"model": list(map(formula_text, models)), "n_parameters": counts, "aic": [model.aic for model in models]}
-    return {**columns, "loglik": logliks, "df": [None, *dfs], "statistic": statistics, "p_value": tails}
-
-
-def _groupings_within(small: Model, large: Model) -> bool:
-    def parts(model: Model) -> list[set[tuple[frozenset, frozenset]]]:
-        groupings = model.predictors.encoding.formula.groupings
-        return [{(frozenset(each.by), frozenset(term)) for term in part} for each in groupings for part in each.parts]
-
-    return all(any(part <= other for other in parts(large)) for part in parts(small))
-
-
 def _at_boundary(statistic: float, df: int) -> tuple[float, float]:
     """Where the smaller family is the larger one's limit, half of all samples would put the estimate beyond it.
 
@@ -110,7 +70,7 @@ def _kind(family: Family) -> tuple[str, str]:
     return family.label.replace(family.name, family.limit_name or family.name), family.link.name
 
 
-def _require_comparable(models: Sequence[Model]) -> None:
+def require_comparable(models: Sequence[Model]) -> None:
     for model in models:
         require_optimum(model, "Comparing deviances")
         if is_robust(model) or model.provenance.firth:
@@ -133,7 +93,7 @@ def _rows(trained: Trained) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([used for used, _ in parts]), np.concatenate([values for _, values in parts])
 
 
-def _require_same_rows(small: Trained, large: Trained) -> None:
+def require_same_rows(small: Trained, large: Trained) -> None:
     """Inputs of different lengths may still agree, if incomplete rows were taken out of one beforehand."""
     (used, values), (other_used, other_values) = _rows(small), _rows(large)
     if len(values) != len(other_values) or (len(used) == len(other_used) and (used != other_used).any()):
@@ -145,7 +105,7 @@ def _require_same_rows(small: Trained, large: Trained) -> None:
         raise DataError("These fits were made on different rows, or with different responses or weights.")
 
 
-def _require_nested(small: Trained, large: Trained) -> None:
+def require_nested(small: Trained, large: Trained) -> None:
     """The larger model's columns must reproduce the smaller one's predictor at an arbitrary point."""
     with small.unchanged() as estimate:
         inner = estimate.likelihood

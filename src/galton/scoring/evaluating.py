@@ -26,7 +26,7 @@ from galton.inference.bands import Bands
 from galton.inference.scores import Errors, Hits, Ranking, mean_auc
 from galton.inference.tails import critical_value, require_level
 from galton.linalg.block import Block
-from galton.model.groups import drift, with_effects
+from galton.model.groups import drift, n_in_new_groups, with_effects
 from galton.model.model import Model
 from galton.model.prediction import Gaps, open_for, predict_design, require_threshold, require_unseen
 from galton.model.response import checked_codes, require_amounts
@@ -206,7 +206,7 @@ def _from_table(
         block = maker(with_effects(model.groups, chunk, refuse_unseen=unseen == "error"))
         drifts = drift(model.groups, chunk, block.kept)
         eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset, drifts)
-        copies = frequency_of(formula, chunk)
+        gaps.new_groups, copies = n_in_new_groups(model.groups, chunk), frequency_of(formula, chunk)
         n_read = chunk.n_rows if copies is None else int(copies.sum())
         return (_sums(model, block.y, eta, block.weights, block.offset, threshold, block.frequency), n_read), gaps
 

@@ -126,12 +126,8 @@ class Sample:
     @cached_property
     def held_offset(self) -> float:
         """Zero where the response can be put on that footing, as a rate is."""
-        plain = self.offset is None or self._only_random or self.model.family.link.name == "identity" or self._is_rate
+        plain = self.offset is None or self.model.family.link.name == "identity" or self._is_rate
         return 0.0 if plain or self.offset is None else float(np.median(self.offset))
-
-    @property
-    def _only_random(self) -> bool:
-        return self.model.is_mixed and not self.model.predictors.encoding.formula.offsets
 
     @property
     def _is_rate(self) -> bool:
@@ -139,7 +135,7 @@ class Sample:
 
     def response(self) -> tuple[np.ndarray, str]:
         """What the curves are to be compared with, and its name."""
-        name, net = self.model.response_label, ", net of groups" * bool(self.model.groups)
+        name, net = self.model.response_label, ", net of groups" * self.model.predictors.encoding.formula.absorbs
         if self.offset is not None and self._is_rate:
             exposed = " per unit of exposure" * bool(self.model.predictors.encoding.formula.offsets)
             return self.y / np.exp(self.offset), f"{name}{exposed}{net}"
