@@ -19,7 +19,7 @@ test: $(VENV)/with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 bench: $(VENV)/with-bench
 	$(UNPINNED) $(BIN)/python -m benchmarks --json benchmarks/results.json "$(ONLY)"

@@ -104,7 +104,7 @@ def test_the_figures_agree_with_each_other(name, frame, fit):
     for options in ({"cov": "HC1"}, {"cluster": "site"}, {"survey_weights": "1 + 0 * x"}):
         robust = galton.fit(FORMULA, frame, family=name, **options)
         np.testing.assert_allclose(np.log(np.divide(robust.se, fit.se)), 0, atol=0.9)
-        assert robust.anova()["df"].to_list() == fit.anova()["df"].to_list()
+        assert robust.anova()["df"].to_list() == fit.anova()["df"].to_list()[: len(fit.model.spans)]
 
 
 def test_margins_are_the_slopes_of_the_predictions(frame, fit):

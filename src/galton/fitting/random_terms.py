@@ -127,7 +127,8 @@ def _require_variation_within(training: Training, rows: Source[Grouped], groups:
         return found
 
     for most in (2_000, None):  # a few rows usually settle it
-        if (rows.reduce(partial(extremes, most), np.maximum).sum(axis=0) > 0).any():
+        ends: np.ndarray = rows.reduce(partial(extremes, most), np.maximum)
+        if (ends.sum(axis=0) > 0).any():
             return
     name = groups.grouping.name
     raise DataError(f"{training.response.name} never varies within a {name}, so fit one row for each {name} instead.")

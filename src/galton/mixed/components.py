@@ -35,8 +35,8 @@ def probed(rows: Source[Grouped], pairs: Pairs, residual: bool, n_probes: int, m
     for at, probe in enumerate(np.random.default_rng(0).uniform(-1, 1, (n_probes, len(noise)))):
         sums = [np.bincount(own, value * probe)[own] for own, value in zip(columns, values, strict=True)]
         found[:, at] = [*(values[a] * sums[b] + values[b] * sums[a] for a, b in pairs), *[probe * noise] * residual]
-    found = found.reshape(len(found), -1)
-    return found / np.maximum(np.linalg.norm(found, axis=1), 1e-300)[:, None]
+    flat = found.reshape(len(found), -1)
+    return flat / np.maximum(np.linalg.norm(flat, axis=1), 1e-300)[:, None]
 
 
 def _taken(most: int | None, rows: Grouped) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
