@@ -130,7 +130,8 @@ def test_what_cannot_be_fitted_says_why(formula, options, message):
 def test_counts_that_vary_too_much_within_groups_get_a_remark():
     for shape, remarked in ((0.5, True), (1e6, False)):
         counts = DATA.with_columns(y=random.poisson(random.gamma(shape, np.exp(school / 4) / shape)))
-        assert ("overdispersed" in galton.fit("y ~ (1 | school)", counts, family="poisson").summary()) == remarked
+        fit = galton.fit("y ~ (1 | school)", counts, family="poisson")
+        assert ("overdispersed" in fit.summary()) == (fit.check()["verdict"][0] == "problem") == remarked
 
 
 def test_a_crossed_design_too_large_is_refused_with_its_size():

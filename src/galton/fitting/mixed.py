@@ -11,7 +11,7 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import DataError, OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.random_effects import group_effects, remarks_on
+from galton.fitting.random_effects import WITHIN_GROUPS, group_effects, remarks_on
 from galton.fitting.random_terms import random_problem
 from galton.fitting.separation import explain
 from galton.fitting.trained import Trained
@@ -103,8 +103,7 @@ def _with_variances(model: Model, estimate: Estimate, solution: Solution, count:
     if point.family.if_overdispersed and not single_trials and df > 0 and (ratio := overdispersion(estimate, df)):
         notes.append(
             f"The data is overdispersed even within its groups: Pearson's statistic is {ratio:,.1f} times its degrees "
-            "of freedom, so these errors are too small. Add a random intercept for each row, or for counts use "
-            'family="negative_binomial".'
+            f"of freedom, so these errors are too small. {WITHIN_GROUPS}"
         )
     if not solution.settled:
         notes.append("The quadrature had not settled, so the last digits are in doubt.")

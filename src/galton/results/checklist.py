@@ -10,6 +10,7 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.errors import DataError
+from galton.fitting.random_effects import WITHIN_GROUPS
 from galton.fitting.trained import Trained, require_optimum
 from galton.formula.syntax import column_names, label
 from galton.inference.diagnostics import variance_inflation
@@ -17,6 +18,7 @@ from galton.inference.sandwich import PINNED, bread, leverages
 from galton.inference.scores import equal_groups
 from galton.inference.tails import two_sided
 from galton.inference.wald import beyond
+from galton.model.model import Model
 from galton.present.text import counted, listed
 from galton.results.checks import ALPHA, Finding, curvature, dispersion, excess_zeros, judged, matters, unequal_variance
 from galton.results.examining import Examined, Rows
@@ -229,6 +231,17 @@ CHECKS: dict[str, Callable[[Examined], Finding | None]] = {
 }
 
 
+def _within_groups(model: Model, run: Callable[[Examined], Finding | None], found: Finding) -> Finding:
+    """Fitted effects take up some of the residuals, so only too much variance is a sure sign."""
+    if model.absorbs:
+        raise DataError("This check can't allow for absorbed effects. Write them as C(group) for it.")
+    if run is not dispersion:
+        raise DataError("Shrunken group effects distort this test. See the diagnostic plots.")
+    fault = found.verdict == "problem" and found.figure > 1
+    finding = f"Within groups, the variance is at least {found.figure:,.2f} times what the family implies."
+    return judged(found.figure, found.p_value if found.figure > 1 else math.nan, fault, finding, WITHIN_GROUPS)
+
+
 def check(trained: Trained) -> dict[str, list[Any]]:
     """A row for each check. One that doesn't apply to this kind of model says so."""
     require_optimum(trained.model, "check()")
@@ -236,11 +249,9 @@ def check(trained: Trained) -> dict[str, list[Any]]:
     with trained.unchanged():
         for run in CHECKS.values():
             try:
-                if trained.model.is_mixed and run not in (collinearity, events):
-                    raise DataError("Shrunken group effects distort this test. See the diagnostic plots.")
                 found = run(fit)
-                if found and trained.model.absorbs and run not in (collinearity, events):
-                    raise DataError("This check can't allow for absorbed effects. Write them as C(group) for it.")
+                if found and trained.model.groups and run not in (collinearity, events):
+                    found = _within_groups(trained.model, run, found)
                 findings.append(found or Finding(math.nan, math.nan, "does not apply", ""))
             except DataError as error:
                 findings.append(Finding(math.nan, math.nan, "not checked", error.message))

@@ -120,7 +120,7 @@ class Examined:
         """The dispersion that other checks allow for, so that one fault isn't reported as several."""
         if self.family.fixed_dispersion:
             return max(self.dispersion, 1.0) if self.can_be_overdispersed else 1.0
-        if not (self.dispersion > 0 and self.model.statistics.deviance > 1e-20 * self.model.statistics.null_deviance):
+        if not self.dispersion > 0 or self.model.statistics.deviance <= 1e-20 * self.model.statistics.null_deviance:
             raise DataError("The model fits every row exactly.")
         return self.dispersion
 
