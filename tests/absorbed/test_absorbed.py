@@ -237,6 +237,19 @@ def test_means_and_tests_of_least_squares(options):
     assert_allclose(absorbed.anova().filter(terms)["p_value"], dummies.anova().filter(terms)["p_value"], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
+def test_one_treated_cluster_has_no_clustered_error(response, family):
+    data = DATA.with_columns(treated=((pl.col("worker") == 3) & (pl.col("year") > 4)) * 1.0)
+    for fit in both(f"{response} ~ x + treated", data, ("worker", "year"), family=family, cluster="worker"):
+        assert np.isnan(fit.se["treated"])
+        assert fit.se["x"] > 0
+
+
+def test_an_exact_fit_has_nothing_to_test():
+    data = DATA.with_columns(y=pl.col("worker") / 7 + pl.col("firm") / 3 + pl.col("x"))
+    assert np.isnan(galton.fit("y ~ x | worker + firm", data).p_value["x"])
+
+
 def test_a_figure_that_needs_the_effects_errors_has_none():
     absorbed, dummies = both("count ~ x + arm", family="poisson")
     ratios = (fit.contrasts("arm", scale="ratio")["estimate", "lower"] for fit in (absorbed, dummies))

@@ -82,9 +82,12 @@ class Climb:
         if not np.isfinite(self.squares_within):
             raise ConvergenceError("The response is too large to square. Rescale it.")
         self.trace.append(traced(self.squares_within / 2, coef))
-        for _ in range(1 + (factor.growth > 10)):
+        for attempt in range(2):
             step = factor.solve(within.columns @ block.weighted(residuals))
-            coef, residuals = coef + step, residuals - step @ within.columns
+            coef, residuals[:] = coef + step, residuals - step @ within.columns
+            if attempt or (factor.growth < 10 and response.squares[0] > 1e-4 * self.squares_within):
+                break
+            response.project(np.arange(1))  # small residuals would show the solve's error
         self.point = Point(coef, response.effects[0] - coef @ within.effects, block.y - residuals)
         self.trace.append(traced(block.total(residuals * residuals) / 2, coef))
         return factor

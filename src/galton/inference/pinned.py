@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from galton.inference.sandwich import bread, negligible
 from galton.linalg.basis import Basis
@@ -21,6 +22,8 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
 
     They are those that stay in the design's span when each cluster's rows are multiplied by an arbitrary number.
     """
+    if estimate.likelihood.n_effects and (confined := _confined_part(estimate, keys_of)) is not None:
+        return confined
     full_rank = sandwich.root.any(axis=0).all()
     if full_rank and sandwich.extra is None:
         return None
@@ -39,6 +42,26 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
     if (extra := inverse.extra) is not None:
         extra = extra * (twice.diagonal() * extra - np.square(once.diagonal() * extra) < SLACK)
     return Covariance(root @ directions[:, outside < SLACK], extra)
+
+
+def _confined_part(estimate: Estimate, keys_of: Keys) -> Covariance | None:
+    """For columns that are zero outside one cluster, as when one state is treated. Absorbing effects spreads them."""
+    likelihood = estimate.likelihood
+    [block], [within] = likelihood.source, likelihood.blocks
+    keys, columns = keys_of(block), list(block.design.to_array().T)
+    for some in (slice(1000), slice(None)):
+        columns = [column for column in columns if len(np.unique(keys[some][column[some] != 0])) < 2]
+    if not (columns := [column for column in columns if column.any()]) or estimate.information is None:
+        return None
+    if likelihood.n_nested:
+        columns += [keys == keys[np.abs(column).argmax()] for column in columns]
+    rows = np.flatnonzero(np.any(columns, axis=0))
+    within, chosen = within[rows], np.column_stack(columns)[rows]
+    roots = np.sqrt(
+        within.weighted(likelihood.family.derivatives(within.y, within.predictor(estimate.working), "expected")[2])
+    )[:, None]
+    basis = scipy.linalg.orth(roots * chosen / (np.abs(chosen).max(axis=0, initial=0.0) + 1e-300))
+    return Covariance(estimate.information.solve(within.design.transposed_times(roots * basis)))
 
 
 def _multiplied(estimate: Estimate, keys_of: Keys, power: int) -> Curvature:

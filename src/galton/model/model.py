@@ -112,7 +112,8 @@ class Model:
     def within_r_squared(self) -> float:
         """The share that the terms explain of what the absorbed effects leave."""
         within = self.statistics.within_deviance
-        return 1 - self.statistics.deviance / within if within > 1e-24 * self.statistics.null_deviance else math.nan
+        share = max(1 - self.statistics.deviance / within, 0.0) if within else math.nan
+        return share if within > 1e-24 * self.statistics.null_deviance else math.nan
 
     @property
     def inputs(self) -> dict[str, InputKind]:
