@@ -276,6 +276,7 @@ def test_checks_see_a_few_huge_counts_and_too_few_zeros():
     y[:6], y[6:9] = 0, 60
     text = " ".join(str(galton.fit("y ~ 1", {"y": y, "x": x}, family="poisson", hurdle="~ x").check()).split())
     assert "dispersion PROBLEM" in text and "events PROBLEM 6 events for 1 coefficient of the zero part" in text
+    assert "events for" not in str(fitted("hurdle poisson", formula="y ~ 1", zeros="~ 1").check())
 
 
 def test_row_order_and_level_names_do_not_change_the_climb():

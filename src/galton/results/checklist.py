@@ -180,7 +180,7 @@ def events(fit: Examined) -> Finding | None:
     """For each coefficient. Of classes, the events are the rows outside the commonest; of a multinomial, its rarest."""
     model, family = fit.model, fit.family
     classes, likelihood = model.response.classes, fit.trained.estimate.likelihood
-    n_slopes = len(likelihood.basis.kept) - likelihood.intercept
+    n_slopes = len(likelihood.basis.kept) - likelihood.intercept - family.n_submodels
     if n_slopes < 1 or not (classes or (family.fixed_dispersion and 0 in family.attainable_ends)):
         return None
 
@@ -195,7 +195,7 @@ def events(fit: Examined) -> Finding | None:
     where, feeds = "", likelihood.basis.working_layout.feeds
     if feeds is not None:  # the zero part learns only from whether each row is zero
         share, n_own = fit.mean(lambda rows: rows.block.y == 0), int(feeds[:, 1].sum()) - 1
-        rarer, n_slopes = min(share, 1 - share) * fit.sizes[1], max(n_slopes - n_own - 1, 1)
+        rarer, n_slopes = min(share, 1 - share) * fit.sizes[1], n_slopes - n_own
         if rarer * n_slopes < count * n_own:
             count, n_slopes, where = rarer, n_own, " of the zero part"
     finding = (
