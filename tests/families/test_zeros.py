@@ -291,3 +291,9 @@ def test_a_term_is_not_tested_against_a_higher_limit():
     fit = fitted("zero " + NB, sparse_zeros(178), "y ~ x + g", "~ z")
     with pytest.warns(galton.GaltonNote, match="No test for g: the smaller model's likelihood is the higher"):
         assert fit.anova()["p_value"].is_nan().to_list() == [False, True, False]
+
+
+def test_separation_is_named_in_a_weighted_fit():
+    data = DATA.assign(y=(Y + 1) * (DATA["z"] < 0))
+    with pytest.raises(galton.SeparationError, match=r"responsible: zero:z\."):
+        fitted("hurdle poisson", data, "y ~ x", "~ x + z", weights="w")
