@@ -201,7 +201,7 @@ def table_training(
         notes += (matching.note(tally),)
     else:
         source = pairs.map(among_input).cache()
-    columns = precision, precedence(encoding.terms, encoding.intercept)
+    columns = precision, partial(precedence, encoding.terms, encoding.intercept)
     likelihood = Likelihood.of(source, family, stored, formula.intercept, *columns)
     provenance = replace(provenance, family_inferred=options.family is None, notes=notes)
     names, weights = (

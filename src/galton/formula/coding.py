@@ -82,6 +82,9 @@ class CodedTerm:
 
     def stored(self) -> np.ndarray:
         """Each coefficient's place among the term's stored columns."""
+        if len(self.shapes) == 1:
+            [chosen] = self.choices()
+            return np.arange(chosen.start, chosen.stop)
         places, cell_stride, product_stride = np.zeros(1, np.intp), self.n_products, 1
         for shape, chosen in zip(self.shapes, self.choices(), strict=True):
             if isinstance(shape, Levels):

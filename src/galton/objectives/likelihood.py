@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ class Likelihood:
     basis: Basis
     intercept: bool  # whether the design's first column is one
     precision: np.ndarray | float = FLOAT64_PRECISION  # of each column's values
-    precedence: np.ndarray | None = None  # of dependent columns, the highest is dropped; by default the last
+    precedence: Callable[[], np.ndarray | None] | None = None  # of dependent columns, the highest or last is dropped
     memory: float = np.inf  # that its curvature may take
     n_effects: int = 0  # degrees of freedom spent on absorbed effects
     n_nested: int = 0  # those of them that lie within clusters

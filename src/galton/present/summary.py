@@ -40,7 +40,9 @@ class Summary:
 
 
 def _wrapped(text: str, indent: str) -> list[str]:
-    return textwrap.wrap(printable(text), 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    if len(text := printable(text)) <= 100:
+        return [text.rstrip()]
+    return textwrap.wrap(text, 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
 def _labelled(pairs: list[tuple[str, str]]) -> list[str]:

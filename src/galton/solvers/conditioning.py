@@ -48,8 +48,8 @@ def conditioned(likelihood: Likelihood, limit: float = GROWTH_LIMIT, gram: Curva
             basis = improved(replace(basis, kept=np.append(basis.kept, more)))
     else:
         basis = improved(basis, gram)
-    reorder = likelihood.precedence is not None and likelihood.basis.is_plain
-    if reorder and (chosen := by_precedence(basis, np.asarray(likelihood.precedence), lengths)) is not basis:
+    order = likelihood.precedence() if likelihood.precedence and likelihood.basis.is_plain else None
+    if order is not None and (chosen := by_precedence(basis, order, lengths)) is not basis:
         basis = chosen if len((chosen := improved(chosen)).kept) == len(basis.kept) else basis
     return likelihood if basis is likelihood.basis else replace(likelihood, basis=basis)
 

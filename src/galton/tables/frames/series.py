@@ -23,6 +23,8 @@ def to_columns(frame: pl.DataFrame, roles: Mapping[str, Role], loose: bool = Fal
 
 
 def _column(series: pl.Series, role: Role, loose: bool) -> Column:
+    if type(series.dtype) is pl.Float64:  # the commonest, and polars' tests of a type are slow
+        return to_column(series.name, series.to_numpy(), role)
     if isinstance(series.dtype, pl.BaseExtension):
         series = series.ext.storage()
     dtype, as_labels = series.dtype, role in ("label", "text")
