@@ -178,3 +178,12 @@ def test_many_more_columns_than_rows_take_no_square_matrix():
     assert peak < 8 * 3000**2 / 2
     np.testing.assert_allclose(fit.coef[:20], np.linalg.solve(with_ones(X[:, :19]), y), rtol=1e-9)
     assert np.isnan(fit.coef[20:]).all()
+
+
+@pytest.mark.parametrize("formula", ["y ~ a:b", "y ~ a:poly(x, 2)", "y ~ x + (x | a)", "y ~ x | a:b"])
+def test_the_short_codes_of_a_pandas_categorical_do_not_overflow(formula):
+    random, rows = np.random.default_rng(0), np.arange(1_500)
+    frame = pd.DataFrame({"a": [f"a{at:03}" for at in rows % 100], "b": [f"b{at}" for at in rows % 3]})
+    frame = frame.assign(x=random.normal(size=1_500), y=random.normal(size=1_500) + np.cos(rows % 100))
+    coded = frame.astype({"a": "category", "b": "category"})
+    assert galton.fit(formula, coded).predict(coded) == pytest.approx(galton.fit(formula, frame).predict(frame))
