@@ -305,3 +305,32 @@ def test_summary_and_tables_show_the_factors(tmp_path):
 def test_what_would_be_wrong_is_refused(call):
     with pytest.raises(galton.GaltonError, match=r"(?i)absorbed|effects"):
         call(galton.fit("count ~ x | worker", DATA, family="poisson"))
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson"), ("event", "binomial")])
+def test_an_absorbed_column_spoils_only_the_figures_that_change_it(response, family):
+    data = DATA.with_columns(team=(pl.col("worker") % 4).cast(pl.String), age=pl.col("worker") + pl.col("year"))
+    absorbed, dummies = both(f"{response} ~ x + age + team * arm", data, family=family)
+    for call in (lambda fit: fit.means("arm"), lambda fit: fit.contrasts("arm", by="team")):
+        assert_allclose(call(absorbed)["estimate"], call(dummies)["estimate"].to_numpy(), rtol=1e-5, equal_nan=False)
+    effects, wanted = (dict(fit.margins()["term", "effect"].rows()) for fit in (absorbed, dummies))
+    assert [name for name, value in effects.items() if np.isfinite(value)] == ["x", "arm[T.b]", "arm[T.c]"]
+    assert effects["x"] == pytest.approx(wanted["x"], rel=1e-5)
+    assert absorbed.means("team")["estimate"].is_nan().all()  # the reference level's too
+    assert absorbed.means("arm", at={"age": 0})["estimate"].is_nan().all()
+
+
+@pytest.mark.parametrize("terms", ["x:year + arm", "x * C(year) + arm"])
+def test_an_absorbed_factor_groups_rows_but_is_never_set(terms):
+    absorbed, dummies = both(f"y ~ {terms}")
+    assert set(absorbed.margins()["term"]) == {"x", "arm[T.b]", "arm[T.c]"}
+    for by in ("year", "firm"):
+        assert_allclose(*(fit.means("arm", by=by)["estimate"] for fit in (absorbed, dummies)), equal_nan=False)
+    for call in (
+        lambda: absorbed.means("year"),
+        lambda: absorbed.contrasts("firm"),
+        lambda: absorbed.margins(at={"year": 3}),
+        lambda: absorbed.means("arm", by="year", over="grid"),
+    ):
+        with pytest.raises(galton.DataError, match="is absorbed"):
+            call()

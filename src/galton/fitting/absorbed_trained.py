@@ -14,10 +14,12 @@ from galton.data.grouped import with_given
 from galton.errors import DataError
 from galton.fitting.standard_errors import robust_covariance
 from galton.fitting.trained import Trained
+from galton.inference.mean_function import MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
 from galton.linalg.basis import Basis
 from galton.linalg.design import Design
+from galton.model.groups import MOST_DRIFT
 from galton.solvers.estimate import Estimate
 from galton.sources.local import in_memory
 
@@ -35,6 +37,22 @@ class Absorbed(Trained):
     def beyond_effects(self, values: np.ndarray) -> np.ndarray:
         return Within.of(self.projection, values[None]).columns[0]
 
+    def _moved(self, changes: Sequence[np.ndarray | float]) -> Pairs:
+        others = [replace(each, effects=each.effects + by) for each, by in zip(self.model.groups, changes, strict=True)]
+        return self.bare.map(partial(with_given, others))
+
+    def determined(self, found: np.ndarray, compute: Callable[[MeanFunction, Pairs], np.ndarray]) -> np.ndarray:
+        """Those that stay put when coefficients and effects move together, so that no fitted value changes."""
+        model, function, size = self.model, self.model.mean_function, self.estimate.likelihood.typical.step / 10
+        if not model.aliases or model.freedom is None:
+            return np.ones(len(found), bool)
+        change = size * np.pad(model.freedom, (0, len(function.coef) - len(model.freedom)))
+        pairs = self._moved([size * np.asarray(each.freedom)[:, None] for each in model.groups])
+        drift = compute(replace(function, coef=function.coef + change), pairs)[:, 0] - found[:, 0]
+        scale = np.abs(found[:, 1:]) @ np.abs(change)
+        rounding = 1e-11 * (np.abs(found[:, 0]) + np.abs(found[:, 1:]) @ np.abs(function.coef))
+        return np.asarray(np.abs(drift) <= MOST_DRIFT * scale + rounding + 1e-10 * size * model.family.least_squares)
+
     def figure_variances(self, gradients: np.ndarray, figures: Callable[[Pairs], np.ndarray]) -> np.ndarray:
         """Moving the effects shows which figures depend on them. Only that on the response's mean is allowed for."""
         likelihood, fitted, random = self.estimate.likelihood, self.model.groups, np.random.default_rng(0)
@@ -44,15 +62,11 @@ class Absorbed(Trained):
             likelihood.typical.step / 100,
         )
 
-        def moved(changes: Sequence[np.ndarray | float]) -> Pairs:
-            others = [replace(each, effects=each.effects + by) for each, by in zip(fitted, changes, strict=True)]
-            return self.bare.map(partial(with_given, others))
-
         def mean_offset(pairs: Pairs) -> float:
             return pairs.reduce(lambda pair: pair[1].total(np.asarray(pair[1].offset))) / likelihood.totals.weight
 
-        shaken = moved([size * random.standard_normal(each.effects.shape) for each in fitted])
-        shares = (figures(moved([size / len(fitted)] * len(fitted))) - values) / size
+        shaken = self._moved([size * random.standard_normal(each.effects.shape) for each in fitted])
+        shares = (figures(self._moved([size / len(fitted)] * len(fitted))) - values) / size
         rest = figures(shaken) - values - shares * (mean_offset(shaken) - mean_offset(self.training.pairs))
         rounding = 1e-11 * np.abs(values) + 1e-9 * np.sqrt(variances) + 1e-12 * size * likelihood.family.least_squares
         if (levelled := np.abs(shares) * size > rounding).any():

@@ -15,6 +15,7 @@ from galton.errors import DataError
 from galton.fitting.penalty_path import PenaltyPath
 from galton.formula.encoding import Encoding
 from galton.inference.bias_reduced import BiasReduced
+from galton.inference.mean_function import MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
 from galton.linalg.blas import single_threaded_blas
@@ -113,6 +114,10 @@ class Trained:
     def beyond_effects(self, values: np.ndarray) -> np.ndarray:
         """What any absorbed effects can't reproduce of a value for each row."""
         return values
+
+    def determined(self, found: np.ndarray, compute: Callable[[MeanFunction, Pairs], np.ndarray]) -> np.ndarray:
+        """Which figures, each a value and its gradient, are the same whichever aliased column is dropped."""
+        return self.model.determined(found[:, 1:])
 
     def figure_variances(self, gradients: np.ndarray, figures: Callable[[Pairs], np.ndarray]) -> np.ndarray:
         """Of figures that are computed from the rows, and so may depend on more than the coefficients."""

@@ -88,6 +88,10 @@ class Formula:
         node = self.response
         return label(node.arguments[0] if isinstance(node, Call) and node.function in FACTORS else node)
 
+    def absorbed_among(self, columns: Sequence[str]) -> list[str]:
+        keys = [node for grouping in self.groupings if not grouping.random for node in grouping.by]
+        return [name for name in columns if any(name in column_names(node) for node in keys)]
+
     @property
     def absorbs(self) -> bool:
         return any(not grouping.random for grouping in self.groupings)

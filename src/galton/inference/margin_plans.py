@@ -55,7 +55,7 @@ def plan_effects(
     encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: frozenset[str]
 ) -> list[Slope | Switch]:
     """`binary` names the columns that are only ever 0 or 1."""
-    return list(filter(_manageable, _plans(encoding, pairs, binary)))
+    return list(filter(partial(_manageable, encoding), _plans(encoding, pairs, binary)))
 
 
 def _plans(encoding: Encoding, pairs: Source[tuple[Chunk, Block]], binary: frozenset[str]) -> Iterator[Slope | Switch]:
@@ -95,7 +95,9 @@ def _unnamed_first(levels: set[Level], variables: list[Node]) -> tuple[Level, ..
     return tuple(sorted(in_order(levels), key=lambda level: level in named or str(level).lower() in named))
 
 
-def _manageable(plan: Slope | Switch) -> bool:
+def _manageable(encoding: Encoding, plan: Slope | Switch) -> bool:
+    if encoding.formula.absorbed_among([plan.column] if plan.column else column_names(plan.variables[0])):
+        return False  # a part of its effect is absorbed
     if isinstance(plan, Switch) and len(plan.levels) > MOST_LEVELS:
         note(f"The margins leave out {plan.name}, which has over {MOST_LEVELS:,} levels.")
         return False

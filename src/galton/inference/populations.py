@@ -46,6 +46,14 @@ class Axis:
 Settings = Mapping[Axis, int | np.ndarray]  # which of its values each axis takes, in all the rows or in each
 
 
+def require_settable(encoding: Encoding, columns: Sequence[str]) -> None:
+    for name in encoding.formula.absorbed_among(columns):
+        raise DataError(
+            f"{name} is absorbed, so each row keeps its own. Rows can be grouped by it, with by. To set it or compare "
+            f"its levels, write C({name}) before the |."
+        )
+
+
 def set_rows(rows: Rows, settings: Settings) -> Rows:
     """Evaluates only the variables that change, and any that `rows` lacks."""
     encoding, chunk = rows.encoding, rows.chunk
@@ -135,6 +143,10 @@ class Scenarios:
     by: tuple[Axis, ...] = ()
     at: tuple[Axis, ...] = ()
     cells: tuple[int, ...] = (0,)  # the groups that have rows
+
+    def __post_init__(self) -> None:
+        for axis in self.at:
+            require_settable(self.encoding, [axis.column] if axis.column else column_names(axis.variable))
 
     def __len__(self) -> int:
         return len(self.cells) * n_settings(self.at)

@@ -51,7 +51,7 @@ class Figures:
         values, gradients = found[:, 0], found[:, 1:]
         estimable = np.isfinite(found).all(axis=1) & (gradients.any(axis=1) | (self.heading != "effect"))
         if estimable.any():
-            estimable &= model.determined(gradients)
+            estimable &= trained.determined(found, self.compute)
         if not estimable.all():
             note(f"No {self.noun} for {self.named(~estimable)}: {self.why_not}.")
         return np.where(estimable, values, np.nan), gradients
