@@ -329,8 +329,32 @@ def test_an_absorbed_factor_groups_rows_but_is_never_set(terms):
     for call in (
         lambda: absorbed.means("year"),
         lambda: absorbed.contrasts("firm"),
+        lambda: absorbed.plot("ratio", terms="year"),
         lambda: absorbed.margins(at={"year": 3}),
         lambda: absorbed.means("arm", by="year", over="grid"),
     ):
         with pytest.raises(galton.DataError, match="is absorbed"):
             call()
+
+
+def test_a_level_without_an_effect_says_why_it_predicts_nan():
+    fit = galton.fit("y ~ x | worker", DATA.tail(-9))
+    with pytest.warns(galton.GaltonNote) as notes:
+        values = fit.predict({"x": [0.0] * 5, "worker": [0, 0, 77, None, 1]}, unseen="nan")
+    assert np.isnan(values).tolist() == [True] * 4 + [False]
+    assert [str(each.message)[:25] for each in notes] == ["1 row got NaN for holding", "2 rows got NaN because th"]
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        (lambda: galton.fit("y ~ x | worker + firm^year", DATA), "write firm:year"),
+        (lambda: galton.fit("y ~ x | worker", DATA, cluster="worker + year"), r"\['worker', 'year'\]"),
+        (lambda: galton.fit("y ~ x", DATA, cluster="worker^year"), "arithmetic"),
+        (lambda: galton.compare("y ~ x | worker", DATA), "gradient solvers"),
+        (lambda: galton.compare("y ~ x + (1 | worker)", DATA), "gradient solvers"),
+    ],
+)
+def test_what_would_be_misread_is_refused(call, advice):
+    with pytest.raises(galton.GaltonError, match=advice):
+        call()

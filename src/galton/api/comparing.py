@@ -78,6 +78,8 @@ def compare(formula: str | None, data: object, **options: Any) -> Comparison:
     parsed = Options.parse(options | {"cov": "none"})
     with ExitStack() as resources, np.errstate(all="ignore"):
         training = load_training(formula, data, parsed, resources)
+        if training.groups:
+            raise OptionError("The gradient solvers take no absorbed or random effects. Write them as C(group).")
         require_descendable(training.likelihood)
         for warm_up in (SGD(1e-9, 1), SGD(epochs=1)):  # so that no run's time includes compiling
             with suppress(ConvergenceError):

@@ -136,7 +136,7 @@ def build_formula(
     names = _Names(columns)
     amounts = [None if option is None else names.option(option) for option in (weights, offset, frequency)]
     weight_node, offset_node, frequency_node = amounts
-    cluster_nodes = tuple(map(names.option, clusters))
+    cluster_nodes = tuple(_cluster(names.option(text)) for text in clusters)
     employed = {name for node in (*amounts, *cluster_nodes) if node for name in column_names(node)}
     left: Node
     right: Node
@@ -198,7 +198,28 @@ def _is_special(node: Node) -> bool:
     return node == Dot() or _is_offset(node) or bool(_strata_of(node)) or bool(_random_terms(node))
 
 
+def _joins_columns(node: Node, operators: tuple[str, ...]) -> TypeGuard[Chain]:
+    """As other programs write two factors, where arithmetic on their codes would be nonsense."""
+    return (
+        isinstance(node, Chain)
+        and node.rest[0][0] in operators
+        and all(isinstance(part, Name) for part in (node.first, *(part for _, part in node.rest)))
+    )
+
+
+def _cluster(node: Node) -> Node:
+    if _joins_columns(node, ("+", "*", "^", "**")):
+        raise FormulaError(
+            f"The cluster {node} would be arithmetic. For two ways, give a list, cluster={column_names(node)}, or "
+            "--cluster twice. For their combinations, make a column of them."
+        )
+    return node
+
+
 def _keys(node: Node) -> Terms:
+    for part in walk(node):
+        if _joins_columns(part, ("^", "**")):
+            raise FormulaError(f"For the combinations of groups, write {':'.join(column_names(part))}, without ^.")
     if any(map(_is_special, walk(node))) or not (terms := Algebra(()).expand(node)):
         raise FormulaError(
             f"After | come the columns that name the groups, such as firm + year; got {shortened(str(node))}."

@@ -84,6 +84,16 @@ def n_in_new_groups(fitted: Sequence[GroupEffects], chunk: Chunk) -> int:
     return int(np.count_nonzero(sum(each.groups.codes(chunk) < MISSING for each in fitted if each.spread)))
 
 
+def n_without_effects(fitted: Sequence[GroupEffects], chunk: Chunk) -> tuple[int, int]:
+    """Of the rows that name their groups but got NaN from `with_effects`: those in a new level, and the others."""
+    totals = chunk.columns[GROUP_EFFECTS]
+    assert isinstance(totals, Numbers)
+    if not (lost := np.isnan(totals.values)).any():
+        return 0, 0
+    codes = np.array([each.groups.codes(chunk)[lost] for each in fitted])
+    return int((codes < MISSING).any(axis=0).sum()), int((codes >= 0).all(axis=0).sum())
+
+
 def with_effects(
     fitted: Sequence[GroupEffects], chunk: Chunk, usable: np.ndarray | None = None, refuse_unseen: bool = False
 ) -> Chunk:

@@ -18,7 +18,7 @@ from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
-from galton.model.groups import MOST_DRIFT, drift, n_in_new_groups, with_effects
+from galton.model.groups import MOST_DRIFT, drift, n_in_new_groups, n_without_effects, with_effects
 from galton.model.model import Model
 from galton.model.remembering import as_learnt
 from galton.tables import Chunk, NoHeader, Numbers, ReadOptions, Role, Table, open_table
@@ -134,6 +134,9 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
     n_unseen = count(rows.exclude_unseen(refuse=unseen == "error"))
     design = rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000)
     values, gaps = predict_design(model, outcome, design, rows.offset, drift(model.groups, chunk, rows.complete))
+    if model.absorbs:
+        n_new, n_left_out = n_without_effects(model.groups, rows.chunk)
+        n_unseen, gaps.undetermined = n_unseen + n_new, gaps.undetermined + n_left_out
     whole = values
     if len(values) < chunk.n_rows:
         whole = np.full((chunk.n_rows, *values.shape[1:]), np.nan)

@@ -19,6 +19,7 @@ from galton.formula.syntax import Name, column_names, compact, label
 from galton.inference.axes import names_in
 from galton.inference.bands import Bands
 from galton.inference.diagnostics import require_leverage
+from galton.inference.populations import require_settable
 from galton.inference.scores import Ranking
 from galton.inference.tails import require_level
 from galton.linalg.block import Block
@@ -258,12 +259,14 @@ class Gallery:
         return panels
 
     def _ratios(self) -> list[Panel]:
-        sample, shapes = self.sample, self.model.predictors.encoding.shapes
-        numbers = [variable for variable in sample.predictors if not variable.levels]
-        curved = {name for node in shapes if not isinstance(node, Name) for name in column_names(node)}
+        sample, encoding = self.sample, self.model.predictors.encoding
+        absorbed = encoding.formula.absorbed_among([variable.name for variable in sample.predictors])
+        numbers = [variable for variable in sample.predictors if not variable.levels and variable.name not in absorbed]
+        curved = {name for node in encoding.shapes if not isinstance(node, Name) for name in column_names(node)}
         columns = self._columns() or [variable for variable in numbers if variable.name in curved] or numbers
         if not columns or (self.reference is not None and len(columns) > 1):
             raise OptionError('Name one column for the ratio plot, as in terms="age" (--terms age).')
+        require_settable(encoding, [variable.name for variable in columns])
         measure, trained = ratio_name(self.model) if self.exponentiate else None, self.result.trained("This plot")
         panels: list[Panel] = []
         for along in columns[:MOST_EFFECTS]:
