@@ -1,17 +1,17 @@
-"""Mixed models from a frame, with standard errors, by maximum likelihood and Laplace's approximation."""
+"""Mixed models with standard errors, by maximum likelihood, from a pandas frame: the peer's fastest input."""
 
 from functools import partial
 
 import glmm
 import numpy as np
-import polars as pl
+import pandas as pd
 
 import galton
 from benchmarks import truth
 from benchmarks.harness import Contest
 
 
-def grouped(rows: int, levels: tuple[int, ...], family: str, slope: float) -> pl.DataFrame:
+def grouped(rows: int, levels: tuple[int, ...], family: str, slope: float) -> pd.DataFrame:
     random = truth.generator(7)
     columns = {name: random.normal(size=rows) for name in ("x", "z", "w")}
     eta = 0.3 + 0.5 * columns["x"] - 0.2 * columns["z"]
@@ -19,9 +19,7 @@ def grouped(rows: int, levels: tuple[int, ...], family: str, slope: float) -> pl
         columns[name] = codes = random.integers(0, count, rows)
         eta += random.normal(0, 0.8, count)[codes] + random.normal(0, slope, count)[codes] * columns["x"]
     y = eta + random.normal(size=rows) if family == "gaussian" else 1.0 * (random.logistic(size=rows) < eta)
-    return pl.DataFrame(columns | {"y": y}).with_columns(
-        pl.col(*"gh"[: len(levels)]).cast(pl.String).cast(pl.Categorical)
-    )
+    return pd.DataFrame(columns | {"y": y}).astype(dict.fromkeys("gh"[: len(levels)], "category"))
 
 
 def mixed(rows: int, levels: tuple[int, ...], family: str, target: float | None) -> Contest:

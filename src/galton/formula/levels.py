@@ -71,7 +71,7 @@ class Levels:
         """Each row's level, or MISSING or UNSEEN."""
         # Chunks of one table share their levels, which may number a million.
         if labels.levels is self.values:
-            return labels.codes.astype(np.int32, copy=False)  # pandas has shorter ones, whose products overflow
+            return labels.codes
         lookup = next((lookup for levels, lookup in self._recent[:] if levels is labels.levels), None)
         if lookup is None:
             lookup = np.array([*map(self.code, labels.levels), MISSING], np.int32)

@@ -55,7 +55,7 @@ class LinearMarginal:
         pulls = left @ (whitened * np.append(np.full(len(self.pilot), float(self.restricted)), np.sqrt(self.df)))
         parts = zip(shrinkage.log_determinant_slopes(), by_grouping(pulls, problem.shapes), roots, strict=True)
         gradient = problem.theta(
-            [slope / 2 - np.einsum("gak,gbk->ab", pull, pull) @ root for slope, pull, root in parts]
+            [slope / 2 - np.tensordot(pull, pull, ((0, 2), (0, 2))) @ root for slope, pull, root in parts]
         )
         fitted = self.pilot - residual[:-1], effects @ residual, shrinkage, reduced[:-1, :-1] / variance
         loss = twice / 2 - self.constant

@@ -20,7 +20,7 @@ from galton.solvers.estimate import Estimate
 
 NODES = (7, 15, 31, 63, 127, 255)
 SETTLED = 1e-5  # twice the log-likelihood that more nodes would gain: the step would be 0.003 standard errors
-FEW_LEVELS = 200  # below which the likelihood may have several peaks
+FEW_LEVELS = 50  # below which the likelihood may have several peaks
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,7 +68,8 @@ def numbers_as_labels(array: np.ndarray) -> Labels:
 def _from_pandas(name: str, array: Any, role: Role) -> Column:
     dtype, as_labels = array.dtype, role in ("label", "text")
     if dtype.name == "category":
-        return _categorical(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+        codes = array.codes.astype(np.int32, copy=False)  # products of shorter ones would overflow
+        return _categorical(codes, dtype.categories.tolist(), bool(dtype.ordered))
     if dtype.name.startswith("dictionary"):
         return from_dictionary(array.__arrow_array__())
     if dtype.name.startswith("period") and not as_labels:
