@@ -30,8 +30,9 @@ def _draw(fitted: GroupEffects, at: int, level: float, axes: Axes) -> None:
     order = np.argsort(effects, kind="stable")[: np.count_nonzero(~np.isnan(effects))]
     ranks = np.linspace(0, len(order) - 1, min(len(order), MOST_DRAWN)).round().astype(int)
     shown, named, remarks = order[ranks], len(order) <= MOST_NAMED, []
-    axes.axvline(0, color=MUTED, linewidth=0.8)
+    axes.locator_params("x", nbins=6)
     if fitted.spread:
+        axes.axvline(0, color=MUTED, linewidth=0.8)
         margin = critical_value(level, math.inf) * fitted.spread.se[shown, at]
         axes.hlines(
             ranks + 1,
