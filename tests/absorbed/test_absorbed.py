@@ -358,3 +358,11 @@ def test_a_level_without_an_effect_says_why_it_predicts_nan():
 def test_what_would_be_misread_is_refused(call, advice):
     with pytest.raises(galton.GaltonError, match=advice):
         call()
+
+
+def test_captions_say_what_became_of_the_effects():
+    fit = galton.fit("y ~ x + arm | worker", DATA)
+    table = " ".join(fit.publish(crude=True).split())
+    assert f"{galton.fit('y ~ x | worker', DATA).coef['x']:.3f} (" in table
+    assert "variable with only the groups' effects" in table
+    assert "effects at their mean over the rows" in " ".join(str(fit.means("arm", over="grid")).split())

@@ -110,9 +110,10 @@ def estimates_sheet(
     for column, start in zip(columns, starts[bool(crude) :], strict=True):
         for name, text in _figures(column.model).items():
             figures.setdefault(name, _blank(style.wording.find(name) or name, 0, len(header))).cells[start] = text
-    notes = _notes(columns, measures, style) + [
-        "A crude estimate is that of the variable alone, on the same rows."
-    ] * bool(crude)
+    notes = _notes(columns, measures, style)
+    if crude:
+        beside = "with only the groups' effects" if columns[0].model.groups else "alone"
+        notes.append(f"A crude estimate is that of the variable {beside}, on the same rows.")
     header = [style.wording.find(heading) or heading for heading in header]
     shown = [row for row in figures.values() if any(row.cells[1:])]
     return Sheet(header, body, shown, notes + (counts.notes if counts else []) + _key(style))

@@ -86,7 +86,8 @@ class _Means:
         return labels + [("outcome", _each(self.classes, size) * n_scenarios)] * bool(self.classes)
 
     def notes(self, model: Model, subject: str) -> list[Note]:
-        return [caption(model, f"{subject}, {AVERAGED[self.over]}.", [axis.name for axis in self.varied])]
+        effects = ", and the absorbed effects at their mean over the rows" * (model.absorbs and self.over == "grid")
+        return [caption(model, f"{subject}, {AVERAGED[self.over]}{effects}.", [axis.name for axis in self.varied])]
 
     @property
     def levels(self) -> Labels:
