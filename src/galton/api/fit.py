@@ -57,6 +57,7 @@ class Fit:
         self.classes: tuple[Level, ...] = model.response.classes
         self.theta: float | None = model.family.settings.get("theta")
         self.theta_se: float | None = self.theta and model.settings_se.get("theta", math.nan)
+        self.power: float | None = model.family.settings.get("power")
         self.settings: dict[str, float] = model.family.settings  # given or estimated, such as power or precision
         self.alpha: float = model.provenance.alpha
         self.n_obs: int = statistics.n_obs
