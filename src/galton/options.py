@@ -46,6 +46,8 @@ class Options:
     l1_ratio: float = 1.0
     standardize: bool = True
     penalty_factor: Mapping[str, float] | Sequence[float] | None = None
+    monotone: Mapping[str, str] | None = None
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     folds: int = 10
     fold_group: Any = None
     seed: int = 0
@@ -53,6 +55,7 @@ class Options:
     threads: int | None = None
     memory: str | int | None = None
     scheduler: str | None = None
+    device: str | None = None
     reading: ReadOptions = field(default=_NO_READING, repr=False)
 
     @staticmethod
@@ -123,6 +126,7 @@ class Options:
             isinstance(self.solver, GradientDescent | None),
             "galton.GradientDescent() or galton.SGD()",
         )
+        _require("device", self.device, isinstance(self.device, str | None), 'a name, such as "cuda"')
         if not isinstance(self.subset, str | None):
             raise OptionError('subset is a condition in text, such as "age > 40". Add a mask to the data as a column.')
         self.event = self.event.item() if isinstance(self.event, np.generic) else self.event

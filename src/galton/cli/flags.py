@@ -34,6 +34,9 @@ MODEL = (
     "threads",
     "memory",
     "scheduler",
+    "device",
+    "monotone",
+    "bounds",
 )
 INFERENCE = ("cov", "cluster", "survey_weights", "survey_strata", "firth", "separation", "reml", "quadrature")
 PENALTY = ("alpha", "l1_ratio", "standardize", "penalty_factor", "folds", "fold_group", "seed")
@@ -105,10 +108,15 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add("--frequency", metavar="COLUMN", help="how many rows each row stands for")
     add("--offset", metavar="COLUMN", help='a column or expression, such as "log(years)"')
     add("--subset", metavar="CONDITION", help="fit only these rows, such as \"age > 40 & sex == 'f'\"")
+    add("--monotone", action=_Directions, metavar="NAME=WAY", help="such as age=increasing or decreasing. Repeatable")
+    add(
+        "--bounds", action=_Bounds, metavar="NAME=LOW,HIGH", help="of a coefficient, as dose=0,1 or dose=0,. Repeatable"
+    )
     add = parser.add_argument_group("resources").add_argument
     add("--threads", type=int, metavar="N", help="by default every core that the process may use")
     add("--memory", metavar="SIZE", help="a budget such as 1GB; larger data is streamed from disk")
     add("--scheduler", metavar="ADDRESS", help="fit on this Dask cluster, whose workers must be able to read the files")
+    add("--device", metavar="NAME", help="cuda fits on a GPU (cpu)")
 
 
 def add_inference(parser: argparse.ArgumentParser) -> None:
@@ -146,14 +154,44 @@ def _alpha(text: str) -> float | str:
         return text
 
 
-class _Factors(argparse.Action):
+class _ByName(argparse.Action):
+    """Gathers NAME=VALUE flags in a mapping."""
+
+    form: str
+
+    def convert(self, text: str) -> Any:
+        return text
+
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, text: Any, flag: str | None = None
     ) -> None:
-        term, _, factor = text.rpartition("=")
-        if not term or isinstance(value := _alpha(factor), str):
-            parser.error(f"{flag} takes TERM=NUMBER, such as age=0; got {text!r}")
-        setattr(namespace, self.dest, (getattr(namespace, self.dest) or {}) | {term: value})
+        name, _, written = text.rpartition("=")
+        try:
+            value = self.convert(written)
+        except ValueError:
+            name = ""
+        if not name:
+            parser.error(f"{flag} takes {self.form}; got {text!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or {}) | {name: value})
+
+
+class _Factors(_ByName):
+    form = "TERM=NUMBER, such as age=0"
+
+    def convert(self, text: str) -> float:
+        return float(text)
+
+
+class _Directions(_ByName):
+    form = "NAME=increasing or NAME=decreasing"
+
+
+class _Bounds(_ByName):
+    form = "NAME=LOW,HIGH, such as dose=0,1 or, with no upper bound, dose=0,"
+
+    def convert(self, text: str) -> tuple[float | None, float | None]:
+        low, high = (float(end) if end.strip() else None for end in text.split(","))
+        return low, high
 
 
 def add_solver(parser: argparse.ArgumentParser) -> None:
