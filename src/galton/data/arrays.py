@@ -24,8 +24,9 @@ from galton.data.training import Training, checked, choose_family
 from galton.data.vectors import CLUSTERS, cluster_ways
 from galton.data.weighing import weights_of
 from galton.errors import DataError
-from galton.formula.discovery import few_values, label_kind, whole_counts
+from galton.formula.discovery import few_values, label_kind
 from galton.formula.encoding import Matrix
+from galton.formula.exposure import whole_counts
 from galton.formula.levels import Levels, in_order
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block, combined_weights

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from galton.errors import DataError
 from galton.families.family import Family
-from galton.formula.discovery import counts_of, frequency_of
 from galton.formula.encoding import Encoding, Rows, complete_rows, require_finite
+from galton.formula.exposure import counts_of, frequency_of, unexposed
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
 from galton.formula.syntax import label
@@ -29,7 +30,9 @@ class BlockMaker:
     def __call__(self, chunk: Chunk) -> Block:
         """Call this under np.errstate. A row is complete if none of the chunk's columns is missing."""
         formula, transforms = self.encoding.formula, self.encoding.transforms
-        usable = complete_rows(chunk, (name for name in chunk.columns if name not in self.encoding.inputs))
+        usable = complete_rows(chunk, chunk.columns.keys() - self.encoding.inputs.keys() - formula.optional)
+        if (idle := unexposed(formula, chunk, transforms)) is not None:
+            usable &= ~idle
         given = None if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
         frequency = frequency_of(formula, chunk)
         for amounts in (given, frequency):
@@ -42,6 +45,11 @@ class BlockMaker:
             require_amounts(given, label(formula.weights), "A weight", rows.complete, chunk.locate)
             given = given / self.unit
         y, trials = self._counts(rows) if counts_of(formula.response) else (self._response(rows), None)
+        if rows.all_offsets is not None and (impossible := rows.complete & (rows.all_offsets == -np.inf)).any():
+            raise DataError(
+                f"The offset {' + '.join(map(label, formula.offsets))} is -Inf in {chunk.locate(impossible.argmax())}: "
+                f"the row has no exposure, yet its {self.response.name} is not 0. Correct it, or leave it out."
+            )
         weights, repeats = combined_weights(given, trials, frequency)
         keys = [
             levels.codes(as_labels(evaluate(node, chunk, transforms)))

@@ -15,7 +15,7 @@ from galton import plan
 from galton.data.subsetting import input_rows
 from galton.errors import DataError, OptionError
 from galton.families.choice import CONDITIONAL
-from galton.formula.discovery import counts_of
+from galton.formula.exposure import counts_of
 from galton.formula.levels import Levels
 from galton.formula.syntax import label
 from galton.formula.terms import Formula

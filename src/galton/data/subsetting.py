@@ -10,9 +10,10 @@ import numpy as np
 
 from galton.errors import DataError, FormulaError
 from galton.formula.dates import require_dated_columns
-from galton.formula.discovery import kinds_in, learn_transforms
+from galton.formula.discovery import kinds_in
 from galton.formula.encoding import count
 from galton.formula.functions import evaluate, evaluate_numbers, roles
+from galton.formula.learning import learn_transforms
 from galton.formula.levels import in_order
 from galton.formula.syntax import Call, Chain, Node, Unary, children, column_names
 from galton.formula.terms import expression

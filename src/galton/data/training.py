@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,8 +19,9 @@ from galton.families.choice import CONDITIONAL, FAMILIES, make_family
 from galton.families.family import Family
 from galton.families.links import LOG, PROBABILITY_LINKS
 from galton.formula.coding import precedence
-from galton.formula.discovery import Survey, counts_of, discover
+from galton.formula.discovery import Survey, discover
 from galton.formula.encoding import Encoding, Predictors
+from galton.formula.exposure import LOGARITHM, counts_of, logarithms
 from galton.formula.groups import Groups
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
 from galton.formula.terms import Formula, build_formula, with_submodel
@@ -34,12 +34,10 @@ from galton.model.response import Response, describe_response, empty_classes, in
 from galton.model.weights import Weights
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
-from galton.present.text import listed
+from galton.present.text import counted, listed
 from galton.sources.local import Local, in_memory
 from galton.sources.source import Source
 from galton.tables import Chunk, Level
-
-LOGARITHM = re.compile(r"(?<![^\W_])(?i:log|ln)(?:\d|1p)*(?![a-z])|^(?:log|ln)(?=exp|pop|time|year|day|dur|area)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,7 +242,7 @@ def _is_power(variable: Node) -> bool:
 
 def ask_for_family(formula: Formula, options: Options) -> None:
     """Counts with an exposure look like any other numbers, or like classes where no row has more than one."""
-    logged = [offset for offset in formula.offsets if LOGARITHM.search(str(offset))]
+    logged = logarithms(formula)
     binomial = options.event is not None or counts_of(formula.response) or options.link not in (None, "log", LOG)
     if logged and options.family is None and not binomial and not LOGARITHM.search(str(formula.response)):
         raise OptionError(
@@ -256,4 +254,5 @@ def ask_for_family(formula: Formula, options: Options) -> None:
 def _missing_notes(survey: Survey) -> tuple[str, ...]:
     counts = sorted(((count, name) for name, count in survey.missing.items() if count), key=lambda pair: -pair[0])
     names = listed([f"{name} ({count:,})" for count, name in counts])
-    return (f"Rows were dropped for missing values in {names}.",) if counts else ()
+    idle = f"Left out {counted(survey.n_unexposed, 'row')} with no exposure and a response of 0."
+    return (f"Rows were dropped for missing values in {names}.",) * bool(counts) + (idle,) * bool(survey.n_unexposed)

@@ -20,9 +20,10 @@ from galton.data.weighing import sampled_rows
 from galton.errors import DataError, GaltonError, OptionError, note
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained
-from galton.formula.discovery import discover, learn_transforms, training_roles
+from galton.formula.discovery import discover, training_roles
 from galton.formula.encoding import Encoding
 from galton.formula.functions import roles
+from galton.formula.learning import learn_transforms
 from galton.formula.levels import Levels
 from galton.formula.syntax import Node, label
 from galton.formula.terms import Formula, expression

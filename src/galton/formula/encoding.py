@@ -45,6 +45,11 @@ class Encoding:
         return self
 
     @cached_property
+    def required(self) -> list[str]:
+        """The inputs that a complete row has."""
+        return [name for name in self.inputs if name not in self.formula.optional]
+
+    @cached_property
     def terms(self) -> tuple[CodedTerm, ...]:
         return code_terms(self.formula, self.shapes, self.every_level)
 
@@ -91,7 +96,7 @@ class Encoding:
 
     def rows(self, chunk: Chunk, usable: np.ndarray | None = None) -> Rows:
         """Evaluate the variables. Of the rows marked `usable` (all by default), keep the complete ones."""
-        complete = present = complete_rows(chunk, self.inputs, usable)
+        complete = present = complete_rows(chunk, self.required, usable)
         values, numbers = {}, []
         with np.errstate(all="ignore"):
             for variable, shape in self.shapes.items():
@@ -104,8 +109,10 @@ class Encoding:
                     numbers.append((variable, value))
                 values[variable] = value
             offsets = [evaluate_numbers(offset, chunk, self.transforms) for offset in self.formula.offsets]
-        for node, value in (*numbers, *zip(self.formula.offsets, offsets, strict=True)):
+        for node, value in numbers:
             require_finite(value, complete, node, chunk)
+        for node, value in zip(self.formula.offsets, offsets, strict=True):  # with no exposure, nothing is expected
+            require_finite(value, complete & (value != -np.inf), node, chunk)
         n_outside = 0 if complete is present else count(present & ~complete)
         return Rows(self, chunk, values, total_offset(offsets, chunk), complete, n_outside)
 

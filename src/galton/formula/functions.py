@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,24 @@ import numpy as np
 from galton.errors import DataError, FormulaError
 from galton.formula import dates
 from galton.formula.crossing import Crossing
-from galton.formula.levels import MISSING, Levels, as_labels
+from galton.formula.levels import MISSING, MISSING_LEVEL, Levels, as_labels
 from galton.formula.mathematics import MATHEMATICS, OPERATORS, UNARY_OPERATORS, truth
-from galton.formula.syntax import PRECEDENCE, Call, Chain, Constant, Name, Node, Unary, children, column_names, label
+from galton.formula.recoding import Recoding
+from galton.formula.syntax import (
+    PRECEDENCE,
+    Call,
+    Chain,
+    Constant,
+    Name,
+    Node,
+    Unary,
+    children,
+    column_names,
+    keeps_missing,
+    label,
+)
 from galton.formula.transforms import LEARNERS, MAX_BINS, Transform
-from galton.formula.vocabulary import FACTORS, LISTS, function_name, misused
+from galton.formula.vocabulary import FACTORS, KEEP_MISSING, LISTS, OF_LEVELS, function_name, misused
 from galton.tables.columns import Chunk, Labels, Level, Numbers, Role
 
 Value = Any  # an array with a row for each of the chunk's, Labels, or a constant: a number, text or a list
@@ -47,6 +61,7 @@ def _plain(value: Value) -> Value:
 def settings(call: Call) -> tuple[list[Value], dict[str, Value]]:
     """The constants after a call's first argument. R's Boundary.knots is boundary_knots."""
     keywords = {key.lower().replace(".", "_"): constant(value, call) for key, value in call.keywords}
+    keywords.pop("missing", None)  # the evaluator's
     positional = [constant(argument, call) for argument in call.arguments[1:]]
     if call.function == "cut" and len(positional) < 2:
         breaks = call.arguments[1] if positional else dict(call.keywords).get("breaks")
@@ -61,9 +76,22 @@ def factor_settings(call: Call) -> tuple[Level | None, list[Level]]:
     if positional and call.function in ("relevel", "factor"):
         keywords.setdefault("ref" if call.function == "relevel" else "levels", positional.pop())
     ref, listed = keywords.pop("ref", None), keywords.pop("levels", [])
+    if keywords.get("base") == "largest" and ref is None:
+        del keywords["base"]
     if positional or keywords or isinstance(ref, list) or not isinstance(listed, list):
-        raise FormulaError(f"In {call}, {call.function}() takes a column, then ref='a' or levels=c('a', 'b').")
+        raise FormulaError(
+            f"In {call}, {call.function}() takes a column, then ref='a' or base='largest', levels=c('a', 'b') "
+            "and missing='level'."
+        )
     return ref, listed
+
+
+def wants_largest_base(node: Node) -> bool:
+    while isinstance(node, Call) and function_name(node) in FACTORS and factor_settings(node)[0] is None:
+        if "base" in dict(node.keywords):
+            return True
+        node = node.arguments[0]
+    return False
 
 
 def first_argument(call: Call) -> Node:
@@ -77,7 +105,7 @@ def roles(node: Node, role: Role = "auto") -> list[tuple[str, Role]]:
     match node:
         case Name():
             return [(node.name, role)]
-        case Call() if function_name(node) in (*FACTORS, "lower", "interaction"):
+        case Call() if function_name(node) in (*FACTORS, *OF_LEVELS, "lower"):
             inner: Role = "label"
         case Call(function="I"):
             inner = role
@@ -103,7 +131,7 @@ class _Evaluator:
             case Chain():
                 return self.chain(node)
             case Call():
-                return self.call(node)
+                return self.with_missing(node) if keeps_missing(node) else self.call(node)
         raise FormulaError("'.' stands for the other columns, and can't be used inside a function.")
 
     def numbers(self, node: Node) -> np.ndarray:
@@ -128,6 +156,15 @@ class _Evaluator:
                 raise FormulaError(f"In {node}, ':' has no meaning. Multiply with *, or list numbers with seq().")
         return left
 
+    def with_missing(self, call: Call) -> Labels:
+        if function_name(call) not in KEEP_MISSING or dict(call.keywords)["missing"] != Constant("level"):
+            raise FormulaError(f"In {call}, missing can only be 'level', in C(), cut(), qcut(), lump() or merge().")
+        labels = self.call(call)
+        absent = np.any([self.chunk.columns[name].missing for name in column_names(call)], axis=0)
+        levels = labels.levels if MISSING_LEVEL in labels.levels else (*labels.levels, MISSING_LEVEL)
+        codes = np.where(absent, np.int32(levels.index(MISSING_LEVEL)), labels.codes)
+        return replace(labels, codes=codes, levels=levels)
+
     def call(self, call: Call) -> Value:
         name = function_name(call)
         if call.function in ("as.numeric", "as.double", "as.integer"):
@@ -135,9 +172,11 @@ class _Evaluator:
         if name in MATHEMATICS:
             arguments = map(self.numbers, call.arguments)
             return _called(call, MATHEMATICS[name], list(arguments), {k: self.numbers(v) for k, v in call.keywords})
-        if (name in LEARNERS or name == "interaction") and (learnt := self.transforms.get(str(call))):
+        if (name in LEARNERS or name in OF_LEVELS) and (learnt := self.transforms.get(str(call))):
             if isinstance(learnt, Crossing):
                 return learnt([as_labels(self.column(part)) for part in call.arguments])
+            if isinstance(learnt, Recoding):
+                return learnt(as_labels(self.column(first_argument(call))))
             return learnt(self.numbers(first_argument(call)))
         if name == "as.Date":
             return self.whole_days(call)

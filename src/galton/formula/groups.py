@@ -31,8 +31,8 @@ class Groups:
     @staticmethod
     def discover(grouping: Grouping, formula: Formula, chunks: Source[Chunk]) -> Groups:
         def encoding(terms: Sequence[Term]) -> Encoding:
-            own = Formula(formula.response, tuple(filter(None, terms)), () in terms, frequency=formula.frequency)
-            return discover(own, chunks, False)[0] if own.terms else Encoding(own, {}, {}, {})
+            own = Formula(formula.response, tuple(filter(None, terms)), () in terms)
+            return discover(own, chunks, False, formula)[0] if own.terms else Encoding(own, {}, {}, {})
 
         keys = encoding([(Call("C", (node,)),) for node in grouping.by])
         groups = Groups(grouping, keys, tuple(map(encoding, grouping.parts)))
@@ -46,7 +46,7 @@ class Groups:
 
         def occurring(chunk: Chunk) -> list[np.ndarray]:
             cells = groups.codes(chunk)
-            return [np.unique(cells[(cells >= 0) & complete_rows(chunk, chunk.columns)])]
+            return [np.unique(cells[(cells >= 0) & complete_rows(chunk, chunk.columns.keys() - formula.optional)])]
 
         return replace(groups, cells=np.unique(np.concatenate(chunks.reduce(occurring))))
 

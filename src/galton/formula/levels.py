@@ -12,6 +12,7 @@ import numpy as np
 from galton.tables.columns import Labels, Level, plain_level
 
 MISSING, UNSEEN = -1, -2
+MISSING_LEVEL = "(missing)"
 ANSWERS = {"yes": True, "no": False, "true": True, "false": False}  # in any letter case
 
 

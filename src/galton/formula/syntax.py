@@ -149,6 +149,18 @@ def column_names(node: Node) -> list[str]:
     return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Name)))
 
 
+def keeps_missing(node: Node) -> bool:
+    """As C(g, missing='level') does."""
+    return isinstance(node, Call) and any(key == "missing" for key, _ in node.keywords)
+
+
+def required_columns(node: Node) -> list[str]:
+    """Those without which the expression has no value."""
+    if isinstance(node, Name):
+        return [node.name]
+    return [] if keeps_missing(node) else [name for child in children(node) for name in required_columns(child)]
+
+
 def replace_names(node: Node, replacement: Callable[[Name], Node]) -> Node:
     match node:
         case Name():

@@ -25,6 +25,7 @@ from galton.formula.syntax import (
     column_names,
     label,
     replace_names,
+    required_columns,
     walk,
 )
 from galton.formula.vocabulary import FACTORS, require_known_functions
@@ -108,6 +109,17 @@ class Formula:
     @cached_property
     def variables(self) -> tuple[Node, ...]:
         return tuple(dict.fromkeys(variable for term in self.all_terms for variable in term))
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """The columns that may be missing in a row, which then has a level for that."""
+        nodes = [*self.variables, *(node for each in self.groupings for node in (*each.by, *each.variables))]
+        if all(isinstance(node, Name) for node in nodes):
+            return frozenset()
+        nodes += [self.response, *self.offsets, *self.clusters, *self.strata]
+        nodes += filter(None, [self.weights, self.frequency])
+        named = frozenset(name for node in nodes for name in column_names(node))
+        return named.difference(name for node in nodes for name in required_columns(node))
 
     def __str__(self) -> str:
         terms = [*self.terms, *((Call("offset", (offset,)),) for offset in self.offsets)]

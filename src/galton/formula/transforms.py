@@ -13,6 +13,7 @@ import numpy as np
 
 from galton.errors import DataError, FormulaError
 from galton.formula.crossing import Crossing
+from galton.formula.recoding import Recoding
 from galton.formula.splines import Spline
 from galton.sources.source import Source
 from galton.sources.statistics import Counted, extent, quantiles
@@ -78,7 +79,7 @@ class Bins:
         return Labels(codes, self.labels, declared=True)
 
 
-Transform = Affine | Polynomial | Spline | Bins | Crossing
+Transform = Affine | Polynomial | Spline | Bins | Crossing | Recoding
 
 
 def _whole(value: Any, name: str, low: int, high: int) -> int:
@@ -215,6 +216,32 @@ def learn_cut(values: Values, breaks: Any, labels: Any = None, include_lowest: A
     return Bins(tuple(edges), tuple(map(str, labels)), bool(right), bool(include_lowest))
 
 
+def learn_qcut(values: Values, bins: Any, labels: Any = None) -> Bins:
+    """The outer bins are open, so that no new value falls outside them. Ties can leave fewer bins."""
+    if isinstance(bins, list):
+        shares = np.array([share for share in _numbers(bins, "the shares", MAX_BINS) if share not in (0, 1)])
+    else:
+        shares = np.linspace(0, 1, _whole(bins, "the number of bins", 2, MAX_BINS) + 1)[1:-1]
+    if not len(shares) or not 0 < shares[0] <= shares[-1] < 1:
+        raise FormulaError("give a number of bins, or shares between 0 and 1, such as c(0.1, 0.5, 0.9)")
+    high = _varying(values)[2]
+    edges = np.unique(np.minimum(quantiles(values, shares), np.nextafter(high, -np.inf)))
+
+    def neighbours(some: Counted) -> np.ndarray:
+        x = np.concatenate([[-np.inf], np.sort(some.x), [np.inf]])
+        return np.array([x[(above := x.searchsorted(edges, "right")) - 1], -x[above]])
+
+    below, above = values.reduce(neighbours, np.maximum).tolist()
+    breaks = sorted({_roundest(low, -negated) for low, negated in zip(below, above, strict=True)})
+    return learn_cut(values, [-math.inf, *breaks, math.inf], labels)
+
+
+def _roundest(low: float, high: float) -> float:
+    """A break that splits the rows as any from low to just under high would, and that its label can state exactly."""
+    shortened = (float(f"{x:.{digits}g}") for digits in range(1, 18) for x in (low, (low + high) / 2))
+    return next(x for x in shortened if low <= x < high)
+
+
 def _interval_names(edges: Sequence[float], digits: int, right: bool, include_lowest: bool) -> list[str]:
     while len(set(shown := [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in edges])) < len(edges):
         digits += 1
@@ -232,4 +259,5 @@ LEARNERS: dict[str, Callable[..., Transform]] = {
     "bs": learn_bs,
     "ns": learn_ns,
     "cut": learn_cut,
+    "qcut": learn_qcut,
 }

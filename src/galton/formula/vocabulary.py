@@ -9,21 +9,25 @@ from galton.formula.syntax import Call, Name, Node, walk
 from galton.formula.transforms import LEARNERS
 
 LISTS, FACTORS = ("[", "c"), ("C", "factor", "as.factor", "relevel")
+OF_LEVELS = ("interaction", "lump", "merge")  # which learn from a factor's levels
+KEEP_MISSING = (*FACTORS, "cut", "qcut", "lump", "merge")
 OTHER_SPELLINGS = {
     "ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh", "qlogis": "logit",
     "pmin": "minimum", "pmax": "maximum", "where": "ifelse", "if_else": "ifelse", "tolower": "lower",
     "as.double": "as.numeric", "as.integer": "trunc",
-    "as_factor": "factor", "as.character": "factor", "droplevels": "factor",
+    "as_factor": "factor", "as.character": "factor", "droplevels": "factor", "fct_collapse": "merge",
 }  # fmt: skip
 FUNCTIONS = (
-    *MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *FACTORS, *LISTS,
-    "seq", "I", "lower", "as.Date", "interaction", "cbind", "offset", "strata",
+    *MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *FACTORS, *LISTS, *OF_LEVELS,
+    "seq", "I", "lower", "as.Date", "cbind", "offset", "strata",
 )  # fmt: skip
 INSTEAD = {  # for functions of R and patsy that are written otherwise here
     "Treatment": "Choose a reference level with C(g, ref='a').",
     "Q": "Put an awkward name in backticks: `unit price`.",
     "s": "For a smooth curve, use a spline: ns(x, 4).",
-    "is.na": "Rows with a missing value in any of the model's columns are left out already.",
+    **dict.fromkeys(("is.na", "addNA"), "Incomplete rows are left out. To keep them, write C(g, missing='level')."),
+    **dict.fromkeys(("quantile", "ntile", "cut_number"), "To cut at quantiles, write qcut(x, 4)."),
+    **dict.fromkeys(("fct_lump", "fct_lump_min", "fct_lump_n"), "Write lump(g, rows=50) or lump(g, keep=10)."),
     **dict.fromkeys(("mean", "sd"), "center(x) subtracts the mean, and scale(x) also divides by the SD."),
     **dict.fromkeys(("min", "max"), "To compare row by row, use pmin(x, y) or pmax(x, y)."),
     **dict.fromkeys(("ordered", "as.ordered"), "Give the order of the levels with C(g, levels=c('a', 'b'))."),

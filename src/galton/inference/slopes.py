@@ -13,9 +13,10 @@ from galton.formula.functions import FACTORS, OPERATORS, evaluate_numbers, funct
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
 from galton.formula.transforms import Transform
+from galton.formula.vocabulary import OF_LEVELS
 from galton.tables.columns import Chunk
 
-STEPS = ("sign", "floor", "ceil", "trunc", "round", "cut", *FACTORS, "lower", "interaction")
+STEPS = ("sign", "floor", "ceil", "trunc", "round", "cut", "qcut", *FACTORS, "lower", *OF_LEVELS)
 SLOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I": np.ones_like,
     "as.numeric": np.ones_like,

@@ -14,6 +14,7 @@ from galton.formula.encoding import Encoding, InputKind, Matrix, Predictors
 from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
 from galton.formula.parser import parse_expression
+from galton.formula.recoding import Recoding
 from galton.formula.splines import Spline
 from galton.formula.terms import Formula, Grouping, Submodel
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform
@@ -26,6 +27,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "spline": Spline,
     "bins": Bins,
     "crossing": Crossing,
+    "recoding": Recoding,
 }
 _TEXTS = "tuple[str, ...]"
 
@@ -134,7 +136,7 @@ def _transform(data: dict[str, Any]) -> Transform:
             sound = 1 <= learnt.degree <= 10 and len(knots) <= MAX_KNOTS + 2 and _finite(*knots) and _rising(knots)
         case Bins():
             sound = len(set(learnt.labels)) == len(learnt.labels) == len(learnt.breaks) - 1 and _rising(learnt.breaks)
-        case Crossing():
+        case Crossing() | Recoding():
             sound = bool(learnt.labels)
     if not sound:
         raise ValueError("a transform is not one that a formula can make")

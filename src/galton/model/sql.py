@@ -29,7 +29,7 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
     with np.errstate(all="ignore"):
         writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect)), model.family, 0
         checked, runs = writer.checks(model.binding_aliases), model.mean_function.runs.T
-        offsets = [writer.expressions.number(offset) for offset in writer.encoding.formula.offsets]
+        offsets = [writer.expressions.offset(offset) for offset in writer.encoding.formula.offsets]
         for fitted in model.groups:
             checked, effect = _group_effects(fitted, writer.dialect, checked)
             offsets.append(effect)
@@ -101,16 +101,20 @@ class _Writer:
 
     def _present(self) -> list[str]:
         conditions = []
-        for name, kind in self.encoding.inputs.items():
+        for name in self.encoding.required:
             column = self.dialect.identifier(name)
-            is_label = kind in ("text", "label")
+            is_label = self.encoding.inputs[name] in ("text", "label")
             conditions.append(f"{column} IS NOT NULL" if is_label else finite(self.expressions.number(Name(name))))
         return conditions
 
     def _known(self) -> list[str]:
         conditions = [f"{subject} IN ({', '.join(literals)})" for subject, literals in self.factors.values()]
-        numbers = [*(v for v in self.encoding.shapes if v not in self.factors), *self.encoding.formula.offsets]
-        return conditions + [finite(self.expressions.number(node)) for node in numbers if not isinstance(node, Name)]
+        for nodes, sql in (
+            ([node for node in self.encoding.shapes if node not in self.factors], self.expressions.number),
+            (self.encoding.formula.offsets, self.expressions.offset),
+        ):
+            conditions += [finite(sql(node)) for node in nodes if not isinstance(node, Name)]
+        return conditions
 
     def _determined(self, aliases: Sequence[Alias]) -> list[str]:
         """The test of `breaks_alias`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -14,11 +15,12 @@ from galton.errors import DataError
 from galton.formula.crossing import Crossing
 from galton.formula.encoding import Encoding
 from galton.formula.functions import FACTORS, MATHEMATICS, as_number, constant, function_name
-from galton.formula.levels import ANSWERS, Levels
+from galton.formula.levels import ANSWERS, MISSING_LEVEL, Levels
+from galton.formula.recoding import Recoding
 from galton.formula.splines import Spline
-from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
+from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names, keeps_missing
 from galton.formula.transforms import Affine, Bins, Polynomial, Transform
-from galton.model.sql_dialects import Dialect, joined, number, total
+from galton.model.sql_dialects import Dialect, finite, joined, number, total
 from galton.model.sql_levels import LevelColumn, Match
 from galton.tables import Level
 
@@ -95,6 +97,7 @@ class Expressions:
     def __init__(self, encoding: Encoding, dialect: Dialect) -> None:
         self.encoding, self.dialect = encoding, dialect
         self._numbers: dict[Node, str] = {}
+        self._transforms = dict(encoding.transforms)
 
     def number(self, node: Node) -> str:
         if node not in self._numbers:
@@ -117,11 +120,17 @@ class Expressions:
         if function_name(node) in MATHEMATICS:
             return self._mathematics(node)
         x, learnt = self.number(node.arguments[0]), self._learnt(node)
-        if isinstance(learnt, Crossing):
+        if isinstance(learnt, Crossing | Recoding) or keeps_missing(node):
             raise DataError(f"In SQL, {node} can only be a term, or be compared with its levels.")
         if node.function == "as.Date":
             return FUNCTIONS["floor"].format(x=x)
         return f"({_minus(x, learnt.center)} / {number(learnt.scale)})" if isinstance(learnt, Affine) else x
+
+    def offset(self, node: Node) -> str:
+        """SQL has no infinity, so with no exposure it is a number whose mean is zero all the same."""
+        if isinstance(node, Call) and function_name(node) == "log" and column_names(node):
+            return f"CASE WHEN {self.number(node.arguments[0])} = 0 THEN -1e300 ELSE {self.number(node)} END"
+        return self.number(node)
 
     def _column(self, name: str) -> str:
         column, kind = self.dialect.identifier(name), self.encoding.inputs[name]
@@ -134,12 +143,13 @@ class Expressions:
     def readable(self, name: str) -> str:
         """What must hold before this column is read; it may be empty."""
         column, kind = self.dialect.identifier(name), self.encoding.inputs[name]
-        if kind == "date":
-            return self.dialect.microseconds(column).test
-        return self.dialect.number(column).test if kind == "number" else ""
+        if kind not in ("date", "number"):
+            return ""
+        test = (self.dialect.microseconds if kind == "date" else self.dialect.number)(column).test
+        return f"({column} IS NULL OR {test})" if test and name in self.encoding.formula.optional else test
 
     def _learnt(self, node: Node) -> Transform | None:
-        return self.encoding.transforms.get(str(node)) if isinstance(node, Call) else None
+        return self._transforms.get(str(node)) if isinstance(node, Call) else None
 
     def _chain(self, node: Chain) -> str:
         operator, second = node.rest[0]
@@ -197,7 +207,7 @@ class Expressions:
     def _labelled(self, node: Node) -> tuple[Node, bool]:
         """What is inside C(), I() and lower(), and whether it is lowered."""
         lowered = False
-        while isinstance(node, Call) and function_name(node) in (*FACTORS, "I", "lower"):
+        while isinstance(node, Call) and function_name(node) in (*FACTORS, "I", "lower") and not keeps_missing(node):
             lowered |= function_name(node) == "lower"
             node = node.arguments[0]
         return node, lowered
@@ -210,14 +220,18 @@ class Expressions:
 
     def _binned(self, node: Node) -> str | None:
         node, lowered = self._labelled(node)
-        if not isinstance(node, Call) or not isinstance(bins := self._learnt(node), Bins):
+        if not isinstance(node, Call) or keeps_missing(node) or not isinstance(bins := self._learnt(node), Bins):
             return None
         labels = tuple(map(str.lower, bins.labels)) if lowered else bins.labels
         return self.dialect.exact(self._bin(self.number(node.arguments[0]), bins, labels))
 
     def _is_labels(self, node: Node) -> bool:
-        crossed = isinstance(self._learnt(self._labelled(node)[0]), Crossing)
-        return crossed or bool(self._level_column(node) or self._binned(node))
+        inner = self._labelled(node)[0]
+        return (
+            isinstance(self._learnt(inner), Crossing | Recoding)
+            or keeps_missing(inner)
+            or bool(self._level_column(node) or self._binned(node))
+        )
 
     def _bin(self, x: str, bins: Bins, names: Sequence[str]) -> str:
         ends = ["<=" if bins.right else "<"] * len(bins.breaks)
@@ -254,10 +268,36 @@ class Expressions:
         if binned := self._binned(node):
             return binned, [self.dialect.string(str(level)) for level in levels]
         inner, lowered = self._labelled(node)
+        if isinstance(inner, Call) and keeps_missing(inner) and not lowered:
+            return self._or_missing(inner, levels)
+        if isinstance(inner, Call) and isinstance(recoding := self._learnt(inner), Recoding) and not lowered:
+            known, (subject, literals) = Levels(recoding.labels), self.levels(inner.arguments[0], recoding.old)
+            cases = " ".join(f"WHEN {old} THEN {new}" for old, new in zip(literals, recoding.places, strict=False))
+            return f"CASE {subject} {cases} ELSE {recoding.places[-2]} END", [str(known.code(each)) for each in levels]
         if isinstance(inner, Call) and isinstance(crossing := self._learnt(inner), Crossing) and not lowered:
             known = Levels(crossing.labels)
             return self._cell(inner, crossing), [number(known.code(level)) for level in levels]
         return self.number(node), [number(float(level)) for level in levels]
+
+    def _or_missing(self, call: Call, levels: Sequence[Level]) -> Match:
+        """The position of a row's level among these."""
+        plain = replace(call, keywords=tuple(pair for pair in call.keywords if pair[0] != "missing"))
+        if learnt := self._learnt(call):
+            self._transforms[str(plain)] = learnt
+        places = {level: at for at, level in enumerate(levels)}
+        absent = joined("OR", [self._is_missing(name) for name in column_names(call)])
+        missing, found = places.pop(MISSING_LEVEL, -1), "-1"
+        if places:
+            subject, literals = self.levels(plain, list(places))
+            cases = " ".join(f"WHEN {literal} THEN {at}" for literal, at in zip(literals, places.values(), strict=True))
+            found = f"CASE {subject} {cases} ELSE -1 END"
+        return f"CASE WHEN {absent} THEN {missing} ELSE {found} END", list(map(str, range(len(levels))))
+
+    def _is_missing(self, name: str) -> str:
+        column = self.dialect.identifier(name)
+        if self.encoding.inputs[name] in ("text", "label"):
+            return f"{column} IS NULL"
+        return f"({column} IS NULL OR NOT ({finite(self._column(name))}))"
 
     def _cell(self, call: Call, crossing: Crossing) -> str:
         """The position of a row's combination among all of them."""

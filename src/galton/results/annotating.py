@@ -62,11 +62,12 @@ def annotated(
 
     def batches() -> Iterator[pl.DataFrame]:
         missing: Counter[str] = Counter()
+        required = [name for name in roles if name not in model.predictors.encoding.formula.optional]
         try:
             with progress("Predicting", unit="rows") as advance:
                 for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
                     yield beside(written, partial(predict_chunk, model, unseen=unseen, chunk=chunk))
-                    missing.update({name: count(column.missing) for name, column in chunk.columns.items()})
+                    missing.update({name: count(chunk.columns[name].missing) for name in required})
                     if watched:
                         advance(chunk.n_rows)
         finally:
