@@ -91,8 +91,8 @@ def learn_merge(sizes: Sizes, unnamed: Sequence[Any], named: Mapping[str, Any]) 
                 raise DataError(f"{member!r} is not a level of the complete rows. They hold {_shown(old)}")
             if targets.setdefault(old[code], name) != name:
                 raise FormulaError(f"{member!r} is in two of the sets")
-    for name in set(targets.values()).intersection(old).difference(targets):
-        raise FormulaError(f"{name!r} is a level already. List it among those to merge, or choose another name")
+    for taken in set(targets.values()).intersection(old).difference(targets):
+        raise FormulaError(f"{taken!r} is a level already. List it among those to merge, or choose another name")
     return Recoding(tuple(old), tuple(targets.get(level, level) for level in old))
 
 

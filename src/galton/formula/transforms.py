@@ -231,7 +231,7 @@ def learn_qcut(values: Values, bins: Any, labels: Any = None) -> Bins:
         x = np.concatenate([[-np.inf], np.sort(some.x), [np.inf]])
         return np.array([x[(above := x.searchsorted(edges, "right")) - 1], -x[above]])
 
-    below, above = values.reduce(neighbours, np.maximum).tolist()
+    below, above = np.max(values.gather(neighbours), axis=0).tolist()
     breaks = sorted({_roundest(low, -negated) for low, negated in zip(below, above, strict=True)})
     return learn_cut(values, [-math.inf, *breaks, math.inf], labels)
 
