@@ -137,3 +137,10 @@ def test_rows_without_exposure_are_left_out_counted_and_predicted_as_zero(book):
 def test_mistakes_are_named(term, message, book):
     with pytest.raises((DataError, FormulaError), match=message):
         galton.fit(f"claims ~ {term}", book)
+
+
+def test_selection_and_pictures_keep_the_rows_with_a_missing_level(book):
+    formula = "claims ~ C(gappy, missing='level') + qcut(unsure, 3, missing='level') + age"
+    assert galton.stepwise(formula, book, **RATE).n_obs == len(book)
+    panel = galton.fit(formula, book, **RATE).plot("effects").axes[0]
+    assert "(missing)" in [label.get_text() for label in (*panel.get_xticklabels(), *panel.get_yticklabels())]

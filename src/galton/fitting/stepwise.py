@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -73,7 +73,8 @@ class Search:
     def _training(self, chosen: Chosen) -> Training:
         formula, largest = self.loaded.formula, self._largest
         formula = replace(formula, terms=tuple(formula.terms[at] for at in sorted(chosen)))
-        training = replace(self._rows, formula=formula).training(self.options)
+        chunks = self._rows.chunks.map(partial(_without, self.loaded.formula.optional - formula.optional))
+        training = replace(self._rows, formula=formula, chunks=chunks).training(self.options)
         provenance = replace(training.provenance, notes=largest.provenance.notes)
         return replace(training, n_dropped=largest.n_dropped, provenance=provenance)
 
@@ -134,6 +135,10 @@ class Search:
             account += f" The search passed over {counted(len(self._failures), 'model')} with no fit: {cause}"
         robust = self.options.cov not in (None, "classical", "none")
         return account + " The criterion takes rows to be independent, with the model's own variance." * robust
+
+
+def _without(names: frozenset[str], chunk: Chunk) -> Chunk:
+    return replace(chunk, columns={name: column for name, column in chunk.columns.items() if name not in names})
 
 
 def _marked(pair: tuple[Chunk, Block]) -> Chunk:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from galton.errors import DataError, FormulaError
 from galton.formula import dates
 from galton.formula.crossing import Crossing
-from galton.formula.levels import MISSING, MISSING_LEVEL, Levels, as_labels
+from galton.formula.levels import MISSING, Levels, as_labels, missing_as_level
 from galton.formula.mathematics import MATHEMATICS, OPERATORS, UNARY_OPERATORS, truth
 from galton.formula.recoding import Recoding
 from galton.formula.syntax import (
@@ -159,11 +158,8 @@ class _Evaluator:
     def with_missing(self, call: Call) -> Labels:
         if function_name(call) not in KEEP_MISSING or dict(call.keywords)["missing"] != Constant("level"):
             raise FormulaError(f"In {call}, missing can only be 'level', in C(), cut(), qcut(), lump() or merge().")
-        labels = self.call(call)
         absent = np.any([self.chunk.columns[name].missing for name in column_names(call)], axis=0)
-        levels = labels.levels if MISSING_LEVEL in labels.levels else (*labels.levels, MISSING_LEVEL)
-        codes = np.where(absent, np.int32(levels.index(MISSING_LEVEL)), labels.codes)
-        return replace(labels, codes=codes, levels=levels)
+        return missing_as_level(self.call(call), absent)
 
     def call(self, call: Call) -> Value:
         name = function_name(call)

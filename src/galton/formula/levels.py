@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,11 @@ def as_labels(value: np.ndarray | Labels) -> Labels:
     distinct, codes = np.unique(value, return_inverse=True)
     present = np.count_nonzero(~np.isnan(distinct))
     return Labels(np.where(codes < present, codes, MISSING), tuple(map(plain_level, distinct[:present].tolist())))
+
+
+def missing_as_level(labels: Labels, absent: np.ndarray) -> Labels:
+    levels = labels.levels if MISSING_LEVEL in labels.levels else (*labels.levels, MISSING_LEVEL)
+    return replace(labels, codes=np.where(absent, np.int32(levels.index(MISSING_LEVEL)), labels.codes), levels=levels)
 
 
 def in_order(levels: Iterable[Level]) -> list[Level]:

@@ -241,9 +241,8 @@ class Wording:
     def written(self, text: str) -> str:
         """C(sex)[T.f] reads as sex: f."""
         written, sign, level = text.removesuffix("]").partition("[T.")
-        name = re.sub(
-            r"^(?:C|factor|relevel|cut)\((?:factor\()?([^,()]+)(?:\)?,.*)?\)$", r"\1", written if sign else text
-        )
+        around = r"^(?:C|factor|relevel|q?cut|lump|merge)\((?:factor\()?([^,()]+)(?:\)?,.*)?\)$"
+        name = re.sub(around, r"\1", written if sign else text)
         words = self.find(written, name) or _typeset(name)
         if not sign:
             return words
@@ -256,7 +255,7 @@ class Wording:
         node = unwrapped(part.node)
         if not isinstance(node, Name) and len(columns := list(column_names(node))) == 1:
             words, function = self.column(model, columns[0]), function_name(node) if isinstance(node, Call) else ""
-            if function == "cut" and node.arguments[:1] == (Name(columns[0]),):  # type: ignore[union-attr]
+            if function in ("cut", "qcut", "lump", "merge") and node.arguments[:1] == (Name(columns[0]),):  # type: ignore[union-attr]
                 return words
             if words != columns[0]:
                 written = rf"(?<![\w.]){re.escape(str(Name(columns[0])))}(?![\w.(])"

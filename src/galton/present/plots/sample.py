@@ -7,8 +7,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from galton.formula.encoding import Encoding, Rows
-from galton.formula.levels import Levels, as_labels, in_order
+from galton.formula.encoding import Encoding, Rows, complete_rows
+from galton.formula.levels import Levels, as_labels, in_order, missing_as_level
 from galton.formula.syntax import Name, column_names
 from galton.formula.vocabulary import unwrapped
 from galton.linalg.block import Block
@@ -180,6 +180,12 @@ def _pick(names: tuple[str, ...], share: float, pair: tuple[Chunk, Block]) -> tu
     chunk, block = pair
     picked = spread_rows(len(block), share)
     places = picked if block.kept is None else np.flatnonzero(block.kept)[picked]
-    columns = {name: chunk.columns[name][places] for name in names}
+    # A missing number, which a band may stand for, has no place on an axis.
+    placed = complete_rows(chunk, (name for name in names if isinstance(chunk.columns[name], Numbers)))[places]
+    picked, columns = picked[placed], {name: _with_missing(chunk.columns[name][places[placed]]) for name in names}
     vectors = (None if vector is None else vector[picked] for vector in (block.y, block.weights, block.offset))
     return Chunk(columns, len(picked)), *vectors
+
+
+def _with_missing(column: Numbers | Labels) -> Numbers | Labels:
+    return missing_as_level(column, column.missing) if column.missing.any() else column  # type: ignore[arg-type]
