@@ -206,7 +206,7 @@ def table_training(
         tuple(map(label, formula.clusters)),
         weights_of(options, checked(likelihood, response, formula.absorbs), response),
     )
-    groups = tuple(Groups.discover(grouping, formula, chunks) for grouping in formula.groupings)
+    groups = Groups.discover(formula, chunks) if formula.groupings else ()
     found = encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design
     return Training(*found, matching=matching, groups=groups)
 

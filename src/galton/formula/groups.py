@@ -13,12 +13,21 @@ from galton.errors import FormulaError
 from galton.formula.discovery import discover
 from galton.formula.encoding import Encoding, InputKind, complete_rows
 from galton.formula.levels import MISSING, UNSEEN, Levels
-from galton.formula.syntax import Call
+from galton.formula.syntax import Call, column_names, walk
 from galton.formula.terms import Formula, Grouping, Term
 from galton.sources.source import Source
 from galton.tables.columns import Chunk, Level
 
 MOST_EFFECTS = 30  # in each group
+
+
+def _key_terms(*groupings: Grouping) -> tuple[Term, ...]:
+    return tuple(dict.fromkeys((Call("C", (node,)),) for grouping in groupings for node in grouping.by))
+
+
+def _encoding(formula: Formula, chunks: Source[Chunk], terms: Sequence[Term]) -> Encoding:
+    own = Formula(formula.response, tuple(filter(None, terms)), () in terms)
+    return discover(own, chunks, False, formula)[0] if own.terms else Encoding(own, {}, {}, {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +38,19 @@ class Groups:
     cells: np.ndarray | None = None  # of several keys, the combinations that occur, in order
 
     @staticmethod
-    def discover(grouping: Grouping, formula: Formula, chunks: Source[Chunk]) -> Groups:
-        def encoding(terms: Sequence[Term]) -> Encoding:
-            own = Formula(formula.response, tuple(filter(None, terms)), () in terms)
-            return discover(own, chunks, False, formula)[0] if own.terms else Encoding(own, {}, {}, {})
+    def discover(formula: Formula, chunks: Source[Chunk]) -> tuple[Groups, ...]:
+        """For each of the formula's groupings. One pass finds the levels of all their keys."""
+        keys = _encoding(formula, chunks, _key_terms(*formula.groupings))
+        return tuple(Groups._of(grouping, formula, chunks, keys) for grouping in formula.groupings)
 
-        keys = encoding([(Call("C", (node,)),) for node in grouping.by])
-        groups = Groups(grouping, keys, tuple(map(encoding, grouping.parts)))
+    @staticmethod
+    def _of(grouping: Grouping, formula: Formula, chunks: Source[Chunk], all_keys: Encoding) -> Groups:
+        own = replace(all_keys.formula, terms=_key_terms(grouping))
+        inputs = {name: all_keys.inputs[name] for node in grouping.by for name in column_names(node)}
+        calls = {str(part) for node in grouping.by for part in walk(node)}
+        transforms = {call: learnt for call, learnt in all_keys.transforms.items() if call in calls}
+        keys = Encoding(own, inputs, transforms, {node: all_keys.shapes[node] for node in own.variables})
+        groups = Groups(grouping, keys, tuple(_encoding(formula, chunks, part) for part in grouping.parts))
         if (
             math.prod(map(len, groups.factors)) >= 2**63
             or sum(part.layout.width for part in groups.parts) > MOST_EFFECTS

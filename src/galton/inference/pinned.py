@@ -8,7 +8,7 @@ import scipy
 
 from galton.inference.sandwich import bread, negligible
 from galton.linalg.basis import Basis
-from galton.linalg.block import Block
+from galton.linalg.block import Block, stack
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Curvature
 from galton.solvers.estimate import Estimate
@@ -47,11 +47,13 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
 def _confined_part(estimate: Estimate, keys_of: Keys) -> Covariance | None:
     """For columns that are zero outside one cluster, as when one state is treated. Absorbing effects spreads them."""
     likelihood = estimate.likelihood
-    [block], [within] = likelihood.source, likelihood.blocks
-    keys, columns = keys_of(block), list(block.design.to_array().T)
-    for some in (slice(1000), slice(None)):
-        columns = [column for column in columns if len(np.unique(keys[some][column[some] != 0])) < 2]
-    if not (columns := [column for column in columns if column.any()]) or estimate.information is None:
+    first = next(iter(likelihood.source))[:1000]  # type: ignore[call-overload]
+    if all(len(np.unique(keys_of(first)[column != 0])) > 1 for column in first.design.to_array().T):
+        return None
+    block, within = (stack(source.gather(lambda run: run)) for source in (likelihood.source, likelihood.blocks))
+    keys = keys_of(block)
+    columns = [column for column in block.design.to_array().T if column.any() and not np.ptp(keys[column != 0])]
+    if not columns or estimate.information is None:
         return None
     if likelihood.n_nested:
         columns += [keys == keys[np.abs(column).argmax()] for column in columns]
