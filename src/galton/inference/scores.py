@@ -30,6 +30,19 @@ class Ranking:
         fields = zip(*((part.probability, part.events, part.others) for part in parts), strict=True)
         return parts[0] if len(parts) == 1 else Ranking.of(*map(np.concatenate, fields))
 
+    def tied(self) -> Ranking:
+        """Equal rows' probabilities may differ in the last bit with their place in a block. They tie all the same."""
+        p = self.probability
+        places = tie_groups(p, p, np.minimum(p, 1 - p) + 2e-4 * p)
+        starts = np.flatnonzero(np.diff(places, prepend=-1))
+        return Ranking(p[starts], np.bincount(places, self.events), np.bincount(places, self.others))
+
+    @property
+    def ks(self) -> float:
+        """Kolmogorov and Smirnov's: the widest gap between the two classes' distributions."""
+        events, others = self.from_the_top()
+        return float(np.abs(events / events[-1] - others / others[-1]).max()) if events[-1] * others[-1] else math.nan
+
     @property
     def auc(self) -> float:
         """The chance that an event outranks another row, a tie counting half."""
@@ -61,7 +74,13 @@ class Ranking:
 def equal_groups(weight: np.ndarray, n_groups: int) -> np.ndarray:
     """Cut a sequence into runs of about equal weight, numbered from zero."""
     middles = (np.cumsum(weight) - weight / 2) / weight.sum()
-    return np.unique((middles * n_groups).astype(int), return_inverse=True)[1]
+    places = (middles * n_groups + 1e-9).astype(int)  # so that a sum's rounding doesn't decide at a boundary
+    return np.unique(places.clip(max=n_groups - 1), return_inverse=True)[1]
+
+
+def tie_groups(low: np.ndarray, high: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Number some rising ranges from zero, alike where the gap between them is rounding in a value of that size."""
+    return np.r_[0, np.cumsum(low[1:] - high[:-1] > 1e-12 * size[1:])]
 
 
 def rankings(observed: np.ndarray, probability: np.ndarray, weights: np.ndarray) -> list[Ranking]:
@@ -147,7 +166,7 @@ class Hits:
         }
 
     def rankings(self) -> list[Ranking]:
-        return [Ranking.joined(parts) for parts in zip(*self.ranked, strict=True)]
+        return [Ranking.joined(parts).tied() for parts in zip(*self.ranked, strict=True)]
 
 
 def mean_auc(ranked: Sequence[Ranking]) -> float:

@@ -21,6 +21,7 @@ HEADINGS = {
     "cooks_distance": "Cook's distance",
 }  # fmt: skip
 ESTIMATES = ("estimate", "effect", "prediction")
+TOTALS = ("exposure", "actual", "expected")  # the columns of actual against expected
 
 
 def results_sheet(
@@ -28,7 +29,8 @@ def results_sheet(
 ) -> Sheet:
     """With a `wording` it is for a paper: bands are in order, headings are capitalised, and limits are one column."""
     names, said = frame.columns, [note if isinstance(note, str) else note(wording or Wording()) for note in notes]
-    first = next((at for at, name in enumerate(names) if name in ESTIMATES), 0)  # what comes before says whose it is
+    leading = TOTALS[:1] if set(TOTALS) <= set(names) else ESTIMATES
+    first = next((at for at, name in enumerate(names) if name in leading), 0)  # what comes before says whose it is
     worded = {name for at, name in enumerate(names) if at < first or not frame[name].dtype.is_numeric()}
     if wording and "verdict" in worded and "finding" in worded:
         frame = frame.filter(frame["verdict"] != "does not apply")
@@ -39,6 +41,8 @@ def results_sheet(
         shown = [name for name in names[first:] if name not in ("adjust", "statistic") or "lower" not in names]
         names = names[:first] + sorted(shown, key=lambda name: name == "p_value")
     rows = [row_cells(row, worded, wording) for row in frame.iter_rows(named=True)]
+    if leading is not ESTIMATES:
+        _show_totals(rows, frame, names[:first])
     confidence = "" if level is None else f"{100 * level:g}% "
     headings = HEADINGS | {name: confidence + name for name in ("lower", "upper")}
     if wording and {"lower", "upper"} <= set(names):
@@ -56,6 +60,22 @@ def results_sheet(
         ]
     body = [Row([row[name] for name in names]) for row in rows]
     return Sheet(header, body, notes=said, title=title, worded=[at for at, name in enumerate(names) if name in worded])
+
+
+def _show_totals(rows: list[dict[str, str]], frame: pl.DataFrame, levels: Sequence[str]) -> None:
+    """A column of totals shares its decimals, and a level that is null stands for the missing values."""
+    for name in {*TOTALS, "against"} & set(frame.columns) - set(levels):
+        values = frame[name].to_list()
+        largest = max(map(abs, values), default=0)
+        if 1e-3 < largest < 1e15:
+            whole = all(abs(value - round(value)) < 1e-9 for value in values)
+            decimals = 0 if whole else max(4 - math.floor(math.log10(largest)), 0)
+            for row, value in zip(rows, values, strict=True):
+                row[name] = f"{value:,.{decimals}f}"
+    for row, values in zip(rows, frame.iter_rows(named=True), strict=True):
+        row |= {name: "(missing)" for name in levels if values[name] is None}
+        for name in {"ratio", "lower", "upper"} & set(values):
+            row[name] = f"{values[name]:.3f}" if abs(values[name]) < 1e4 else number(values[name], 3)
 
 
 def _row_order(columns: list[list], n_rows: int) -> list[int]:

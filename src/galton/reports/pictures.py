@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,25 @@ from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.formula.syntax import Name, column_names, compact, label
 from galton.inference.axes import names_in
-from galton.inference.bands import Bands
 from galton.inference.diagnostics import require_leverage
 from galton.inference.populations import require_settable
 from galton.inference.scores import Ranking
 from galton.inference.tails import require_level
-from galton.linalg.block import Block
 from galton.options import unknown_option
 from galton.present.entries import Wording
 from galton.present.plots import boundary, classes, coefficients, convergence, curves, discrete, ranking, residuals
 from galton.present.plots.caterpillar import caterpillars
-from galton.present.plots.composing import RANKING, compose, kind_named, ranking_panel, saved
+from galton.present.plots.composing import (
+    EXPERIENCE,
+    RANKING,
+    WITH_LEVELS,
+    compose,
+    kind_named,
+    panels_of,
+    require_size,
+    saved,
+)
+from galton.present.plots.findings import Findings
 from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
 from galton.present.plots.sample import Sample, Variable
@@ -36,6 +43,10 @@ from galton.present.style import image_format
 from galton.present.text import listed
 from galton.reports import comparisons
 from galton.results.result import Result
+from galton.scoring.breakdown import require_bands
+from galton.scoring.evaluating import score
+from galton.scoring.rows import training_rows
+from galton.scoring.scores import Scores
 
 RESIDUAL = {
     "residuals": residuals.against_fitted,
@@ -51,9 +62,11 @@ KINDS: dict[str, tuple[str, ...]] = {
     "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
     "probabilities": ("terms", "labels"),
     "ratio": (*FOREST, "reference"), "caterpillar": ("level",),
+    "one_way": ("level", "terms", "labels", "bands"), "lorenz": ("labels", "against"),
+    "double_lift": ("labels", "against", "bands"),
     **dict.fromkeys(("diagnostics", *RESIDUAL, "binned", *RANKING, "trace", "cv", "path"), ()),
 }  # fmt: skip
-OPTIONS = ("path", "size", *FOREST, "at", "reference")
+OPTIONS = ("path", "size", *FOREST, "at", "reference", "against", "bands")
 MOST_EFFECTS = MOST_LINES = 12
 
 
@@ -65,10 +78,7 @@ def plot(result: Result, kind: str | None = None, shared: Mapping[str, Any] | No
     options = {name: value for name, value in options.items() if value is not None}
     if path is not None:
         image_format(path)
-    if size is not None and not (
-        np.shape(size) == (2,) and all(isinstance(x, Real) and 1 <= float(x) <= 50 for x in size)
-    ):
-        raise OptionError(f"size is a panel's width and height in inches, such as (6, 4); got {size!r}.")
+    require_size(size)
     wording = Wording(options.get("labels", (shared or {}).get("labels")))
     gallery = Gallery(result, wording=wording)
     asked = {name for name, value in options.items() if value is not False}
@@ -91,7 +101,10 @@ def plot(result: Result, kind: str | None = None, shared: Mapping[str, Any] | No
     for name in options.keys() - {"labels"}:
         setattr(gallery, name, options[name])
     require_level(gallery.level)
+    if gallery.bands is not None:
+        require_bands(gallery.bands)
     panels = gallery.panels(kind)
+    size = size or (WITH_LEVELS if kind == "one_way" and len(panels) > 1 else None)
     figure = compose(panels, size or (panels[0].size if isinstance(panels[0], Forest) else None))
     if "labels" in asked:
         wording.remark_on_unused()
@@ -112,6 +125,8 @@ class Gallery:
     exponentiate: bool = False
     at: Mapping[str, Any] = field(default_factory=dict)
     reference: Any = None
+    against: Any = None
+    bands: int | None = None
     wording: Wording = field(default_factory=Wording)
     limits: tuple[np.ndarray, np.ndarray] | None = None  # of the coefficients, if not Wald's
 
@@ -129,16 +144,32 @@ class Gallery:
         with self.result.trained("This plot").unchanged() as estimate:
             return ranking.rank_rows(self.model, estimate.likelihood.source)
 
+    def evaluated(self, by: Sequence[str] = ()) -> Scores:
+        trained = self.result.trained("This plot")
+        with trained.unchanged(columns=bool(by) or self.against is not None):
+            rows = training_rows(trained, by, self.against)
+            return score(self.model, *rows, self.bands, level=self.level, crossed=False)
+
     @cached_property
-    def bands(self) -> Bands:
-        family, coef = self.model.family, self.model.coef
+    def scores(self) -> Scores:
+        return self.evaluated()
 
-        def summarise(block: Block) -> Bands:
-            eta, weights = block.predictor(coef), block.weighted(np.ones(len(block)))
-            return Bands.of(family, block.y, eta, weights, block.offset)
+    @cached_property
+    def factors(self) -> list[str]:
+        """The columns that the terms and the groups read."""
+        formula = self.model.predictors.encoding.formula
+        nodes = [*formula.variables, *(node for grouping in formula.groupings for node in grouping.by)]
+        return list(dict.fromkeys(name for node in nodes for name in column_names(node)))
 
-        with self.result.trained("This plot").unchanged() as estimate:
-            return estimate.likelihood.source.reduce(summarise)
+    def findings(self, kind: str) -> Findings:
+        self.model.family.require_mean()
+        if kind == "one_way":
+            if not (by := names_in(self.terms, "terms") or self.factors[:MOST_EFFECTS]):
+                raise DataError("The model has no predictors. For other columns, use evaluate(data, by=…).plot().")
+            return self.evaluated(by).findings
+        if self.model.response.classes and self.against is None:
+            return Findings(self.model, ranked=self.ranked)
+        return self.scores.findings
 
     @cached_property
     def has_leverage(self) -> bool:
@@ -183,8 +214,8 @@ class Gallery:
 
     def panels(self, kind: str) -> list[Panel]:
         model = self.model
-        if kind in RANKING:
-            return [ranking_panel(model, self.ranked if model.response.classes else self.bands, kind)]
+        if kind in (*RANKING, *EXPERIENCE):
+            return panels_of(self.findings(kind), kind, self.wording)
         if kind in ("diagnostics", "binned", *RESIDUAL):
             return self._diagnostics(kind)
         if kind in ("coefficients", "forest"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -15,7 +16,7 @@ from galton.errors import GaltonError, OptionError
 from galton.model.model import Model
 from galton.options import unknown_option
 from galton.present.frames import Table
-from galton.present.plots.composing import compose
+from galton.present.plots.composing import WITH_LEVELS, compose, panels_of
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.report import Section, coefficient_sheet, page_html
 from galton.present.results import results_sheet, row_cells, verdict_sheet
@@ -30,7 +31,8 @@ from galton.results.grouped import variances
 from galton.results.proportional_odds import proportional_odds
 from galton.results.result import Result
 from galton.results.term_tests import default_test, term_tests
-from galton.scoring.evaluating import LABELS, amount, evaluate_blocks
+from galton.scoring.scored import predicts_rates
+from galton.scoring.scores import LABELS, TITLE, amount
 from galton.tables import write_whole
 
 PANEL, OVERVIEW = (4.6, 3.4), (4.9, 3.8)
@@ -51,15 +53,16 @@ def write_report(result: Result, path: str | os.PathLike[str], profile: bool = F
             pass
     else:
         summary.notes.append("This model was saved without its rows, so it has no diagnostics or scores here.")
-    [picture] = _figures(gallery, gallery.natural, OVERVIEW)
+    lorenz = _prices(gallery) and gallery.scores.findings.ordering
+    [picture] = _figures(gallery, "lorenz" if lorenz else gallery.natural, OVERVIEW)
     page = page_html(summary, picture, list(_sections(gallery, summary)), version("galton"))
     with write_whole(path) as stream:
         stream.write(page.encode())
 
 
 def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
-    yield _coefficients(gallery, summary)
-    parts: dict[str, Callable[[Gallery], Section | None]] = {"Ratios": _ratios, "Groups": _groups}
+    parts: dict[str, Callable[[Gallery], Section | None]] = {TITLE: _experience} if _prices(gallery) else {}
+    parts |= {"Coefficients": partial(_coefficients, summary=summary), "Ratios": _ratios, "Groups": _groups}
     if gallery.result.rows:
         parts["Checks"] = _checks
         parts |= {"Tests by term": _term_tests, "Proportional odds": _proportional_odds}
@@ -104,6 +107,26 @@ def _too_slow(title: str, call: str) -> Section:
 
 def _has_tests(gallery: Gallery) -> bool:
     return gallery.model.covariance is not None and bool(gallery.model.predictors.spans)
+
+
+def _prices(gallery: Gallery) -> bool:
+    """Whether it is a model of rates or costs, with its rows at hand."""
+    model = gallery.model
+    exposed = gallery.model.predictors.encoding.formula.offsets or any(own.kind == "prior" for own in model.weights)
+    return bool(gallery.result.rows and predicts_rates(model) and (exposed or model.family.name == "tweedie"))
+
+
+def _experience(gallery: Gallery) -> Section:
+    scores = gallery.evaluated(gallery.factors[:MOST_EFFECTS]) if gallery.factors else gallery.scores
+    facts = [(name.capitalize(), amount(scores[name])) for name in ("exposure", "actual", "expected")]
+    ranks = {"ratio": "Actual / expected", "gini": "Gini", "gini_normalized": "Normalised Gini", "ks": "KS"}
+    facts += [(title, f"{scores[name]:.3f}") for name, title in ranks.items() if not np.isnan(scores[name])]
+    kinds = ["one_way"] * bool(gallery.factors) + ["calibration"]
+    panels = [panel for kind in kinds for panel in panels_of(scores.findings, kind, gallery.wording)]
+    lead = "On the training rows, which flatter a model. For new rows and other columns, use evaluate."
+    if len(gallery.factors) > MOST_EFFECTS:
+        lead += f" These are the first {MOST_EFFECTS} of {len(gallery.factors):,} columns."
+    return Section(TITLE, lead, figures=[compose([panel], WITH_LEVELS) for panel in panels], facts=facts)
 
 
 def _coefficients(gallery: Gallery, summary: Summary) -> Section:
@@ -208,13 +231,15 @@ def _scores(gallery: Gallery) -> Section | None:
     lead = "On the training rows, which flatter a model. For new rows, use evaluate."
     if classes and model.statistics.n_obs * model.family.n_predictors > MOST_SCORED_ROWS:
         return Section("Scores", lead, figures=figures)
-    with gallery.result.trained("A report").unchanged() as estimate:
-        scores = evaluate_blocks(model, estimate.likelihood.source)
+    scores = gallery.scores
     facts = [
         (title, number(scores[name], 4)) for name, title in LABELS.items() if name in scores and name != "deviance"
     ]
     sheets = []
     if classes:
+        facts += [
+            (title, number(scores[name], 3)) for name, title in (("gini", "Gini"), ("ks", "KS")) if name in scores
+        ]
         rows = [
             Row([f"actually {name}", *map(amount, row)]) for name, row in zip(classes, scores.confusion, strict=True)
         ]

@@ -30,7 +30,7 @@ def rank_rows(model: Model, blocks: Source[Block]) -> list[Ranking]:
     return blocks.reduce(summarise, lambda *sides: [Ranking.joined(pair) for pair in zip(*sides, strict=True)])
 
 
-def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A rising curve from 0 to 1, without steps that are too small to see."""
     kept = np.unique(np.r_[np.searchsorted(x + y, np.linspace(0, 2, 1500)).clip(max=len(x) - 1), len(x) - 1])
     return x[kept], y[kept]
@@ -39,7 +39,7 @@ def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def roc(model: Model, ranked: Sequence[Ranking], axes: Axes) -> None:
     for at, ranking in enumerate(ranked):
         events, others = ranking.from_the_top()
-        x, y = _thinned(others / others[-1], events / events[-1])
+        x, y = thinned(others / others[-1], events / events[-1])
         axes.plot(x, y, color=colour(at))
         if len(ranked) == 1:
             axes.fill_between(x, y, color=colour(at), alpha=0.08, lw=0)
