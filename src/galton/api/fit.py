@@ -58,6 +58,7 @@ class Fit:
         self.theta: float | None = model.family.settings.get("theta")
         self.theta_se: float | None = self.theta and model.settings_se.get("theta", math.nan)
         self.power: float | None = model.family.settings.get("power")
+        self.power_se: float | None = self.power and model.settings_se.get("power", math.nan)
         self.settings: dict[str, float] = model.family.settings  # given or estimated, such as power or precision
         self.alpha: float = model.provenance.alpha
         self.n_obs: int = statistics.n_obs

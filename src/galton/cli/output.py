@@ -11,6 +11,7 @@ from galton.terminal import printable_lines
 FIELDS = (
     "family", "link", "event", "n_obs", "n_dropped", "df_resid", "converged", "deviance", "null_deviance",
     "dispersion", "loglik", "aic", "bic", "r_squared", "within_r_squared", "residual_sd", "theta", "theta_se", "alpha",
+    "power", "power_se",
 )  # fmt: skip
 
 

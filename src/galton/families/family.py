@@ -94,6 +94,11 @@ class Family(ABC):
     def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
         return constant - loss
 
+    @property
+    def likeliest_dispersion(self) -> float | None:
+        """If it was estimated along with the ancillary values. Pearson's serves otherwise."""
+        return None
+
     def log_density_at_mean(self, y: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
         """Of each response, were it its own mean. For a family with a dispersion."""
         raise DataError(f"Random effects need a likelihood, which a {self.label} model lacks.")

@@ -20,8 +20,8 @@ def assemble(
     likelihood = estimate.likelihood
     family, totals, rank = likelihood.family, likelihood.totals, likelihood.width if rank is None else rank
     deviance, df_resid = 2 * float(estimate.loss), totals.n_obs - rank - family.lead - training.n_sets
-    dispersion = 1.0
-    if not family.fixed_dispersion:
+    dispersion = family.likeliest_dispersion or 1.0
+    if not (family.fixed_dispersion or family.likeliest_dispersion):
         pearson = deviance if family.normal else pearson_statistic(estimate)
         dispersion = pearson / df_resid if df_resid > 0 else math.nan
     likely = family.has_likelihood and all(each.has_likelihood for each in training.weights)

@@ -42,6 +42,7 @@ def is_robust(model: Model) -> bool:
     return (
         model.provenance.cov not in ("classical", "none")
         or model.is_mixed
+        or bool(model.provenance.constraints)
         or not all(each.has_likelihood for each in model.weights)
     )
 
@@ -51,6 +52,11 @@ def require_optimum(model: Model, purpose: str) -> None:
         raise DataError(f"{purpose} doesn't hold for a penalised fit. Fit without alpha.")
     if not model.statistics.converged:
         raise DataError(f"{purpose} holds only at the optimum, which this fit didn't reach. Use the default solver.")
+
+
+def require_unconstrained(model: Model, purpose: str) -> None:
+    if model.provenance.constraints:
+        raise DataError(f"{purpose} doesn't hold under monotone or bounds. The bootstrap allows for them.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,7 @@ class Testing:
     df: float  # of t; infinite for the normal, and 0 where nothing can be tested
     own_df: tuple[float, ...] = ()  # each coefficient's, where they differ; `df` is then the least
     untestable: tuple[int, ...] = ()  # coefficients whose variance is zero by construction
+    pinned: tuple[int, ...] = ()  # coefficients that binding constraints leave no freedom
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Provenance:
     subset: str = ""  # the condition that chose the rows
     n_outside: int = 0  # rows that don't meet it
     selection: str = ""  # how the data chose the terms, and what that does to the tests
+    constraints: str = ""  # monotone and bounds, in words
+    binding: str = ""  # which of them bind, and what that does to the errors
 
     def label(self, name: str) -> str:
         """What a table or a plot calls a column."""
@@ -169,7 +172,9 @@ class Model:
     def footnotes(self) -> list[str]:
         """What the reader of any of its tables must be told."""
         subset = self.subset_label and f"Subset: {self.subset_label}."
-        others = filter(None, (subset, self.provenance.selection, self.carrying_remark))
+        about = self.provenance
+        constraints = about.constraints and f"Constraints: {about.constraints}. {about.binding}"
+        others = filter(None, (subset, self.provenance.selection, constraints, self.carrying_remark))
         return [*remarks_on(self.weights), *self.provenance.cautions, *others]
 
     @property

@@ -9,6 +9,7 @@ from functools import lru_cache
 from galton.formula.levels import in_order
 from galton.tables import Level
 
+NOTHING = "none", "never", "no"  # which come before any band
 _NUMBER = r"(?<![\w.])[-−]?\.?\d+(?:\.\d+)?|\d+(?:\.\d+)?"
 _BELOW = r"[<≤]=?|\b(?:under|below|less|fewer|younger|before|up to)\b|以下|未满"
 _ABOVE = r"[>≥]=?|\b(?:over|above|more|greater|older|after|plus|at least)\b|以上"
@@ -23,12 +24,19 @@ def shown_order(levels: Sequence[Level]) -> list[int]:
     places = list(range(len(levels)))
     if list(levels[1:]) != in_order(levels[1:]):
         return places
-    bands = {at: band for at in places if (band := _band(levels[at]))}
+    if not (bands := band_order(levels)):
+        return places
+    others = sorted(set(places) - set(bands))
+    first = [at for at in others if at == 0 or str(levels[at]).casefold() in NOTHING]
+    return first + bands + [at for at in others if at not in first]
+
+
+def band_order(levels: Sequence[Level]) -> list[int]:
+    """The places of those that are numbers or bands, from low to high, if most are."""
+    bands = {at: band for at, level in enumerate(levels) if (band := _band(level))}
     if len(bands) <= max(len(levels) / 2, 1) or len({words for words, _ in bands.values()} - {""}) > 1:
-        return places  # as for A2 and B1, or 6 months and 1 year
-    others = [at for at in places if at not in bands]
-    first = [at for at in others if at == 0 or str(levels[at]).casefold() in ("none", "never", "no")]
-    return first + sorted(bands, key=lambda at: bands[at][1]) + [at for at in others if at not in first]
+        return []  # as for A2 and B1, or 6 months and 1 year
+    return sorted(bands, key=lambda at: bands[at][1])
 
 
 def _band(level: Level) -> tuple[str, tuple[float, ...]] | None:

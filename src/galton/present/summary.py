@@ -118,6 +118,8 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     if model.weights:
         facts.append(("Weights", "; ".join(map(str, model.weights))))
     facts.append(("Method", about.method + ("" if statistics.converged else "; not converged")))
+    if about.constraints:
+        facts.append(("Constraints", f"{about.constraints}. {about.binding}"))
     if about.cov != "classical":
         facts.append(("Std. errors", about.cov_details if model.covariance else f"none: {about.cov_details}"))
     return facts + [("CHECK THIS", caution) for caution in about.cautions]
@@ -161,7 +163,9 @@ def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]],
 
 
 def carrying(model: Model, at: int | None, where: str = "") -> str:
-    """What follows the name of a coefficient that is not identified."""
+    """What follows the name of a coefficient that is not identified, or is pinned."""
+    if at in model.testing.pinned:
+        return " (pinned)"
     return f" (carries {model.carried[at]}{where})" if model.aliases and at in model.carried else ""
 
 
@@ -228,6 +232,8 @@ def _f_test(model: Model) -> str:
     statistics = model.statistics
     df = len(model.coef) - len(model.aliases) if model.absorbs else statistics.rank - model.predictors.intercept
     if model.provenance.cov != "classical" or df <= 0 or not statistics.dispersion > 0 or not model.test_df:
+        return ""
+    if model.provenance.constraints:  # the statistic has no F distribution
         return ""
     gain = max((statistics.within_deviance if model.absorbs else statistics.null_deviance) - statistics.deviance, 0.0)
     statistic, tail = joint_test(gain / statistics.dispersion, df, statistics.df_resid)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError, OptionError, note
-from galton.fitting.trained import Trained, is_robust
+from galton.fitting.trained import Trained, is_robust, require_unconstrained
 from galton.inference.diagnostics import require_one_predictor, variance_inflation
 from galton.inference.hypotheses import Equations, parse_hypotheses
 from galton.inference.mean_function import MeanFunction
@@ -43,6 +43,8 @@ def limits(result: Result, level: float, method: str) -> tuple[np.ndarray, np.nd
     model = result.model
     if method not in ("wald", "profile"):
         raise OptionError(f'method must be "wald" or "profile"; got {method!r}.')
+    if method == "profile":
+        require_unconstrained(model, "A profile")
     same = model.is_least_squares and model.provenance.cov == "classical"
     return model.wald_limits(level) if method == "wald" or same else _profile_limits(result.trained("A profile"), level)
 

@@ -175,7 +175,8 @@ class _Refits:
         """In batches where that is possible. Whichever replicates a batch leaves unsettled get the full solver."""
         estimate, draw = self.trained.estimate, self.resampler.multipliers
         likelihood = estimate.likelihood
-        if self.trained.model.provenance.firth or not (replicator := Replicator.of(estimate)):
+        about = self.trained.model.provenance
+        if about.firth or about.constraints or not (replicator := Replicator.of(estimate)):
             return list(map(self._alone, range(count)))
         units, size = (
             np.concatenate(likelihood.source.gather(self.resampler.units_of)),
@@ -202,7 +203,9 @@ class _Refits:
         source = self._located.map(partial(_drawn, self.resampler.multipliers(replicate)))
         unfitted = replace(whole, family=training.likelihood.family, basis=Basis.plain(whole.basis.layout))
         family, options = whole.family, self.trained.options
-        warm = family.convex and not (family.ancillary or family.n_submodels or options.firth)
+        warm = family.convex and not (
+            family.ancillary or family.n_submodels or options.firth or model.provenance.constraints
+        )
         warm = warm and options.separation == "error"
         try:
             likelihood = checked(unfitted.over(source.cache() if source.in_memory else source), model.response)

@@ -10,7 +10,7 @@ import numpy as np
 
 from galton.errors import DataError, OptionError
 from galton.families.family import Family
-from galton.fitting.trained import Trained, is_robust, require_optimum
+from galton.fitting.trained import Trained, is_robust, require_optimum, require_unconstrained
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.summary import formula_text
@@ -35,7 +35,8 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
         require_nested(small, large)
         a, b = small.model.statistics, large.model.statistics
         # Deviances aren't comparable where each fit has its own ancillary values.
-        gain = 2 * (b.loglik - a.loglik) if large.model.family.ancillary else a.deviance - b.deviance
+        by_likelihood = 2 * (b.loglik - a.loglik) * largest.statistics.dispersion
+        gain = by_likelihood if large.model.family.ancillary else a.deviance - b.deviance
         [gain] = testable(large.model, np.array([gain]), [formula_text(large.model)])
         with np.errstate(all="ignore"):
             scaled = float(gain / np.float64(largest.statistics.dispersion))
@@ -73,6 +74,7 @@ def _kind(family: Family) -> tuple[str, str]:
 def require_comparable(models: Sequence[Model]) -> None:
     for model in models:
         require_optimum(model, "Comparing deviances")
+        require_unconstrained(model, "Comparing deviances")
         if is_robust(model) or model.provenance.firth:
             raise DataError(
                 "Comparing deviances needs maximum likelihood fits with the classical covariance. "

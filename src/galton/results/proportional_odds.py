@@ -4,7 +4,7 @@ import math
 
 from galton.errors import DataError, note
 from galton.fitting.standard_errors import robust_covariance
-from galton.fitting.trained import Trained, require_optimum
+from galton.fitting.trained import Trained, require_optimum, require_unconstrained
 from galton.inference.parallel import differences, freed
 from galton.inference.sandwich import bread
 from galton.inference.tails import joint_test
@@ -18,6 +18,7 @@ def proportional_odds(trained: Trained) -> Columns:
     """Wald's statistic on one scoring step is the score statistic, and in that form it takes any covariance."""
     model, kind = trained.model, trained.model.provenance.cov
     require_optimum(model, "The test of proportional odds")
+    require_unconstrained(model, "The test of proportional odds")
     trained.informed("The test of proportional odds")
     with trained.unchanged() as estimate:
         estimate, step = freed(estimate)

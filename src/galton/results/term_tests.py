@@ -36,7 +36,7 @@ def _kind_of_test(model: Model, test: str | None) -> str:
     if test is not None and str(test).upper() not in map(str.upper, suitable):
         raise OptionError(
             f"For this fit, test must be {' or '.join(map(repr, suitable))}; got {test!r}. "
-            "LR needs the classical covariance, and F an estimated dispersion too."
+            "LR needs the classical covariance and no constraints, and F an estimated dispersion too."
             + " With absorbed effects, compare two fits instead."
             * model.absorbs
         )

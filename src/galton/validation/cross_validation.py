@@ -29,7 +29,7 @@ def cross_validate(
         _require_outcomes(rows, response)
         solutions = []
         with suppress(FreeColumnsSeparate):  # an alpha of 0, which comes last, may have no fit on these rows
-            for solution in _fold_net(rows, net.shape).solve(alphas, plan.FOLD):
+            for solution in _fold_net(type(net), rows, net.shape).solve(alphas, plan.FOLD):
                 solutions.append(solution)
                 advance()
         total, weight = folds.source.reduce(partial(_held_out, solutions, test))
@@ -45,16 +45,16 @@ def cross_validate(
     return mean, np.sqrt(variance / max(len(weights) - 1, 1))
 
 
-def _fold_net(rows: Likelihood, shape: Shape) -> ElasticNet:
+def _fold_net(kind: type[ElasticNet], rows: Likelihood, shape: Shape) -> ElasticNet:
     """A rare unpenalised level may show one outcome alone in these rows. It is then penalised, for this fold."""
     try:
-        return ElasticNet(rows, shape)
+        return kind(rows, shape)
     except FreeColumnsSeparate as separated:
         factors = shape.factors.copy()
         factors[separated.columns[separated.columns >= rows.intercept]] = 1.0
         if np.array_equal(factors, shape.factors):
             raise
-        return _fold_net(rows, replace(shape, factors=factors))
+        return _fold_net(kind, rows, replace(shape, factors=factors))
 
 
 def _keep(rows: Rows, block: Block) -> Block:
@@ -82,6 +82,7 @@ def _held_out(solutions: list[Solution], test: Rows, block: Block) -> tuple[np.n
         for solution, eta in zip(batch, np.split(block.predictors(runs), len(batch)), strict=True):
             family, eta = solution.family, eta.T if len(eta) > 1 else eta[0]
             if family.ancillary:  # deviances under different values can't be compared, but likelihoods can
-                loss = block.total(family.derivatives(block.y, eta, None)[0]) - family.likelihood_constant(block)
+                loss = block.total(family.derivatives(block.y, eta, None)[0])
+                loss = -family.loglik(loss, family.likelihood_constant(block), 0, 0.0)
             totals.append(2 * loss if family.ancillary else block.total(family.deviances(block.y, eta)))
     return np.array(totals), block.total(np.ones(len(block)))
