@@ -73,6 +73,16 @@ def fits_at_once(n_rows: int, n_columns: int) -> int:
     return 2 * BLOCK_CELLS // (n_rows * (n_columns + 8)) if n_columns <= 40 and n_rows * n_columns**2 <= 1e6 else 0
 
 
+# Devices
+
+DEVICE_CELLS = 2**27  # in a block: a gigabyte, which dwarfs the cost of starting its kernels and of waiting for them
+MOST_SPARSE_ON_DEVICE = 1_000  # columns, which a device holds as dense ones
+
+
+def device_rows(n_columns: int, n_classes: int = 1) -> int:
+    return max(DEVICE_CELLS // (n_columns + 16 * n_classes), 1)
+
+
 # The form of a design
 
 ABSORB_ABOVE = 1_000  # levels of a factor that is kept as a diagonal
