@@ -203,6 +203,12 @@ def is_matrix_free(width: int, lasso: bool, memory: float) -> bool:
     return too_large or width > (WIDEST_LASSO_GRAM if lasso else WIDEST_GRAM)
 
 
+def sweeps_columns(n_rows: int, n_dense: int, n_sparse: float, gram_price: float, memory: float) -> bool:
+    """Whether a lasso is quicker on a copy of the design by columns. A row holds so many values of each kind."""
+    has_room = 40 * n_rows * (n_dense + n_sparse) <= max(memory, WORKING_BYTES)
+    return has_room and n_sparse > (n_dense - 1) / 2 and gram_price > 10
+
+
 def climbs_down(n_columns: int) -> bool:
     """A lasso on many columns admits too many of them if it is started far away."""
     return n_columns > 64
