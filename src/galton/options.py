@@ -26,7 +26,7 @@ _NO_READING = ReadOptions()
 class Options:
     family: str | None = None
     link: str | Link | None = None
-    power: float | None = None
+    power: float | str | None = None
     zero: str | None = None
     hurdle: str | None = None
     event: Level | None = None
@@ -68,6 +68,7 @@ class Options:
         options = Options(**{name: value for name, value in given.items() if name not in READING and value is not None})
         options.reading = ReadOptions(**reading) if reading else _NO_READING
         options._check_values()
+        options._check_constraints()
         options._check_combinations()
         return options
 
@@ -78,6 +79,10 @@ class Options:
     @property
     def penalised(self) -> bool:
         return self.alpha != 0
+
+    @property
+    def constrained(self) -> bool:
+        return bool(self.monotone or self.bounds)
 
     @property
     def names_classes(self) -> bool:
@@ -109,7 +114,12 @@ class Options:
                 "alpha", self.alpha, isinstance(self.alpha, Real) and 0 <= self.alpha < 1e300, "a number, 0 or more"
             )
         _require("l1_ratio", self.l1_ratio, isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1, "from 0 to 1")
-        _require("power", self.power, self.power is None or isinstance(self.power, Real), "a number")
+        _require(
+            "power",
+            self.power,
+            isinstance(self.power, Real | None) or str(self.power) == "estimate",
+            'a number or "estimate"',
+        )
         for name, least in (("threads", 1), ("quadrature", 1), ("folds", 2), ("seed", 0)):
             value = getattr(self, name)
             _require(
@@ -132,6 +142,20 @@ class Options:
         self.event = self.event.item() if isinstance(self.event, np.generic) else self.event
         _require("event", self.event, isinstance(self.event, Level | None), "one of the response's values")
 
+    def _check_constraints(self) -> None:
+        for name, example in (("monotone", '{"age": "increasing"}'), ("bounds", '{"dose": (0, None)}')):
+            given = getattr(self, name)
+            _require(name, given, isinstance(given, Mapping | None), f"a dict, such as {example}")
+        if self.monotone:
+            ways = "increasing", "decreasing"
+            self.monotone = {
+                str(name): one_of(f"monotone for {name}", way, ways) for name, way in self.monotone.items()
+            }
+        if self.bounds:
+            self.bounds = {str(name): _ends(f"bounds for {name}", ends) for name, ends in self.bounds.items()}
+        if self.constrained and (self.firth or self.solver or self.separation == "drop"):
+            raise OptionError('monotone and bounds take no firth, gradient solver or separation="drop".')
+
     def _check_combinations(self) -> None:
         if self.form:
             self._check_form()
@@ -139,6 +163,8 @@ class Options:
             self._check_survey()
         elif (self.cov in ("cluster", "CR2")) != (self.cluster is not None):
             raise OptionError('cov="cluster" or "CR2" and cluster= go together: name the clusters, and no other cov.')
+        if self.power == "estimate" and (self.is_survey or self.solver):
+            raise OptionError('power="estimate" takes no survey design or gradient solver. Give power as a number.')
         if self.frequency is not None and isinstance(self.alpha, str):
             raise OptionError(
                 "Cross-validation would have to split the copies of a row among the folds, so it takes no frequency. "
@@ -202,6 +228,16 @@ def unknown_option(name: str, known: Sequence[str]) -> OptionError:
 def _require(name: str, value: object, holds: bool, wanted: str) -> None:
     if not holds:
         raise OptionError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def _ends(name: str, given: Any) -> tuple[float, float]:
+    pair = isinstance(given, tuple | list | np.ndarray) and np.shape(np.array(given, object)) == (2,)
+    _require(
+        name, given, pair and all(isinstance(end, Real | None) for end in given), "(low, high), with None for no end"
+    )
+    low, high = (default if end is None else float(end) for end, default in zip(given, (-np.inf, np.inf), strict=True))
+    _require(name, given, low <= high and min(abs(low), abs(high)) < np.inf, "(low, high) in order, with a finite end")
+    return low, high
 
 
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:

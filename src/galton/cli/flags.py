@@ -100,7 +100,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="identity, log, logit, probit, cloglog, cauchit, inverse, inverse_squared or sqrt",
     )
-    add("--power", type=float, metavar="P", help="the tweedie variance power (1.5)")
+    add("--power", type=_number_or_word, metavar="P", help="the tweedie variance power, or estimate (1.5)")
     add("--zero", metavar="TERMS", help='zero inflation for poisson or negative_binomial counts, such as "~ x"')
     add("--hurdle", metavar="TERMS", help="a hurdle at zero for such counts, likewise")
     add("--event", metavar="VALUE", help="the response value that is modelled as 1")
@@ -133,7 +133,12 @@ def add_inference(parser: argparse.ArgumentParser) -> None:
 
 def add_penalty(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("penalties").add_argument
-    add("--alpha", type=_alpha, metavar="A", help="the strength, or cv or cv-1se to choose it by cross-validation")
+    add(
+        "--alpha",
+        type=_number_or_word,
+        metavar="A",
+        help="the strength, or cv or cv-1se to choose it by cross-validation",
+    )
     add(
         "--l1-ratio",
         type=float,
@@ -147,7 +152,7 @@ def add_penalty(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="for the folds, the bootstrap and SGD's shuffling (0)")
 
 
-def _alpha(text: str) -> float | str:
+def _number_or_word(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.errors import DataError
+from galton.families.compound import log_series
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Edge, Family, Tails
+from galton.families.family import Ancillary, Edge, Family, Information, Tails
 from galton.families.gaussian import Gaussian
 from galton.families.links import INVERSE, INVERSE_SQUARED, LOG
 from galton.families.poisson import QuasiPoisson
@@ -79,18 +80,14 @@ class PowerVariance(ExponentialFamily):
             return -np.log(2 * np.pi * dispersion * y**3) / 2
         if self.power > 2:
             return super().log_density_at_mean(y, dispersion)
-        # A Poisson number of gammas. Dunn and Smyth's series, summed about its largest term
-        logs, some, rest = np.zeros(len(y)), y > 0, 2 - self.power
-        shape, count = rest / (self.power - 1), y[some] ** rest / (rest * dispersion[some])
-        spread = np.sqrt(count / (1 + shape))
-        stride = np.maximum(np.floor(spread / 2), 1.0)  # so smooth a sum is its own integral
-        first, rate = np.maximum(np.floor(count) - 30 * stride, 1.0), np.log(count) + shape * np.log(shape * count)
-        total = np.full(len(count), -np.inf)
-        for at in range(80):
-            n = first + at * stride
-            total = np.logaddexp(total, n * rate - scipy.special.gammaln(n + 1) - scipy.special.gammaln(n * shape))
-        logs[some] = total + np.log(stride / y[some]) - count * (1 + shape)
+        logs, some = np.zeros(len(y)), y > 0
+        log_y = np.log(y[some])
+        logs[some] = self._series(log_y, dispersion[some])[0] - log_y
         return logs
+
+    def _series(self, log_y: np.ndarray, dispersion: np.ndarray, slopes: bool = False) -> np.ndarray:
+        rest = 2 - self.power
+        return log_series(rest * log_y - np.log(rest * dispersion), rest / (self.power - 1), slopes)
 
 
 class Gamma(PowerVariance):
@@ -121,7 +118,9 @@ class _ChosenPower(ExponentialFamily):
         return {"power": self.variance_form[0]}
 
     def configured(self, **settings: Any) -> Family:
-        if (power := settings["power"]) in (0, 1):
+        if (power := settings["power"]) == "estimate":
+            return EstimatedTweedie(self.name, self.link, 1.5)
+        if power in (0, 1):
             return (_PowerOne if power else _PowerZero)(self.name, self.link)
         if not 1 < power < math.inf:
             raise DataError(f"No tweedie distribution has power={power}. Use 0, or 1 and above; 1.5 suits claim costs.")
@@ -138,3 +137,81 @@ class _PowerZero(_ChosenPower, Gaussian):
 
 class _PowerOne(_ChosenPower, QuasiPoisson):
     pass
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedTweedie(Ancillary, Tweedie):
+    """With a power between 1 and 2, by maximum likelihood. Weights divide the dispersion."""
+
+    dispersion: float = math.nan
+    tilt: float = 0.0  # how fast the likeliest log(dispersion) changes with the power
+    has_likelihood = orthogonal = True
+    form, logged, misfit = "estimated", ("power",), "minus_2_loglik"
+
+    @staticmethod
+    def of(family: Family) -> EstimatedTweedie:
+        return EstimatedTweedie(family.name, family.link, family.settings["power"])
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (estimated power)"
+
+    @property
+    def likeliest_dispersion(self) -> float:
+        return self.dispersion
+
+    def likelihood_constant(self, block: Block) -> float:
+        weights = block.weighted_once(np.ones(len(block)))
+        return block.total(self.log_density_at_mean(block.y, self.dispersion / weights) / weights)
+
+    def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
+        return constant - loss / self.dispersion
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.log([self.power])
+
+    @property
+    def is_valid(self) -> bool:
+        return 1.001 < self.power < 1.9999
+
+    def with_values(self, values: np.ndarray) -> EstimatedTweedie:
+        return replace(self, power=float(np.exp(values[0])))
+
+    @property
+    def pilot(self) -> Family:
+        return Tweedie(self.name, self.link, self.power)
+
+    def moments(self, block: Block, mean: np.ndarray) -> tuple[float, float]:
+        return block.total(np.square(block.y - mean) / self.variance(mean)), block.n_obs
+
+    def matching(self, *moments: float) -> Ancillary:
+        return self if self.dispersion > 0 else replace(self, dispersion=moments[0] / moments[1])
+
+    def ancillary_derivatives(
+        self, block: Block, eta: np.ndarray, information: Information
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With the dispersion following the power, so that its error allows for both."""
+        (scores, hessian), along = self.power_derivatives(block, eta), self.power * np.array([1.0, self.tilt])
+        return (along @ scores)[:, None], np.zeros((len(block), 1)), np.array([[along @ hessian @ along]])
+
+    def power_derivatives(self, block: Block, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In the power and log(dispersion): each row's two scores for a unit of weight, and the summed Hessian."""
+        y, log_mean, some = block.y, np.log(self.valid_mean(eta)), np.flatnonzero(block.y)
+        rest, past, log_y = 2 - self.power, self.power - 1, np.log(y[some])
+        # Half the deviance is three parts. Each has a rate of growth with the power, which grows too.
+        fitted, rate = np.exp(rest * log_mean) / rest, 1 / rest - log_mean
+        halves = fitted * np.array([np.ones(len(y)), rate, rate * rate + rest**-2])
+        for part, rate, bend in (
+            (y[some] * np.exp(-past * log_mean[some]) / past, -1 / past - log_mean[some], past**-2),
+            (-np.exp(rest * log_y) / (past * rest), 1 / rest - 1 / past - log_y, past**-2 + rest**-2),
+        ):
+            halves[:, some] += [part, part * rate, part * (rate * rate + bend)]
+        half, slope, curve = halves / self.dispersion
+        rows = np.array([-slope, half, curve, -slope, half])
+        weights = block.weighted_once(np.ones(len(y)))[some]
+        _, t, a, tt, ta, aa = self._series(log_y, self.dispersion / weights, slopes=True) / weights
+        t_rate, a_rate = 1 / rest - log_y, -(past**-2)
+        own = t_rate * (tt * t_rate + 2 * ta * a_rate) + aa * a_rate**2 + t / rest**2 + 2 * a / past**3
+        rows[:, some] += [t * t_rate + a * a_rate, -t, -own, tt * t_rate + ta * a_rate, -tt]
+        return rows[:2], np.array([block.total(row) for row in rows[2:]])[[[0, 1], [1, 2]]]

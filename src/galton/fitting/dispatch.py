@@ -25,9 +25,13 @@ def train(training: Training, options: Options) -> Trained:
         if any(groups.grouping.random for groups in training.groups):
             from galton.fitting.mixed import train_mixed
 
+            if options.constrained:
+                raise OptionError("A model with random effects takes no monotone or bounds.")
             return train_mixed(training, options)
         if options.reml is not None or options.quadrature is not None:
             raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")
+        if training.groups and options.constrained:
+            raise OptionError("A model with absorbed effects takes no monotone or bounds. Write them as C(group).")
         if training.groups:
             from galton.fitting.absorbed import train_absorbed
 
@@ -36,12 +40,20 @@ def train(training: Training, options: Options) -> Trained:
             from galton.fitting.penalised import train_penalised
 
             return train_penalised(training, options)
+        if options.constrained:
+            from galton.fitting.constrained import train_constrained
+
+            return train_constrained(training, options)
         training, estimate, method = estimated(training, options)
         return Trained(assemble(training, estimate, options, method), training, estimate, options=options)
 
 
 def estimated(training: Training, options: Options) -> tuple[Training, Estimate, str]:
     likelihood, information = training.likelihood, options.cov != "none"
+    if options.constrained:
+        from galton.fitting.constrained import estimate_within, region_of
+
+        return training, estimate_within(training, region_of(training, options)), "maximum likelihood"
     if options.firth:
         return training, reduce_bias(likelihood), "Firth's bias reduction"
     if options.solver is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,6 +13,8 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError, SeparationError
 from galton.fitting.assembly import assemble
+from galton.fitting.constrained import with_constraints
+from galton.fitting.constraints import region_of
 from galton.fitting.penalty_path import Grid, PenaltyPath
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding, Predictors
@@ -19,6 +22,7 @@ from galton.formula.syntax import compact
 from galton.options import Options
 from galton.present.progress import progress
 from galton.present.text import listed
+from galton.solvers.constrained_net import ConstrainedNet, ConstrainedShape
 from galton.solvers.estimate import Estimate, traced
 from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape
 from galton.validation.cross_validation import cross_validate
@@ -34,7 +38,7 @@ def train_penalised(
     alpha = float(options.alpha) if path is None else path.alpha_min if options.alpha == "cv" else path.alpha_1se
     (solution,) = net.solve([alpha], plan.PENALISED)
     likelihood, coef = net.likelihood.with_family(solution.family), solution.coef
-    indirect = net.problem.shift.any() or likelihood.family.least_squares
+    indirect = net.problem.shift.any() or likelihood.family.least_squares or options.constrained
     loss = likelihood.at(coef).loss if indirect else solution.loss  # as later passes will round it
     estimate = Estimate(likelihood, coef, loss)
     estimate.trace = [traced(loss, estimate.parameters)]
@@ -44,6 +48,9 @@ def train_penalised(
     redundant = solution.family.centre(net.problem.runs(coef.copy()), net.free)
     rank = min(max(int(np.count_nonzero(coef) - redundant), 0), likelihood.totals.n_obs)
     model = assemble(training, estimate, options, _method(options, alpha, path), rank=rank, alpha=alpha)
+    if isinstance(net, ConstrainedNet):
+        binding = net.region.binding(coef[net.region.columns], net.scales)[1]
+        model = with_constraints(model, replace(estimate, binding=tuple(binding)), net.region)
     return Trained(model, training, estimate, path)
 
 
@@ -57,10 +64,10 @@ def _net(training: Training, options: Options) -> ElasticNet:
     if not len(factors):
         raise OptionError("The model has no terms, so there is nothing to penalise.")
     try:
-        return ElasticNet(
-            likelihood,
-            Shape(float(options.l1_ratio), bool(options.standardize), factors, *_levels(training.predictors)),
-        )
+        shape = float(options.l1_ratio), bool(options.standardize), factors, *_levels(training.predictors)
+        if options.constrained:
+            return ConstrainedNet(likelihood, ConstrainedShape(*shape, region=region_of(training, options)))
+        return ElasticNet(likelihood, Shape(*shape))
     except FreeColumnsSeparate as separated:
         free = [name for name, span in training.predictors.spans.items() if np.isin(span, separated.columns).any()]
         raise SeparationError(

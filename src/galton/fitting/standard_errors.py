@@ -42,7 +42,7 @@ class StandardErrors:
 
 def standard_errors(training: Training, estimate: Estimate, options: Options, dispersion: float) -> StandardErrors:
     likelihood, kind = estimate.likelihood, _kind(training, options)
-    spent = likelihood.width + likelihood.n_effects
+    spent = likelihood.width + likelihood.n_effects - estimate.n_binding
     df = math.inf if likelihood.family.fixed_dispersion else likelihood.totals.n_obs - spent
     if reason := _why_none(estimate, options, kind, dispersion):
         return StandardErrors("none", reason, Testing(df))
@@ -147,7 +147,8 @@ def _of_survey(
     (n_units, n_strata), names = counts, training.cluster_names
     units = f"{n_units:,} clusters of {names[0]}" if training.survey.clustered else counted(n_units, "sampled row")
     strata = f" in {n_strata:,} strata of {names[-1]}" if training.survey.strata else ""
-    df = max(n_units - n_strata + 1 - len(estimate.likelihood.basis.kept) - estimate.likelihood.family.lead, 0)
+    spent = len(estimate.likelihood.basis.kept) + estimate.likelihood.family.lead - estimate.n_binding
+    df = max(n_units - n_strata + 1 - spent, 0)
     lost = "The design has too few sampling units for this many coefficients, so there are no p-values or intervals."
     details = f"design-based, from {units}{strata}; {_on(df)}"
     equal = "Without survey_weights, every row counts as equally likely to have been sampled, whatever its stratum."

@@ -13,6 +13,7 @@ import numpy as np
 from galton.data.loading import Loaded
 from galton.data.training import Training
 from galton.errors import GaltonError, OptionError
+from galton.fitting.constraints import only_present, region_of
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained
 from galton.formula.syntax import Call, Chain, Constant, Node, column_names, compact, label
@@ -42,8 +43,9 @@ class Search:
         likely = largest.likelihood.family.has_likelihood and all(each.has_likelihood for each in largest.weights)
         if not likely or largest.survey or self.options.penalised or self.options.firth:
             raise OptionError(
-                f"This model has no {self.criterion.upper()}: that takes a likelihood, which quasi and tweedie "
-                'families, survey and sampling weights, firth and penalties lack. A lasso (alpha="cv") also selects.'
+                f"This model has no {self.criterion.upper()}: that takes a likelihood, which quasi families, a given "
+                'tweedie power, survey and sampling weights, firth and penalties lack. A lasso (alpha="cv") also '
+                "selects."
             )
         if (
             largest.groups
@@ -54,6 +56,8 @@ class Search:
             raise OptionError("REML's likelihood can't compare fixed terms, so stepwise needs reml=False (--no-reml).")
         if self.options.separation == "drop":
             raise OptionError('Models must be compared on the same rows, so stepwise takes no separation="drop".')
+        if self.options.constrained:
+            region_of(largest, self.options)  # refuses what no smaller model would notice
         return largest
 
     @cached_property
@@ -82,7 +86,7 @@ class Search:
         """Infinite for a model that can't be fitted, or that fits every row exactly."""
         if chosen not in self._scores:
             try:
-                score = getattr(train(self._training(chosen), replace(self.options, cov="none")).model, self.criterion)
+                score = getattr(_train(self._training(chosen), replace(self.options, cov="none")).model, self.criterion)
             except GaltonError as error:
                 score = math.nan
                 self._failures.append(error)
@@ -121,7 +125,7 @@ class Search:
             steps.append(("add" if best in chosen else "drop", self._names[best], self._score(chosen)))
         training = self._training(chosen)
         provenance = replace(training.provenance, selection=self._account(chosen))
-        return train(replace(training, provenance=provenance), self.options), steps
+        return _train(replace(training, provenance=provenance), self.options), steps
 
     def _account(self, chosen: Chosen) -> str:
         dropped = [name for at, name in enumerate(self._names) if at not in chosen]
@@ -139,6 +143,10 @@ class Search:
 
 def _without(names: frozenset[str], chunk: Chunk) -> Chunk:
     return replace(chunk, columns={name: column for name, column in chunk.columns.items() if name not in names})
+
+
+def _train(training: Training, options: Options) -> Trained:
+    return train(training, only_present(options, training.predictors))
 
 
 def _marked(pair: tuple[Chunk, Block]) -> Chunk:

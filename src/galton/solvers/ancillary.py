@@ -1,13 +1,16 @@
 """Estimate a family's ancillary parameters, such as theta, along with the coefficients."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from galton import plan
+from galton.errors import GaltonError
 from galton.families.family import Ancillary
+from galton.families.tweedie import EstimatedTweedie
 from galton.linalg.block import Block
 from galton.linalg.curvature import Dense
 from galton.objectives.likelihood import Likelihood
@@ -17,6 +20,7 @@ from galton.solvers.exact import expected_information, maximise
 from galton.solvers.joint import matched, maximise_jointly, unsettled
 from galton.solvers.newton import newton
 from galton.solvers.peaks import highest
+from galton.solvers.power import settle_power
 
 T = TypeVar("T")
 Refit = Callable[[Ancillary], tuple[T, Likelihood, np.ndarray]]  # some result, with its likelihood and coefficients
@@ -30,6 +34,9 @@ def maximise_fully(likelihood: Likelihood, information: bool = True) -> Estimate
         return highest(likelihood)[0]
     if not ancillary.orthogonal:
         return maximise_jointly(likelihood, ancillary, information)
+    if not ancillary.fixed_dispersion and likelihood.sample is not None:  # which spares passes of a costly density
+        with suppress(GaltonError):
+            ancillary = maximise_fully(likelihood.sample, False).likelihood.family.ancillary or ancillary
     assert ancillary.pilot is not None
     pilot = maximise(likelihood.with_family(ancillary.pilot), information=False)
     estimate = _in_turns(pilot, family := matched(ancillary, pilot.likelihood, pilot.working))
@@ -61,6 +68,8 @@ def _in_turns(pilot: Estimate, family: Ancillary) -> Estimate:
 
 def take_turns(family: Ancillary, refit: Refit[T], tolerance: float) -> T:
     """Fit the coefficients with the ancillary values held, and step those with the means held, until both settle."""
+    if isinstance(family, EstimatedTweedie):
+        return settle_power(family, refit, tolerance)
     turns: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(200):
         result, likelihood, coef = refit(family)

@@ -6,6 +6,7 @@ import numpy as np
 
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Factorisation
+from galton.linalg.restricted import Restricted
 from galton.objectives.joint import Joint
 from galton.objectives.likelihood import Likelihood
 
@@ -28,6 +29,12 @@ class Estimate:
     remarks: tuple[str, ...] = ()
     null_deviance: float | None = None  # if the solver came by it
     refined: np.ndarray | None = None  # the design's own coefficients, to more digits than `working` can give
+    binding: tuple[str, ...] = ()  # the constraints that do, in words
+
+    @property
+    def n_binding(self) -> int:
+        """The degrees of freedom that they give back."""
+        return self.information.n_held if isinstance(self.information, Restricted) else 0
 
     @property
     def coef(self) -> np.ndarray:

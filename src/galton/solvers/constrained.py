@@ -1,0 +1,167 @@
+"""Newton within a region: each step goes to the exact constrained minimum of the loss's quadratic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galton import plan
+from galton.errors import ConvergenceError
+from galton.families.family import Ancillary
+from galton.linalg.curvature import Factorisation
+from galton.linalg.restricted import Restricted, explicit_inverse
+from galton.objectives.likelihood import Likelihood
+from galton.objectives.objective import Objective, Point, Units
+from galton.objectives.penalty import Penalty
+from galton.objectives.region import Region
+from galton.solvers.ancillary import maximise_fully, take_turns
+from galton.solvers.conditioning import conditioned
+from galton.solvers.edge import rows_on_edge
+from galton.solvers.estimate import Estimate, traced
+from galton.solvers.newton import SLOW
+from galton.solvers.programme import Programme
+from galton.solvers.start import valid_start
+
+DAMPING = 1e-7  # of a penalised problem's curvature, which may be singular. It shortens steps, and moves no optimum
+
+
+class Unsettled(ConvergenceError):
+    def __init__(self) -> None:
+        super().__init__(
+            "No optimum was found within the constraints, as when they push some means to the end of what the link "
+            "can give. Loosen them, or use the log link (logit for a probability)."
+        )
+
+
+@dataclass(eq=False)
+class Descent:
+    """Each search begins with the last one's active set and curvature."""
+
+    programme: Programme
+    view: np.ndarray  # the programme's values, as combinations of the parameters
+    units: Units
+    factor: Factorisation | None = None  # of the loss's curvature, without any penalty
+    inside: bool = False  # whether the next start is known to lie in the region
+
+    def minimise(
+        self, objective: Objective, start: np.ndarray, tolerance: float, penalty: Penalty | None = None
+    ) -> Point:
+        self.inside |= self.programme.region.holds(self.view[: len(self.programme.region.columns)] @ start)
+        point, last, longest = objective.at(start, None if self.factor else "positive"), np.inf, 3.0
+        for _ in range(200):
+            if not point.is_valid:
+                break
+            if point.curvature is not None:
+                self.factor = self._factorised(point, penalty)
+            step, remaining = self._step(point, penalty)
+            if remaining <= tolerance or (remaining >= last and remaining < 1e3 * tolerance and point.curvature):
+                return Point(point.coef + step, point.loss + point.gradient @ step, point.gradient)
+            size = self.units.size(step)
+            length = longest / max(size, longest) if self.inside else 1.0  # a rare level can overshoot unseen
+            point = self._searched(objective, point, step * length, penalty, remaining > SLOW * last or size > 0.5)
+            longest *= 1 + (length < 1)
+            last = remaining
+        raise Unsettled
+
+    def _factorised(self, point: Point, penalty: Penalty | None) -> Factorisation:
+        assert point.curvature is not None
+        damping = 0.0 if penalty is None else DAMPING * point.curvature.diagonal().max()
+        if not (factor := point.curvature.plus_diagonal(np.full(len(point.coef), damping)).factorise()):
+            raise Unsettled
+        return factor
+
+    def _step(self, point: Point, penalty: Penalty | None) -> tuple[np.ndarray, float]:
+        """With how far the point is from the optimum: the step's size, or under a penalty the KKT conditions' error."""
+        factor, gradient, strengths = self.factor, point.gradient, np.empty(0)
+        if factor and penalty is not None:
+            factor = factor.curvature.plus_diagonal(penalty.l2).factorise() if penalty.l2.any() else factor
+            gradient, strengths = gradient + penalty.l2 * point.coef, penalty.l1[penalty.l1 > 0]
+        assert factor is not None
+        root, extra = explicit_inverse(factor, self.view)
+        step = root @ self.programme.solve(self.view @ point.coef, self.view @ root, gradient @ root, strengths)
+        if penalty is None:
+            step -= 0.0 if extra is None else extra * gradient
+            return step, self.units.size(step, point.coef)
+        zeros = np.flatnonzero(penalty.l1)[self.programme.zeros]
+        step[zeros] = -point.coef[zeros]
+        return step, float(np.abs(factor.curvature @ step).max())
+
+    def _searched(
+        self, objective: Objective, point: Point, step: np.ndarray, penalty: Penalty | None, fresh: bool
+    ) -> Point:
+        """The region is convex, so any part of a step stays inside. On the way in, the loss may rise."""
+        cost: Callable[[np.ndarray], float] = (lambda _: 0.0) if penalty is None else penalty.value
+        slope = point.gradient @ step + cost(point.coef + step) - cost(point.coef)
+        ceiling = point.loss + cost(point.coef) + self.units.rounding(point.loss) if self.inside else np.inf
+        for length in 0.4 ** np.arange(40):
+            trial = objective.at(point.coef + length * step, "positive" if fresh or length < 1 else None)
+            if trial.is_valid and trial.loss + cost(trial.coef) <= ceiling + length * slope * (
+                1e-4 if slope < 0 else 2
+            ):
+                self.inside |= bool(length == 1)
+                return trial
+        raise Unsettled
+
+
+def viewed(estimate: Estimate, region: Region) -> np.ndarray:
+    """The region's coefficients, as combinations of the working ones."""
+    basis = estimate.likelihood.basis
+    picks = np.zeros((basis.layout.width, len(region.columns)))
+    picks[region.columns, range(len(region.columns))] = 1.0
+    return basis.pull_back(picks).T
+
+
+def scales_of(likelihood: Likelihood, loss: float, magnitudes: np.ndarray) -> np.ndarray:
+    """The change in each coefficient that would move a mean by about a residual."""
+    _, step, information = likelihood.typical
+    return step * (min(np.sqrt(2 * max(loss, 0.0) / information), 1.0) + 1e-5) / np.where(magnitudes, magnitudes, 1.0)
+
+
+def without_terms(likelihood: Likelihood) -> Estimate:
+    """A start, where the likelihood has no maximum outside the region."""
+    likelihood = conditioned(likelihood)
+    if likelihood.family.ancillary:
+        null = maximise_fully(likelihood.only(np.arange(int(likelihood.intercept))), False)
+        likelihood = likelihood.with_family(null.likelihood.family)
+    return Estimate(likelihood, start := valid_start(likelihood), likelihood.at(start).loss)
+
+
+def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Estimate:
+    """Its information is that of every direction, until `restricted`."""
+    likelihood, working = start.likelihood, start.working
+    factor = None if start.is_joint else start.information
+    descent = Descent(Programme(region, scales), viewed(start, region), likelihood.units, factor)
+    tolerance = plan.newton_tolerance(likelihood.totals.n_rows)
+
+    def refit(family: Ancillary | None) -> tuple[Likelihood, Likelihood, np.ndarray]:
+        nonlocal working
+        held = likelihood.with_family(family) if family else likelihood
+        working = descent.minimise(held, working, tolerance).coef
+        return held, held, working
+
+    ancillary = likelihood.family.ancillary
+    likelihood = take_turns(ancillary, refit, tolerance) if ancillary else refit(None)[0]
+    if likelihood.family.edges and rows_on_edge(likelihood, working):
+        raise Unsettled
+    coef = likelihood.basis.to_original(working).copy()
+    coef[region.columns] = region.snapped(coef[region.columns], scales)
+    point = likelihood.at(working, "expected")
+    remarks = likelihood.family.ancillary.remarks if likelihood.family.ancillary else ()
+    estimate = Estimate(likelihood, working, max(point.loss, 0.0), remarks=remarks, refined=coef)
+    curvature = (
+        estimate.objective.at(estimate.parameters, "expected").curvature if estimate.is_joint else point.curvature
+    )
+    if not (information := curvature and curvature.factorise()):
+        raise Unsettled
+    return replace(estimate, information=information, trace=[traced(estimate.loss, estimate.parameters)])
+
+
+def restricted(estimate: Estimate, region: Region, scales: np.ndarray) -> Estimate:
+    """Given the constraints that bind. Raises Unsettled if the likelihood is flat along them, as under separation."""
+    assert estimate.information is not None
+    rows, binding = region.binding(estimate.coef[region.columns], scales)
+    held = np.pad(rows @ viewed(estimate, region), ((0, 0), (0, len(estimate.parameters) - len(estimate.working))))
+    information = Restricted.of(estimate.information, held) if binding else estimate.information
+    return replace(estimate, information=information, binding=tuple(binding))
