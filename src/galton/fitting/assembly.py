@@ -14,7 +14,7 @@ from galton.solvers.null_model import null_deviance
 
 
 def assemble(
-    training: Training, estimate: Estimate, options: Options, method: str, rank: int | None = None, alpha: float = 0.0
+    training: Training, estimate: Estimate, options: Options, method: str, rank: float | None = None, alpha: float = 0.0
 ) -> Model:
     """`rank` and `alpha` are for a penalised fit, which has no likelihood-based figures."""
     likelihood = estimate.likelihood
@@ -77,7 +77,7 @@ def assemble(
     )
 
 
-def _cautions(training: Training, estimate: Estimate, options: Options, df: int) -> tuple[str, ...]:
+def _cautions(training: Training, estimate: Estimate, options: Options, df: float) -> tuple[str, ...]:
     family, totals, response = estimate.likelihood.family, estimate.likelihood.totals, training.response
     if response.zero_one or (response.classes and not totals.saturated):  # single trials can't be overdispersed
         unstated = options.weights is not None and options.cov is None and not response.counted

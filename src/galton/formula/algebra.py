@@ -7,6 +7,7 @@ from itertools import chain
 
 from galton.errors import FormulaError
 from galton.formula.parser import shortened
+from galton.formula.smooth_terms import is_smooth, smooth_term
 from galton.formula.syntax import (
     Call,
     Chain,
@@ -49,6 +50,13 @@ class Algebra:
                 if in_product or not adding:
                     raise misused(node)
                 return {}
+            case Call() if is_smooth(node):
+                if in_product:
+                    raise FormulaError(
+                        f"{node} can't be crossed with other terms. For a curve at each level, write g + s(x, by=g); "
+                        "for a surface, te(x, z)."
+                    )
+                return self._keyed([smooth_term(node)])
             case Name() | Call() if column_names(node):
                 return self._keyed([(node,)])
             case Unary(operator="+"):

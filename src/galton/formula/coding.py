@@ -15,7 +15,8 @@ from galton.errors import FormulaError
 from galton.formula.algebra import Term
 from galton.formula.levels import Levels
 from galton.formula.parser import shortened
-from galton.formula.syntax import Node, label
+from galton.formula.smooth_terms import smooth_of, written
+from galton.formula.syntax import Call, Node, label
 from galton.formula.terms import Formula
 from galton.linalg.layout import Layout
 
@@ -38,7 +39,11 @@ class CodedTerm:
 
     @property
     def name(self) -> str:
-        return self.prefix + (":".join(map(label, self.variables)) or "Intercept")
+        return self.prefix + (":".join(map(label, written(self.variables))) or "Intercept")
+
+    @property
+    def smooth(self) -> Call | None:
+        return smooth_of(self.variables)
 
     def contains(self, other: CodedTerm) -> bool:
         """As an interaction does its main effects."""
@@ -127,6 +132,10 @@ def _coded(
     needs_constant = not intercept
     coded = []
     for term in terms:
+        if smooth_of(term):  # every level has its own curve
+            own = tuple(shapes[variable] for variable in term)
+            coded.append(CodedTerm(term, own, tuple(isinstance(shape, Levels) for shape in own)))
+            continue
         whole, all_levels = frozenset(term), []
         for variable in term:
             if not isinstance(shape := shapes[variable], Levels):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise, starmap
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from galton.formula.algebra import Term
 from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import MISSING, UNSEEN, Levels, as_labels
+from galton.formula.smooths import Smooth
 from galton.formula.syntax import Name, Node, column_names, compact, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
@@ -55,11 +56,16 @@ class Encoding:
 
     @cached_property
     def _storage(self) -> tuple[Layout, dict[int, int]]:
-        return arrange(self.terms, self.intercept, self.absorb, 1 + len(self.formula.submodels))
+        return arrange(self.terms, self.intercept, self.absorb and not self.smooths, 1 + len(self.formula.submodels))
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return self._storage[0]
+        return self._storage[0].expanded if self.smooths else self._storage[0]
+
+    @cached_property
+    def smooths(self) -> list[tuple[CodedTerm, Smooth]]:
+        learnt = ((term, self.transforms.get(str(term.smooth))) for term in self.terms if term.smooth)
+        return [(term, smooth) for term, smooth in learnt if isinstance(smooth, Smooth)]
 
     @cached_property
     def names(self) -> list[str]:
@@ -87,14 +93,17 @@ class Encoding:
         """Just the terms that hold any of these variables, coded as they are here, and their coefficients."""
         wanted = set(variables)
         terms = tuple(term for term in self.terms if not wanted.isdisjoint(term.variables))
-        formula = Formula(self.formula.response, tuple(term.variables for term in terms), intercept=False)
+        return self.only(terms), np.concatenate([np.array(self.spans[term.name], np.intp) for term in terms])
+
+    def only(self, terms: Sequence[CodedTerm], intercept: bool = False) -> Encoding:
+        formula = Formula(self.formula.response, tuple(term.variables for term in terms), intercept)
         formula = replace(formula, submodels=tuple(replace(each, terms=()) for each in self.formula.submodels))
         shapes = {variable: self.shapes[variable] for variable in formula.variables}
         part = Encoding(formula, {}, self.transforms, shapes)
-        vars(part)["terms"] = terms
-        return part, np.concatenate([np.array(self.spans[term.name], np.intp) for term in terms])
+        vars(part)["terms"] = tuple(terms)
+        return part
 
-    def rows(self, chunk: Chunk, usable: np.ndarray | None = None) -> Rows:
+    def rows(self, chunk: Chunk, usable: np.ndarray | None = None, evaluate: Callable[..., Any] = evaluate) -> Rows:
         """Evaluate the variables. Of the rows marked `usable` (all by default), keep the complete ones."""
         complete = present = complete_rows(chunk, self.required, usable)
         values, numbers = {}, []
@@ -174,7 +183,7 @@ class Rows:
 
     def design(self, expand: bool = False) -> Design:
         """The complete rows. `expand` gives a plain matrix, which is quickest when it is small."""
-        layout, starts = self.encoding._storage
+        (layout, starts), expand = self.encoding._storage, expand or bool(self.encoding.smooths)
         n_rows, n_front = np.count_nonzero(self.complete), layout.ones + layout.n_dense
         values = {variable: self.kept(self.values[variable]) for variable in self.encoding.shapes}
         front = (np.zeros if expand else np.empty)((n_rows, layout.n_stored if expand else layout.n_dense), order="F")

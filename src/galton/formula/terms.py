@@ -14,6 +14,7 @@ from typing import TypeGuard
 from galton.errors import FormulaError
 from galton.formula.algebra import Algebra, Term, Terms
 from galton.formula.parser import parse_expression, parse_formula, shortened, with_backticks
+from galton.formula.smooth_terms import refuse_smooths, smooth_of, written
 from galton.formula.syntax import (
     Call,
     Chain,
@@ -22,6 +23,7 @@ from galton.formula.syntax import (
     Name,
     Node,
     Unary,
+    children,
     column_names,
     label,
     replace_names,
@@ -63,8 +65,8 @@ class Grouping:
 
     def __str__(self) -> str:
         by = ":".join(map(str, self.by))
-        written = (f"({_sum_of([term for term in part if term], () in part)} | {by})" for part in self.parts)
-        return " + ".join(written) if self.random else by
+        parts = (f"({_sum_of([term for term in part if term], () in part)} | {by})" for part in self.parts)
+        return " + ".join(parts) if self.random else by
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,10 @@ class Formula:
         return (*self.terms, *(term for submodel in self.submodels for term in submodel.terms))
 
     @cached_property
+    def smooths(self) -> tuple[Call, ...]:
+        return tuple(filter(None, map(smooth_of, self.terms)))
+
+    @cached_property
     def variables(self) -> tuple[Node, ...]:
         return tuple(dict.fromkeys(variable for term in self.all_terms for variable in term))
 
@@ -133,7 +139,7 @@ class Formula:
 
 
 def _sum_of(terms: Sequence[Term], intercept: bool) -> str:
-    return " + ".join([*["0"] * (not intercept), *(":".join(map(str, term)) for term in terms)]) or "1"
+    return " + ".join([*["0"] * (not intercept), *(":".join(map(str, written(term))) for term in terms)]) or "1"
 
 
 def build_formula(
@@ -160,8 +166,8 @@ def build_formula(
         left, right, *absorbed = names.resolve(text, parse_formula)
     if not column_names(left):
         raise FormulaError(f"The response, {shortened(str(left))}, names no column.")
-    written = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
-    offsets = (*written, offset_node) if offset_node else written
+    inline = tuple(dict.fromkeys(_offset_of(node) for node in walk(right) if _is_offset(node)))
+    offsets = (*inline, offset_node) if offset_node else inline
     strata = tuple(dict.fromkeys(part for node in walk(right) for part in _strata_of(node)))
     groupings = _groupings(right, absorbed)
     keys = [node for grouping in groupings for node in grouping.by]
@@ -176,7 +182,24 @@ def build_formula(
     if strata and groupings:
         raise FormulaError("A model with strata() takes no absorbed or random effects.")
     formula = Formula(left, tuple(terms), intercept, offsets, weight_node, cluster_nodes, swept, frequency_node)
-    return replace(formula, strata=strata, groupings=groupings) if strata or groupings else formula
+    formula = replace(formula, strata=strata, groupings=groupings) if strata or groupings else formula
+    _require_lone_smooths(formula)
+    return formula
+
+
+def _require_lone_smooths(formula: Formula) -> None:
+    for node in formula.variables:
+        for inner in children(node):
+            refuse_smooths(inner, f"inside {shortened(str(node))}")
+    for grouping in formula.groupings:
+        for node in (*grouping.by, *grouping.variables):
+            refuse_smooths(node, "a part of the groups' effects")
+    if any(formula.response in children(call) for call in formula.smooths):
+        raise FormulaError(f"{label(formula.response)} is the response, so it can't be a predictor too.")
+    if formula.smooths and formula.strata:
+        raise FormulaError("A model with strata() takes no smooths. For a fixed curve, use ns(x, 4).")
+    if formula.smooths and formula.absorbs:
+        raise FormulaError("A model with smooths takes no absorbed effects. Write them as C(group) or (1 | group).")
 
 
 def _random_terms(node: Node) -> list[Chain]:
@@ -252,6 +275,8 @@ def with_submodel(formula: Formula, name: str, text: str, columns: Sequence[str]
         raise FormulaError(f"A model with a {name} part takes no absorbed or random effects.")
     algebra = Algebra(formula.terms)
     terms = sorted(algebra.expand(right).values(), key=len)
+    if formula.smooths or any(map(smooth_of, terms)):
+        raise FormulaError(f"A model with a {name} part takes no smooths. For a fixed curve, use ns(x, 4).")
     if any(formula.response in walk(variable) for term in terms for variable in term):
         raise FormulaError(f"{label(formula.response)} is the response, so it can't be a predictor too.")
     if not terms and not algebra.intercept:

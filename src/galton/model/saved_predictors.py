@@ -15,6 +15,7 @@ from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
 from galton.formula.parser import parse_expression
 from galton.formula.recoding import Recoding
+from galton.formula.smooths import MOST_VARIABLES, Smooth
 from galton.formula.splines import Spline
 from galton.formula.terms import Formula, Grouping, Submodel
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform
@@ -25,6 +26,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "affine": Affine,
     "polynomial": Polynomial,
     "spline": Spline,
+    "smooth": Smooth,
     "bins": Bins,
     "crossing": Crossing,
     "recoding": Recoding,
@@ -134,6 +136,8 @@ def _transform(data: dict[str, Any]) -> Transform:
         case Spline():
             knots = learnt.knots
             sound = 1 <= learnt.degree <= 10 and len(knots) <= MAX_KNOTS + 2 and _finite(*knots) and _rising(knots)
+        case Smooth():
+            sound = _is_sound(learnt)
         case Bins():
             sound = len(set(learnt.labels)) == len(learnt.labels) == len(learnt.breaks) - 1 and _rising(learnt.breaks)
         case Crossing() | Recoding():
@@ -141,6 +145,22 @@ def _transform(data: dict[str, Any]) -> Transform:
     if not sound:
         raise ValueError("a transform is not one that a formula can make")
     return learnt
+
+
+def _is_sound(smooth: Smooth) -> bool:
+    margins = zip(smooth.knots, smooth.cyclic, smooth.values, smooth.sizes, strict=True)
+    return (
+        0 < len(smooth.knots) <= MOST_VARIABLES
+        and len(smooth.means) in (0, smooth.width)
+        and _finite(*smooth.means)
+        and all(
+            3 <= size == len(knots) - cyclic <= MAX_KNOTS
+            and len(values) == size**2
+            and _finite(*knots, *values)
+            and (np.diff(knots) > 0).all()
+            for knots, cyclic, values, size in margins
+        )
+    )
 
 
 def _finite(*numbers: float) -> bool:

@@ -17,6 +17,7 @@ from galton.formula.encoding import Encoding
 from galton.formula.functions import FACTORS, MATHEMATICS, as_number, constant, function_name
 from galton.formula.levels import ANSWERS, MISSING_LEVEL, Levels
 from galton.formula.recoding import Recoding
+from galton.formula.smooths import Margin, Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names, keeps_missing
 from galton.formula.transforms import Affine, Bins, Polynomial, Transform
@@ -122,6 +123,8 @@ class Expressions:
         x, learnt = self.number(node.arguments[0]), self._learnt(node)
         if isinstance(learnt, Crossing | Recoding) or keeps_missing(node):
             raise DataError(f"In SQL, {node} can only be a term, or be compared with its levels.")
+        if isinstance(learnt, Smooth):  # it has a value wherever its arguments do
+            return total(list(map(self.number, node.arguments)))
         if node.function == "as.Date":
             return FUNCTIONS["floor"].format(x=x)
         return f"({_minus(x, learnt.center)} / {number(learnt.scale)})" if isinstance(learnt, Affine) else x
@@ -314,9 +317,14 @@ class Expressions:
         while (learnt := self._learnt(node)) is None:  # I(poly(x, 2))
             assert isinstance(node, Call)
             node = node.arguments[0]
-        assert isinstance(node, Call) and isinstance(learnt, Polynomial | Spline)
+        assert isinstance(node, Call) and isinstance(learnt, Polynomial | Spline | Smooth)
+        if isinstance(learnt, Smooth):
+            xs = list(map(self.number, node.arguments))
+            return limited(_smooth(xs, learnt.margins, (learnt.centring @ weights).reshape(learnt.sizes)))
         x = self.number(node.arguments[0])
-        return limited(_spline(x, learnt, weights) if isinstance(learnt, Spline) else _polynomial(x, learnt, weights))
+        if isinstance(learnt, Polynomial):
+            return limited(_polynomial(x, learnt, weights))
+        return limited(_piecewise(x, learnt.breaks, learnt.pieces @ weights))
 
 
 def _members(node: Node) -> list[Any]:
@@ -334,13 +342,24 @@ def _polynomial(x: str, polynomial: Polynomial, weights: np.ndarray) -> str:
     return f"({total(columns)})"
 
 
-def _spline(x: str, spline: Spline, weights: np.ndarray) -> str:
-    """One polynomial for each piece, by Horner's rule."""
+def _smooth(xs: Sequence[str], margins: Sequence[Margin], weights: np.ndarray) -> str:
+    """`weights` has an axis for each variable. Each column of the first multiplies a smooth of the others."""
+    if margins[1:]:
+        used = ((unit, own) for unit, own in zip(np.eye(len(weights)), weights, strict=True) if own.any())
+        products = (f"{_smooth(xs, margins[:1], unit)} * {_smooth(xs[1:], margins[1:], own)}" for unit, own in used)
+        return limited(f"({total(list(products))})")
+    cardinal = margins[0].cardinal
+    x = f"({_minus(xs[0], cardinal.knots[0])} / {number(cardinal.span)})"
+    return _piecewise(f"({x} - FLOOR({x}))" if cardinal.cyclic else x, cardinal.breaks, margins[0].pieces @ weights)
+
+
+def _piecewise(x: str, breaks: np.ndarray, polynomials: np.ndarray) -> str:
+    """One for each piece, as `Spline` has them, by Horner's rule."""
     pieces = []
-    for centre, powers in zip(spline.centres, (spline.pieces @ weights).T, strict=True):
+    for centre, powers in zip([breaks[0], *breaks], polynomials.T, strict=True):
         *lower, piece = map(number, np.trim_zeros(powers, "b").tolist() or [0.0])
         for coefficient in reversed(lower):
             piece = f"({piece} * {_minus(x, centre)} + {coefficient})"
         pieces.append(piece)
-    cases = (f"WHEN {x} < {number(edge)} THEN {piece}" for edge, piece in zip(spline.breaks, pieces, strict=False))
+    cases = (f"WHEN {x} < {number(edge)} THEN {piece}" for edge, piece in zip(breaks, pieces, strict=False))
     return f"CASE {' '.join(cases)} ELSE {pieces[-1]} END"

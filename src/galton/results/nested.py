@@ -28,7 +28,7 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
     if test is not None and kind != "LR" and (kind != "F" or largest.family.fixed_dispersion):
         raise OptionError(f'Nested fits take test="LR", or "F" if the dispersion is estimated; got {test!r}.')
     mixed, misfit = len({model.family.name for model in models}) > 1, largest.family.misfit
-    dfs: list[int | None] = [None]
+    dfs: list[float | None] = [None]
     tests = [(math.nan, math.nan)]
     for small, large in pairwise(fits):
         require_same_rows(small, large)
@@ -57,7 +57,7 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
     }
 
 
-def _at_boundary(statistic: float, df: int) -> tuple[float, float]:
+def _at_boundary(statistic: float, df: float) -> tuple[float, float]:
     """Where the smaller family is the larger one's limit, half of all samples would put the estimate beyond it.
 
     So the statistic is an even mixture of chi-squareds, on `df` degrees of freedom and on one more (Self and Liang).

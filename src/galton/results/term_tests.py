@@ -148,7 +148,7 @@ def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
     notes = [caption(model, name + " tests for {response}.")]
     if not textbook:
         return Captioned({"term": terms, "df": dfs, "statistic": statistics, "p_value": tails, **own}, notes)
-    dfs, squares = [*dfs, model.statistics.df_resid], np.append(rises, model.statistics.deviance)
+    dfs, squares = [*dfs, int(model.statistics.df_resid)], np.append(rises, model.statistics.deviance)
     sums = {"sum_sq": squares, "mean_sq": squares / np.where(dfs, dfs, np.nan)}
     tested = {"statistic": np.append(statistics, np.nan), "p_value": np.append(tails, np.nan)}
     return Captioned({"term": [*terms, "Residuals"], "df": dfs, **sums, **tested}, notes)

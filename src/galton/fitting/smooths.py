@@ -1,0 +1,175 @@
+"""A model with smooths: from the fit of its free columns, to the smoothness, to a model with curves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from galton.data.grouped import given_effects
+from galton.data.training import Training
+from galton.errors import ConvergenceError, DataError, OptionError
+from galton.fitting.assembly import assemble
+from galton.fitting.mixed import Mixed
+from galton.fitting.random_effects import group_effects, remarks_on
+from galton.fitting.smooth_terms import free_fit, grouped_passes, parts_of, passes_of, penalties_of, sample_of
+from galton.fitting.trained import Trained
+from galton.formula.encoding import Encoding
+from galton.inference.smooth_tests import curve_test, variance_test
+from galton.linalg.block import Block
+from galton.linalg.curvature import Dense
+from galton.mixed.smooth.posterior import Posterior
+from galton.mixed.smooth.solving import UNSETTLED, Solution, solve_smooths
+from galton.model.model import Model
+from galton.model.smooths import Curve
+from galton.objectives.likelihood import Likelihood
+from galton.options import Options
+from galton.solvers.estimate import Estimate
+
+STIFF = 1e40  # a penalty, against a column's information, that holds its coefficient at zero
+
+
+def train_smooths(training: Training, options: Options) -> Trained:
+    _require_suitable(training, options)
+    encoding, groups = training.predictors.encoding, sorted(training.groups, key=lambda g: -len(g) * len(g.names))
+    penalties, sample = penalties_of(encoding), None if groups else sample_of(training.likelihood)
+    pilot, basis = free_fit(training, sample, free := np.flatnonzero(~penalties.any(axis=0)))
+    _require_residuals(pilot)
+    likelihood, family = replace(training.likelihood, basis=basis), pilot.likelihood.family
+    problem, passes, mixes = grouped_passes(training, likelihood, pilot, free, groups)
+    start = np.zeros(len(basis.kept))
+    start[np.isin(basis.kept, free)] = pilot.working
+    steering = passes_of(replace(sample, basis=basis)) if sample else None
+    solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
+    training = replace(training, likelihood=likelihood.with_family(solution.point.family))
+    if not groups:
+        return Trained(*_finished(training, solution, units, options), options=options)
+    found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
+    fitted = tuple(found[each] for each in training.groups)
+    model, given, estimate = _finished(given_effects(training, fitted), solution, units, options)
+    notes = (*model.provenance.notes, *(remark for each in fitted for remark in remarks_on(each)))
+    alone = Estimate(training.likelihood, estimate.working, training.likelihood.at(estimate.working).loss)
+    fixed, about = Trained(model, training, alone, options=options), replace(model.provenance, notes=notes)
+    return Mixed(replace(model, groups=fitted, provenance=about), given, estimate, None, options, fixed=fixed)
+
+
+def _require_suitable(training: Training, options: Options) -> None:
+    family = training.likelihood.family
+    if family.n_predictors > 1 or (family.per_class and not family.n_thresholds):
+        raise OptionError(
+            'A multinomial model takes no smooths. Use ns(x, 4), or family="ordinal" for ordered classes.'
+        )
+    if options.penalised or options.firth or options.solver or options.separation == "drop":
+        raise OptionError('A model with smooths is fitted without alpha, firth, solver or separation="drop".')
+    if options.monotone or options.bounds:
+        raise OptionError("A model with smooths takes no monotone or bounds.")
+    if options.is_survey or options.cov not in (None, "classical", "none"):
+        raise OptionError(
+            "Smoothness is chosen for independent rows, so smooths take no cluster, robust cov or survey design. "
+            "Add (1 | cluster), or use a fixed curve: ns(x, 4)."
+        )
+    if not all(each.has_likelihood for each in training.weights):
+        raise OptionError(
+            "These weights are not numbers of trials, and so give no likelihood to choose the smoothness by. "
+            'Use family="quasibinomial", or a fixed curve: ns(x, 4).'
+        )
+    if options.reml is False or options.quadrature not in (None, 1):
+        raise OptionError(
+            "Smooths are always fitted by REML and Laplace's approximation. Leave out reml and quadrature."
+        )
+
+
+def _require_residuals(pilot: Estimate) -> None:
+    likelihood = pilot.likelihood
+    if not likelihood.family.fixed_dispersion and not pilot.loss > 1e-24 * likelihood.typical.information:
+        raise DataError("Straight lines already fit every row exactly, so there is nothing to smooth. Leave out s().")
+
+
+def _finished(
+    training: Training, solution: Solution, units: np.ndarray, options: Options
+) -> tuple[Model, Training, Estimate]:
+    """The training rows have any groups' effects as a part of their offset."""
+    point, smoothing, family = solution.point, solution.marginal.smoothing, solution.point.family
+    posterior: Posterior | None = point.posterior
+    if not family.canonical:
+        posterior = smoothing.posterior(
+            smoothing.passes.sums(family, point.posterior.mode[0], "expected"), point.parameters
+        )
+    if posterior is None:
+        raise ConvergenceError(UNSETTLED)
+    edf = float(
+        posterior.edf.sum() + sum(map(np.vdot, posterior.root_slopes, smoothing.problem.roots(point.parameters)))
+    )
+    likelihood = replace(training.likelihood, n_effects=edf - posterior.width)  # type: ignore[arg-type]
+    loss = max(point.posterior.loss - (likelihood.totals.saturated if family.ancillary else 0.0), 0.0)
+    remarks = (*(family.ancillary.remarks if family.ancillary else ()), *_remarks(training.predictors.encoding))
+    estimate = Estimate(likelihood, point.coef, loss, None, [(loss, point.coef)], True, remarks)
+    estimate.information = _information(solution, posterior, estimate).factorise()
+    method = "REML" if family.least_squares else "REML, by Laplace's approximation"
+    model = _with_fletchers_dispersion(assemble(training, estimate, options, method, edf), likelihood, point.coef)
+    smoothness = units / np.sinh(point.parameters[smoothing.places]) ** 2
+    return replace(model, curves=tuple(_curves(model, estimate, posterior, smoothness))), training, estimate
+
+
+def _remarks(encoding: Encoding) -> Iterator[str]:
+    for term, smooth in encoding.smooths:
+        assert term.smooth is not None
+        for node, knots, cyclic in zip(term.smooth.arguments, smooth.knots, smooth.cyclic, strict=True):
+            if cyclic and not dict(term.smooth.keywords).keys() & {"period", "knots"}:
+                yield (
+                    f"{term.name} takes {node} = {knots[0]:g} and {knots[-1]:g} as the same point of its cycle. "
+                    "If they are not, give the ends, as in period=c(0, 24) for hours."
+                )
+
+
+def _information(solution: Solution, posterior: Posterior, estimate: Estimate) -> Dense:
+    """With the penalties, and with any groups' effects integrated out. Its inverse is the Bayesian covariance."""
+    precisions = np.minimum(posterior.penalised / posterior.sds**2, STIFF * (posterior.reduced.diagonal() + 1))
+    information = Dense(posterior.reduced).plus_diagonal(precisions)
+    if not (estimate.is_joint and (ancillary := estimate.likelihood.family.ancillary)):
+        return information
+    pulled, own = solution.marginal.smoothing.passes.ancillary_information(ancillary, solution.point.posterior.mode[0])
+    across, effects = np.split(pulled, [posterior.width])
+    if posterior.shrinkage:
+        across, own = across - posterior.lifted.T @ effects, own - effects.T @ posterior.shrinkage.times(effects)
+    return information.extended(across, own)
+
+
+def _with_fletchers_dispersion(model: Model, likelihood: Likelihood, coef: np.ndarray) -> Model:
+    """Pearson's, less its correlation with the residuals' skew, as mgcv has it."""
+    if (family := likelihood.family).fixed_dispersion or family.normal:
+        return model
+    stored = likelihood.basis.to_original(coef)
+
+    def skew(block: Block) -> float:
+        mean = family.valid_mean(block.predictor(stored))
+        terms = family.variance_slope(mean) * (block.y - mean)  # type: ignore[attr-defined]
+        return float(terms.sum() if block.frequency is None else terms @ block.frequency)
+
+    factor = 1 / (1 + max(likelihood.source.reduce(skew) / likelihood.totals.n_obs, -0.9))
+    statistics = replace(model.statistics, dispersion=model.statistics.dispersion * factor)
+    return replace(model, statistics=statistics, covariance=model.covariance and model.covariance.scaled(factor))
+
+
+def _curves(model: Model, estimate: Estimate, posterior: Posterior, smoothness: np.ndarray) -> Iterator[Curve]:
+    basis, dispersion, df = estimate.likelihood.basis, model.statistics.dispersion, model.test_df
+    left = posterior.inverse * posterior.penalised * posterior.penalised[:, None]
+    ranks, multipliers = 1 - np.square(left).sum(axis=1), iter(smoothness.tolist())  # the diagonal of 2 F - F F
+    to_working = basis.to_working(np.eye(basis.layout.width))
+    covariance = basis.to_original(basis.to_original(posterior.inverse * posterior.sds * posterior.sds[:, None]).T)
+    for term, level, columns, smooth in parts_of(model.predictors.encoding):
+        places = np.flatnonzero(np.isin(basis.kept, columns))
+        kept, rank, statistic, p_value = basis.kept[places], float(ranks[places].sum()), math.nan, math.nan
+        if model.covariance and not posterior.penalised[places].all():
+            gram = to_working[:, kept].T @ posterior.sums.gram @ to_working[:, kept]
+            statistic, p_value = curve_test(
+                estimate.coef[kept], covariance[np.ix_(kept, kept)] * dispersion, gram, rank, df
+            )
+        elif model.covariance:
+            normals = estimate.working[places] / np.maximum(posterior.sds[places], 1e-300) / math.sqrt(dispersion)
+            statistic, p_value = variance_test(normals, left[np.ix_(places, places)], df)
+        own = tuple(next(multipliers) for _ in smooth.knots)
+        statistic /= rank if df < math.inf and rank else 1
+        yield Curve(term, level, float(posterior.edf[places].sum()), len(kept), rank, statistic, p_value, own)

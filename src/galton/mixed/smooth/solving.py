@@ -1,0 +1,165 @@
+"""Find the smoothness. Working linear models steer, one pass each, and exact gradients decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galton import plan
+from galton.errors import ConvergenceError
+from galton.families.family import Family
+from galton.mixed.problem import Problem
+from galton.mixed.search import NEGLIGIBLE, examine, search
+from galton.mixed.smooth.dispersion import Dispersion
+from galton.mixed.smooth.marginal import Fitted, Smoothing, SmoothMarginal, WorkingMarginal
+from galton.mixed.smooth.rows import Passes, Sums
+from galton.mixed.uncertainty import Uncertainty
+
+START = 3.0  # of a penalty's parameter
+SCAN = np.array([0.0, 0.4, 0.8, 1.3, 1.8, 2.4, 3.0, 3.7, 4.5, 5.5, 6.5, 8.0, 10.0])
+HOPEFUL = 4.0  # a dip in a scan this far above the best loss may still lead to a better peak
+SETTLED = 1e-5  # the square of the last step, in standard errors. The next would be far shorter
+UNSETTLED = (
+    "The smoothness did not settle, as when a curve can predict the response perfectly, or takes some mean to the "
+    "end of its link's range. Lower k, or use the log link (logit for classes)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    marginal: WorkingMarginal | SmoothMarginal
+    point: Fitted
+    scales: np.ndarray
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(examine(self.marginal, self.point, self.scales), self.marginal.smoothing.dispersion.df)
+
+    def climbed(self, start: np.ndarray) -> Solution:
+        point = search(self.marginal, [start], self.scales)
+        assert isinstance(point, Fitted)
+        return replace(self, point=point)
+
+
+def solve_smooths(
+    groups: Problem, passes: Passes, sample: Passes | None, penalties: np.ndarray, family: Family, pilot: np.ndarray
+) -> tuple[Solution, np.ndarray]:
+    """And what each penalty was multiplied by. `pilot` and `family` are from the fit of the free columns alone."""
+    likelihood, safe = passes.likelihood, np.pad(pilot, (0, groups.width))
+    sums, totals = (sample or passes).sums(family, safe, "expected"), likelihood.totals
+    share = (sample or passes).likelihood.totals.weight / totals.weight
+    units = (sums.gram.diagonal() / share / np.where(penalties > 0, penalties, np.inf)).max(axis=1)
+    units = np.where(units > 0, units, 1.0)
+    counts, single = np.count_nonzero(penalties, axis=1).tolist(), [np.ones((1, 1), bool)] * len(penalties)
+    problem = replace(groups, n_levels=(*groups.n_levels, *counts), patterns=(*groups.patterns, *single))
+    dispersion = Dispersion(likelihood, int((~penalties.any(axis=0)).sum()))
+    smoothing = Smoothing(problem, passes, penalties * units[:, None], dispersion)
+    scales = np.full(
+        len(problem.unit_theta), likelihood.typical.step * (totals.n_obs / likelihood.typical.information) ** 0.5 / 2
+    )
+    scales[smoothing.places] = 1.0
+    start = problem.unit_theta * scales
+    start[smoothing.places] = START + 2 * bool(sample)
+    if not family.least_squares:
+        rough = SmoothMarginal(replace(smoothing, passes=sample or passes), sums, family, safe)
+        sums = mode.sums._replace(vector=mode.mode[0]) if (mode := rough.mode(start, family, 1e-3)) else sums
+    try:
+        return _solved(smoothing, family, sums.vector, safe, start, scales), units
+    except ConvergenceError:
+        raise ConvergenceError(UNSETTLED) from None
+
+
+def _solved(
+    smoothing: Smoothing, family: Family, vector: np.ndarray, safe: np.ndarray, start: np.ndarray, scales: np.ndarray
+) -> Solution:
+    steered, settled = _steered(smoothing, family, vector, start, scales)
+    if steered and settled:
+        return steered
+    sums = steered.point.posterior.sums if steered else smoothing.passes.sums(family, safe, "expected")
+    sums, start = sums._replace(drift=0 * safe), steered.point.parameters if steered else start
+
+    def exact(family: Family) -> Solution:
+        return _exact(SmoothMarginal(smoothing, sums, family, safe), start, scales)
+
+    if not (family.limit_name and (ancillary := family.ancillary)):
+        return exact(family)
+    # The curves may explain all of the excess variance, and leave the family at its limit.
+    size, inside = np.log(max(smoothing.passes.likelihood.typical.mean, 1.0)), None
+    with suppress(ConvergenceError):  # which is how a search may end that heads there
+        inside = exact(ancillary.with_values(np.minimum(ancillary.values, size + 3)))
+        if inside.point.parameters[-1] < size + 2:
+            return inside
+    limit = exact(ancillary.with_values(np.array([np.inf])))
+    return inside if inside and inside.point.loss < limit.point.loss - 1e-6 else limit
+
+
+def _steered(
+    smoothing: Smoothing, family: Family, vector: np.ndarray, start: np.ndarray, scales: np.ndarray
+) -> tuple[Solution | None, bool]:
+    """With the drift as one more sum, the working models' fixed point is the exact optimum. Many rows soon reach it."""
+    passes, found, last = smoothing.passes, None, np.inf
+    small = plan.curvature_is_cheap(passes.likelihood.totals.n_rows)
+    decides = family.least_squares or not (small or family.ancillary or passes.shapes)
+    for turn in range(10 if decides else 2):
+        variances = found.point.posterior.variances(passes.mix) if found and not family.least_squares else None
+        marginal = WorkingMarginal(smoothing, passes.sums(family, vector, "observed", variances), family)
+        try:
+            if (point := marginal.at(start)) is None:
+                break
+            following = Solution(marginal, point, scales).climbed(_off_zero(start, scales) if not found else start)
+        except ConvergenceError:
+            break
+        following = _explored(following) if decides and turn == (not family.least_squares) else following
+        posterior = following.point.posterior
+        if not (move := posterior.decrement / following.point.dispersion) < last / 2 and turn > 1:
+            break
+        found, vector, start, last = following, posterior.mode[0], following.point.parameters, move
+        if family.least_squares and posterior.sums.loss < 1e3 * posterior.loss:  # or else its squares have cancelled
+            return found, True
+        if decides and turn and move < SETTLED:
+            return found, True
+    return found, False
+
+
+def _off_zero(parameters: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Zero is always a stationary point, from which no search would move."""
+    return np.where(np.abs(parameters) < 1e-3 * scales, 0.05 * scales, parameters)
+
+
+def _exact(marginal: SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Solution:
+    start, scales = np.append(_off_zero(start, scales), marginal.rest), np.append(scales, np.ones(len(marginal.rest)))
+    point = search(marginal, [start], scales)
+    assert isinstance(point, Fitted)
+    return _explored(Solution(marginal, point, scales))
+
+
+def _explored(best: Solution) -> Solution:
+    """REML often has several peaks. Scan each penalty on the working model, and climb from any other dip."""
+    for _ in range(4):
+        before = best
+        for at in range(len(best.scales))[best.marginal.smoothing.places]:
+            for start in list(_dips(best, at)):
+                with suppress(ConvergenceError):
+                    rival = best.climbed(start)
+                    gain, simpler = best.point.loss - rival.point.loss, not rival.point.parameters[at]
+                    if gain > (-NEGLIGIBLE if simpler else 1e-7) + 1e-13 * abs(best.point.loss):
+                        best = rival
+        if best.point.loss > before.point.loss - 1e-6:
+            break
+    return best
+
+
+def _dips(solution: Solution, at: int) -> Iterator[np.ndarray]:
+    point, smoothing = solution.point, solution.marginal.smoothing
+    sums: Sums = point.posterior.sums
+    own = abs(point.parameters[at])
+    values = np.union1d(SCAN[np.abs(SCAN - own) > 0.2], [own, 0.0, 0.05])
+    trials = np.tile(point.parameters, (len(values), 1))
+    trials[:, at] = values
+    losses = np.array([smoothing.loss(smoothing.posterior(sums, trial)) for trial in trials])
+    around, here = np.pad(losses, 1, constant_values=np.inf), values.searchsorted(own)
+    dips = (losses <= around[2:] + NEGLIGIBLE) & (losses < around[:-2] - NEGLIGIBLE) & (losses < losses[here] + HOPEFUL)
+    yield from trials[dips & (values != own)]
