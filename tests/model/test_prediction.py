@@ -148,6 +148,7 @@ def test_weights_and_clusters_are_not_needed_to_predict():
         fit.predict_interval({"x": 1}, kind="prediction")
 
 
+@pytest.mark.filterwarnings("ignore:x is far outside")
 def test_rows_that_break_an_alias():
     fit = galton.fit("y ~ x + a + twice", {**TRAIN, "twice": np.multiply(TRAIN["x"], 2) + 0.1})
     with pytest.warns(GaltonNote, match="2 rows got NaN because the training data never determined"):
@@ -207,6 +208,7 @@ def test_arrays():
         fit.predict(np.ones((2, 3)))
 
 
+@pytest.mark.filterwarnings("ignore:x is far outside")
 def test_a_wide_model_predicts_in_pieces(monkeypatch, fit):
     monkeypatch.setattr(prediction, "PIECE_CELLS", 1)
     x = np.r_[np.arange(999.0), NAN]

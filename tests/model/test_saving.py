@@ -113,8 +113,9 @@ def test_the_file_is_small_and_holds_no_rows(tmp_path, options):
     data = table(3300)
     galton.fit("y ~ x + z + a", data, **options).save(tmp_path / "model.json")
     text = (tmp_path / "model.json").read_text(encoding="utf-8")
-    assert len(text) < 2500
-    assert not any(repr(value)[:12] in text for name in "xzy" for value in data[name].tolist())
+    assert len(text) < 3000
+    within = [*np.sort(data["x"])[1:-1].tolist(), *np.sort(data["z"])[1:-1].tolist()]  # it keeps their ranges
+    assert not any(repr(value)[:12] in text for value in (*within, *data["y"].tolist()))
 
 
 def test_a_link_of_ones_own_must_be_given_again(tmp_path):

@@ -17,8 +17,10 @@ from galton.fitting.penalty_path import PenaltyPath
 from galton.fitting.trained import Trained
 from galton.inference import diagnostics
 from galton.model.model import Model
-from galton.model.prediction import Outcome, class_codes, intervals, means, with_groups
+from galton.model.prediction import Outcome, class_codes, intervals, means, with_clamp, with_groups
+from galton.model.ranges import Clamp
 from galton.model.saving import load_model, save_model
+from galton.model.shares import Shares
 from galton.options import Options, read_options, unknown_option
 from galton.present.captions import covariance_notes, notes_of
 from galton.present.entries import outcomes_of
@@ -27,6 +29,7 @@ from galton.present.summary import Summary, summarise
 from galton.results import analyses, effects, grouped, predicting
 from galton.results.effects import Names
 from galton.results.figures import Columns, Figures, delta_method
+from galton.results.measuring import measured_early, with_centres, with_ranges
 from galton.results.named import ByName
 from galton.results.nested import nested_tests
 from galton.results.result import Result
@@ -48,6 +51,7 @@ class Fit:
     """A fitted model. `print` it for the summary. One that was loaded from a file has no training rows."""
 
     def __init__(self, model: Model, trained: Trained | None = None, path: PenaltyPath | None = None) -> None:
+        model = measured_early(model, trained) if trained else model
         self.model, self._result = model, Result(model, trained, trained.path if trained else path)
         self.cv: Any = self._result.path  # the path behind alpha="cv", with its cross-validated deviances
         statistics = model.statistics
@@ -100,6 +104,15 @@ class Fit:
         names = (f"coef:{name}" if name in ("epoch", "loss") else name for name in self.model.names)
         return _frame({"epoch": np.arange(len(losses)), "loss": losses} | dict(zip(names, coefs, strict=False)))
 
+    @cached_property
+    def _ranged(self) -> Model:
+        return with_ranges(self.model, self._result.rows)
+
+    @cached_property
+    def _whole(self) -> Model:
+        """With all that it remembers of its training rows."""
+        return with_centres(self._ranged, self._result.rows)
+
     def __repr__(self) -> str:
         return str(summarise(self.model))
 
@@ -108,7 +121,7 @@ class Fit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Like a saved model, a pickled one holds no training rows."""
-        return Fit, (self.model, None, self.cv)
+        return Fit, (self._whole, None, self.cv)
 
     def summary(self, full: bool = False) -> str:
         """The summary as text. A long table is shortened unless `full`."""
@@ -139,24 +152,38 @@ class Fit:
         unseen: str = "error",
         offset: Any = None,
         groups: bool = True,
+        clamp: Clamp = False,
         **reading: Any,
-    ) -> np.ndarray:
+    ) -> Any:
         """The mean for each row (rows x classes if there are several), or the linear predictor with scale="link".
 
+        scale="terms" is a frame of each term's share of that, against the average training row; its rows sum to it.
         With `zero` or `hurdle`, scale="count" is the counts' own mean, and "zero" the zero part's probability.
         NaN where an input is missing or the training data never determined the value. A level that training never saw
-        is an error, or NaN with unseen="nan". `offset` is for a fit on arrays. groups=False leaves out random effects.
+        is an error, NaN with unseen="nan", or the base level with "base". A number far outside its training range gets
+        a note; `clamp` holds all numbers, or those named, within theirs.
+
+        `offset` is for a fit on arrays. groups=False leaves out random effects.
         It also takes `memory` and the options of `read`. Without data, these are the fitted values.
         """
-        model = with_groups(self.model, groups)
-        return self._predict(model, means(model, scale), data, unseen, offset, reading)
+        model = with_groups(self._predictor(data, scale, clamp), groups)
+        values = self._predict(model, outcome := means(model, scale), data, unseen, offset, reading)
+        return _frame(dict(zip(outcome.names, values.T, strict=True))) if isinstance(outcome, Shares) else values
+
+    def _predictor(self, data: Any, scale: str, clamp: Clamp) -> Model:
+        """Measures the training rows only as far as this prediction needs."""
+        if scale != "terms" and data is None and clamp is False:
+            return self.model
+        return with_clamp(self._whole if scale == "terms" else self._ranged, clamp)
 
     def _predict(
         self, model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any, reading: dict[str, Any]
     ) -> np.ndarray:
         if data is None:
             trained = self._result.trained("Predicting without data")
-            return predicting.fitted(trained if model is self.model else trained.ungrouped, outcome, offset, reading)
+            return predicting.fitted(
+                trained if model.groups is self.model.groups else trained.ungrouped, outcome, offset, reading
+            )
         return predicting.predict(model, outcome, data, unseen, offset, reading)
 
     def predict_interval(
@@ -167,10 +194,11 @@ class Fit:
         unseen: str = "error",
         offset: Any = None,
         groups: bool = True,
+        clamp: Clamp = False,
         **reading: Any,
     ) -> Table:
         """`prediction`, `lower` and `upper` for the mean; or, with kind="prediction", for a new gaussian response."""
-        model = with_groups(self.model, groups, kind)
+        model = with_groups(self._predictor(data, "response", clamp), groups, kind)
         values = self._predict(model, intervals(model, level, kind), data, unseen, offset, reading)
         prefixes = [""] if values.ndim == 2 else [f"{label}:" for label in self.classes]
         names = [prefix + name for prefix in prefixes for name in ("prediction", "lower", "upper")]
@@ -329,13 +357,15 @@ class Fit:
 
     def save(self, path: Path) -> None:
         """Write the model as JSON, without training rows or code. `galton.load` opens it."""
-        save_model(self.model, path)
+        save_model(self._whole, path)
 
-    def to_sql(self, dialect: str = "duckdb", scale: str = "response") -> str:
-        """One SQL expression for the mean, or for the linear predictor with scale="link"."""
+    def to_sql(
+        self, dialect: str = "duckdb", scale: str = "response", unseen: str = "nan", clamp: Clamp = False
+    ) -> str:
+        """One SQL expression for the mean. The options are those of `predict`, with NULL for NaN."""
         from galton.model.sql import to_sql
 
-        return to_sql(self.model, dialect, scale)
+        return to_sql(self._predictor(None, scale, clamp), dialect, scale, unseen)
 
 
 def side_by_side(

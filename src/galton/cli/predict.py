@@ -21,15 +21,30 @@ def register(commands: Any) -> None:
     add("model", metavar="MODEL", help="a file written by galton fit --save")
     add("file", metavar="FILE", help="the rows to predict; - for standard input")
     add("-o", "--output", metavar="OUT.csv", help="CSV, or Parquet by its suffix; by default CSV on standard output")
-    scales = ("response", "link", "count", "zero")
-    add("--scale", choices=scales, default="response", help="the mean, the linear predictor, or one of two parts")
+    scales = ("response", "link", "terms", "count", "zero")
+    add(
+        "--scale",
+        choices=scales,
+        default="response",
+        help="the mean, the linear predictor, each term's share of it, or one of two parts",
+    )
     add("--interval", choices=("confidence", "prediction"), help="add lower and upper limits")
     add("--level", type=float, metavar="P", default=0.95, help="of the interval (0.95)")
     add("--threshold", type=float, metavar="P", default=0.5, help="the class is the event above this probability (0.5)")
-    add("--unseen", choices=("error", "nan"), default="error", help="for a level that training never saw (error)")
+    add_production(parser)
     add("--no-groups", dest="groups", action="store_false", help="leave out random effects")
     add("--memory", metavar="SIZE", help="a budget such as 1GB, which sets how many rows are read at a time")
     flags.add_reading(parser)
+
+
+def add_production(parser: argparse.ArgumentParser) -> None:
+    """What to do with rows unlike those of training."""
+    parser.add_argument(
+        "--unseen", choices=("error", "nan", "base"), help="for a level that training never saw (error)"
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--clamp", action="store_true", default=None, help="hold each number within its training range")
+    add("--clamp-only", dest="clamp", action="append", metavar="COLUMN", help="or just this one. Repeatable")
 
 
 def run(parsed: argparse.Namespace) -> None:
@@ -37,7 +52,7 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.tables import ReadOptions, write_table
 
     require_separate([parsed.model, parsed.file], [parsed.output])
-    settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen", "memory", "groups"))
+    settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen", "clamp", "memory", "groups"))
     settings["watched"] = bool(parsed.output) or not sys.stdout.isatty()
     reading = ReadOptions(**flags.given(parsed, flags.READING))
     frames, guessed = annotated(galton.load(parsed.model).model, parsed.file, reading, **settings)

@@ -11,6 +11,7 @@ from galton.cli.analyses import Results, add_tables, model_analyses, table_optio
 from galton.cli.output import print_json
 from galton.cli.papers import add_paper, check_paper
 from galton.cli.paths import require_separate
+from galton.cli.predict import add_production
 from galton.errors import OptionError
 from galton.terminal import printable_lines
 
@@ -18,7 +19,7 @@ EXAMPLES = """
     galton show model.json
     galton show model.json --ratios --test "sex[T.male] = 0"
     galton show crude.json adjusted.json --ratios --format latex
-    galton show model.json --sql postgres
+    galton show model.json --sql postgres --unseen base --clamp
 """
 
 
@@ -34,6 +35,8 @@ def register(commands: Any) -> None:
         const="duckdb",
         help="print the model as SQL, such as postgres or sqlite (duckdb)",
     )
+    add("--scale", choices=("response", "link", "terms", "count", "zero"), help="what the SQL gives (response)")
+    add_production(parser)
     add_tables(parser)
     add_paper(parser, has_rows=False)
 
@@ -46,10 +49,13 @@ def run(parsed: argparse.Namespace) -> None:
     first, *others = fits = [galton.load(path) for path in parsed.models]
     stems = [os.path.splitext(os.path.basename(path))[0] for path in parsed.models]
     names = stems if len(set(stems)) == len(stems) else parsed.models
+    for_sql = flags.given(parsed, ("scale", "unseen", "clamp"))
+    if for_sql and parsed.sql is None:
+        raise OptionError(f"--{next(iter(for_sql))} goes with --sql.")
     if parsed.sql is not None:
         if others or parsed.json or parsed.table or model_analyses(first, parsed) or wants_table(parsed):
             raise OptionError("--sql prints one model, and nothing else.")
-        sql = first.to_sql(parsed.sql)
+        sql = first.to_sql(parsed.sql, **for_sql)
         print(printable_lines(sql) if sys.stdout.isatty() else sql)
     elif not others:
         results.describe(first, first.summary(parsed.full), model_analyses(first, parsed))

@@ -54,6 +54,8 @@ class Training:
     n_separated: int = 0
     matching: Matching | None = None  # how the likelihood's blocks were made from those of `pairs`
     groups: tuple[Groups, ...] = ()
+    chunks: Source[Chunk] | None = None  # a table's columns, which need no encoding
+    n_read: int = 0  # their rows
 
     @property
     def n_sets(self) -> int:
@@ -208,7 +210,7 @@ def table_training(
     )
     groups = Groups.discover(formula, chunks) if formula.groupings else ()
     found = encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design
-    return Training(*found, matching=matching, groups=groups)
+    return Training(*found, matching=matching, groups=groups, chunks=chunks, n_read=survey.n_rows)
 
 
 def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:

@@ -51,6 +51,11 @@ class GroupEffects:
         return int(np.isfinite(self.effects[:, 0]).sum())
 
     @property
+    def base(self) -> int:
+        """The first level that has an effect."""
+        return int(np.isfinite(self.effects[:, 0]).argmax())
+
+    @property
     def correlations(self) -> list[tuple[str, str, float]]:
         """Those that were estimated, after their effects' names."""
         if self.spread is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,9 @@ from galton.inference.mean_function import MeanFunction
 from galton.inference.tails import critical_value, hotelling_test, joint_test, two_sided
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
+from galton.model.base_levels import groups_or_base, or_base
 from galton.model.groups import GroupEffects
+from galton.model.ranges import Ranges
 from galton.model.response import Response
 from galton.model.weights import Weights, remarks_on
 from galton.tables import Level
@@ -106,6 +108,15 @@ class Model:
     blind_spots: BlindSpots | None = None  # of a robust covariance that may have some
     groups: tuple[GroupEffects, ...] = ()
     freedom: np.ndarray | None = None  # a change in the coefficients that, with the groups' own, moves no training row
+    ranges: Ranges | None = None  # of the training rows, once they have been measured
+    centres: np.ndarray | None = None  # likewise, the mean of each column of the design
+
+    @cached_property
+    def or_base(self) -> Model:
+        """The model that takes a level which it never saw for the base level."""
+        return replace(
+            self, predictors=or_base(self.predictors.encoding), groups=tuple(map(groups_or_base, self.groups))
+        )
 
     @property
     def absorbs(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 
 import numpy as np
@@ -18,9 +18,12 @@ from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
+from galton.model.base_levels import n_at_base
 from galton.model.groups import MOST_DRIFT, drift, n_in_new_groups, n_without_effects, with_effects
 from galton.model.model import Model
+from galton.model.ranges import Clamp, Strays
 from galton.model.remembering import as_learnt
+from galton.model.shares import Shares
 from galton.tables import Chunk, NoHeader, Numbers, ReadOptions, Role, Table, open_table
 
 ROLES: dict[InputKind, Role] = {
@@ -41,12 +44,14 @@ class Gaps:
     """Counts of rows that call for a note."""
 
     unseen: int = 0
+    at_base: int = 0
     undetermined: int = 0
     new_groups: int = 0
     outside_bins: int = 0
     outside_range: int = 0
     no_limits: int = 0
     not_finite: bool = False  # some linear predictor, which the caller should look into
+    strays: Strays = field(default_factory=Strays)
 
     def __iadd__(self, other: Gaps) -> Gaps:
         for name in self.__slots__:
@@ -59,6 +64,7 @@ class Gaps:
         )
         for n_rows, message in (
             (self.unseen, "NaN for holding a level that the model never saw"),
+            (self.at_base, "the base level in place of one that the model never saw"),
             (self.undetermined, f"NaN because the training data never determined the value ({undetermined})"),
             (self.new_groups, "random effects of zero for a group that the model never saw"),
             (self.outside_bins, "NaN for lying outside the breaks of cut()"),
@@ -67,6 +73,8 @@ class Gaps:
         ):
             if n_rows:
                 note(f"{n_rows:,} {'row' if n_rows == 1 else 'rows'} got {message}.")
+        if self.strays:
+            note(str(self.strays))
 
 
 def open_for(
@@ -129,10 +137,15 @@ def _check_dates(encoding: Encoding, chunk: Chunk) -> None:
 
 
 def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> tuple[np.ndarray, Gaps]:
+    chunk, strays = model.ranges.screen(chunk) if model.ranges else (chunk, Strays())
+    n_based = n_at_base(model.predictors.encoding, model.groups, chunk) if unseen == "base" else 0
+    model = model.or_base if n_based else model
     encoding = model.predictors.encoding
     rows = encoding.rows(with_effects(model.groups, chunk, refuse_unseen=unseen == "error"))
     n_unseen = count(rows.exclude_unseen(refuse=unseen == "error"))
     design = rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000)
+    if isinstance(outcome, Shares):
+        outcome = outcome.within(model.groups, chunk, rows.complete)
     values, gaps = predict_design(model, outcome, design, rows.offset, drift(model.groups, chunk, rows.complete))
     if model.absorbs:
         n_new, n_left_out = n_without_effects(model.groups, rows.chunk)
@@ -141,9 +154,9 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
     if len(values) < chunk.n_rows:
         whole = np.full((chunk.n_rows, *values.shape[1:]), np.nan)
         whole[rows.complete] = values
-    return whole, replace(
-        gaps, unseen=n_unseen, new_groups=n_in_new_groups(model.groups, chunk), outside_bins=rows.n_outside_bins
-    )
+    gaps.unseen, gaps.at_base, gaps.outside_bins, gaps.strays = n_unseen, n_based, rows.n_outside_bins, strays
+    gaps.new_groups = n_in_new_groups(model.groups, chunk)
+    return whole, gaps
 
 
 def predict_design(
@@ -178,8 +191,20 @@ def with_groups(model: Model, groups: bool, interval: str | None = None) -> Mode
     return model if groups else replace(model, groups=())
 
 
+def with_clamp(model: Model, clamp: Clamp) -> Model:
+    """The model that holds its numbers, or the ones named, within their training range."""
+    if clamp is False or clamp is None:
+        return model
+    if model.ranges is None:
+        raise DataError(
+            "clamp needs the training ranges, which this model lacks: an earlier galton saved it, or its data was "
+            "changed after the fit. Fit it again."
+        )
+    return replace(model, ranges=model.ranges.clamping(clamp))
+
+
 def require_scale(model: Model, scale: str) -> None:
-    if scale not in list(scales := model.family.scales):
+    if scale not in (scales := [*model.family.scales, "terms"]):
         choices = " or ".join(f'"{name}"' for name in scales)
         raise OptionError(f"scale must be {choices}; got {scale!r}.")
 
@@ -190,12 +215,16 @@ def require_threshold(threshold: float) -> None:
 
 
 def require_unseen(unseen: str) -> None:
-    if unseen not in ("error", "nan"):
-        raise OptionError(f'unseen must be "error" or "nan"; got {unseen!r}.')
+    if unseen not in ("error", "nan", "base"):
+        raise OptionError(f'unseen must be "error", "nan" or "base"; got {unseen!r}.')
 
 
 def means(model: Model, scale: str) -> Outcome:
     require_scale(model, scale)
+    if scale == "terms":
+        if model.centres is None:
+            note("This model doesn't know its average training row, so each term's share is measured from zero.")
+        return Shares(model)
     if scale == "link" and model.aliases and not model.binding_aliases and not model.absorbs:
         names = shortened(", ".join(model.predictors.names[alias.column] for alias in model.aliases))
         note(f"These log odds leave out what has no estimate, so compare only rows that agree in {names}.")

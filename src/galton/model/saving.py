@@ -22,6 +22,7 @@ from galton.linalg.covariance import Covariance
 from galton.model.migrations import migrated
 from galton.model.model import Model, Provenance, Statistics, Testing
 from galton.model.plain import numbers, record, to_plain, typed
+from galton.model.ranges import Ranges
 from galton.model.response import Response
 from galton.model.saved_groups import effects_data, read_effects
 from galton.model.saved_predictors import predictor_data, read_predictors
@@ -31,6 +32,7 @@ from galton.tables import write_whole
 FORMAT, VERSION = "galton-model", 2
 MAX_BYTES = 500_000_000
 MAX_COVARIANCE_CELLS = 2_000_000  # beyond this only the variances are saved
+_FIGURES = ("low", "high", "mean", "sd")
 _DAMAGE = (GaltonError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -116,6 +118,8 @@ def _model_data(model: Model) -> dict[str, Any]:
         "weights": [asdict(weights) for weights in model.weights],
         "groups": list(map(effects_data, model.groups)),
         "freedom": model.freedom,
+        "ranges": model.ranges and _ranges_data(model.ranges),
+        "centres": model.centres,
         "covariance": model.covariance and _covariance_data(model.covariance),
         "blind_spots": model.blind_spots and _blind_spots_data(model.blind_spots),
     }
@@ -135,6 +139,8 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
     statistics, provenance = record(Statistics, data["statistics"]), record(Provenance, data["provenance"])
     if any(len(pair) != 2 for pair in provenance.labels):
         raise ValueError("its labels are not pairs")
+    if any(list(map(type, pair)) != [str, int] for pair in provenance.first_years):
+        raise ValueError("its dates' first years are not years")
     if statistics.n_obs < 1 or statistics.dispersion < 0:
         raise ValueError("its statistics are impossible")
     testing, weights = record(Testing, data["testing"]), tuple(record(Weights, each) for each in data["weights"])
@@ -148,6 +154,10 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
         model = replace(model, groups=tuple(starmap(read_effects, zip(groupings, data["groups"], strict=True))))
         if data["freedom"] is not None:
             model = replace(model, freedom=numbers(data["freedom"]).reshape(len(coef)))
+    if data.get("ranges") is not None:
+        model = replace(model, ranges=_ranges(data["ranges"], model))
+    if data.get("centres") is not None:
+        model = replace(model, centres=numbers(data["centres"]).reshape(width))
     if model.names != data["names"]:
         raise ValueError("its names don't match its terms")
     return model
@@ -174,6 +184,21 @@ def _alias(data: dict[str, Any], width: int) -> Alias:
     if len(weights) != len(columns) or not all(0 <= index < width for index in (column, *columns)):
         raise ValueError("an alias doesn't match its terms")
     return Alias(column, np.array(columns, np.intp), weights, precision, slack)
+
+
+def _ranges_data(ranges: Ranges) -> dict[str, Any]:
+    figures = {key: getattr(ranges, key) for key in _FIGURES}
+    return {"names": list(ranges.names), **figures, "whole": ranges.whole.astype(int), "n_rows": ranges.n_rows}
+
+
+def _ranges(data: dict[str, Any], model: Model) -> Ranges:
+    names, n_rows = list(typed("tuple[str, ...]", data["names"])), typed("int", data["n_rows"])
+    low, high, mean, sd, whole = (numbers(data[key]).reshape(len(names)) for key in (*_FIGURES, "whole"))
+    predictors = model.predictors
+    known = set(names) <= set(model.inputs) if isinstance(predictors, Encoding) else names == predictors.columns
+    if not known or n_rows < 1 or (low > high).any():
+        raise ValueError("its ranges don't match its terms")
+    return Ranges(names, low, high, mean, sd, whole > 0, n_rows)
 
 
 def _blind_spots_data(blind: BlindSpots) -> dict[str, Any]:

@@ -2,39 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby
 
 import numpy as np
 
+from galton.errors import OptionError
 from galton.formula.coding import CodedTerm
+from galton.formula.crossing import Crossing
 from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
-from galton.formula.syntax import Name, Node
+from galton.formula.syntax import Call, Name, Node, walk
+from galton.formula.transforms import Bins
 from galton.linalg.basis import Alias
+from galton.model.base_levels import CrossingOrBase, OrBase
 from galton.model.groups import MOST_DRIFT, GroupEffects
 from galton.model.model import Model
-from galton.model.prediction import require_scale
+from galton.model.prediction import means, require_scale, require_unseen
+from galton.model.shares import Shares, average_effect
 from galton.model.sql_dialects import Dialect, finite, joined, number, total
 from galton.model.sql_expressions import Expressions, limited, require_length
 
 Check = Callable[[str], str]
+Bounds = Mapping[str, tuple[float, float]]
 
 
-def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> str:
+def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response", unseen: str = "nan") -> str:
     """The mean, or the linear predictor. For many classes, `expression AS class` for each, to follow SELECT."""
     require_scale(model, scale)
+    require_unseen(unseen)
+    if unseen == "error":
+        raise OptionError('SQL can\'t refuse a row. An unseen level is NULL with unseen="nan", or else pass "base".')
+    model, bounds = model.or_base if unseen == "base" else model, model.ranges.bounds if model.ranges else {}
     with np.errstate(all="ignore"):
-        writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect)), model.family, 0
+        writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect), bounds), model.family, 0
         checked, runs = writer.checks(model.binding_aliases), model.mean_function.runs.T
         offsets = [writer.expressions.offset(offset) for offset in writer.encoding.formula.offsets]
         for fitted in model.groups:
-            checked, effect = _group_effects(fitted, writer.dialect, checked)
+            checked, effect = _group_effects(fitted, writer, checked)
             offsets.append(effect)
         if model.freedom is not None:
-            checked = _without_drift(model, writer.summands(model.freedom), writer.dialect, checked)
+            checked = _without_drift(model, writer, checked)
+        if scale == "terms" and isinstance(shares := means(model, scale), Shares):
+            return _named(shares.names, _shares(shares, writer, offsets), writer.dialect, checked)
 
         def predictor(coef: np.ndarray, with_offset: bool = True) -> str:
             nonlocal length
@@ -47,20 +59,40 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response") -> st
             values = family.mean_sql(runs, predictor, writer.dialect)
         if len(values) == 1:
             return limited(checked(values[0]))
-        names = (writer.dialect.identifier(str(label)) for label in model.response.classes)
-        return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in zip(values, names, strict=True)))
+        return _named(list(map(str, model.response.classes)), values, writer.dialect, checked)
 
 
-def _without_drift(model: Model, summands: list[str], dialect: Dialect, checked: Check) -> Check:
+def _named(names: list[str], values: list[str], dialect: Dialect, checked: Check) -> str:
+    require_length(len(checked("")) * len(values))
+    pairs = zip(values, map(dialect.identifier, names), strict=True)
+    return limited(",\n".join(f"{checked(value)} AS {name}" for value, name in pairs))
+
+
+def _shares(shares: Shares, writer: _Writer, offsets: list[str]) -> list[str]:
+    """`offsets` ends with the groups' effects."""
+    groups, values = shares.model.groups, []
+    offsets, effects = offsets[: len(offsets) - len(groups)], offsets[len(offsets) - len(groups) :]
+    for run, averages, constant in zip(shares.runs, shares.averages, shares.constants, strict=True):
+        values.append(number(constant))
+        for span, average in zip(shares.spans.values(), averages, strict=True):
+            own = np.pad(run[span.start : span.stop], (span.start, len(run) - span.stop))
+            values.append(total([*writer.summands(own), number(-average)]))
+        values += [total([effect, number(-average_effect(each))]) for effect, each in zip(effects, groups, strict=True)]
+        values += [total(offsets)] * bool(offsets)
+    return list(map(writer.dialect.double, values))
+
+
+def _without_drift(model: Model, writer: _Writer, checked: Check) -> Check:
+    assert model.freedom is not None
     freedoms = (replace(each, effects=each.freedom[:, None]) for each in model.groups if each.freedom is not None)
-    drift = total([*summands, *(_group_effects(each, dialect, checked)[1] for each in freedoms)])
+    drift = total([*writer.summands(model.freedom), *(_group_effects(each, writer, checked)[1] for each in freedoms)])
     return lambda value: checked(f"CASE WHEN ABS({drift}) <= {number(MOST_DRIFT)}\nTHEN {value} END")
 
 
-def _group_effects(fitted: GroupEffects, dialect: Dialect, checked: Check) -> tuple[Check, str]:
+def _group_effects(fitted: GroupEffects, writer: _Writer, checked: Check) -> tuple[Check, str]:
     """`checked`, with this grouping's checks around it; and the row's effect."""
-    groups, keys = fitted.groups, _Writer(fitted.groups.keys, dialect)
-    parts, factors = [_Writer(part, dialect) for part in groups.parts], list(keys.factors.values())
+    groups, keys = fitted.groups, writer.of(fitted.groups.keys)
+    parts, factors = list(map(writer.of, groups.parts)), list(keys.factors.values())
     checks = [checked, keys.checks((), new_levels=True), *(part.checks(()) for part in parts)]
     columns = [total(part.summands(unit)) for part in parts for unit in np.eye(len(part.encoding.names))]
     cells = np.arange(len(groups)) if groups.cells is None else groups.cells
@@ -71,8 +103,8 @@ def _group_effects(fitted: GroupEffects, dialect: Dialect, checked: Check) -> tu
         if depth == len(factors):
             return number(entries[0][1])
         (subject, literals), runs = factors[depth], groupby(entries, lambda entry: entry[0][depth])
-        cases = (f"WHEN {literals[code]} THEN {lookup(depth + 1, list(run))}" for code, run in runs)
-        return limited(f"CASE {subject} {' '.join(cases)} ELSE {new} END")
+        values = {code: lookup(depth + 1, list(run)) for code, run in runs}
+        return _case(groups.factors[depth], subject, literals, values, new)
 
     tables = (
         [entry for entry in zip(codes, own, strict=True) if entry[1] == entry[1]] for own in fitted.effects.T.tolist()
@@ -83,14 +115,62 @@ def _group_effects(fitted: GroupEffects, dialect: Dialect, checked: Check) -> tu
     return lambda value: reduce(lambda inner, check: check(inner), checks, value), effect
 
 
+def _case(levels: object, subject: str, literals: list[str], values: dict[int, str], otherwise: str) -> str:
+    """A value for some of the levels' codes, and `otherwise` for the rest."""
+    if isinstance(levels, OrBase) and levels.base in values:
+        values, otherwise = dict.fromkeys(range(len(literals)), otherwise) | values, values[levels.base]
+    cases = (f"WHEN {literals[code]} THEN {value}" for code, value in values.items())
+    return limited(f"CASE {subject} {' '.join(cases)} ELSE {otherwise} END")
+
+
+class _Guarded(Expressions):
+    """With numbers that are clamped, and crossed factors that may fall back on their base."""
+
+    def __init__(self, encoding: Encoding, dialect: Dialect, bounds: Bounds) -> None:
+        super().__init__(encoding, dialect)
+        self.bounds = bounds
+
+    def unclamped(self, name: str) -> str:
+        return super()._column(name)
+
+    def _column(self, name: str) -> str:
+        x = self.unclamped(name)
+        if name not in self.bounds:
+            return x
+        return f"CASE WHEN {finite(x)} THEN {self.dialect.clamped(x, *self.bounds[name])} END"
+
+    def has_level(self, node: Node, subject: str) -> str:
+        """Whether it has one at all, seen or not: a value outside the breaks of cut() has none."""
+        tests = ["TRUE" if self._level_column(node) else f"{subject} IS NOT NULL"]
+        for call in walk(node):
+            if isinstance(call, Call) and isinstance(bins := self._learnt(call), Bins):
+                x = self.number(call.arguments[0])
+                tests.append(f"({x} IS NULL OR {self._bin(x, bins, bins.labels)} IS NOT NULL)")
+        return joined("AND", tests)
+
+    def _cell(self, call: Call, crossing: Crossing) -> str:
+        if not isinstance(crossing, CrossingOrBase):
+            return super()._cell(call, crossing)
+        places, stride = [], 1
+        for part, levels in zip(call.arguments, crossing.parts, strict=True):
+            subject, literals = self.levels(part, levels)
+            place = _case(None, subject, literals, {code: str(code * stride) for code in range(len(levels))}, "0")
+            places.append(f"CASE WHEN {self.has_level(part, subject)} THEN {place} END")
+            stride *= len(levels)
+        return total(places)
+
+
 class _Writer:
-    def __init__(self, encoding: Encoding, dialect: Dialect) -> None:
-        self.encoding, self.dialect, self.expressions = encoding, dialect, Expressions(encoding, dialect)
+    def __init__(self, encoding: Encoding, dialect: Dialect, bounds: Bounds) -> None:
+        self.encoding, self.dialect, self.expressions = encoding, dialect, _Guarded(encoding, dialect, bounds)
         self.factors = {
             variable: self.expressions.levels(variable, shape.values)
             for variable, shape in encoding.shapes.items()
             if isinstance(shape, Levels)
         }
+
+    def of(self, encoding: Encoding) -> _Writer:
+        return _Writer(encoding, self.dialect, self.expressions.bounds)
 
     def checks(self, aliases: Sequence[Alias], new_levels: bool = False) -> Check:
         """Makes a value NULL where `predict` gives none. Only CASE, not AND, promises an order of evaluation."""
@@ -104,11 +184,16 @@ class _Writer:
         for name in self.encoding.required:
             column = self.dialect.identifier(name)
             is_label = self.encoding.inputs[name] in ("text", "label")
-            conditions.append(f"{column} IS NOT NULL" if is_label else finite(self.expressions.number(Name(name))))
+            conditions.append(f"{column} IS NOT NULL" if is_label else finite(self.expressions.unclamped(name)))
         return conditions
 
     def _known(self) -> list[str]:
-        conditions = [f"{subject} IN ({', '.join(literals)})" for subject, literals in self.factors.values()]
+        conditions = [
+            self.expressions.has_level(variable, subject)
+            if isinstance(self.encoding.shapes[variable], OrBase)
+            else f"{subject} IN ({', '.join(literals)})"
+            for variable, (subject, literals) in self.factors.items()
+        ]
         for nodes, sql in (
             ([node for node in self.encoding.shapes if node not in self.factors], self.expressions.number),
             (self.encoding.formula.offsets, self.expressions.offset),
@@ -156,9 +241,8 @@ class _Writer:
         used = np.flatnonzero(table.reshape(len(table), -1).any(axis=1)).tolist()
         inner = [self._table(rest, table[at], sizes) for at in used]
         if variable in self.factors:
-            subject, literals = self.factors[variable]
-            cases = (f"WHEN {literals[chosen[at]]} THEN {value}" for at, value in zip(used, inner, strict=True))
-            return limited(f"CASE {subject} {' '.join(cases)} ELSE 0e0 END")
+            values = {chosen[at]: value for at, value in zip(used, inner, strict=True)}
+            return _case(self.encoding.shapes[variable], *self.factors[variable], values, "0e0")
         columns = (self.expressions.combination(variable, np.eye(1, len(table), at)[0]) for at in used)
         products = (f"{f'ABS({x})' if sizes else x} * {value}" for x, value in zip(columns, inner, strict=True))
         return limited(f"({total(list(products))})")

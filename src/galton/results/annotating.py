@@ -12,7 +12,19 @@ from galton.data.placing import piece_bytes
 from galton.errors import OptionError, note
 from galton.formula.encoding import count
 from galton.model.model import Model
-from galton.model.prediction import Gaps, Outcome, class_codes, intervals, means, open_for, predict_chunk, with_groups
+from galton.model.prediction import (
+    Gaps,
+    Outcome,
+    class_codes,
+    intervals,
+    means,
+    open_for,
+    predict_chunk,
+    with_clamp,
+    with_groups,
+)
+from galton.model.ranges import Clamp
+from galton.model.shares import Shares
 from galton.present.progress import progress
 from galton.present.text import listed
 from galton.results.predicting import Predicted, predict
@@ -32,6 +44,7 @@ def annotated(
     memory: str | None = None,
     watched: bool = False,
     groups: bool = True,
+    clamp: Clamp = False,
 ) -> tuple[Iterator[pl.DataFrame], str | None]:
     """The batches, and the input's encoding if it was guessed.
 
@@ -39,7 +52,7 @@ def annotated(
     """
     if interval and scale != "response":
         raise OptionError(f"Intervals are on the response scale, so they don't go with scale={scale!r}.")
-    model = with_groups(model, groups, interval)
+    model = with_groups(with_clamp(model, clamp), groups, interval)
     outcome = intervals(model, level, interval) if interval else means(model, scale)
     gaps = Gaps()
 
@@ -47,10 +60,17 @@ def annotated(
         nonlocal gaps
         with np.errstate(all="ignore"):
             values, more = run(outcome)
+            shares = {}
+            if isinstance(outcome, Shares):
+                shares = {
+                    f"term:{name}": pl.Series(own, nan_to_null=True)
+                    for name, own in zip(outcome.names, values.T, strict=True)
+                }
+                values = run(means(model, "response" if model.family.has_mean else "link"))[0]
             mean = values[..., 0] if interval else values
             if scale == "link" and model.family.has_mean:
                 mean = run(means(model, "response"))[0]
-            columns = _columns(model, values, mean, bool(interval), threshold)
+            columns = _columns(model, values, mean, bool(interval), threshold) | shares
         gaps += more
         return written.with_columns(new.alias(_unused(name, written.columns)) for name, new in columns.items())
 

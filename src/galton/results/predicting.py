@@ -22,6 +22,8 @@ from galton.formula.syntax import Name, column_names, label
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design, require_unseen
+from galton.model.ranges import Strays
+from galton.model.shares import Shares
 from galton.options import read_options
 from galton.sources.cluster import current_client, is_dask
 from galton.sources.local import Local
@@ -68,10 +70,17 @@ def fitted(trained: Trained, outcome: Outcome, offset: Any, reading: dict[str, A
             f"{name} describes new data. Without data, the fit's own rows are predicted as they were read."
         )
 
-    def run(block: Block) -> np.ndarray:
+    def run(block: Block, outcome: Outcome = outcome) -> np.ndarray:
         return block.aligned(predict_design(trained.model, outcome, block.design, block.offset)[0])
 
-    training = trained.training
+    training, groups = trained.training, trained.model.groups
+    if groups and isinstance(outcome, Shares):  # a block knows only the sum of its groups' effects
+        with trained.unchanged(columns=True):
+            return np.concatenate(
+                training.pairs.gather(
+                    lambda pair: run(among_input(pair), outcome.within(groups, pair[0], pair[1].kept))
+                )
+            )
     with trained.unchanged(columns=training.matching is not None):  # matched blocks are in the order of their sets
         blocks = training.pairs.map(among_input) if training.matching else training.likelihood.source
         return np.concatenate(blocks.gather(run))
@@ -146,8 +155,11 @@ def _on_matrix(
     )
 
     def run(rows: slice) -> Predicted:
-        design = design_of(matrix, layout, rows)
+        design, strays = design_of(matrix, layout, rows), Strays()
+        if model.ranges:
+            design, strays = model.ranges.screen_matrix(design, start + rows.start)
         values, gaps = predict_design(model, outcome, design, None if offsets is None else offsets[rows])
+        gaps.strays = strays
         if gaps.not_finite or not model.coef.all():  # a product with zero may hide a NaN
             values[~complete_rows_of(design, predictors, start + rows.start)] = np.nan
         return values, gaps

@@ -1,0 +1,119 @@
+"""What a model remembers of its training rows for later predictions: the numbers' ranges, and the average row.
+
+Measuring would slow a large fit by a pass or two, so it waits until a prediction or a saved file needs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from galton import plan
+from galton.errors import DataError
+from galton.fitting.trained import Trained
+from galton.formula.encoding import Matrix
+from galton.formula.syntax import column_names
+from galton.linalg.block import Block
+from galton.model.model import Model
+from galton.model.ranges import Ranges, column_ends
+from galton.sources.local import Local
+from galton.tables import Chunk, Numbers
+
+# The rows' count; then, for each column: its least, its greatest, its sum, its sum of squares, and whether it is whole.
+Tally = tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+def measured_early(model: Model, trained: Trained) -> Model:
+    """What can't wait, since a cluster may close; and what needn't, since a small frame may be edited."""
+    training = trained.training
+    if not isinstance(training.pairs, Local):
+        return with_centres(with_ranges(model, trained, fresh=True), trained, fresh=True)
+    if training.chunks and plan.is_small(model.statistics.n_rows, len(training.predictors.encoding.inputs)):
+        return with_ranges(model, trained, fresh=True)
+    return model
+
+
+def with_ranges(model: Model, trained: Trained | None, fresh: bool = False) -> Model:
+    """As it is, if the rows are gone or have changed. `fresh` rows can't have, nor can those read from a file."""
+    if model.ranges is not None or trained is None:
+        return model
+    training, predictors = trained.training, model.predictors
+    check = not (fresh or model.provenance.data)
+    with suppress(DataError), trained.unchanged(columns=bool(training.chunks)) if check else nullcontext():
+        if isinstance(predictors, Matrix):
+            names = predictors.columns
+            tally = training.likelihood.source.reduce(partial(_of_matrix, len(names)), _merged)
+        elif training.chunks and training.n_read == model.statistics.n_rows:
+            tally = training.chunks.reduce(partial(_of_chunk, names := _numbers(model)), _merged)
+        else:
+            names = _numbers(model)
+            tally = training.pairs.reduce(lambda pair: _of_chunk(names, pair[0], pair[1].kept), _merged)
+        return replace(model, ranges=_ranges(names, tally))
+    return model
+
+
+def with_centres(model: Model, trained: Trained | None, fresh: bool = False) -> Model:
+    """The mean of each column of the design. As in R, weights don't count."""
+    if model.centres is not None or trained is None:
+        return model
+    training = trained.training
+    again = bool(training.matching or training.groups)  # their solvers' blocks are rearranged
+
+    def sums(block: Block) -> tuple[int, np.ndarray]:
+        copies = np.ones(len(block)) if block.frequency is None else block.frequency
+        return block.n_obs, block.design.transposed_times(copies)
+
+    with suppress(DataError), nullcontext() if fresh else trained.unchanged(columns=again):
+        count, totals = (training.pairs.map(lambda pair: pair[1]) if again else training.likelihood.source).reduce(sums)
+        return replace(model, centres=totals / count)
+    return model
+
+
+def _numbers(model: Model) -> list[str]:
+    """An exposure may be of any size."""
+    offsets = {name for offset in model.predictors.encoding.formula.offsets for name in column_names(offset)}
+    return [name for name, kind in model.inputs.items() if kind in ("number", "date") and name not in offsets]
+
+
+def _of_chunk(names: Sequence[str], chunk: Chunk, kept: np.ndarray | None = None) -> Tally:
+    columns = [column.values for name in names if isinstance(column := chunk.columns[name], Numbers)]
+    values = np.array(columns, float).reshape(len(names), chunk.n_rows)
+    return _of_values((values if kept is None else values.compress(kept, axis=1)).T)
+
+
+def _of_values(values: np.ndarray) -> Tally:
+    low, high = column_ends(values)
+    if np.isnan(sums := np.ones(len(values)) @ values).any():  # a missing value that is a level of its own
+        sums = (values := np.where(np.isnan(values), np.nan_to_num(low + high) / 2, values)).sum(axis=0)
+    whole = ~((low % 1 > 0) | (high % 1 > 0))
+    if whole.any():
+        whole[whole] = ((some := values[:, whole]) == some.round()).all(axis=0)
+    return len(values), low, high, sums, np.einsum("ij,ij->j", values, values), whole
+
+
+def _of_matrix(width: int, block: Block) -> Tally:
+    if (sparse := block.design.sparse) is None:
+        return _of_values(block.design.dense[:, block.design.dense.shape[1] - width :])
+    columns, values = sparse.indices, sparse.data
+    low = np.where(np.bincount(columns, minlength=width) < len(block), 0.0, np.nan)
+    np.fmax.at(high := low.copy(), columns, values)
+    np.fmin.at(low, columns, values)
+    sums, squares, fractions = (np.bincount(columns, each, width) for each in (values, values**2, values % 1))
+    return len(block), low, high, sums, squares, fractions == 0
+
+
+def _merged(a: Tally, b: Tally) -> Tally:
+    return a[0] + b[0], np.fmin(a[1], b[1]), np.fmax(a[2], b[2]), a[3] + b[3], a[4] + b[4], a[5] & b[5]
+
+
+@np.errstate(all="ignore")
+def _ranges(names: Sequence[str], tally: Tally) -> Ranges:
+    """Rounding may spoil the variance of numbers far from zero, so it is held to what their range allows."""
+    count, low, high, sums, squares, whole = tally
+    mean, width = sums / count, high - low
+    sd = np.fmin(np.fmax(np.sqrt(squares / count - mean**2), width / (2 * count) ** 0.5), width / 2)
+    return Ranges(names, low, high, mean, sd, whole, count)
