@@ -79,6 +79,19 @@ def test_a_balanced_split_plot_gives_the_analysis_of_variance():
     assert (tests["statistic"][0], tests["p_value"][0]) == pytest.approx(tuple(expected), rel=1e-3)
     spread = np.sqrt((2 * between**2 / 9 + 2 * within**2 / 33) / (between - within) ** 2) / 2  # of log sd
     assert np.log(fit.variances()["upper"][0] / fit.variances()["sd"][0]) == pytest.approx(1.95996 * spread, rel=1e-3)
+    assert fit.variances()["upper"][1] == pytest.approx(np.sqrt(within) * np.exp(1.95996 / np.sqrt(66)), rel=1e-4)
+    assert fit.table()["df"].to_list()[1:] == pytest.approx([9, 9, 33, 33, 33], rel=1e-3)
+
+
+def test_many_balanced_groups_give_the_analysis_of_variance_too():
+    """With so many levels, average information leads the way."""
+    rng, (a, b) = np.random.default_rng(1), np.indices((80, 60)).reshape(2, -1)
+    table = rng.normal(0, 1, (80, 1)) + rng.normal(0, 0.3, 60) + rng.normal(size=(80, 60))
+    rows, columns = table.mean(axis=1), table.mean(axis=0)
+    within = np.square(table - rows[:, None] - columns + table.mean()).sum() / (79 * 59)
+    expected = [rows.var(ddof=1) - within / 60, columns.var(ddof=1) - within / 80, within]
+    fit = galton.fit("y ~ (1 | a) + (1 | b)", {"y": table.ravel(), "a": a, "b": b})
+    assert fit.variances()["sd"].to_list() == pytest.approx(np.sqrt(expected), rel=1e-6)
 
 
 def log_density(fit, name, eta):

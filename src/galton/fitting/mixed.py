@@ -95,9 +95,9 @@ def _with_variances(model: Model, estimate: Estimate, solution: Solution, count:
     """`model` has the figures of the rows given their effects."""
     point, given = solution.point, model.statistics
     df, n_parameters = given.df_resid - count, given.n_parameters + count
-    statistics = replace(
-        given, df_resid=df, n_parameters=n_parameters, dispersion=point.dispersion, loglik=-float(point.loss)
-    )
+    moves = solution.uncertainty.moves(lambda at: np.log([at.dispersion]) / 2, np.ones(1))
+    given = replace(given, dispersion=point.dispersion, log_sd_se=float(np.linalg.norm(moves)))
+    statistics = replace(given, df_resid=df, n_parameters=n_parameters, loglik=-float(point.loss))
     notes = [*model.provenance.notes, *(remark for each in model.groups for remark in remarks_on(each))]
     single_trials = model.response.classes and not estimate.likelihood.totals.saturated
     if point.family.if_overdispersed and not single_trials and df > 0 and (ratio := overdispersion(estimate, df)):

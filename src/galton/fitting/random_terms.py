@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import scipy
 
-from galton.data.grouped import grouped_rows
+from galton.data.beside_groups import grouped_rows
 from galton.data.training import Training
 from galton.errors import DataError
 from galton.formula.groups import Groups

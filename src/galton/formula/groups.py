@@ -117,4 +117,4 @@ class Groups:
                 values = np.full((len(own), chunk.n_rows), np.nan)
                 values[:, rows.complete] = own
             found.append(values)
-        return np.concatenate(found)
+        return np.concatenate(found) if found[1:] else found[0]

@@ -7,13 +7,15 @@ effects x effects x levels; the rest are factorised whole. Nothing here divides 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 import scipy
 
 from galton.linalg.design import Csr
+from galton.linalg.elimination import less_products, sampled_products
+from galton.linalg.group_loops import blocks_times, entries_at, within_levels
 
 Shapes = Sequence[tuple[int, int]]  # each grouping's levels and effects
 
@@ -26,10 +28,11 @@ def by_grouping(values: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
     ]
 
 
-def each_times(matrices: Sequence[np.ndarray], values: np.ndarray, shapes: Shapes) -> np.ndarray:
-    """Every level's effects, multiplied by its grouping's matrix."""
+def each_times(matrices: Sequence[np.ndarray], values: np.ndarray, shapes: Shapes, spare: bool = False) -> np.ndarray:
+    """Every level's effects, multiplied by its grouping's matrix. `spare` values may be overwritten."""
     if all(matrix.size == 1 for matrix in matrices):
-        return (values.T * np.repeat([matrix.item() for matrix in matrices], [levels for levels, _ in shapes])).T
+        factors = np.repeat([matrix.item() for matrix in matrices], [levels for levels, _ in shapes])
+        return np.multiply(values.T, factors, out=values.T if spare else None).T
     parts = zip(matrices, by_grouping(columns := values.reshape(len(values), -1), shapes), strict=True)
     return np.concatenate([(matrix @ part).reshape(-1, columns.shape[1]) for matrix, part in parts]).reshape(
         values.shape
@@ -61,11 +64,9 @@ class Shrinkage:
         inverse, self.log_determinant = _inverses(_between(root.T, gram.own) + np.eye(len(root))[:, :, None])
         self.alone = _between(root, inverse)  # the first grouping's covariance, were the others known
         if gram.shapes[1:]:
-            from galton.linalg.elimination import less_products
-
             rest, pattern = [root.T for root in roots[1:]], gram.pattern
             reduced = less_products(gram.corner, pattern.indptr, pattern.indices, pattern.data[:, :, 0], self.alone)
-            self.half = each_times(rest, reduced, gram.shapes[1:])
+            self.half = each_times(rest, reduced, gram.shapes[1:], spare=True)
             scaled = each_times(rest, self.half.T, gram.shapes[1:])
             scaled.flat[:: len(scaled) + 1] += 1.0
             self.upper, failed = scipy.linalg.lapack.dpotrf(
@@ -94,10 +95,8 @@ class Shrinkage:
     @cached_property
     def _rest(self) -> tuple[np.ndarray, ...]:
         """The other groupings' covariance C; the border B times it, where B has entries; and B C B' by level."""
-        from galton.linalg.elimination import sampled_products
-
         roots, shapes, pattern = self.roots[1:], self.gram.shapes[1:], self.gram.pattern
-        rest = each_times(roots, each_times(roots, self._inverse, shapes).T, shapes)
+        rest = each_times(roots, each_times(roots, self._inverse, shapes).T, shapes, spare=True)
         rest = rest if rest.flags.c_contiguous else rest.T  # it is symmetric
         return rest, *sampled_products(rest, pattern.indptr, pattern.indices, pattern.data[:, :, 0])
 
@@ -127,28 +126,23 @@ class Shrinkage:
         return found
 
     @cached_property
-    def _across(self) -> list[Csr]:
-        """The covariance between the first grouping's effects and the others', where a row can join them."""
-        pattern, shape = self.gram.pattern, (self.gram.shapes[0][0], len(self.upper))
-        levels = np.repeat(np.arange(shape[0]), np.diff(pattern.indptr))
-        values = -np.einsum("abn,nb->an", self.alone[:, :, levels], self._rest[1])
-        return [scipy.sparse.csr_array((each, pattern.indices, pattern.indptr), shape) for each in values]
+    def _across(self) -> np.ndarray:
+        """The covariance between the first grouping's effects and the others', where the border has entries."""
+        levels = np.repeat(np.arange(self.gram.shapes[0][0]), np.diff(self.gram.pattern.indptr))
+        return -np.einsum("abn,nb->an", self.alone.take(levels, axis=2), self._rest[1])
 
     def of_rows(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The variance of each row's sum of effects. Both arrays are entries x rows, the first grouping's leading."""
-        effects, end = self.gram.shapes[0][1], self.gram.end
-        levels, first, rest = columns[0] // effects, values[:effects], columns[effects:] - end
-        total = np.einsum("an,abn,bn->n", first, self.blocks.take(levels, axis=2), first)
-        for column, value in zip(rest, values[effects:], strict=True):
-            across = sum(own * matrix[levels, column] for own, matrix in zip(first, self._across, strict=True))
+        total, effects = within_levels(columns, values, self.blocks), self.gram.shapes[0][1]
+        for column, value in zip(rest := columns[effects:] - self.gram.end, values[effects:], strict=True):
+            places = entries_at(self.gram.pattern.indptr, self.gram.pattern.indices, columns[0] // effects, column)
+            across = (self._across.take(places, axis=1) * values[:effects]).sum(axis=0)
             total += value * (2 * across + (self._rest[0][column, rest] * values[effects:]).sum(axis=0))
         return total
 
 
 def _blocks_times(blocks: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    levels = vectors.reshape(blocks.shape[2], len(blocks), -1)
-    parts = (blocks[b].T[:, :, None] * levels[:, b, None] for b in range(len(blocks)))
-    return reduce(np.add, parts).reshape(vectors.shape)
+    return blocks_times(blocks, np.ascontiguousarray(vectors).reshape(len(vectors), -1)).reshape(vectors.shape)
 
 
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -117,7 +117,7 @@ class LaplaceMarginal:
                 own.append(with_loss * slopes[0].sum() + halves @ slopes[2])
                 scores.append(-slopes[1])
             weighted = columns * weights[:, None]
-            across = rows.transposed_times(np.column_stack([rise, *scores, weighted]))
+            across = rows.transposed_times([rise, *scores, *weighted.T])
             return np.append(own, (rise - with_loss * score) @ columns), across, weighted.T @ columns
 
         direct, across, information = self.problem.rows.reduce(summarise)

@@ -3,13 +3,15 @@
 One pass makes every cross-product, so the search for the variances never sees a row.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from galton.linalg.curvature import Dense
+from galton.linalg.dense import dense_gram
 from galton.linalg.grouped import Grouped
-from galton.linalg.shrinkage import GroupGram, Shrinkage, by_grouping
+from galton.linalg.shrinkage import GroupGram, Shrinkage, by_grouping, each_times
 from galton.mixed.problem import Evaluation, Problem
 
 
@@ -22,9 +24,8 @@ class LinearMarginal:
 
         def summarise(rows: Grouped) -> tuple[Any, ...]:
             block, weights = rows.block, rows.block.weighted(np.ones(len(rows.block)))
-            columns = np.column_stack([block.design.to_array(), block.y - block.predictor(pilot)])
-            weighted = block.weighted(columns)
-            own = weighted.T @ columns
+            columns = np.vstack([block.design.to_array().T, block.y - block.predictor(pilot)]).T
+            weighted, own = block.weighted(columns), dense_gram(columns, block.weights, ones=False)
             return (
                 rows.gram(weights, problem.shapes[0]),
                 rows.transposed_times(weighted),
@@ -59,4 +60,15 @@ class LinearMarginal:
         )
         fitted = self.pilot - residual[:-1], effects @ residual, shrinkage, reduced[:-1, :-1] / variance
         loss = twice / 2 - self.constant
-        return Evaluation(parameters, loss, gradient, *fitted, problem.likelihood.family, variance, variance)
+        rough = partial(self._average_information, shrinkage, left @ residual, variance)
+        return Evaluation(parameters, loss, gradient, *fitted, problem.likelihood.family, variance, variance, rough)
+
+    def _average_information(self, shrinkage: Shrinkage, pull: np.ndarray, variance: float) -> np.ndarray:
+        """The mean of the observed and expected ones, in which the costly traces cancel. It holds the coefficients."""
+        problem, moves = self.problem, []
+        for direction in np.eye(self.n_searched):
+            pairs = zip(problem.roots(direction), shrinkage.roots, strict=True)
+            moves.append(each_times([step @ root.T + root @ step.T for step, root in pairs], pull, problem.shapes))
+        spread, along = self.gram @ np.array(moves).T, np.array(moves) @ pull
+        inner = np.array(moves) @ spread - spread.T @ shrinkage.times(spread)
+        return (inner - np.outer(along, along) / (variance * self.df)) / (2 * variance)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -63,6 +63,7 @@ class Evaluation:
     family: Family
     dispersion: float
     variance_unit: float = 1.0  # in which the roots and `shrinkage` are
+    rough_hessian: Callable[[], np.ndarray] | None = None  # to steer by, if one is cheaper than differences
 
 
 class Marginal(Protocol):

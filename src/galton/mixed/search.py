@@ -77,9 +77,27 @@ def _differenced(
     return (hessian + hessian.T) / 2, neighbours
 
 
+def _approach(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> tuple[Evaluation | None, bool]:
+    """By a rough Hessian, for as long as that is as good as the true one; and whether it reached the peak."""
+    point, last = marginal.at(start), np.inf
+    while point and point.rough_hessian:
+        step = -_downhill_inverse(point.rough_hessian(), sizes := _sizes(marginal, point, scales)) @ point.gradient
+        if not (gain := -point.gradient @ step) < last / 100 or np.abs(step / sizes).max() > 0.2:
+            break
+        if gain <= TOLERANCE:
+            return point, last < np.inf  # only a step shows that the Hessian can be trusted
+        following = marginal.at(point.parameters + step)
+        if not following or following.loss > point.loss + 1e-11 * abs(point.loss):
+            break
+        point, last = following, gain
+    return point, False
+
+
 def _climb(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> Evaluation | None:
     """BFGS mends the Hessian for as long as steps shrink quickly."""
-    point, inverse, last = marginal.at(start), None, np.inf
+    (point, arrived), inverse, last = _approach(marginal, start, scales), None, np.inf
+    if arrived:
+        return point
     for _ in range(300):
         if point is None or not np.isfinite(point.loss + point.gradient.sum()):
             return None

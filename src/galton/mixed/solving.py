@@ -119,7 +119,7 @@ def _starts(marginal: Marginal, scales: np.ndarray, sizes: tuple[float, ...]) ->
 def _by_moments(marginal: Marginal, start: np.ndarray) -> np.ndarray:
     """MacKay's update: the effects' own scatter, widened by as much as they are shrunk. It needs no curvature."""
     problem = marginal.problem
-    for _ in range(2):
+    for _ in range(1 + bool(len(marginal.rest))):  # coefficients take a step to settle
         if (point := marginal.at(start)) is None:
             break
         roots, shrinkage = [], point.shrinkage

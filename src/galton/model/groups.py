@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -66,16 +67,21 @@ class GroupEffects:
 
     def of_rows(self, chunk: Chunk, usable: np.ndarray | None, refuse_unseen: bool) -> np.ndarray:
         """A new group's random effects are zero, and its absorbed one is unknown."""
-        codes, new = self.groups.codes(chunk), 0.0 if self.spread else np.nan
+        codes = self.groups.codes(chunk)
         if refuse_unseen and not self.spread and (unseen := codes < MISSING).any():
             raise DataError(
                 f"The {self.name} in {chunk.locate(int(unseen.argmax()))} is one that the model never saw, so its "
                 "effect is unknown.",
                 Remedy('To get NaN for such rows, pass unseen="nan"{flags}.', ("unseen",), "--unseen nan"),
             )
-        effects = np.where(codes >= 0, self.effects.T.take(codes, axis=1, mode="clip"), new)
-        totals = np.einsum("en,en->n", effects, self.groups.values(chunk, usable, refuse_unseen))
-        return np.where(codes == MISSING, np.nan, totals)
+        pairs = zip(self._by_code, self.groups.values(chunk, usable, refuse_unseen), strict=True)
+        return reduce(np.add, (effects.take(codes) * values for effects, values in pairs))
+
+    @cached_property
+    def _by_code(self) -> np.ndarray:
+        """Effects x levels, then UNSEEN and MISSING."""
+        ends = np.tile([0.0 if self.spread else np.nan, np.nan], (self.effects.shape[1], 1))
+        return np.hstack([self.effects.T, ends])
 
 
 def drift(fitted: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None) -> np.ndarray | float:
@@ -105,5 +111,5 @@ def with_effects(
     """With the column that an encoding adds to the offset. It is NaN where a row has no value."""
     if not fitted:
         return chunk
-    totals = sum((each.of_rows(chunk, usable, refuse_unseen) for each in fitted), np.zeros(1))
+    totals = reduce(np.add, (each.of_rows(chunk, usable, refuse_unseen) for each in fitted))
     return replace(chunk, columns=chunk.columns | {GROUP_EFFECTS: Numbers(totals)})

@@ -35,7 +35,8 @@ def coefficient_table(model: Model, exponentiate: bool, level: float) -> Columns
             estimates, lower, upper = np.exp(estimates), np.exp(lower), np.exp(upper)
     tests = {"se": model.se, "statistic": model.statistic, "p_value": model.p_value}
     columns = {"term": model.names, "estimate": estimates, **tests, "lower": lower, "upper": upper}
-    return Captioned(columns, [LOG_ERRORS] * bool(exponentiate))
+    own_df = {"df": np.array(model.testing.own_df)} if model.testing.own_df else {}
+    return Captioned(columns | own_df, [LOG_ERRORS] * bool(exponentiate))
 
 
 def limits(result: Result, level: float, method: str) -> tuple[np.ndarray, np.ndarray]:

@@ -33,7 +33,8 @@ def variances(model: Model, level: float) -> Columns:
                     limits = np.tanh(np.arctanh(correlations[a, b]) + reach * spread.errors[a, b])
                     rows.append((each.name, f"{names[a]}, {names[b]}", math.nan, correlations[a, b], *limits, math.nan))
     if model.family.normal:
-        rows.append(("Residual", "", math.sqrt(model.statistics.dispersion), *[math.nan] * 4))
+        sd = math.sqrt(model.statistics.dispersion)
+        rows.append(("Residual", "", sd, math.nan, *sd * np.exp(reach * model.statistics.log_sd_se), math.nan))
     headings = "group", "term", "sd", "correlation", "lower", "upper", "icc"
     return {
         name: [value if isinstance(value, str) else float(value) for value in column]

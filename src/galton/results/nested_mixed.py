@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from galton.data.grouped import grouped_rows
+from galton.data.beside_groups import grouped_rows
 from galton.errors import DataError, OptionError, note
 from galton.fitting.mixed import Mixed
 from galton.fitting.trained import Trained
