@@ -12,7 +12,7 @@ from galton.families.multinomial import Multinomial
 from galton.families.negative_binomial import NegativeBinomial
 from galton.families.ordinal import Ordinal
 from galton.families.poisson import Poisson, QuasiPoisson
-from galton.families.tweedie import Gamma, InverseGaussian, Tweedie
+from galton.families.tweedie import EstimatedTweedie, Gamma, InverseGaussian, Tweedie
 from galton.families.zero_inflated import ZeroInflated
 
 CONDITIONAL = "conditional_logistic"  # which strata() chooses
@@ -36,11 +36,11 @@ FAMILIES: dict[str, Family] = {
 }
 
 
-FORMS = {form.form: form for form in (ZeroInflated, Hurdle)}
+FORMS = {form.form: form for form in (ZeroInflated, Hurdle, EstimatedTweedie)}
 
 
 def make_family(
-    name: str, link: str | Link | None = None, n_classes: int = 2, form: str = "", **settings: float | None
+    name: str, link: str | Link | None = None, n_classes: int = 2, form: str = "", **settings: float | str | None
 ) -> Family:
     family = FAMILIES[name].for_classes(n_classes)
     if given := {key: value for key, value in settings.items() if value is not None}:

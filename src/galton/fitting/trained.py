@@ -56,7 +56,7 @@ def require_optimum(model: Model, purpose: str) -> None:
 
 def require_unconstrained(model: Model, purpose: str) -> None:
     if model.provenance.constraints:
-        raise DataError(f"{purpose} doesn't hold under monotone or bounds. The bootstrap allows for them.")
+        raise DataError(f"{purpose} doesn't hold under monotone or bounds. bootstrap() refits under them.")
 
 
 @dataclass(frozen=True, eq=False)

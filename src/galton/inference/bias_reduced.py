@@ -53,7 +53,7 @@ class BiasReduced:
         slopes, residuals, weights = (values[order] for values in rows)
         _, clusters, sizes = np.unique(keys[order], return_inverse=True, return_counts=True)
         require_clusters(len(sizes), name)
-        weighted, variances, narrow, core = slopes * weights[:, None], 1 / weights, slopes, -np.eye(width)
+        weighted, variances, narrow, core = slopes * weights[:, None], 1 / weights, slopes, -np.eye(root.shape[1])
         if likelihood.family.least_squares and np.ptp(weights):
             variances, narrow = np.ones(len(weights)), np.hstack([slopes, weighted])
             core = np.block([[weighted.T @ weighted, core], [core, 0 * core]])

@@ -15,7 +15,6 @@ from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Curvature, Factorisation
 from galton.linalg.design import Design, csr, transposed
 from galton.linalg.rows import Outer
-from galton.objectives.likelihood import Likelihood
 from galton.solvers.estimate import Estimate
 from galton.sources.source import Source
 
@@ -75,7 +74,8 @@ def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvat
     return gram.extended(design.pulled(across), rest.T @ rest) if rest.shape[1] else gram
 
 
-def _residual_df(likelihood: Likelihood, name: str, n_units: int) -> int:
+def _residual_df(estimate: Estimate, name: str, n_units: int) -> int:
+    likelihood, n_units = estimate.likelihood, n_units + estimate.n_binding
     if (df := n_units - likelihood.width - likelihood.family.lead - likelihood.n_effects) <= 0:
         raise DataError(f"{name} standard errors are undefined: the model leaves no residual degrees of freedom.")
     return df
@@ -148,7 +148,7 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Robust:
             f"{kind} is undefined here: {n_pinned:,} {'row has' if n_pinned == 1 else 'rows have'} a leverage of one, "
             "as when a level occurs only once. Use HC0 or HC1, or leave those rows out (see influence())."
         )
-    inflation = n_units / _residual_df(likelihood, kind, n_units)
+    inflation = n_units / _residual_df(estimate, kind, n_units)
     return sandwich(estimate, Meat(gram), inflation if kind == "HC1" else 1.0, n_units)
 
 
@@ -162,7 +162,7 @@ def clustered(estimate: Estimate, names: Sequence[str]) -> Robust:
         counts.append(count)
     sizes, n_obs = [min(counts)] * len(counts) if likelihood.n_effects else counts, likelihood.totals.n_obs
     groups = [(sums, np.full(sums.shape[0], sign * n / (n - 1))) for (sums, sign), n in zip(parts, sizes, strict=True)]
-    inflation = (n_obs - 1) / (_residual_df(likelihood, "Clustered", n_obs) + likelihood.n_nested)
+    inflation = (n_obs - 1) / (_residual_df(estimate, "Clustered", n_obs) + likelihood.n_nested)
     rank, inflation = counts[0] - 1 if len(names) == 1 else None, inflation if likelihood.family.least_squares else 1.0
     return replace(sandwich(estimate, Meat(None, tuple(groups)), inflation, rank), counts=tuple(counts[:2]))
 

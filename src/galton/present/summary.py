@@ -165,7 +165,7 @@ def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]],
 def carrying(model: Model, at: int | None, where: str = "") -> str:
     """What follows the name of a coefficient that is not identified, or is pinned."""
     if at in model.testing.pinned:
-        return " (pinned)"
+        return f" (pinned{where})"
     return f" (carries {model.carried[at]}{where})" if model.aliases and at in model.carried else ""
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from galton.data.training import table_training
 from galton.errors import DataError
+from galton.fitting.constraints import only_present
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained, require_optimum
 from galton.formula.coding import CodedTerm
@@ -41,7 +42,9 @@ def crude_fits(trained: Trained, wanted: Collection[frozenset[str]]) -> Iterator
         for terms in groups.values():
             if any(frozenset(map(names.__getitem__, term.variables)) in wanted for term in terms):
                 training = table_training(_alone(encoding, terms), chunks, None, model.provenance, options)
-                yield train(replace(training, survey=trained.training.survey), options)
+                yield train(
+                    replace(training, survey=trained.training.survey), only_present(options, training.predictors)
+                )
 
 
 def _alone(encoding: Encoding, terms: list[CodedTerm]) -> Formula:
