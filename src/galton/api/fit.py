@@ -339,6 +339,48 @@ class Fit:
         """Each group's absorbed or random effects: `group`, `level`, `term`, `estimate`, and `se` for random ones."""
         return _frame(grouped.group_effects(self.model))
 
+    def rating_table(
+        self,
+        at: At = None,
+        base: At = None,
+        *,
+        data: Any = None,
+        path: Path | None = None,
+        level: float = 0.95,
+        **reading: Any,
+    ) -> Table:
+        """The tariff: `variable`, `level`, `relativity`, `exposure` and limits. `path` is .xlsx, .csv or .parquet.
+
+        The row `base` times one relativity for each variable is the prediction; for a logistic model, the odds. Under
+        the identity link, each is an `addition` instead. `at` chooses the values to list, as in {"age": range(18, 91)},
+        and `base` the base levels, as in {"age": 40}. Exposure is that of the training rows, or of `data`.
+        """
+        from galton.results.tariffs import tariff
+
+        return tariff(self._ranged, self._result.rows, None, at, base, data, path, level, reading)
+
+    def scorecard(
+        self,
+        at: At = None,
+        base: At = None,
+        *,
+        points: float = 600,
+        odds: float = 50,
+        double: float = 20,
+        data: Any = None,
+        path: Path | None = None,
+        level: float = 0.95,
+        **reading: Any,
+    ) -> Table:
+        """A logistic model's `rating_table`, with `points` that add up to a score.
+
+        The score is `points` at `odds` to one against the event, and rises by `double` each time those odds double.
+        """
+        from galton.results.tariffs import points_for, tariff
+
+        scale = points_for(self.model, points, odds, double)
+        return tariff(self._ranged, self._result.rows, scale, at, base, data, path, level, reading)
+
     def vif(self) -> Table:
         """The (generalised) variance inflation factor of each term."""
         return _frame(analyses.inflation(self.model, self._result.rows))

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import galton
-from galton.cli import compare, evaluate, fit, open, path, predict, show
+from galton.cli import compare, evaluate, fit, open, path, predict, rating, show
 from galton.cli.output import show_warning, tell
 from galton.cli.streams import standard_streams
 
-COMMANDS = (fit, predict, show, evaluate, compare, path, open)
+COMMANDS = (fit, predict, show, evaluate, rating, compare, path, open)
 EXAMPLES = """examples:
   galton fit data.csv                          the last column on all the others
   galton fit data.csv "y ~ age + sex" --save model.json --plot fit.png

@@ -24,7 +24,7 @@ def library(name: str) -> Any:
         raise OptionError('Word and Excel files need an extra: pip install "galton[office]".') from None
 
 
-def _legal(text: str) -> str:
+def legal(text: str) -> str:
     """In XML."""
     return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
 
@@ -45,11 +45,11 @@ def write_word(sheets: Sequence[Sheet], stream: BinaryIO) -> None:
     for sheet, own in zip(sheets, widths, strict=True):
         if sheet.title:
             caption = document.add_paragraph()
-            caption.add_run(_legal(sheet.title)).bold = True
+            caption.add_run(legal(sheet.title)).bold = True
             caption.paragraph_format.keep_with_next, caption.paragraph_format.space_after = True, Pt(5)
         _add_table(document, sheet, [Pt(width * min(room / sum(own), 1.25)) for width in own])
         notes = document.add_paragraph()
-        notes.add_run(_legal(" ".join(sheet.notes))).font.size = Pt(POINTS - 1)
+        notes.add_run(legal(" ".join(sheet.notes))).font.size = Pt(POINTS - 1)
         notes.paragraph_format.space_before, notes.paragraph_format.space_after = Pt(4), Pt(18)
     document.save(stream)
 
@@ -84,7 +84,7 @@ def _add_table(document: Any, sheet: Sheet, widths: Sequence[int]) -> None:
         rules = "".join(f'<w:{side} w:val="single" w:sz="6" w:space="0" w:color="000000"/>' for side in sides)
         for at, (cell, text) in enumerate(zip(added.cells, row.cells, strict=True)):
             [paragraph], is_number = cell.paragraphs, at not in sheet.worded
-            shown = _legal(text)
+            shown = legal(text)
             if is_number:
                 shown = re.sub(r"(?<!e)-", "−", shown) if count else shown.replace(" (", " \n(")
             paragraph.add_run(shown).bold = count == 0 or None
@@ -108,7 +108,7 @@ def _add_worksheet(book: Any, page: Any, sheet: Sheet) -> None:
     page.hide_gridlines(2)
     page.fit_to_pages(1, 0)
     if sheet.title:
-        page.write_string(0, 0, _legal(sheet.title), book.add_format({"bold": True}))
+        page.write_string(0, 0, legal(sheet.title), book.add_format({"bold": True}))
     widths = [max(display_width(row.cells[at]) + 2 * row.depth for row in rows) + 2 for at in range(len(sheet.header))]
     for at, width in enumerate(widths):
         page.set_column(at, at, min(width, 60))
@@ -128,13 +128,13 @@ def _add_worksheet(book: Any, page: Any, sheet: Sheet) -> None:
                 value = float(found[0].replace(",", ""))
                 page.write_number(top + count, at, value, book.add_format(look | place | {"num_format": shape}))
             else:
-                _write_text(page, top + count, at, row.cells[at], book.add_format(look | place | {"num_format": "@"}))
+                write_text(page, top + count, at, row.cells[at], book.add_format(look | place | {"num_format": "@"}))
     for count, remark in enumerate(sheet.notes, top + len(rows) + 1):
-        _write_text(page, count, 0, remark, book.add_format({"font_size": 9}))
+        write_text(page, count, 0, remark, book.add_format({"font_size": 9}))
 
 
-def _write_text(page: Any, row: int, column: int, text: str, look: Any) -> None:
-    text = _legal(text)
+def write_text(page: Any, row: int, column: int, text: str, look: Any) -> None:
+    text = legal(text)
     if text.startswith("<r>"):  # XlsxWriter would take it for its own markup
         page.write_rich_string(row, column, text[0], text[1], text[2:], look)
     elif text:

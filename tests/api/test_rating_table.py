@@ -1,0 +1,186 @@
+"""A tariff must multiply out to `predict`, whatever the shape of the model."""
+
+import json
+from datetime import date, timedelta
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import galton
+from galton import DataError, OptionError
+
+pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
+
+
+def book(n=900):
+    rng = np.random.default_rng(0)
+    zone, years, age = rng.integers(0, 9, n), rng.uniform(0.2, 1, n), rng.integers(18, 41, n)
+    claims = rng.poisson(years * np.exp(age / 40 + np.sin(zone) / 2 - 0.5))
+    return pl.DataFrame(
+        {"age": age, "power": rng.integers(1, 6, n), "years": years, "zone": [f"z{at}" for at in zone]}
+        | {"a": rng.choice(["p", "q", "r"], n), "b": rng.choice(["u", "v"], n), "g": rng.choice([4, 6, 8], n)}
+        | {"make": rng.choice(list("ABCDE"), n, p=[0.5, 0.3, 0.16, 0.02, 0.02]), "flag": rng.random(n) < 0.5}
+        | {"gap": rng.choice(np.array(["m", "n", None]), n).tolist(), "claims": claims, "any": claims > 0}
+        | {"day": [date(2024, 1, 1) + timedelta(days) for days in rng.integers(0, 9, n).tolist()]}
+    )
+
+
+BOOK = book()
+
+
+def poisson(right, data=BOOK, **options):
+    return galton.fit(f"claims ~ {right}", data, family="poisson", offset="log(years)", **options)
+
+
+def looked_up(table, rows, column="relativity", **spelt):
+    """Tables x rows, found as a rating engine would. `spelt` gives the levels that aren't the data's own."""
+    rows, found = rows.with_columns(pl.col("gap").fill_null("(missing)"), **spelt).to_dicts(), []
+    for (variable,), own in table.group_by("variable", maintain_order=True):
+        entries = dict(own.select("level", column).rows())
+        keys = (
+            ":".join(str(row[name]) for name in variable.split(":")) if variable != "base" else None for row in rows
+        )
+        found.append(
+            [entries[key if key in entries else key.replace("D", "Other").replace("E", "Other")] for key in keys]
+        )
+    return np.array(found, float)
+
+
+BANDS = {"age": pl.Series(np.array(["(17,25]", "(25,30]", "(30,40]"])[np.searchsorted([25, 30], BOOK["age"])])}
+SHAPES = [
+    ("1", {}, {}),
+    ("a + C(g, ref=6) + flag + age + day", {}, {}),
+    ("0 + a + ns(age, 3) + log(power)", {}, {}),
+    ("a * b + age + I(age ** 2) + cut(age, c(17, 25, 40))", {}, {}),
+    ("a * b * flag + bs(age, 4):b", {}, {}),
+    ("a:age + I(age / power) + b / C(g)", {}, {}),
+    ("cut(age, c(17, 25, 30, 40)) * b", {}, BANDS),
+    ("interaction(a, b) + I(power > 3):age + power + g + C(g):flag", {}, {}),
+    ("lump(make, rows=50) * b + merge(a, c('p', 'r')) + C(gap, missing='level')", {}, {}),
+    ("C(make, base='largest') + a * b + poly(age, 2)", {"alpha": 0.01}, {}),
+    ("a + age + (1 | zone) + (1 | zone:b)", {}, {}),
+    ("a + power + (1 + power || zone)", {}, {}),
+    ("a + age | zone + b:g", {}, {}),
+]
+
+
+@pytest.mark.parametrize(("right", "options", "spelt"), SHAPES, ids=[shape[0] for shape in SHAPES])
+def test_it_multiplies_out_to_the_prediction(right, options, spelt, tmp_path):
+    fit = poisson(right, **options)
+    table = fit.rating_table()
+    assert_allclose(looked_up(table, BOOK, **spelt).prod(axis=0) * BOOK["years"], fit.predict(BOOK), rtol=1e-11)
+    totals = table.group_by("variable").agg(pl.col("exposure").sum())
+    assert_allclose(totals["exposure"], BOOK["years"].sum())
+    fit.save(tmp_path / "model.json")
+    loaded = galton.load(tmp_path / "model.json")
+    assert_allclose(loaded.rating_table(data=BOOK)[:, 2:], table[:, 2:], rtol=1e-9)
+
+
+def test_a_one_way_table_is_the_observed_rates():
+    table = poisson("C(a, ref='q')").rating_table()
+    claims, years = BOOK.group_by("a").agg(pl.col("claims", "years").sum()).sort("a")[[1, 0, 2], 1:].to_numpy().T
+    assert table["level"].to_list() == [None, "q", "p", "r"]
+    assert_allclose(table["relativity"], [claims[0] / years[0], *claims / years / (claims[0] / years[0])])
+    assert_allclose(table["exposure"], [years.sum(), *years])
+    margin = 1.959963984540054 * np.sqrt(1 / claims[0] + 1 / claims[1])
+    assert_allclose(table[2, ["lower", "upper"]].row(0), table[2, "relativity"] * np.exp([-margin, margin]), rtol=1e-6)
+
+
+def test_chosen_values_and_bases():
+    fit = poisson("a + ns(age, 3)")
+    table = fit.rating_table(at={"age": [20, 35]}, base={"age": 30, "a": "r"})
+    assert table.filter(pl.col("relativity") == 1)["level"].to_list() == ["r", "30"]
+    rates = fit.predict({"age": [20, 30, 35], "a": "r", "years": 1})
+    assert_allclose(table["relativity"][[0, 4, 5, 6]], [rates[1], *rates / rates[1]])
+    assert_allclose(table["exposure"][-1], BOOK.filter(pl.col("age") > 32)["years"].sum())
+
+
+def test_default_values_are_round_and_span_the_data():
+    rng = np.random.default_rng(1)
+    data = BOOK.with_columns(
+        share=rng.permutation(np.linspace(0, 1, len(BOOK))), value=rng.lognormal(9, 1.5, len(BOOK))
+    )
+    levels = dict(poisson("share + log(value)", data).rating_table().group_by("variable").agg("level").rows())
+    assert_allclose(np.array(levels["share"], float), np.linspace(0, 1, 21))
+    assert {"1000", "2000", "5000", "100000"} < set(levels["value"])
+    assert [float(levels["value"][at]) for at in (0, -1)] == [data["value"].min(), data["value"].max()]
+
+
+@pytest.mark.parametrize("empty", [("q", "u"), ("q", "v"), ("p", "u")])
+@pytest.mark.parametrize("right", ["a * b", "interaction(a, b)"])
+def test_only_an_empty_cell_is_blank(right, empty):
+    fit = poisson(right, BOOK.filter((pl.col("a") != empty[0]) | (pl.col("b") != empty[1])))
+    rates = looked_up(fit.rating_table(), BOOK).prod(axis=0)
+    assert_allclose(rates * BOOK["years"], fit.predict(BOOK, unseen="nan"))
+
+
+def test_tests_of_a_column_are_its_levels():
+    fit = poisson("I(a == 'q') + I(age > 30)")
+    table = fit.rating_table()
+    assert table["level"].to_list() == [None, "q", "(other)", "False", "True"]
+    spelt = {"a": pl.col("a").replace(["p", "r"], "(other)"), "I(age > 30)": pl.col("age") > 30}
+    assert_allclose(looked_up(table, BOOK, **spelt).prod(axis=0) * BOOK["years"], fit.predict(BOOK))
+
+
+def test_exposure_is_weights_or_rows_and_arrays_have_tables():
+    premium = galton.fit("claims / years ~ a", BOOK, family="tweedie", power=1.5, weights="years")
+    assert_allclose(premium.rating_table()[0, "exposure"], BOOK["years"].sum())
+    additive = galton.fit("claims ~ a * age", BOOK, frequency="power")
+    assert additive.rating_table()[0, "exposure"] == BOOK["power"].sum()
+    assert_allclose(looked_up(additive.rating_table(), BOOK, "addition").sum(axis=0), additive.predict(BOOK))
+    X, offset = BOOK.select("age", "power").to_numpy(), np.log(BOOK["years"].to_numpy())
+    fit = galton.fit_arrays(X, BOOK["claims"].to_numpy(), names=["age", "power"], family="poisson", offset=offset)
+    assert_allclose(fit.rating_table()[:, 2:], poisson("age + power").rating_table()[:, 2:], rtol=1e-6)
+
+
+def test_scorecard_points_add_up_to_the_score():
+    fit = galton.fit("any ~ a * b + age", BOOK)
+    card, p = fit.scorecard(points=500, odds=30, double=40), fit.predict(BOOK)
+    assert_allclose(looked_up(card, BOOK).prod(axis=0), p / (1 - p))
+    assert_allclose(looked_up(card, BOOK, "points").sum(axis=0), 500 + 40 * np.log2((1 - p) / p / 30))
+
+
+def test_the_workbook(tmp_path):
+    odd = "=1+1", "<r>x</r>", "007"
+    data = BOOK.with_columns(pl.col("a").replace(["p", "q", "r"], odd)).rename({"b": "a/b"})
+    table = poisson("a * `a/b` + age", data).rating_table(path=tmp_path / "tariff.xlsx")
+    sheets = openpyxl.load_workbook(tmp_path / "tariff.xlsx")
+    assert sheets.sheetnames == ["Summary", "a", "a_b", "age", "a × a_b", "All tables"]
+    assert not any(cell.data_type == "f" for sheet in sheets for row in sheet for cell in row)
+    assert sheets["Summary"]["B3"].value == pytest.approx(table[0, "relativity"], rel=1e-14)
+    assert sheets["age"]["A4"].value == 18
+    header, *rows = sheets["a × a_b"].iter_rows(min_row=4, max_col=3, values_only=True)
+    grid = {f"{row[0]}:{level}": value for row in rows for level, value in zip(header[1:], row[1:], strict=True)}
+    assert grid == pytest.approx(dict(table.filter(variable="a:a/b").select("level", "relativity").rows()))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: galton.fit("any ~ a", BOOK, link="probit").rating_table(), DataError, "neither multiply nor add"),
+        (lambda: galton.fit("a ~ age", BOOK).rating_table(), DataError, "no rating table"),
+        (lambda: poisson("a").scorecard(), DataError, "for a logistic model"),
+        (lambda: poisson("a").rating_table(at={"years": 1}), OptionError, "not among the columns"),
+        (lambda: poisson("a").rating_table(base={"a": "s"}), DataError, "not a level of a"),
+        (lambda: poisson("a").rating_table(path="tariff.pdf"), OptionError, "ends in .xlsx"),
+        (lambda: poisson("a").rating_table(att={}), OptionError, "att is no option"),
+        (lambda: poisson("age:g").rating_table(dict.fromkeys(["age", "g"], range(1001))), DataError, "limit"),
+    ],
+)
+def test_mistakes(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_command_line(cli, tmp_path):
+    (fit := galton.fit("any ~ a + age", BOOK)).save(model := tmp_path / "model.json")
+    BOOK.write_csv(rows := tmp_path / "book.csv")
+    options = "--at", "age=20:40:10", "--base", "a=q", "--double", "40"
+    assert cli("rating-table", model, rows, *options, "-o", tmp_path / "card.csv").status == 0
+    card = fit.scorecard({"age": [20, 30, 40]}, {"a": "q"}, double=40)
+    assert_allclose(pl.read_csv(tmp_path / "card.csv")[:, 2:], card[:, 2:])
+    assert json.loads(cli("rating-table", model, "--json").out)[0]["exposure"] is None
+    assert "odds of any = True" in cli("rating-table", model).out
