@@ -67,7 +67,7 @@ class Fit:
         self.alpha: float = model.provenance.alpha
         self.n_obs: int = statistics.n_obs
         self.n_dropped: int = statistics.n_dropped
-        self.df_resid: int = statistics.df_resid
+        self.df_resid: float = statistics.df_resid
         self.converged: bool = statistics.converged
         self.deviance: float = statistics.deviance
         self.null_deviance: float = statistics.null_deviance
@@ -334,6 +334,12 @@ class Fit:
     def variances(self, level: float = 0.95) -> Table:
         """Of random effects: `group`, `term`, `sd` or `correlation`, limits, and the intraclass correlation `icc`."""
         return self._table(grouped.variances(self.model, level), level, "Random effects")
+
+    def smooths(self) -> Table:
+        """Of each curve: `term`, any `level`, its effective degrees of freedom `edf`, and a test that it is zero."""
+        from galton.results.smooths import smooth_table
+
+        return self._table(smooth_table(self.model), title="Smooths")
 
     def group_effects(self) -> Table:
         """Each group's absorbed or random effects: `group`, `level`, `term`, `estimate`, and `se` for random ones."""

@@ -15,6 +15,7 @@ from galton.data.training import Training
 from galton.errors import OptionError
 from galton.fitting.penalised import trace_path
 from galton.fitting.penalty_path import Grid, PenaltyPath
+from galton.formula.encoding import Encoding
 from galton.linalg.blas import single_threaded_blas
 from galton.options import OPTION_NAMES, READING, Options, unknown_option
 
@@ -47,5 +48,7 @@ def _path_from(load: Callable[[Options, ExitStack], Training], given: dict[str, 
     options = Options.parse({"alpha": "cv" if {"folds", "fold_group"} & given.keys() else 1.0} | given)
     with ExitStack() as resources, np.errstate(all="ignore"):
         training = load(options, resources)
+        if isinstance(training.predictors, Encoding) and training.predictors.smooths:
+            raise OptionError("A path takes no smooths, which have penalties of their own. Use ns(x, 4).")
         with single_threaded_blas():
             return trace_path(training, options, grid)

@@ -34,6 +34,7 @@ def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--vif", action="store_true", help="variance inflation factors")
     add("--vcov", action="store_true", help="the covariance of the coefficients")
     add("--variances", action="store_true", help="of random effects, with intervals")
+    add("--smooths", action="store_true", help="each smooth's effective degrees of freedom and test")
     add("--group-effects", action="store_true", help="each group's absorbed or random effects")
     parser.set_defaults(profile=False)
     return add
@@ -70,6 +71,7 @@ def model_analyses(fit: Fit, parsed: argparse.Namespace) -> list[Analysis]:
         ("vif", "Variance inflation", fit.vif),
         ("vcov", "Covariance", lambda: fit.vcov(names=True)),
         ("variances", "Random effects", lambda: fit.variances(parsed.level or 0.95)),
+        ("smooths", "Smooths", fit.smooths),
         ("group_effects", "Group effects", fit.group_effects),
     ]
     return [analysis for analysis in analyses if getattr(parsed, analysis[0])]

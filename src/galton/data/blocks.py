@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from galton.errors import DataError
 from galton.families.family import Family
-from galton.formula.encoding import Encoding, Rows, complete_rows, require_finite
-from galton.formula.exposure import counts_of, frequency_of, unexposed
+from galton.formula.encoding import Encoding, Rows, require_finite
+from galton.formula.exposure import counts_of, usable_rows
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
+from galton.formula.smooth_design import Banding
 from galton.formula.syntax import label
 from galton.linalg.block import Block, combined_weights
 from galton.model.response import Response, checked_codes, proportions, require_amounts
@@ -27,17 +29,16 @@ class BlockMaker:
     refuse_unseen: bool | None = None  # on new data; training has no unseen levels
     unit: float = 1.0  # of the weights
 
+    @cached_property
+    def _banding(self) -> Banding | None:
+        training = self.refuse_unseen is None
+        return Banding(self.encoding) if training and not self.expand and self.encoding.smooths else None
+
     def __call__(self, chunk: Chunk) -> Block:
         """Call this under np.errstate. A row is complete if none of the chunk's columns is missing."""
         formula, transforms = self.encoding.formula, self.encoding.transforms
-        usable = complete_rows(chunk, chunk.columns.keys() - self.encoding.inputs.keys() - formula.optional)
-        if (idle := unexposed(formula, chunk, transforms)) is not None:
-            usable &= ~idle
-        given = None if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
-        frequency = frequency_of(formula, chunk)
-        for amounts in (given, frequency):
-            usable = usable if amounts is None else usable & (amounts != 0)
-        rows = self.encoding.rows(chunk, usable)
+        usable, given, frequency = usable_rows(self.encoding, chunk)
+        rows = (self._banding or self.encoding).rows(chunk, usable)
         if self.refuse_unseen is not None:
             rows.exclude_unseen(self.refuse_unseen)
         if formula.weights is not None and given is not None:
@@ -58,7 +59,7 @@ class BlockMaker:
         for key in keys:
             rows.complete &= key >= 0
         return Block(
-            rows.design(self.expand),
+            self._banding.design(rows) if self._banding else rows.design(self.expand),
             np.array(rows.kept(y)),  # a copy, since the user's arrays may change later
             None if weights is None else rows.kept(weights),
             rows.offset,

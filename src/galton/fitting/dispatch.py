@@ -9,6 +9,7 @@ from galton.errors import OptionError
 from galton.fitting.assembly import assemble
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
+from galton.formula.encoding import Encoding
 from galton.options import Options
 from galton.solvers.ancillary import maximise_fully
 from galton.solvers.descent import descend
@@ -22,6 +23,10 @@ def train(training: Training, options: Options) -> Trained:
     if plan.may_lack_room(training.likelihood.width):
         training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):
+        if isinstance(training.predictors, Encoding) and training.predictors.smooths:
+            from galton.fitting.smooths import train_smooths
+
+            return train_smooths(training, options)
         if any(groups.grouping.random for groups in training.groups):
             from galton.fitting.mixed import train_mixed
 

@@ -16,6 +16,7 @@ from galton.errors import GaltonError, OptionError
 from galton.fitting.constraints import only_present, region_of
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained
+from galton.formula.smooth_terms import written
 from galton.formula.syntax import Call, Chain, Constant, Node, column_names, compact, label
 from galton.formula.terms import Term
 from galton.formula.vocabulary import unwrapped
@@ -66,7 +67,7 @@ class Search:
 
     @cached_property
     def _names(self) -> list[str]:
-        return [":".join(map(label, term)) for term in self.loaded.formula.terms]
+        return [":".join(map(label, written(term))) for term in self.loaded.formula.terms]
 
     @cached_property
     def _within(self) -> list[Chosen]:

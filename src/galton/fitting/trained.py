@@ -48,6 +48,9 @@ def is_robust(model: Model) -> bool:
 
 
 def require_optimum(model: Model, purpose: str) -> None:
+    """Of the plain likelihood."""
+    if model.curves:
+        raise DataError(f"{purpose} isn't available for a model with smooths. For a fixed curve, use ns(x, 4).")
     if model.provenance.alpha:
         raise DataError(f"{purpose} doesn't hold for a penalised fit. Fit without alpha.")
     if not model.statistics.converged:
@@ -101,8 +104,9 @@ class Trained:
             raise DataError("The data has changed since this model was fitted. Fit it again, or fit on a copy.")
 
     def informed(self, purpose: str) -> Estimate:
-        """With the expected information, even if cov="none" skipped it."""
-        require_optimum(self.model, purpose)
+        """With the expected information, even if cov="none" skipped it. That of smooths includes their penalties."""
+        if not self.model.curves:
+            require_optimum(self.model, purpose)
         estimate = self.estimate
         if estimate.information is None:
             if estimate.likelihood.family.edges and rows_on_edge(estimate.likelihood, estimate.working):

@@ -17,6 +17,7 @@ from galton.formula.functions import FACTORS, factor_settings, function_name, ro
 from galton.formula.learning import Learning, learn_transforms, variable
 from galton.formula.levels import Levels, as_labels
 from galton.formula.ordering import UsedLevels, arranged
+from galton.formula.smooth_learning import unsmoothed, with_smooths
 from galton.formula.syntax import Call, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
@@ -66,6 +67,9 @@ def discover(
     formula: Formula, chunks: Source[Chunk], classes: bool, whole: Formula | None = None
 ) -> tuple[Encoding, Survey]:
     """`classes` says that a numeric response holds labels. If the formula is part of a `whole`, that picks the rows."""
+    if formula.smooths:
+        plain, survey = discover(unsmoothed(formula), chunks, classes)
+        return with_smooths(formula, plain, chunks), survey
     whole = whole or formula
     transforms = learn_transforms([*_amounts(whole), *_nodes(formula)], chunks, whole)
     seen = chunks.reduce(lambda chunk: _Seen(formula, whole, chunk, transforms, classes), _Seen.merge)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from galton.errors import DataError
-from galton.formula.encoding import complete_rows
+from galton.formula.encoding import Encoding, complete_rows
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.syntax import Call, Node, column_names, label
 from galton.formula.terms import Formula
@@ -77,3 +77,16 @@ def unexposed(formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform
         return None
     y = evaluate(next(iter(counts_of(formula.response)), formula.response), chunk, transforms)
     return (never & (y == 0)) | (weightless & np.isnan(y)) if isinstance(y, np.ndarray) else None
+
+
+def usable_rows(encoding: Encoding, chunk: Chunk) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Those that count, unless the encoding's own inputs are missing; and all rows' weights and frequencies."""
+    formula, transforms = encoding.formula, encoding.transforms
+    usable = complete_rows(chunk, chunk.columns.keys() - encoding.inputs.keys() - formula.optional)
+    if (idle := unexposed(formula, chunk, transforms)) is not None:
+        usable &= ~idle
+    given = None if formula.weights is None else evaluate_numbers(formula.weights, chunk, transforms)
+    frequency = frequency_of(formula, chunk)
+    for amounts in (given, frequency):
+        usable = usable if amounts is None else usable & (amounts != 0)
+    return usable, given, frequency

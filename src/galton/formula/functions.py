@@ -13,6 +13,8 @@ from galton.formula.crossing import Crossing
 from galton.formula.levels import MISSING, Levels, as_labels, missing_as_level
 from galton.formula.mathematics import MATHEMATICS, OPERATORS, UNARY_OPERATORS, truth
 from galton.formula.recoding import Recoding
+from galton.formula.smooth_terms import is_smooth
+from galton.formula.smooths import Smooth
 from galton.formula.syntax import (
     PRECEDENCE,
     Call,
@@ -106,6 +108,9 @@ def roles(node: Node, role: Role = "auto") -> list[tuple[str, Role]]:
             return [(node.name, role)]
         case Call() if function_name(node) in (*FACTORS, *OF_LEVELS, "lower"):
             inner: Role = "label"
+        case Call() if is_smooth(node):
+            by = [use for _, value in node.keywords for use in roles(value)]
+            return [*by, *(use for argument in node.arguments for use in roles(argument, "number"))]
         case Call(function="I"):
             inner = role
         case Chain() if node.rest[0][0] in ("==", "!=", "%in%"):
@@ -174,6 +179,8 @@ class _Evaluator:
             if isinstance(learnt, Recoding):
                 return learnt(as_labels(self.column(first_argument(call))))
             return learnt(self.numbers(first_argument(call)))
+        if isinstance(smooth := self.transforms.get(str(call)), Smooth):
+            return smooth(*map(self.numbers, call.arguments))
         if name == "as.Date":
             return self.whole_days(call)
         if name in LISTS and not call.keywords:

@@ -14,6 +14,7 @@ import numpy as np
 from galton.errors import DataError, FormulaError
 from galton.formula.crossing import Crossing
 from galton.formula.recoding import Recoding
+from galton.formula.smooths import Smooth
 from galton.formula.splines import Spline
 from galton.sources.source import Source
 from galton.sources.statistics import Counted, extent, quantiles
@@ -79,7 +80,7 @@ class Bins:
         return Labels(codes, self.labels, declared=True)
 
 
-Transform = Affine | Polynomial | Spline | Bins | Crossing | Recoding
+Transform = Affine | Polynomial | Spline | Smooth | Bins | Crossing | Recoding
 
 
 def _whole(value: Any, name: str, low: int, high: int) -> int:

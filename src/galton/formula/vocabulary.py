@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from galton.errors import FormulaError
 from galton.formula.mathematics import MATHEMATICS
+from galton.formula.smooth_terms import SMOOTHS
 from galton.formula.syntax import Call, Name, Node, walk
 from galton.formula.transforms import LEARNERS
 
@@ -18,13 +19,13 @@ OTHER_SPELLINGS = {
     "as_factor": "factor", "as.character": "factor", "droplevels": "factor", "fct_collapse": "merge",
 }  # fmt: skip
 FUNCTIONS = (
-    *MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *FACTORS, *LISTS, *OF_LEVELS,
+    *MATHEMATICS, *OTHER_SPELLINGS, *LEARNERS, *SMOOTHS, *FACTORS, *LISTS, *OF_LEVELS,
     "seq", "I", "lower", "as.Date", "cbind", "offset", "strata",
 )  # fmt: skip
 INSTEAD = {  # for functions of R and patsy that are written otherwise here
     "Treatment": "Choose a reference level with C(g, ref='a').",
     "Q": "Put an awkward name in backticks: `unit price`.",
-    "s": "For a smooth curve, use a spline: ns(x, 4).",
+    **dict.fromkeys(("ti", "t2", "lo"), "For a smooth curve, write s(x); for a surface, te(x, z)."),
     **dict.fromkeys(("is.na", "addNA"), "Incomplete rows are left out. To keep them, write C(g, missing='level')."),
     **dict.fromkeys(("quantile", "ntile", "cut_number"), "To cut at quantiles, write qcut(x, 4)."),
     **dict.fromkeys(("fct_lump", "fct_lump_min", "fct_lump_n"), "Write lump(g, rows=50) or lump(g, keep=10)."),
@@ -63,6 +64,8 @@ def misused(call: Call) -> FormulaError:
             "strata() can only be added to the other terms: case ~ x + strata(set). For an effect that differs "
             "among sets, cross it with what they were matched on: x + x:age."
         )
+    if name in SMOOTHS:
+        return FormulaError(f"A smooth can only be added to a model's other terms: y ~ z + {call}.")
     if name in FUNCTIONS:
         return FormulaError(f"{call} doesn't have the arguments that {call.function}() takes.")
     close = get_close_matches(name[:50], FUNCTIONS, 1)

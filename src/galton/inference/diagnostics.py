@@ -39,7 +39,7 @@ def pearson_statistic(estimate: Estimate) -> float:
     )
 
 
-def overdispersion(estimate: Estimate, df: int) -> float | None:
+def overdispersion(estimate: Estimate, df: float) -> float | None:
     """Pearson's statistic per degree of freedom, if it is both large and beyond chance."""
     likelihood = estimate.likelihood
     if (

@@ -10,6 +10,7 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.formula.functions import FACTORS, OPERATORS, evaluate_numbers, function_name
+from galton.formula.smooths import Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
 from galton.formula.transforms import Transform
@@ -79,6 +80,9 @@ class Slopes:
 
     def _call(self, call: Call) -> np.ndarray:
         name, first = function_name(call), call.arguments[0]
+        if isinstance(smooth := self.transforms.get(str(call)), Smooth):
+            xs, speeds = list(map(self._value, call.arguments)), enumerate(map(self, call.arguments))
+            return np.sum([smooth.slope(*xs, along=at) * speed[:, None] for at, speed in speeds], axis=0)
         if str(call) in self.transforms:
             return (_transform_slope(self.transforms[str(call)], self._value(first)).T * self(first)).T
         named = dict(call.keywords)

@@ -36,7 +36,7 @@ def hotelling_test(chi_squared: float, df: int, wishart_df: float) -> tuple[floa
     return joint_test(chi_squared * left / wishart_df, df, left) if left > 0 else (np.nan, np.nan)
 
 
-def joint_test(chi_squared: float, df: int, df_resid: float) -> tuple[float, float]:
+def joint_test(chi_squared: float, df: float, df_resid: float) -> tuple[float, float]:
     """The statistic and its p-value: chi-squared, or F when the dispersion was estimated."""
     from scipy.special import chdtrc, fdtrc
 

@@ -69,18 +69,26 @@ def call(context: Any, address: Any, x: Any) -> Any:
     return numba.float64(numba.intp, numba.float64), generate
 
 
-@intrinsic
-def add_lanes(context: Any, sums: Any, at: Any, values: Any, start: Any, factor: Any) -> Any:
-    """`sums.flat[at:][:LANES] += factor * values.flat[start:][:LANES]` as one vector. Numba won't make one so short."""
+def _adding(lanes: int) -> Any:
+    """Numba won't make a vector so short."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), LANES)
-        target = builder.bitcast(_address(context, builder, sums, *arguments[:2]), vector.as_pointer())
-        source = builder.bitcast(_address(context, builder, values, *arguments[2:4]), vector.as_pointer())
-        factors = vector(ir.Undefined)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, arguments[4], cgutils.int32_t(lane))
-        product = builder.fmul(factors, builder.load(source, align=8), flags=["contract"])
-        builder.store(builder.fadd(builder.load(target, align=8), product, flags=["contract"]), target, align=8)
+    @intrinsic
+    def add(context: Any, sums: Any, at: Any, values: Any, start: Any, factor: Any) -> Any:
+        """`sums.flat[at:][:lanes] += factor * values.flat[start:][:lanes]` as one vector."""
 
-    return numba.void(sums, numba.intp, values, numba.intp, numba.float64), generate
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            vector = ir.VectorType(ir.DoubleType(), lanes)
+            target = builder.bitcast(_address(context, builder, sums, *arguments[:2]), vector.as_pointer())
+            source = builder.bitcast(_address(context, builder, values, *arguments[2:4]), vector.as_pointer())
+            factors = vector(ir.Undefined)
+            for lane in range(lanes):
+                factors = builder.insert_element(factors, arguments[4], cgutils.int32_t(lane))
+            product = builder.fmul(factors, builder.load(source, align=8), flags=["contract"])
+            builder.store(builder.fadd(builder.load(target, align=8), product, flags=["contract"]), target, align=8)
+
+        return numba.void(sums, numba.intp, values, numba.intp, numba.float64), generate
+
+    return add
+
+
+add_lanes, add_four = _adding(LANES), _adding(4)

@@ -21,6 +21,7 @@ from galton.model.base_levels import groups_or_base, or_base
 from galton.model.groups import GroupEffects
 from galton.model.ranges import Ranges
 from galton.model.response import Response
+from galton.model.smooths import Curve
 from galton.model.weights import Weights, remarks_on
 from galton.tables import Level
 
@@ -33,15 +34,15 @@ class Statistics:
 
     n_obs: int  # with each row counted as often as its frequency says
     n_dropped: int  # incomplete rows
-    df_resid: int
+    df_resid: int | float  # this, `n_parameters` and `rank` are effective numbers if there are smooths
     deviance: float
     null_deviance: float
     dispersion: float
     loglik: float
-    n_parameters: int  # as AIC counts them, with the dispersion or theta
+    n_parameters: int | float  # as AIC counts them, with the dispersion or theta
     converged: bool
     n_rows: int  # as the data holds them
-    rank: int
+    rank: int | float
     n_separated: int = 0  # rows left out because they are predicted perfectly
     settings_se: tuple[float, ...] = ()  # of the family's `logged` settings, such as theta, where they have one
     log_sd_se: float = math.nan  # of a mixed model's residual standard deviation
@@ -118,6 +119,7 @@ class Model:
         return replace(
             self, predictors=or_base(self.predictors.encoding), groups=tuple(map(groups_or_base, self.groups))
         )
+    curves: tuple[Curve, ...] = ()  # of its smooths
 
     @property
     def absorbs(self) -> bool:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "str": (str,), "Level": (str, bool, int, float)}
+_TYPES["int | float"] = _TYPES["float"]  # which stays as it is
 
 
 def to_plain(value: Any) -> Any:
@@ -36,7 +37,7 @@ def typed(kind: str, data: Any) -> Any:
     value = _NOT_FINITE[data["float"]] if isinstance(data, dict) else data
     if type(value) not in _TYPES.get(kind, ()) or (type(value) is int and abs(value) >= 2**1000):
         raise TypeError(f"{str(data)[:40]} is not of type {kind}")
-    if kind == "int" and abs(value) >= 2**62:
+    if kind.startswith("int") and abs(value) >= 2**62:
         raise ValueError("a count is too large")
     return float(value) if kind == "float" else value
 

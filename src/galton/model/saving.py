@@ -26,6 +26,7 @@ from galton.model.ranges import Ranges
 from galton.model.response import Response
 from galton.model.saved_groups import effects_data, read_effects
 from galton.model.saved_predictors import predictor_data, read_predictors
+from galton.model.smooths import Curve
 from galton.model.weights import Weights
 from galton.tables import write_whole
 
@@ -120,6 +121,7 @@ def _model_data(model: Model) -> dict[str, Any]:
         "freedom": model.freedom,
         "ranges": model.ranges and _ranges_data(model.ranges),
         "centres": model.centres,
+        "curves": [asdict(curve) for curve in model.curves],
         "covariance": model.covariance and _covariance_data(model.covariance),
         "blind_spots": model.blind_spots and _blind_spots_data(model.blind_spots),
     }
@@ -158,6 +160,7 @@ def _model(data: dict[str, Any], link: Link | None) -> Model:
         model = replace(model, ranges=_ranges(data["ranges"], model))
     if data.get("centres") is not None:
         model = replace(model, centres=numbers(data["centres"]).reshape(width))
+    model = replace(model, curves=tuple(record(Curve, each) for each in data.get("curves", ())))
     if model.names != data["names"]:
         raise ValueError("its names don't match its terms")
     return model

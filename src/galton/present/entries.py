@@ -9,6 +9,8 @@ from itertools import product
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from galton.errors import OptionError, note
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
@@ -68,8 +70,16 @@ class Entry(NamedTuple):
 INTERCEPT = (Part(Name("Intercept"), "Intercept"),)
 
 
+def smooth_columns(model: Model) -> np.ndarray:
+    """Marks the coefficients of smooths, which mean nothing one by one."""
+    marks = np.zeros(len(model.coef), bool)
+    for curve in model.curves:
+        marks[model.spans[curve.term]] = True
+    return marks
+
+
 def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]:
-    """All of them, or those for some of the design's columns, with their reference levels."""
+    """All of them, or those for some of the design's columns, with their reference levels. Smooths have none."""
     predictors, classes, n_predictors = model.predictors, model.response.classes, model.family.n_predictors
     wanted = range(len(predictors.names)) if columns is None else set(columns)
     titles = model.family.part_titles(model.response_label)
@@ -78,7 +88,7 @@ def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]
     if isinstance(predictors, Encoding):
         names = variable_names(predictors)
         for term in predictors.terms:
-            if any(at in wanted for at in predictors.spans[term.name]):
+            if not term.smooth and any(at in wanted for at in predictors.spans[term.name]):
                 own = _term_rows(term, predictors.spans[term.name], names)
                 rows += [
                     (titles[term.predictor], parts or INTERCEPT, at) for parts, at in own if at is None or at in wanted
@@ -104,7 +114,7 @@ def entries(model: Model, columns: Collection[int] | None = None) -> list[Entry]
 def interaction_remark(model: Model, shown: Sequence[Entry]) -> str:
     """Beside an interaction, a variable's own estimate is no average over the other variable."""
     terms = model.predictors.terms if isinstance(model.predictors, Encoding) else ()
-    crossed = {node for term in terms if len(term.variables) > 1 for node in term.variables}
+    crossed = {node for term in terms if len(term.variables) > 1 and not term.smooth for node in term.variables}
     inside = crossed and any(len(entry.parts) == 1 and entry.parts[0].node in crossed for entry in shown)
     return "Where variables interact, each one's estimate is with the others at their reference, or 0." * bool(inside)
 

@@ -14,6 +14,7 @@ from galton.formula.encoding import Encoding
 from galton.formula.syntax import Call
 from galton.inference.tails import joint_test
 from galton.model.model import Model
+from galton.present.entries import smooth_columns
 from galton.present.formats import text_lines
 from galton.present.sheet import Row, Sheet
 from galton.present.text import counted, justified, listed, number, p_value, printable
@@ -67,7 +68,8 @@ def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> S
         notes.append(
             f"{counted(hidden, 'coefficient')} not shown. See them all with summary(full=True), table() or --full."
         )
-    title = model.family.title + " with random effects" * model.is_mixed
+    extras = ["smooths"] * bool(model.curves) + ["random effects"] * model.is_mixed
+    title = model.family.title + f" with {' and '.join(extras)}" * bool(extras)
     return Summary(title, formula_text(model), _facts(model), header, rows, _figures(model), notes)
 
 
@@ -126,8 +128,8 @@ def _facts(model: Model) -> list[tuple[str, str]]:
 
 
 def _shown(model: Model, full: bool) -> np.ndarray:
-    shown = np.ones(len(model.coef), bool)
-    if full or len(shown) <= MOST_ROWS:
+    shown = ~smooth_columns(model)
+    if full or shown.sum() <= MOST_ROWS:
         return shown
     runs = shown.reshape(model.family.n_predictors, -1)
     for span in model.spans.values():
@@ -153,13 +155,26 @@ def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]],
         return [estimate or "aliased", *[se, _statistic(statistic), *df, p_value(tail), lower, upper] * tested]
 
     shown, rows, following = np.flatnonzero(_shown(model, full)).tolist(), [], 0
+    plain = ~smooth_columns(model)
     for at in [*shown, len(model.coef)]:
-        if at > following and not model.provenance.alpha:
-            rows.append([f"  … {at - following:,} more", *[""] * (len(header) - 1)])
+        if (skipped := plain[following:at].sum()) and not model.provenance.alpha:
+            rows.append([f"  … {skipped:,} more", *[""] * (len(header) - 1)])
         if at < len(model.coef):
             rows.append([model.names[at] + carrying(model, at), *cells(at)])
         following = at + 1
-    return header, rows, len(model.coef) - len(shown)
+    return header, rows + _curves(model, header), int(plain.sum()) - len(shown)
+
+
+def _curves(model: Model, header: list[str]) -> list[list[str]]:
+    """Under headings of their own, in the coefficients' columns."""
+    if not model.curves:
+        return []
+    headings = ["Smooths", "edf", "test df", "χ²" if model.test_df == math.inf else "F", "p"]
+    rows = [
+        [each.name, f"{each.edf:.2f}", f"{each.test_df:.2f}", _statistic(each.statistic), p_value(each.p_value)]
+        for each in model.curves
+    ]
+    return [[*row, *[""] * len(header)][: len(header)] for row in ([], headings, *rows)]
 
 
 def carrying(model: Model, at: int | None, where: str = "") -> str:
@@ -175,7 +190,7 @@ def _statistic(value: float) -> str:
 
 def _figures(model: Model) -> list[tuple[str, str]]:
     statistics, family = model.statistics, model.family
-    on_df = f" on {statistics.df_resid:,} degrees of freedom" * (model.provenance.cov != "survey")
+    on_df = f" on {round(statistics.df_resid, 1):,} degrees of freedom" * (model.provenance.cov != "survey")
     if model.is_mixed:
         figures = [*_spreads(model), ("Residual SD", number(math.sqrt(statistics.dispersion)) * family.normal)]
         figures += [("Dispersion", number(statistics.dispersion) * (not family.fixed_dispersion and not family.normal))]
@@ -231,7 +246,13 @@ def _r_squared(model: Model) -> str:
 def _f_test(model: Model) -> str:
     statistics = model.statistics
     df = len(model.coef) - len(model.aliases) if model.absorbs else statistics.rank - model.predictors.intercept
-    if model.provenance.cov != "classical" or df <= 0 or not statistics.dispersion > 0 or not model.test_df:
+    if (
+        model.provenance.cov != "classical"
+        or model.curves
+        or df <= 0
+        or not statistics.dispersion > 0
+        or not model.test_df
+    ):
         return ""
     if model.provenance.constraints:  # the statistic has no F distribution
         return ""

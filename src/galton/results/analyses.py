@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError, OptionError, note
-from galton.fitting.trained import Trained, is_robust, require_unconstrained
+from galton.fitting.trained import Trained, is_robust, require_optimum, require_unconstrained
 from galton.inference.diagnostics import require_one_predictor, variance_inflation
 from galton.inference.hypotheses import Equations, parse_hypotheses
 from galton.inference.mean_function import MeanFunction
@@ -52,6 +52,7 @@ def limits(result: Result, level: float, method: str) -> tuple[np.ndarray, np.nd
 
 def _profile_limits(trained: Trained, level: float) -> tuple[np.ndarray, np.ndarray]:
     model = trained.model
+    require_optimum(model, "A profile")
     trained.informed("A profile")
     if is_robust(model):
         raise OptionError(f"A profile ignores the {model.provenance.cov} covariance. Use Wald intervals with it.")
