@@ -1,6 +1,7 @@
 """The headline fits. galton's time includes its input checks, encoding and standard errors."""
 
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from benchmarks import peers, truth
 from benchmarks.harness import Contest
 
 accurate = partial(Contest, tolerance=0.1, error_unit="standard errors")
+ABSORBING = ("fereg", "pyfixest")
 FLIGHT_FACTORS, FLIGHT_NUMBERS = ["carrier", "origin", "dest", "month", "hour"], ["distance", "day"]
 FLIGHT_FORMULA = "late ~ " + " + ".join(FLIGHT_FACTORS + FLIGHT_NUMBERS)
 
@@ -26,22 +28,31 @@ def dense(family: str, rows: int, rho: float = 0.7) -> tuple[np.ndarray, np.ndar
     return X, truth.draw(family, X @ truth.effects(50) - 0.5)
 
 
-def logistic(rho: float = 0.7) -> Contest:
+def logistic(rho: float, target: float) -> Contest:
     X, y = dense("binomial", 1_000_000, rho)
-    solvers = ("newton-cholesky", "lbfgs", "newton-cg", "liblinear", "sag", "saga")
+    solvers = ("newton-cholesky", "lbfgs", "newton-cg")  # liblinear, sag and saga are many times slower
     others = (
         peers.scikit_learn("binomial", X, y, solvers) | peers.intelex("binomial", X, y) | peers.glum("binomial", X, y)
     )
     return accurate(
-        lambda: with_errors(galton.fit_arrays(X, y)), others, truth.standard_errors_off(X, y, "binomial"), target=5
+        lambda: with_errors(galton.fit_arrays(X, y)), others, truth.standard_errors_off(X, y, "binomial"), target=target
     )
 
 
-def least_squares() -> Contest:
+def wide_logistic() -> Contest:
+    X = truth.correlated(60_000, 1000, seed=4, rho=0.3)
+    y = truth.draw("binomial", X @ truth.effects(1000) - 0.5)
+    others = peers.scikit_learn("binomial", X, y, ("lbfgs", "newton-cg")) | peers.intelex("binomial", X, y)
+    judge = truth.standard_errors_off(X, y, "binomial")
+    return accurate(lambda: np.asarray(galton.fit_arrays(X, y, cov="none").coef), others, judge, target=2)
+
+
+def least_squares(mean: float, target: float) -> Contest:
     X, y = dense("gaussian", 2_000_000)
+    X += mean
     others = peers.intelex("gaussian", X, y) | peers.scikit_learn("gaussian", X, y) | peers.glum("gaussian", X, y)
     return accurate(
-        lambda: with_errors(galton.fit_arrays(X, y)), others, truth.standard_errors_off(X, y, "gaussian"), target=1.5
+        lambda: with_errors(galton.fit_arrays(X, y)), others, truth.standard_errors_off(X, y, "gaussian"), target=target
     )
 
 
@@ -62,17 +73,14 @@ def policies(
     return frame, [f"f{at}" for at in range(len(sizes))], numbers
 
 
-def fepois(frame: pd.DataFrame, factors: list[str], numbers: list[str], **options: object) -> np.ndarray:
-    """Only the numbers' coefficients: pyfixest absorbs the factors."""
-    import pyfixest
-
+def fepois(peer: str, frame: pd.DataFrame, factors: list[str], numbers: list[str], **options: object) -> np.ndarray:
+    """Only the numbers' coefficients: pyfixest and fereg absorb the factors."""
     formula = f"claims ~ {' + '.join(numbers)} | {' + '.join(factors)}"
-    fit = pyfixest.fepois(formula, frame, vcov="iid", copy_data=False, store_data=False, **options)
-    return fit.coef().to_numpy()
+    return np.asarray(import_module(peer).fepois(formula, frame, "iid", copy_data=False, lean=True, **options).coef())
 
 
 def poisson(as_text: bool = False) -> Contest:
-    frame, factors, numbers = policies(1_000_000, (200, 100, 50, 24, 12, 8, 4, 2))
+    frame, factors, numbers = policies(1_000_000, (200, 100, 50, 36, 20, 12, 4, 2))
     y, years = frame["claims"].to_numpy(), frame["years"].to_numpy()
     judge = truth.standard_errors_off(peers.one_hot(frame, factors, numbers), y, "poisson", np.log(years))
     frame = frame.assign(log_years=np.log(years)).astype(dict.fromkeys(factors, str) if as_text else {})
@@ -83,8 +91,11 @@ def poisson(as_text: bool = False) -> Contest:
 
     absorbed = ours()[:-5]
     others = peers.on_frame("poisson", frame, factors, numbers, y, years)
-    others["pyfixest"] = lambda: np.append(absorbed, fepois(frame, factors, numbers, offset="log_years"))
-    return accurate(ours, others, judge, target=8)
+
+    def absorbing(peer: str) -> np.ndarray:
+        return np.append(absorbed, fepois(peer, frame, factors, numbers, offset="log_years"))
+
+    return accurate(ours, {peer: partial(absorbing, peer) for peer in ABSORBING} | others, judge, target=6)
 
 
 def many_levels() -> Contest:
@@ -96,9 +107,9 @@ def many_levels() -> Contest:
         return galton.fit("claims ~ " + " + ".join(factors + numbers), frame, family="poisson", separation="drop")
 
     # No plain Newton iteration can hold this design, so the judge is the peer itself, run to a tight tolerance.
-    best, se = fepois(frame, factors, numbers, iwls_tol=1e-12), np.asarray(ours().se)[-5:]
-    others = {"pyfixest": partial(fepois, frame, factors, numbers)}
-    return accurate(lambda: with_errors(ours())[-5:], others, lambda coef: np.abs((coef - best) / se).max(), target=5)
+    best, se = fepois("pyfixest", frame, factors, numbers, iwls_tol=1e-12), np.asarray(ours().se)[-5:]
+    others = {peer: partial(fepois, peer, frame, factors, numbers) for peer in ABSORBING}
+    return accurate(lambda: with_errors(ours())[-5:], others, lambda coef: np.abs((coef - best) / se).max(), target=4)
 
 
 def flights_frame() -> pd.DataFrame:
@@ -178,15 +189,17 @@ def small_fits(formulas: bool) -> Contest:
     def error(answers: list[np.ndarray]) -> float:
         return max(judge(answer) for judge, answer in zip(judges, answers, strict=True))
 
-    return accurate(ours, {"statsmodels": theirs}, error, target=3 if formulas else 2)
+    return accurate(ours, {"statsmodels": theirs}, error, target=3)
 
 
 CASES = {
-    "logistic 1M x 50": logistic,
-    "logistic 1M x 50, weakly correlated": partial(logistic, rho=0.3),
-    "least squares 2M x 50": least_squares,
-    "poisson 1M, 400 levels": poisson,
-    "poisson 1M, 400 levels as text": partial(poisson, as_text=True),
+    "logistic 1M x 50, correlated 0.6": partial(logistic, 0.6, 10),
+    "logistic 1M x 50, correlated 0.3": partial(logistic, 0.3, 5),
+    "logistic 60k x 1,000, no errors": wide_logistic,
+    "least squares 2M x 50": partial(least_squares, 0, 1.5),
+    "least squares 2M x 50, means of 3": partial(least_squares, 3, 2),
+    "poisson 1M, 424 levels": poisson,
+    "poisson 1M, 424 levels as text": partial(poisson, as_text=True),
     "flights": flights,
     "poisson 2M, 20,000 levels": many_levels,
     "SGD 1M x 50": partial(stochastic, shuffle=True),

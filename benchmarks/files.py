@@ -89,7 +89,7 @@ def flights_process() -> Contest:
     def error(answer: str) -> float:
         return abs(float(answer) - exact.coef["distance"]) / exact.se["distance"]
 
-    return core.accurate(ours, {"polars + glum": partial(output_of, "-c", GLUM_SCRIPT, path)}, error, target=3)
+    return core.accurate(ours, {"polars + glum": partial(output_of, "-c", GLUM_SCRIPT, path)}, error, target=5)
 
 
 def small_process() -> Contest:
