@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -13,16 +14,19 @@ from galton.fitting.constraints import described, region_of
 from galton.fitting.separation import explain
 from galton.fitting.trained import Trained
 from galton.inference.blind_spots import BlindSpots
-from galton.inference.sandwich import bread, negligible
+from galton.inference.sandwich import bread
+from galton.linalg.basis import Basis
 from galton.linalg.covariance import Covariance
-from galton.linalg.restricted import Restricted
+from galton.mixed.confined import ConfinedProblem
+from galton.mixed.problem import Problem
 from galton.model.model import Model
 from galton.objectives.region import Region
 from galton.options import Options
 from galton.present.text import listed
 from galton.solvers.ancillary import maximise_fully
-from galton.solvers.constrained import Unsettled, maximise_within, restricted, scales_of, without_terms
+from galton.solvers.constrained import Unsettled, maximise_within, restricted, scales_of, viewed, without_terms
 from galton.solvers.estimate import Estimate
+from galton.solvers.programme import Programme
 from galton.solvers.separation import Separated
 
 GIVEN = (
@@ -32,80 +36,116 @@ GIVEN = (
 
 
 @dataclass(frozen=True, eq=False)
-class Constrained(Trained):
-    def classical_covariance(self, purpose: str) -> Covariance:
-        """Of the design, whatever binds."""
-        return unrestricted(self.estimate)
+class Unconstrained:
+    """The steps at which a fit gives way to its constraints."""
 
+    training: Training
 
-def unrestricted(estimate: Estimate) -> Covariance:
-    factor = estimate.information
-    return estimate.covariance(bread(replace(estimate, information=getattr(factor, "whole", factor))))
-
-
-def train_constrained(training: Training, options: Options) -> Constrained:
-    estimate = estimate_within(training, region := region_of(training, options))
-    likelihood = estimate.likelihood
-    method = "least squares" if likelihood.family.least_squares else "maximum likelihood"
-    model = assemble(training, estimate, options, method, rank=likelihood.width - estimate.n_binding)
-    return Constrained(with_constraints(model, estimate, region), training, estimate, options=options)
-
-
-def estimate_within(training: Training, region: Region) -> Estimate:
-    """From the fit without constraints, which is the answer if it meets them."""
-    likelihood, separated = training.likelihood, None
-    try:
-        free = maximise_fully(likelihood)
-    except (Separated, ConvergenceError) as error:
-        free, separated = None, error if isinstance(error, Separated) else None
-    start = free or without_terms(likelihood)
-    require_identified(start, region, training)
-    scales = scales_of(likelihood, start.loss, likelihood.magnitudes[region.columns])
-    if free and region.holds(free.coef[region.columns]):
-        return restricted(free, region, scales) if free.information else free
-    try:
+    def estimate(self) -> Estimate:
         try:
-            estimate = maximise_within(start, region, scales)
-        except Unsettled:  # the nearest point of the region may lie outside the link's domain
-            if free is None:
-                raise
-            estimate = maximise_within(without_terms(free.likelihood), region, scales)
-        estimate = restricted(estimate, region, scales)
-        if separated is None or _is_determined(estimate):
-            return estimate
-    except Unsettled:
-        if separated is None:
-            raise
-    raise SeparationError(
-        explain(training, separated).cause,
-        "The constraints don't stop all of that. Bound those coefficients too, merge levels, or add a penalty (alpha).",
-    ) from None
+            return maximise_fully(self.training.likelihood)
+        except Separated as separated:
+            raise explain(self.training, separated) from None
+
+    def confined(self, problem: Problem, pilot: Estimate) -> Problem:
+        return problem
+
+    def restricted(self, estimate: Estimate) -> Estimate:
+        return estimate
+
+    def noted(self, model: Model, estimate: Estimate) -> Model:
+        return model
 
 
-def _is_determined(estimate: Estimate) -> bool:
-    """Where separation goes on, steps end only when the rows' pull is lost in rounding."""
-    units = estimate.objective.units
-    return bool((bread(estimate).variances() * units.reach**2).max() * units.information < 1e11 * units.n_rows)
+@dataclass(frozen=True, eq=False)
+class Constraints(Unconstrained):
+    region: Region
+
+    def scales(self, loss: float) -> np.ndarray:
+        likelihood = self.training.likelihood
+        return scales_of(likelihood, loss, likelihood.magnitudes[self.region.columns])
+
+    def estimate(self) -> Estimate:
+        """From the fit without constraints, which is the answer if it meets them."""
+        try:
+            free = maximise_fully(self.training.likelihood)
+        except Separated as separated:
+            return self._despite(separated)
+        except ConvergenceError:
+            return self._from(without_terms(self.training.likelihood))
+        if self.region.holds(free.coef[self.region.columns]):
+            self.require_identified(free.likelihood.basis)
+            return self.restricted(free) if free.information else free
+        try:
+            return self._from(free)
+        except Unsettled:  # the way into the region may leave the link's domain
+            return self._from(without_terms(free.likelihood))
+
+    def _from(self, start: Estimate) -> Estimate:
+        self.require_identified(start.likelihood.basis)
+        return self.restricted(maximise_within(start, self.region, self.scales(start.loss)))
+
+    def _despite(self, separated: Separated) -> Estimate:
+        """Where separation goes on, steps end only when the rows' pull is lost in rounding."""
+        with suppress(Unsettled):
+            estimate = self._from(without_terms(self.training.likelihood))
+            units = estimate.objective.units
+            if (bread(estimate).variances() * units.reach**2).max() * units.information < 1e11 * units.n_rows:
+                return estimate
+        raise SeparationError(
+            explain(self.training, separated).cause,
+            "The constraints don't stop all of that. Bound those coefficients too, merge levels, or add a penalty.",
+        ) from None
+
+    def require_identified(self, basis: Basis) -> None:
+        for alias in basis.aliases:
+            if len(tangled := np.intersect1d(alias.columns[np.abs(alias.weights) > 1e-12], self.region.columns)):
+                names = self.training.predictors.names
+                others = listed([names[at] for at in alias.columns if at != tangled[-1]])
+                why = f"a combination of {others}" if others else "zero in every row that counts"
+                raise DataError(f"{names[tangled[-1]]} is {why}, so no constraint on it has a meaning. Leave one out.")
+
+    def confined(self, problem: Problem, pilot: Estimate) -> Problem:
+        own = (getattr(problem, field.name) for field in fields(problem))
+        return ConfinedProblem(
+            *own, programme=Programme(self.region, self.scales(pilot.loss)), view=viewed(pilot.likelihood, self.region)
+        )
+
+    def restricted(self, estimate: Estimate) -> Estimate:
+        return restricted(estimate, self.region, self.scales(estimate.loss))
+
+    def noted(self, model: Model, estimate: Estimate) -> Model:
+        binding = f"Binding: {listed(estimate.binding, 20)}." if estimate.binding else "No constraint binds."
+        if estimate.n_binding:
+            held, whole = pinned(estimate), _unrestricted(estimate)
+            untestable = tuple(sorted({*held, *model.testing.untestable}))
+            model = replace(model, testing=replace(model.testing, pinned=tuple(held), untestable=untestable))
+            if model.covariance is not None:
+                blind = model.blind_spots or BlindSpots(
+                    whole, None, 1e-16 * (1 if model.is_mixed else model.statistics.dispersion)
+                )
+                model, binding = replace(model, blind_spots=replace(blind, classical=whole)), f"{binding} {GIVEN}"
+        return replace(model, provenance=replace(model.provenance, constraints=described(self.region), binding=binding))
 
 
-def require_identified(estimate: Estimate, region: Region, training: Training) -> None:
-    for alias in estimate.likelihood.basis.aliases:
-        if len(tangled := np.intersect1d(alias.columns[np.abs(alias.weights) > 1e-12], region.columns)):
-            names = training.predictors.names
-            others = listed([names[at] for at in alias.columns if at != tangled[-1]])
-            why = f"a combination of {others}" if others else "zero in every row that counts"
-            raise DataError(f"{names[tangled[-1]]} is {why}, so no constraint on it has a meaning. Leave one out.")
+def constraints_of(training: Training, options: Options) -> Unconstrained:
+    return Constraints(training, region_of(training, options)) if options.constrained else Unconstrained(training)
 
 
-def with_constraints(model: Model, estimate: Estimate, region: Region) -> Model:
-    binding = f"Binding: {listed(estimate.binding, 20)}." if estimate.binding else "No constraint binds."
-    if isinstance(estimate.information, Restricted):
-        whole = unrestricted(estimate)
-        own = estimate.covariance(bread(estimate)).variances()
-        pinned = tuple(np.flatnonzero((own <= 1e-16 * whole.variances()) & ~model.aliased).tolist())
-        testing = replace(model.testing, pinned=pinned, untestable=tuple(sorted({*pinned, *model.testing.untestable})))
-        model = replace(model, testing=testing)
-        if model.covariance is not None:
-            blind = model.blind_spots or BlindSpots(whole, None, 1e-5 * negligible(estimate))
-            model, binding = replace(model, blind_spots=replace(blind, classical=whole)), f"{binding} {GIVEN}"
-    return replace(model, provenance=replace(model.provenance, constraints=described(region), binding=binding))
+def train_constrained(training: Training, options: Options) -> Trained:
+    estimate = (constraints := constraints_of(training, options)).estimate()
+    method = "least squares" if estimate.likelihood.family.least_squares else "maximum likelihood"
+    model = assemble(training, estimate, options, method, rank=estimate.likelihood.width - estimate.n_binding)
+    return Trained(constraints.noted(model, estimate), training, estimate, options=options)
+
+
+def _unrestricted(estimate: Estimate) -> Covariance:
+    return estimate.covariance(bread(estimate.unrestricted))
+
+
+def pinned(estimate: Estimate) -> list[int]:
+    """The coefficients that the binding constraints leave no freedom."""
+    if not estimate.n_binding:
+        return []
+    own = estimate.covariance(bread(estimate)).variances()
+    return np.flatnonzero(own < 1e-16 * _unrestricted(estimate).variances()).tolist()

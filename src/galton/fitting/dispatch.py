@@ -56,9 +56,9 @@ def train(training: Training, options: Options) -> Trained:
 def estimated(training: Training, options: Options) -> tuple[Training, Estimate, str]:
     likelihood, information = training.likelihood, options.cov != "none"
     if options.constrained:
-        from galton.fitting.constrained import estimate_within, region_of
+        from galton.fitting.constrained import constraints_of
 
-        return training, estimate_within(training, region_of(training, options)), "maximum likelihood"
+        return training, constraints_of(training, options).estimate(), "maximum likelihood"
     if options.firth:
         return training, reduce_bias(likelihood), "Firth's bias reduction"
     if options.solver is not None:

@@ -13,7 +13,7 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError, SeparationError
 from galton.fitting.assembly import assemble
-from galton.fitting.constrained import with_constraints
+from galton.fitting.constrained import Constraints
 from galton.fitting.constraints import region_of
 from galton.fitting.penalty_path import Grid, PenaltyPath
 from galton.fitting.trained import Trained
@@ -50,7 +50,7 @@ def train_penalised(
     model = assemble(training, estimate, options, _method(options, alpha, path), rank=rank, alpha=alpha)
     if isinstance(net, ConstrainedNet):
         binding = net.region.binding(coef[net.region.columns], net.scales)[1]
-        model = with_constraints(model, replace(estimate, binding=tuple(binding)), net.region)
+        model = Constraints(training, net.region).noted(model, replace(estimate, binding=tuple(binding)))
     return Trained(model, training, estimate, path)
 
 

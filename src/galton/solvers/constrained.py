@@ -105,9 +105,9 @@ class Descent:
         raise Unsettled
 
 
-def viewed(estimate: Estimate, region: Region) -> np.ndarray:
+def viewed(likelihood: Likelihood, region: Region) -> np.ndarray:
     """The region's coefficients, as combinations of the working ones."""
-    basis = estimate.likelihood.basis
+    basis = likelihood.basis
     picks = np.zeros((basis.layout.width, len(region.columns)))
     picks[region.columns, range(len(region.columns))] = 1.0
     return basis.pull_back(picks).T
@@ -132,7 +132,7 @@ def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Esti
     """Its information is that of every direction, until `restricted`."""
     likelihood, working = start.likelihood, start.working
     factor = None if start.is_joint else start.information
-    descent = Descent(Programme(region, scales), viewed(start, region), likelihood.units, factor)
+    descent = Descent(Programme(region, scales), viewed(likelihood, region), likelihood.units, factor)
     tolerance = plan.newton_tolerance(likelihood.totals.n_rows)
 
     def refit(family: Ancillary | None) -> tuple[Likelihood, Likelihood, np.ndarray]:
@@ -145,11 +145,9 @@ def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Esti
     likelihood = take_turns(ancillary, refit, tolerance) if ancillary else refit(None)[0]
     if likelihood.family.edges and rows_on_edge(likelihood, working):
         raise Unsettled
-    coef = likelihood.basis.to_original(working).copy()
-    coef[region.columns] = region.snapped(coef[region.columns], scales)
     point = likelihood.at(working, "expected")
     remarks = likelihood.family.ancillary.remarks if likelihood.family.ancillary else ()
-    estimate = Estimate(likelihood, working, max(point.loss, 0.0), remarks=remarks, refined=coef)
+    estimate = Estimate(likelihood, working, max(point.loss, 0.0), remarks=remarks)
     curvature = (
         estimate.objective.at(estimate.parameters, "expected").curvature if estimate.is_joint else point.curvature
     )
@@ -159,9 +157,16 @@ def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Esti
 
 
 def restricted(estimate: Estimate, region: Region, scales: np.ndarray) -> Estimate:
-    """Given the constraints that bind. Raises Unsettled if the likelihood is flat along them, as under separation."""
+    """Given the constraints that bind."""
     assert estimate.information is not None
     rows, binding = region.binding(estimate.coef[region.columns], scales)
-    held = np.pad(rows @ viewed(estimate, region), ((0, 0), (0, len(estimate.parameters) - len(estimate.working))))
-    information = Restricted.of(estimate.information, held) if binding else estimate.information
-    return replace(estimate, information=information, binding=tuple(binding))
+    if not binding:
+        return estimate
+    coef = estimate.coef.copy()
+    coef[region.columns] = region.snapped(coef[region.columns], scales)
+    held = np.pad(
+        rows @ viewed(estimate.likelihood, region), ((0, 0), (0, len(estimate.parameters) - len(estimate.working)))
+    )
+    return replace(
+        estimate, information=Restricted.of(estimate.information, held), refined=coef, binding=tuple(binding)
+    )

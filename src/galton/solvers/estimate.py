@@ -1,5 +1,7 @@
 """What every solver returns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,6 +37,11 @@ class Estimate:
     def n_binding(self) -> int:
         """The degrees of freedom that they give back."""
         return self.information.n_held if isinstance(self.information, Restricted) else 0
+
+    @property
+    def unrestricted(self) -> Estimate:
+        """With the information of every direction."""
+        return replace(self, information=self.information.whole) if isinstance(self.information, Restricted) else self
 
     @property
     def coef(self) -> np.ndarray:

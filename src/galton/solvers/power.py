@@ -34,7 +34,7 @@ def settle_power(
             return result
         reach = reach / 2 if move * last < 0 and abs(move) > abs(last) / 2 else min(1.5 * reach, 0.5)
         move = float(np.clip(move, reach * (1 - family.power), reach * (2 - family.power))) * (abs(shift) < 0.5)
-        if not LOWEST < (power := family.power + move) < HIGHEST:
+        if not LOWEST < (power := float(family.power + move)) < HIGHEST:
             raise _at_end(power)
         dispersion, last = float(family.dispersion * np.exp(shift + tilt * move)), move
         family = replace(family, power=power, dispersion=dispersion, tilt=float(tilt))
