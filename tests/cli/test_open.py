@@ -28,6 +28,11 @@ def use(root):
         buttons["Fit"].invoke()
         assert expected in text.get("1.0", "end")
     assert max(root.tk.call("image", "width", name) for name in root.image_names()) > 200
+    root.update()
+    assert (root.winfo_screenwidth(), root.winfo_screenheight()) == (1280, 720)
+    for w in (root, *widgets(root)):
+        assert w.winfo_rootx() + w.winfo_width() <= 1280 and w.winfo_rooty() + w.winfo_height() <= 640
+    assert text.winfo_width() > 500
     buttons["Save plot…"].invoke()
 
 tkinter.Tk.mainloop = use
@@ -56,7 +61,8 @@ def test_without_a_display_it_names_fit(cli, monkeypatch):
 @pytest.mark.skipif(not (shutil.which("xvfb-run") and shutil.which("xauth")), reason="needs Xvfb")
 def test_the_window_fits_the_chosen_file(examples, tmp_path):
     pytest.importorskip("tkinter")
-    command = ["xvfb-run", "-a", sys.executable, "-c", USER, examples / "o-rings.csv", tmp_path / "plot.png"]
+    screen = ["xvfb-run", "-a", "-s", "-screen 0 1280x720x24"]
+    command = [*screen, sys.executable, "-c", USER, examples / "o-rings.csv", tmp_path / "plot.png"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
