@@ -72,10 +72,10 @@ def _show_totals(rows: list[dict[str, str]], frame: pl.DataFrame, levels: Sequen
             decimals = 0 if whole else max(4 - math.floor(math.log10(largest)), 0)
             for row, value in zip(rows, values, strict=True):
                 row[name] = f"{value:,.{decimals}f}"
-    for row, values in zip(rows, frame.iter_rows(named=True), strict=True):
-        row |= {name: "(missing)" for name in levels if values[name] is None}
-        for name in {"ratio", "lower", "upper"} & set(values):
-            row[name] = f"{values[name]:.3f}" if abs(values[name]) < 1e4 else number(values[name], 3)
+    for row, own in zip(rows, frame.iter_rows(named=True), strict=True):
+        row |= {name: "(missing)" for name in levels if own[name] is None}
+        for name in {"ratio", "lower", "upper"} & set(own):
+            row[name] = f"{own[name]:.3f}" if abs(own[name]) < 1e4 else number(own[name], 3)
 
 
 def _row_order(columns: list[list], n_rows: int) -> list[int]:

@@ -133,7 +133,8 @@ def _rival_sums(rows: Scored) -> tuple[int, Pile, Pile, Pile] | None:
     return (
         len(rows) - int(both.sum()),
         Pile.of(expected / rival, exposure, actual, expected, rival),
-        *(Pile.of(part / exposure, exposure, actual) for part in (rival, actual)),
+        Pile.of(rival / exposure, exposure, actual),
+        Pile.of(actual / exposure, exposure, actual),
     )
 
 

@@ -53,7 +53,7 @@ class Questions:
     def rival_name(self) -> str | None:
         if self.models:
             return "the rival"
-        return self.column and label(self.column)
+        return label(self.column) if self.column else None
 
     def roles(self, own: Mapping[str, Role]) -> dict[str, Role]:
         """With the model's `own`. Numbers can serve as labels too."""

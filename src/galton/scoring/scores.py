@@ -52,7 +52,7 @@ class Scores(Mapping[str, Any]):
     @property
     def by(self) -> Table | None:
         """For each level of `by`, or each combination: `exposure`, `actual`, `expected`, `ratio` and its limits."""
-        return self._breakdowns and self._table(self._breakdowns.levels, self._breakdowns.totals)
+        return self._table(found.levels, found.totals) if (found := self._breakdowns) else None
 
     @property
     def one_way(self) -> Table | None:

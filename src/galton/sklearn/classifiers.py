@@ -22,7 +22,8 @@ class _Classifier(ClassifierMixin, Estimator):
 
     def _coded(self, y: np.ndarray, weights: Any, classes: Any) -> tuple[np.ndarray, Any]:
         """Each row's class by number, and its weight."""
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu" or y.min() < 0 or y.max() > 1:  # the check costs a tenth of a small fit
+            check_classification_targets(y)
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise DataError(f"y holds only one class, {self.classes_.tolist()[0]!r}. A classifier needs two or more.")
@@ -61,7 +62,7 @@ class _Classifier(ClassifierMixin, Estimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """The linear predictor: of the second class if there are two, and otherwise of each."""
         eta = self._predictor(X)
-        return eta[:, 0] if eta.shape[1] == 1 else eta
+        return eta[:, 0] if eta.shape[1:] == (1,) else eta
 
     def predict_proba(self, X: Any) -> np.ndarray:
         eta = self.decision_function(X)
@@ -74,25 +75,33 @@ class _Classifier(ClassifierMixin, Estimator):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        probabilities = self.predict_proba(X)
+        if (unknown := np.isnan(probabilities[:, 0])).any():
+            raise DataError(f"Row {unknown.argmax() + 1} has no probability, and so no class. predict_proba gives NaN.")
+        return self.classes_[probabilities.argmax(axis=1)]
 
 
 @dataclass(repr=False, eq=False)
 class GLMClassifier(_Classifier):
     """Logistic regression, multinomial for more than two classes, with scikit-learn's mild ridge by default.
 
-    `C` is as in `LogisticRegression`; `C=np.inf` is unpenalised. `alpha`, if given, replaces it with galton's strength.
+    `C` is as in `LogisticRegression`; `C=np.inf` is unpenalised. By default it is 1, and with a `formula` there is no
+    penalty, as in `galton.fit`. `alpha`, if given, replaces it with galton's strength.
     """
 
-    C: float = 1.0
+    C: float | None = None
     _: KW_ONLY
+    formula: str | None = None
     alpha: float | None = None
     l1_ratio: float = 0.0
     standardize: bool = False
     penalty_factor: Any = None
     link: Any = None
     class_weight: Any = None
+    monotone: Any = None
+    bounds: Any = None
+    unseen: str = "error"
+    options: Any = None
     fit_intercept: bool = True
     threads: int | None = None
     random_state: Any = 0
@@ -100,6 +109,8 @@ class GLMClassifier(_Classifier):
     def _alpha(self, weight: float) -> float:
         if self.alpha is not None:
             return require_number("alpha", self.alpha)
+        if self.C is None:
+            return 1 / (weight or 1.0) if self.formula is None else 0.0
         if not require_number("C", self.C) > 0:
             raise OptionError(f"C must be above 0; got {self.C!r}.")
         return 1 / (self.C * (weight or 1.0))
@@ -112,6 +123,7 @@ class GLMClassifier(_Classifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One pass of SGD over these rows. The first call needs all the `classes`."""
+        self._require_batches()
         first = not hasattr(self, "coef_")
         X, y, weights = self._checked(X, y, sample_weight, reset=first)
         if first and classes is None:
@@ -128,6 +140,7 @@ class GLMClassifierCV(_Classifier):
     """`GLMClassifier` with the strength chosen by cross-validated log loss: see `alpha_`, `C_` and `path_`."""
 
     _: KW_ONLY
+    formula: str | None = None
     alphas: Any = None
     n_alphas: int = 100
     alpha_min_ratio: float | None = None
@@ -138,6 +151,10 @@ class GLMClassifierCV(_Classifier):
     penalty_factor: Any = None
     link: Any = None
     class_weight: Any = None
+    monotone: Any = None
+    bounds: Any = None
+    unseen: str = "error"
+    options: Any = None
     fit_intercept: bool = True
     threads: int | None = None
     random_state: Any = 0

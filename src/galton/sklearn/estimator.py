@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import (
@@ -20,10 +21,10 @@ from sklearn.utils.validation import (
 )
 
 from galton.api.fit import Fit
-from galton.api.fitting import fit_arrays
+from galton.api.fitting import _fit_from, fit_arrays
 from galton.data.loading import load_arrays
 from galton.data.matrices import design_of, layout_of
-from galton.data.training import under_penalty
+from galton.data.training import Training, under_penalty
 from galton.errors import DataError, GaltonError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
@@ -33,15 +34,19 @@ from galton.formula.encoding import Encoding, Matrix, Predictors
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.design import Design
+from galton.model.prediction import require_unseen
 from galton.model.response import Response, checked_codes
 from galton.options import Options
 from galton.sklearn.factors import Factors, has_factors, require_complete
+from galton.sklearn.formulas import FormulaRows, formula_predictor
 from galton.solvers.penalised.elastic_net import Shape
 from galton.solvers.penalised.online import Learner
 from galton.tables.frames.pairing import index_error, indexes_of, reordering
 from galton.validation.folds import given_folds
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_SHARED = ("link", "l1_ratio", "standardize", "penalty_factor", "monotone", "bounds", "threads")
+_OTHERS = ("cov", "cluster", "firth", "separation", "reml", "quadrature", "device")  # that `options` may hold
 
 
 class Estimator(BaseEstimator):
@@ -51,10 +56,15 @@ class Estimator(BaseEstimator):
     intercept_: Any
     _learner: Learner | None
     _factors: Factors | None  # None if X holds only numbers
+    _by_formula = False  # whether it was fitted with one
+
+    @property
+    def _classifies(self) -> bool:
+        return isinstance(self, ClassifierMixin)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = self.formula is None, self.formula is not None
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -64,9 +74,11 @@ class Estimator(BaseEstimator):
     def coef_names_(self) -> list[str]:
         """The name of each of `coef_`'s columns."""
         check_is_fitted(self)
-        return self._predictors().names[bool(self.fit_intercept) :]
+        return (predictors := self._predictors()).names[predictors.intercept :]
 
     def _predictors(self) -> Predictors:
+        if self._by_formula:
+            return self.fit_.model.predictors
         if self._factors is not None:
             return self._factors.encoding
         return Matrix(self.n_features_in_, bool(self.fit_intercept), self._names())
@@ -77,18 +89,25 @@ class Estimator(BaseEstimator):
         try:
             yield
         except GaltonError as error:
-            error.offer_only(self.get_params())
+            error.offer_only(self.get_params().keys() - ["unseen"] * (self.formula is None))
             raise
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **more: Any) -> tuple[Any, Any, Any]:
         require_same_order(X=X, y=y, sample_weight=sample_weight, **more)
-        if has_factors(X) if reset else self._factors is not None:
+        require_unseen(self.unseen)
+        if self.unseen != "error" and self.formula is None:
+            raise OptionError('unseen goes with a formula. For a term for every column, give formula=".".')
+        if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
+            self.n_features_in_ = X.shape[1]
+            vars(self).pop("feature_names_in_", None)
+        elif self.formula is not None or (has_factors(X) if reset else self._factors is not None):
             validate_data(self, X, y, reset=reset, skip_check_array=True)
-            y = _check_y(y, y_numeric=not is_classifier(self), estimator=self)
+            y = _check_y(y, y_numeric=not self._classifies, estimator=self)
             check_consistent_length(X, y)
-            require_complete(X)
+            if self.formula is None:
+                require_complete(X)
         else:
-            X, y = validate_data(self, X, y, reset=reset, y_numeric=not is_classifier(self), **_INPUT)
+            X, y = validate_data(self, X, y, reset=reset, y_numeric=not self._classifies, **_INPUT)
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         return X, y, sample_weight
@@ -98,12 +117,14 @@ class Estimator(BaseEstimator):
         return names if names and "Intercept" not in names else None
 
     def _options(self, **more: Any) -> dict[str, Any]:
-        shared = ("link", "l1_ratio", "standardize", "penalty_factor", "threads")
-        return {name: getattr(self, name) for name in shared} | self._model() | more
+        if not isinstance(others := self.options or {}, Mapping) or others.keys() - _OTHERS:
+            raise OptionError(f"options is a dict that may hold {', '.join(_OTHERS)}; got {self.options!r}.")
+        return {name: getattr(self, name) for name in _SHARED} | self._model() | {**others, **more}
 
     def _keep(self, fit: Fit, X: Any) -> Self:
-        predictors = fit.model.predictors
-        self._factors = Factors.fitted(predictors, X, fit.alpha > 0) if isinstance(predictors, Encoding) else None
+        predictors, self._by_formula, self._factors = fit.model.predictors, self.formula is not None, None
+        if isinstance(predictors, Encoding) and not self._by_formula:
+            self._factors = Factors.fitted(predictors, X, fit.alpha > 0)
         self.fit_, self._learner, self._response = fit, None, fit.model.response
         return self._expose(fit.model.family, fit.model.coef)
 
@@ -112,22 +133,45 @@ class Estimator(BaseEstimator):
         if (symmetric := family.under_penalty()).n_predictors > len(runs):
             runs, family = family.link_scale(runs.T).T, symmetric
             family.centre(runs, np.ones(runs.shape[1], bool))
-        intercepts, slopes = (runs[:, 0], runs[:, 1:]) if self.fit_intercept else (np.zeros(len(runs)), runs)
-        self.intercept_, self.coef_ = (intercepts, slopes) if is_classifier(self) else (intercepts[0], slopes[0])
+        has_intercept = self._predictors().intercept if self._by_formula else self.fit_intercept
+        intercepts, slopes = (runs[:, 0], runs[:, 1:]) if has_intercept else (np.zeros(len(runs)), runs)
+        self.intercept_, self.coef_ = (intercepts, slopes) if self._classifies else (intercepts[0], slopes[0])
         self._family = family
         return self
 
     def _predictor(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        if self._by_formula:
+            return self._formula_predictor(X)
         if self._factors is None:
-            return validate_data(self, X, reset=False, **_INPUT) @ self.coef_.T + self.intercept_
+            plain = _is_plain(X, 2) and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_")
+            return (X if plain else validate_data(self, X, reset=False, **_INPUT)) @ self.coef_.T + self.intercept_
         validate_data(self, X, reset=False, skip_check_array=True)
         with self._own_options():
             return self._factors.times(X, self.coef_.T) + self.intercept_
 
+    def _formula_predictor(self, X: Any) -> np.ndarray:
+        """A frame's columns are found by name, so it needs only those that the formula reads."""
+        if not hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        with self._own_options():
+            eta, family = formula_predictor(self.fit_.model, X, self.unseen), self.fit_.model.family
+        if family.n_predictors == self._family.n_predictors:
+            return eta
+        return (eta := family.link_scale(eta)) - eta.mean(axis=1, keepdims=True)  # as `coef_` is centred
+
+    def _loader(self, X: Any, y: Any) -> Callable[[Options, ExitStack], Training]:
+        if self.formula is None:
+            return partial(load_arrays, X, y, self.fit_intercept, self._names())
+        return FormulaRows(self.formula, X, y, bool(self.fit_intercept)).load
+
     def _fit_once(self, X: Any, y: Any, **more: Any) -> Self:
         with self._own_options():
-            fit = fit_arrays(X, y, intercept=self.fit_intercept, names=self._names(), **self._options(**more))
+            if self.formula is None:
+                fit = fit_arrays(X, y, intercept=self.fit_intercept, names=self._names(), **self._options(**more))
+            else:
+                fit = _fit_from(self._loader(X, y), Options.parse(self._options(**more)))
         return self._keep(fit, X)
 
     def _fit_by_folds(self, X: Any, y: Any, strata: np.ndarray, groups: Any, **more: Any) -> Self:
@@ -136,7 +180,7 @@ class Estimator(BaseEstimator):
         splits = list(self._splitter(strata, groups).split(X, strata, groups))
         options = Options.parse(self._options(alpha="cv" if self.rule == "min" else "cv-1se", **more))
         with self._own_options(), ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
-            training = load_arrays(X, y, self.fit_intercept, self._names(), options, resources)
+            training = self._loader(X, y)(options, resources)
             trained = train_penalised(training, options, self._grid(), given_folds(training.likelihood, splits))
         fit = Fit(trained.model, trained)
         self.alpha_, self.alphas_, self.path_ = fit.alpha, fit.cv.alphas, fit.cv
@@ -151,9 +195,16 @@ class Estimator(BaseEstimator):
 
     def _splitter(self, y: np.ndarray, groups: Any) -> Any:
         if not isinstance(self.cv, int | np.integer):
-            return check_cv(self.cv, y, classifier=is_classifier(self))
-        kinds = (StratifiedKFold, StratifiedGroupKFold) if is_classifier(self) else (KFold, GroupKFold)
+            return check_cv(self.cv, y, classifier=self._classifies)
+        kinds = (StratifiedKFold, StratifiedGroupKFold) if self._classifies else (KFold, GroupKFold)
         return kinds[groups is not None](self.cv, shuffle=True, random_state=self.random_state)
+
+    def _require_batches(self) -> None:
+        for name in ("formula", "monotone", "bounds", "options"):
+            if getattr(self, name) is not None:
+                raise OptionError(f"partial_fit takes no {name}. Use fit.")
+        if self._by_formula:
+            raise OptionError("partial_fit can't carry on from a formula's fit. Start from a clone.")
 
     def _learn(self, X: Any, y: np.ndarray, weights: Any, offset: Any = None) -> Self:
         block = Block(self._design(X), np.asarray(y, float), weights, offset)
@@ -197,8 +248,17 @@ class Estimator(BaseEstimator):
         return learner
 
 
+def _is_plain(values: Any, ndim: int) -> bool:
+    """Whether scikit-learn's checks would pass it as it is. They cost a third of a small fit."""
+    if type(values) is not np.ndarray or values.ndim != ndim or not 0 < values.size < 100_000:
+        return False
+    return bool(np.isfinite(values).all()) if values.dtype == np.float64 else ndim == 1 and values.dtype.kind in "biu"
+
+
 def require_same_order(**given: Any) -> None:
     """scikit-learn pairs by position, and indexes often part ways. But the same labels, reordered, are a mistake."""
+    if sum(hasattr(value, "index") for value in given.values()) < 2:
+        return
     indexes = indexes_of(given)
     first = next(iter(indexes), None)
     for name, index in indexes.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -88,12 +88,16 @@ def _read(X: Any, roles: Mapping[str, Role] | None = None) -> Chunk:
         X = dict(enumerate(X.T))
     table = open_table(X)
     chunk = read_columns(table, roles or dict.fromkeys(table.names, "auto"))
+    refuse_missing(chunk, chunk.columns)
+    return chunk
+
+
+def refuse_missing(chunk: Chunk, names: Container[str]) -> None:
     for name, column in chunk.columns.items():
-        if (missing := column.missing).any():
+        if name in names and (missing := column.missing).any():
             raise DataError(
                 f"X contains NaN: {name} is missing in row {missing.argmax() + 1}. Impute or drop it first."
             )
-    return chunk
 
 
 def _categories(chunk: Chunk) -> dict[Node, Levels]:

@@ -42,6 +42,7 @@ class _Regressor(RegressorMixin, Estimator):
         given = vector(y, "y", len(eta))
         weights = _check_sample_weight(sample_weight, eta, dtype=np.float64, ensure_non_negative=True)
         y = checked_codes(self._response, family, given, counts := weights > 0, row_number)
+        counts &= (eta != -np.inf) | (y != 0)  # a row without exposure says nothing
         y, eta, weights = y[counts], eta[counts], weights[counts]
         with np.errstate(all="ignore"):
             deviance = weights @ family.deviances(y, eta)
@@ -51,6 +52,8 @@ class _Regressor(RegressorMixin, Estimator):
         return -np.inf if np.isnan(deviance) else float(1 - deviance / null)  # NaN is from an impossible mean
 
     def _adopt(self, offset: Any, n_rows: int) -> np.ndarray | None:
+        if offset is not None and self.formula is not None:
+            raise OptionError('With a formula, write the offset in it: "region + offset(log(years))".')
         self._has_offset = offset is not None
         return None if offset is None else vector(offset, "offset", n_rows)
 
@@ -70,17 +73,23 @@ class _Regressor(RegressorMixin, Estimator):
 class GLMRegressor(_Regressor):
     """A generalized linear model, unpenalised unless `alpha` is given. Parameters are those of `galton.fit`.
 
+    `formula` is a right-hand side on X's columns, such as "region + s(age) + offset(log(years))".
     After `fit`: `coef_`, `intercept_`, and `fit_`, the `galton.Fit` with standard errors, tests and plots.
     """
 
     family: str = "gaussian"
     _: KW_ONLY
+    formula: str | None = None
     link: Any = None
-    power: float | None = None
+    power: float | str | None = None
     alpha: float = 0.0
     l1_ratio: float = 1.0
     standardize: bool = True
     penalty_factor: Any = None
+    monotone: Any = None
+    bounds: Any = None
+    unseen: str = "error"
+    options: Any = None
     fit_intercept: bool = True
     threads: int | None = None
     random_state: Any = 0
@@ -94,6 +103,7 @@ class GLMRegressor(_Regressor):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """One pass of SGD over these rows, from the current coefficients."""
+        self._require_batches()
         X, y, weights = self._checked(X, y, sample_weight, reset=not hasattr(self, "coef_"), offset=offset)
         return self._learn(X, y, weights, self._adopt(offset, len(y)))
 
@@ -107,8 +117,9 @@ class GLMRegressorCV(_Regressor):
 
     family: str = "gaussian"
     _: KW_ONLY
+    formula: str | None = None
     link: Any = None
-    power: float | None = None
+    power: float | str | None = None
     alphas: Any = None
     n_alphas: int = 100
     alpha_min_ratio: float | None = None
@@ -117,6 +128,10 @@ class GLMRegressorCV(_Regressor):
     l1_ratio: float = 1.0
     standardize: bool = True
     penalty_factor: Any = None
+    monotone: Any = None
+    bounds: Any = None
+    unseen: str = "error"
+    options: Any = None
     fit_intercept: bool = True
     threads: int | None = None
     random_state: Any = 0
