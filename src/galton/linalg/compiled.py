@@ -41,6 +41,11 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def inlined(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of compiled loops. Called apart, it would count references to each array that it is given."""
+    return numba.njit(loop, inline="always")
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 

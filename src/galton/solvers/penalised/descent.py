@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from galton.objectives.quadratic import Quadratic
 from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.active_set import ActiveSet
 from galton.solvers.penalised.conjugate import conjugate_step
+
+if TYPE_CHECKING:
+    from galton.solvers.penalised.columns import Columns
 
 CALL_COST = 2e7  # costs are in floating-point operations; this is the Python around one pass
 MOST_ROUNDS = 400
@@ -45,23 +50,25 @@ class Descent:
         self.history: list[Point] = []
         self.active_set: ActiveSet | None = None
         self.retreat: np.ndarray | None = None
-        self.value, self.violation = point.loss + penalty.value(point.coef), penalty.violation(point)
+        self.value, self.slope = point.loss + penalty.value(point.coef), penalty.slope(point)
+        self.violation, self.limit = _steepest(self.slope), tolerance.at(point)
         self.least, self.stalls, self.failures = self.violation, 0, 0
 
     @property
     def done(self) -> bool:
-        limit = self.tolerance.at(self.point)
         # Rounding in the predictor, as for a response far from zero, puts a floor under the gradient.
-        return self.violation <= (limit if self.stalls < 6 else max(limit, 1e-6 * self.tolerance.unit))
+        return self.violation <= (self.limit if self.stalls < 6 else max(self.limit, 1e-6 * self.tolerance.unit))
 
     def receive(self, trial: Point) -> bool:
-        value, violation = trial.loss + self.penalty.value(trial.coef), self.penalty.violation(trial)
+        value, slope = trial.loss + self.penalty.value(trial.coef), self.penalty.slope(trial)
+        violation = _steepest(slope)
         better = value <= self.value + self.tolerance.rounding and np.isfinite(violation)
         progress = better and (violation < 0.9 * self.least or value < self.value - self.tolerance.rounding)
         self.stalls = 0 if progress else self.stalls + 1
         if better:
             self.history = [*self.history[1 - MEMORY :], trial]
             self.point, self.value, self.violation = trial, value, violation
+            self.slope, self.limit = slope, self.tolerance.at(trial)
             self.least, self.failures = min(self.least, violation), 0
             self.anchor, self.retreat = trial, None
         else:
@@ -81,28 +88,66 @@ class Descent:
         if not (curvatures.diagonal() > 0).all():
             return
         sizes = np.sqrt(curvatures.diagonal())
-        right = -(steps @ self.penalty.slope(point)) / sizes
+        right = -(steps @ self.slope) / sizes
         shares = np.linalg.lstsq(curvatures / sizes / sizes[:, None], right, rcond=1e-6)[0] / sizes
         if np.abs(shares).max() < 10:
             self.anchor = Point(point.coef + shares @ steps, np.nan, point.gradient + shares @ changes)
+
+
+def _steepest(slope: np.ndarray) -> float:
+    return float(np.abs(slope).max(initial=0.0))
+
+
+def curvature_price(problem: Standardised) -> tuple[float, float]:
+    """The cost of a pass, and that of a new curvature, in passes."""
+    (dense, sparse), likelihood = problem.entries, problem.likelihood
+    n_rows, runs = likelihood.totals.n_rows, likelihood.family.n_predictors
+    pass_cost = n_rows * runs * (8 * dense + 60 * sparse + 300)
+    gram_cost = n_rows * runs * (runs + 1) / 2 * (dense**2 + 30 * sparse * (dense + sparse)) + problem.width**3 / 2
+    return pass_cost, 1 + gram_cost / (pass_cost + CALL_COST)
+
+
+def goes_by_columns(problem: Standardised) -> bool:
+    """Whether a lasso is to be solved by coordinate descent, which knows a number for each row, or a softmax."""
+    likelihood, family = problem.likelihood, problem.likelihood.family
+    n_rows, price = likelihood.totals.n_rows, curvature_price(problem)[1]
+    if not (likelihood.source.in_memory and plan.sweeps_columns(n_rows, *problem.entries, price, likelihood.memory)):
+        return False
+    y = next(iter(likelihood.source)).y
+    hessian = family.derivatives(y, np.ones((family.n_predictors, len(y))).T.squeeze(), "positive")[2]
+    return isinstance(hessian, np.ndarray) or hasattr(hessian, "probabilities")
 
 
 class Newton:
     """Solves one problem under penalty after penalty."""
 
     def __init__(self, problem: Standardised, lasso: bool) -> None:
-        self.problem, likelihood = problem, problem.likelihood
-        (dense, sparse), n_rows, runs = problem.entries, likelihood.totals.n_rows, likelihood.family.n_predictors
-        pass_cost = n_rows * runs * (8 * dense + 60 * sparse + 300)
-        gram_cost = n_rows * runs * (runs + 1) / 2 * (dense**2 + 30 * sparse * (dense + sparse)) + problem.width**3 / 2
-        self.price = 1 + gram_cost / (pass_cost + CALL_COST)  # of a new curvature, in passes
-        self.matrix_free = plan.is_matrix_free(problem.width, lasso, likelihood.memory)
-        self.constant = likelihood.family.least_squares and not self.matrix_free
-        self.together = pass_cost > 2 * CALL_COST and not (self.matrix_free or self.constant)  # penalties share passes
+        self.problem, (self.pass_cost, self.price) = problem, curvature_price(problem)
+        self.too_wide = plan.is_matrix_free(problem.width, lasso, problem.likelihood.memory)
+        self.by_columns = lasso and goes_by_columns(problem)
         self.quadratic: Quadratic | None = None
         self.gram: np.ndarray | None = None
         self.latest: ActiveSet | None = None
         self.wasted = 0.0  # passes that a new curvature might have saved
+
+    @property
+    def matrix_free(self) -> bool:
+        return self.by_columns or self.too_wide
+
+    @property
+    def constant(self) -> bool:
+        return self.problem.likelihood.family.least_squares and not self.matrix_free
+
+    @property
+    def together(self) -> bool:
+        """Whether penalties share passes."""
+        return self.pass_cost > 2 * CALL_COST and not (self.matrix_free or self.constant)
+
+    @cached_property
+    def columns(self) -> Columns:
+        from galton.solvers.penalised.columns import Columns
+
+        return Columns(self.problem)
 
     def solve(self, descents: Sequence[Descent]) -> list[Point]:
         for turn in range(MOST_ROUNDS):
@@ -147,7 +192,7 @@ class Newton:
                 descent.active_set = ActiveSet(self.gram, descent.penalty, self.latest)
             descent.accelerate()
             start = proposals[-1] if proposals and not turn else descent.point.coef
-            limit = descent.tolerance.at(descent.point) / 2
+            limit = descent.limit / 2
             proposals.append(descent.active_set.minimise(descent.anchor, start, limit))
             self.latest = descent.active_set
         return proposals
@@ -159,4 +204,9 @@ class Newton:
         if anchor is not point:
             return np.where((anchor.coef * point.coef > 0) | (descent.penalty.l1 == 0), anchor.coef, 0.0)
         share = min(0.3, np.sqrt(descent.violation / tolerance.unit))
-        return conjugate_step(self.problem, descent.penalty, point, share, tolerance.at(point) / 2)
+        if self.by_columns:
+            limit = max(share * descent.violation, descent.limit / 2)
+            coef, reached = self.columns.step(descent.penalty, point, descent.slope, limit)
+            self.by_columns = reached or self.too_wide  # a Gram matrix doesn't mind correlation
+            return coef
+        return conjugate_step(self.problem, descent.penalty, point, share, descent.limit / 2)

@@ -18,7 +18,7 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned, require_room
-from galton.solvers.penalised.descent import Tolerance
+from galton.solvers.penalised.descent import Tolerance, goes_by_columns
 from galton.solvers.penalised.screening import Follower
 from galton.solvers.separation import Separated
 from galton.solvers.start import null_start, valid_start
@@ -135,7 +135,8 @@ class ElasticNet:
             plan.kkt_tolerance(share, self.likelihood.totals.n_rows * sum(self.problem.entries))
         )
         top = self.largest_alpha
-        rungs = _ladder(top, alphas) if self.shape.l1_ratio and plan.climbs_down(len(self.free)) else list(alphas)
+        climbs = self.shape.l1_ratio and plan.climbs_down(len(self.free)) and not goes_by_columns(self.problem)
+        rungs = _ladder(top, alphas) if climbs else list(alphas)
         wanted = set(alphas)
         for alpha, (point, family) in zip(rungs, self._follow(top, rungs, tolerance), strict=True):
             if alpha in wanted:

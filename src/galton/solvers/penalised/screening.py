@@ -10,7 +10,7 @@ from galton import plan
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
-from galton.solvers.penalised.descent import Descent, Newton, Tolerance
+from galton.solvers.penalised.descent import Descent, Newton, Tolerance, goes_by_columns
 
 BATCH = 10
 SPARE = 0.8  # candidates for each column that is in use
@@ -30,7 +30,9 @@ class Follower:
 
     def _batch(self, alphas: Sequence[float]) -> Iterator[Point]:
         problem, penalty = self.problem, self.penalty
-        columns = self._promising(alphas[-1]) if self.newton is None else None
+        # Coordinate descent picks its own columns, so a copy repays only if several strengths share it.
+        screens = self.newton is None and (len(alphas) > 1 or not goes_by_columns(problem))
+        columns = self._promising(alphas[-1]) if screens else None
         guesses: list[Point] = []
         while columns is not None and self._worth_copying(columns) and len(alphas):
             guesses = self._solve_on(columns, alphas, guesses)
