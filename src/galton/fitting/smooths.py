@@ -37,11 +37,11 @@ def train_smooths(training: Training, options: Options) -> Trained:
     penalties, sample = penalties_of(encoding), None if groups else sample_of(training.likelihood)
     pilot, basis = free_fit(training, sample, free := np.flatnonzero(~penalties.any(axis=0)))
     _require_residuals(pilot)
-    likelihood, family = replace(training.likelihood, basis=basis), pilot.likelihood.family
+    likelihood = replace(training.likelihood, basis=basis).with_family(family := pilot.likelihood.family)
     problem, passes, mixes = grouped_passes(training, likelihood, pilot, free, groups)
     start = np.zeros(len(basis.kept))
     start[np.isin(basis.kept, free)] = pilot.working
-    steering = passes_of(replace(sample, basis=basis)) if sample else None
+    steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
     solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
     training = replace(training, likelihood=likelihood.with_family(solution.point.family))
     if not groups:

@@ -20,6 +20,7 @@ from galton.formula.smooths import Smooth
 from galton.formula.syntax import Name, Node, column_names, compact, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
+from galton.linalg.banded import BandedLayout
 from galton.linalg.design import Design, csr
 from galton.linalg.layout import Layout
 from galton.tables.columns import Chunk, Labels, Numbers
@@ -60,7 +61,7 @@ class Encoding:
 
     @cached_property
     def layout(self) -> Layout:
-        return self._storage[0].expanded if self.smooths else self._storage[0]
+        return BandedLayout(False, self._storage[0].width) if self.smooths else self._storage[0]
 
     @cached_property
     def smooths(self) -> list[tuple[CodedTerm, Smooth]]:

@@ -47,7 +47,7 @@ def _fill(smooth: Smooth, xs: Sequence[np.ndarray], starts: np.ndarray, values: 
     for margin, x in zip(smooth.margins[::-1], xs[::-1], strict=True):
         cardinal = margin.cardinal
         first, own = (np.empty_like(starts[0]), np.empty_like(values[0])) if filled else (starts[0], values[0])
-        fill_b_splines(cardinal.scaled(x), cardinal.breaks, *cardinal.bands, first, own)
+        fill_b_splines(cardinal.scaled(x), cardinal.centres, *cardinal.bands, first, own)
         for at in (3, 2, 1, 0) if filled else ():
             runs = slice(at * filled, (at + 1) * filled)
             starts[runs], values[runs] = starts[:filled] + (first + at) * stride, values[:filled] * own[:, at, None]

@@ -7,16 +7,21 @@ from galton.linalg.compiled import add_four, compiled
 
 @compiled
 def fill_b_splines(
-    x: np.ndarray, breaks: np.ndarray, firsts: np.ndarray, pieces: np.ndarray, starts: np.ndarray, values: np.ndarray
+    x: np.ndarray, centres: np.ndarray, firsts: np.ndarray, pieces: np.ndarray, starts: np.ndarray, values: np.ndarray
 ) -> None:
+    """Each piece but the first begins at its centre."""
+    starts[:] = 0
+    for top in range(0, len(x), 1024):  # counting runs in vectors and in cache; a search would mispredict its branches
+        some, counts = x[top : top + 1024], starts[top : top + 1024]
+        for edge in centres[1:]:
+            for row in range(len(some)):
+                counts[row] += np.int32(edge <= some[row])
     for row in range(len(x)):
-        piece, position = 0, x[row]
-        for at in range(len(breaks)):  # a search would mispredict its branches
-            piece += breaks[at] <= position
-        distance, own = position - breaks[max(piece - 1, 0)], pieces[piece]
-        starts[row] = firsts[piece]
+        piece = np.uint64(starts[row])
+        starts[row], distance = firsts[piece], x[row] - centres[piece]
         for j in range(4):
-            values[row, j] = own[0, j] + distance * (own[1, j] + distance * (own[2, j] + distance * own[3, j]))
+            upper = pieces[piece, 2, j] + distance * pieces[piece, 3, j]
+            values[row, j] = pieces[piece, 0, j] + distance * (pieces[piece, 1, j] + distance * upper)
 
 
 @compiled

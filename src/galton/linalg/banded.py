@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from galton import plan
 from galton.linalg.curvature import Dense
 from galton.linalg.design import Csr, Design
 from galton.linalg.layout import Layout
@@ -78,6 +79,14 @@ class Full:
     @staticmethod
     def stack(parts: Sequence[Full]) -> Full:
         return Full(np.vstack([part.matrix for part in parts]))
+
+
+class BandedLayout(Layout):
+    """Of plain columns, which a training block stores in far less room."""
+
+    @property
+    def block_rows(self) -> int:
+        return min(4 * super().block_rows, plan.PART_ROWS)
 
 
 class Banded(Design):
