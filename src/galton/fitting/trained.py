@@ -51,6 +51,11 @@ def require_optimum(model: Model, purpose: str) -> None:
     """Of the plain likelihood."""
     if model.curves:
         raise DataError(f"{purpose} isn't available for a model with smooths. For a fixed curve, use ns(x, 4).")
+    require_inference(model, purpose)
+
+
+def require_inference(model: Model, purpose: str) -> None:
+    """An optimum whose curvature measures the uncertainty, as that of smooths does with their penalties."""
     if model.provenance.alpha:
         raise DataError(f"{purpose} doesn't hold for a penalised fit. Fit without alpha.")
     if not model.statistics.converged:
@@ -105,8 +110,7 @@ class Trained:
 
     def informed(self, purpose: str) -> Estimate:
         """With the expected information, even if cov="none" skipped it. That of smooths includes their penalties."""
-        if not self.model.curves:
-            require_optimum(self.model, purpose)
+        require_inference(self.model, purpose)
         estimate = self.estimate
         if estimate.information is None:
             if estimate.likelihood.family.edges and rows_on_edge(estimate.likelihood, estimate.working):

@@ -119,6 +119,7 @@ class Model:
         return replace(
             self, predictors=or_base(self.predictors.encoding), groups=tuple(map(groups_or_base, self.groups))
         )
+
     curves: tuple[Curve, ...] = ()  # of its smooths
 
     @property

@@ -211,6 +211,7 @@ def _figures(model: Model) -> list[tuple[str, str]]:
             *((name.capitalize(), _setting(model, name)) for name in family.settings if family.ancillary),
         ]
     criteria = f"{number(model.aic, 6)} (BIC {number(model.bic, 6)}; log-likelihood {number(statistics.loglik, 6)})"
+    criteria += "; given the groups' effects" * bool(model.curves and model.groups)
     figures.append(("AIC", criteria if math.isfinite(statistics.loglik) else ""))
     return [(name, text) for name, text in figures if text]
 

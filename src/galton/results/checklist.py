@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import scipy  # which loads scipy.special on first use
 
 from galton.errors import DataError
 from galton.fitting.random_effects import WITHIN_GROUPS
-from galton.fitting.trained import Trained, require_optimum
+from galton.fitting.trained import Trained, require_inference
 from galton.formula.syntax import column_names, label
 from galton.inference.diagnostics import variance_inflation
 from galton.inference.sandwich import PINNED, bread, leverages
@@ -20,6 +21,7 @@ from galton.inference.tails import two_sided
 from galton.inference.wald import beyond
 from galton.model.model import Model
 from galton.present.text import counted, listed
+from galton.results.basis_size import basis_size
 from galton.results.checks import ALPHA, Finding, curvature, dispersion, excess_zeros, judged, matters, unequal_variance
 from galton.results.examining import Examined, Rows
 from galton.results.proportional_odds import proportional_odds
@@ -95,10 +97,15 @@ def collinearity(fit: Examined) -> Finding | None:
     if len(model.coef) > MOST_COEFFICIENTS:
         raise DataError("The model is large. Call vif().")
     spans: dict[str, list[int]] = {}
+    smooths = dict(model.predictors.encoding.smooths)
     held, own = [], model.predictors.encoding.formula.terms
     for term in model.predictors.encoding.terms[: len(own)]:
         columns = [at for at in model.spans[term.name] if not model.aliased[at]]
         read = dict.fromkeys(name for variable in term.variables for name in column_names(variable))
+        if smooth := smooths.get(term):  # its penalty steadies all but the line
+            columns = [
+                at for at in columns if not smooth.penalties[:, (at - model.spans[term.name][0]) % smooth.width].any()
+            ]
         if len(term.variables) > 1:
             held += columns
         elif columns:
@@ -181,6 +188,7 @@ def events(fit: Examined) -> Finding | None:
     model, family = fit.model, fit.family
     classes, likelihood = model.response.classes, fit.trained.estimate.likelihood
     n_slopes = len(likelihood.basis.kept) - likelihood.intercept - family.n_submodels
+    n_slopes -= round(sum(curve.most_edf - curve.edf for curve in model.curves))
     if n_slopes < 1 or not (classes or (family.fixed_dispersion and 0 in family.attainable_ends)):
         return None
 
@@ -202,7 +210,7 @@ def events(fit: Examined) -> Finding | None:
         f"{counted(round(count), 'event')} for {counted(n_slopes, 'coefficient')}{where}: {count / n_slopes:,.1f} each."
     )
     remedy = f"With under {FEWEST_EVENTS} each, estimates run large and Wald intervals mislead. Use fewer terms, "
-    remedy += "firth=True, or profile intervals." if family.takes_firth else "or profile intervals."
+    remedy += "or a lower k." if model.curves else "firth=True, " * family.takes_firth + "or profile intervals."
     excuse = "Firth's method reduces the bias." * model.provenance.firth
     return judged(count / n_slopes, math.nan, count < FEWEST_EVENTS * n_slopes, finding, remedy, excuse)
 
@@ -244,16 +252,18 @@ def _within_groups(model: Model, run: Callable[[Examined], Finding | None], foun
 
 def check(trained: Trained) -> dict[str, list[Any]]:
     """A row for each check. One that doesn't apply to this kind of model says so."""
-    require_optimum(trained.model, "check()")
+    require_inference(trained.model, "check()")
     fit, findings = Examined(trained), []
-    with trained.unchanged():
-        for run in CHECKS.values():
+    smooths = trained.model.predictors.encoding.smooths
+    checks = CHECKS | {f"knots of {term.name}": partial(basis_size, term, smooth) for term, smooth in smooths}
+    with trained.unchanged(columns=bool(smooths)):
+        for name, run in checks.items():
             try:
                 found = run(fit)
-                if found and trained.model.groups and run not in (collinearity, events):
+                if found and trained.model.groups and name in CHECKS and run not in (collinearity, events):
                     found = _within_groups(trained.model, run, found)
                 findings.append(found or Finding(math.nan, math.nan, "does not apply", ""))
             except DataError as error:
                 findings.append(Finding(math.nan, math.nan, "not checked", error.message))
     columns = dict(zip(Finding._fields, map(list, zip(*findings, strict=True)), strict=True))
-    return {"check": list(CHECKS), **columns}
+    return {"check": list(checks), **columns}

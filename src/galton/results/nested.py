@@ -8,25 +8,27 @@ from itertools import pairwise
 
 import numpy as np
 
-from galton.errors import DataError, OptionError
+from galton.errors import DataError, OptionError, note
 from galton.families.family import Family
-from galton.fitting.trained import Trained, is_robust, require_optimum, require_unconstrained
+from galton.fitting.trained import Trained, is_robust, require_inference, require_unconstrained
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.summary import formula_text
-from galton.results.term_tests import testable
+from galton.results.term_tests import APPROXIMATE, testable
 
 NOT_NESTED = "These models are not nested: neither is a special case of the other. Compare their aic."
 
 
 def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, Sequence | np.ndarray]:
     """Each model against the next smaller, with the largest one's dispersion."""
-    fits = sorted(fits, key=lambda trained: (-trained.model.statistics.df_resid, trained.model.statistics.n_parameters))
+    fits = sorted(fits, key=lambda trained: _size(trained.model))
     models = [trained.model for trained in fits]
     require_comparable(models)
     largest, kind = models[-1], str(test).upper()
     if test is not None and kind != "LR" and (kind != "F" or largest.family.fixed_dispersion):
         raise OptionError(f'Nested fits take test="LR", or "F" if the dispersion is estimated; got {test!r}.')
+    if any(model.curves for model in models):
+        note(APPROXIMATE)
     mixed, misfit = len({model.family.name for model in models}) > 1, largest.family.misfit
     dfs: list[float | None] = [None]
     tests = [(math.nan, math.nan)]
@@ -40,7 +42,7 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
         [gain] = testable(large.model, np.array([gain]), [formula_text(large.model)])
         with np.errstate(all="ignore"):
             scaled = float(gain / np.float64(largest.statistics.dispersion))
-        df, freed = a.df_resid - b.df_resid, small.model.family.name != large.model.family.name
+        df, freed = _df_between(small.model, large.model), small.model.family.name != large.model.family.name
         if freed and not large.model.family.ancillary:
             raise DataError(NOT_NESTED)
         dfs.append(df + freed)
@@ -49,12 +51,30 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
         )
     return {
         "model": [formula_text(model) + f" ({model.family.name})" * mixed for model in models],
-        "df_resid": [model.statistics.df_resid for model in models],
+        "df_resid": np.array(list(map(_df_resid, models))),
         misfit: [each.statistics.deviance if misfit == "deviance" else -2 * each.statistics.loglik for each in models],
         "df": dfs,
         "statistic": [statistic for statistic, _ in tests],
         "p_value": [tail for _, tail in tests],
     }
+
+
+def _size(model: Model) -> tuple[float, float]:
+    """Without any penalties, by which a larger model may have the fewer effective degrees of freedom."""
+    shrunk = sum(curve.most_edf - curve.edf for curve in model.curves)
+    return round(shrunk - model.statistics.df_resid), model.statistics.n_parameters
+
+
+def _df_resid(model: Model) -> float:
+    """In a test, a smooth counts for a little more than its edf."""
+    df = model.statistics.df_resid - sum(curve.test_df - curve.edf for curve in model.curves)
+    return df if model.curves else int(df)
+
+
+def _df_between(small: Model, large: Model) -> float:
+    """A curve that was free to bend costs at least one, or else a trifling gain would seem significant."""
+    df = _df_resid(small) - _df_resid(large)
+    return max(df, 1.0) if small.curves or large.curves else df
 
 
 def _at_boundary(statistic: float, df: float) -> tuple[float, float]:
@@ -73,7 +93,7 @@ def _kind(family: Family) -> tuple[str, str]:
 
 def require_comparable(models: Sequence[Model]) -> None:
     for model in models:
-        require_optimum(model, "Comparing deviances")
+        require_inference(model, "Comparing deviances")
         require_unconstrained(model, "Comparing deviances")
         if is_robust(model) or model.provenance.firth:
             raise DataError(

@@ -22,6 +22,8 @@ def mixed_tests(fits: Sequence[Trained], test: str | None) -> dict[str, Sequence
     """Likelihood-ratio tests, all by maximum likelihood and with one way of integrating."""
     if test is not None and str(test).upper() != "LR":
         raise OptionError(f'Mixed models are compared by test="LR"; got {test!r}.')
+    if any(trained.model.curves for trained in fits):
+        raise DataError("With smooths and random effects, fits aren't compared by a test. Use anova() on the larger.")
     if any(trained.ungrouped.model.groups for trained in fits):
         raise DataError("Random effects are no special case of absorbed ones, so their likelihoods don't compare.")
     require_comparable([trained.ungrouped.model for trained in fits])

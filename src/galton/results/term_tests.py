@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import compress
 
 import numpy as np
 
 from galton.errors import OptionError, note
-from galton.fitting.trained import Trained, is_robust, require_optimum
+from galton.fitting.trained import Trained, is_robust, require_inference
 from galton.inference import anova
 from galton.inference.profile import Profile
 from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, NO_WALD, beyond, wald
 from galton.linalg.covariance import Covariance
 from galton.model.model import Model
-from galton.present.captions import Captioned, caption
+from galton.present.captions import Captioned, caption, notes_of
 from galton.present.text import listed
 from galton.results.figures import Columns
 
+APPROXIMATE = "Tests of smooths take the smoothness as known, so their p-values are approximate."
+
 
 def _is_wald_only(model: Model) -> bool:
-    return is_robust(model) or (model.absorbs and not model.is_least_squares)
+    return is_robust(model) or bool(model.curves) or (model.absorbs and not model.is_least_squares)
 
 
 def default_test(model: Model) -> str:
@@ -36,7 +38,7 @@ def _kind_of_test(model: Model, test: str | None) -> str:
     if test is not None and str(test).upper() not in map(str.upper, suitable):
         raise OptionError(
             f"For this fit, test must be {' or '.join(map(repr, suitable))}; got {test!r}. "
-            "LR needs the classical covariance and no constraints, and F an estimated dispersion too."
+            "LR needs the classical covariance and no constraints or smooths, and F an estimated dispersion too."
             + " With absorbed effects, compare two fits instead."
             * model.absorbs
         )
@@ -124,9 +126,24 @@ def testable(model: Model, rises: np.ndarray, names: list[str]) -> np.ndarray:
 
 def term_tests(trained: Trained, test: str | None, kind: object = 2) -> Columns:
     model = trained.model
-    require_optimum(model, "anova()")
+    require_inference(model, "anova()")
     asked, test = list(anova.hypotheses(model.predictors, type_number(kind))), _kind_of_test(model, test)
-    textbook = model.is_least_squares and not is_robust(model)
+    if not model.curves:
+        return _tests(trained, asked, test)
+    if type_number(kind) == 1:
+        raise OptionError("Smooths are fitted together, so their tests are not sequential. Use type=2 or 3.")
+    model.require_covariance("anova()")
+    smooth = {at for curve in model.curves for at in model.predictors.spans[curve.term]}
+    plain = [replace(each, absent=[*set(each.absent) - smooth]) for each in asked if each.columns[0] not in smooth]
+    found = _tests(trained, plain, test)
+    fields = {"term": "name", "df": "test_df", "statistic": "statistic", "p_value": "p_value"}
+    columns = {key: [*found[key], *(getattr(curve, own) for curve in model.curves)] for key, own in fields.items()}
+    return Captioned(columns | {"df": np.array(columns["df"], float)}, [*notes_of(found), APPROXIMATE])
+
+
+def _tests(trained: Trained, asked: list[anova.Hypothesis], test: str) -> Columns:
+    model = trained.model
+    textbook = model.is_least_squares and not _is_wald_only(model)
     costs = _Costs(trained, by_wald=test == "WALD" and not textbook)
     with trained.unchanged() if costs.refits else nullcontext():
         found = list(map(costs.of, asked))

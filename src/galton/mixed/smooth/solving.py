@@ -21,7 +21,7 @@ from galton.mixed.uncertainty import Uncertainty
 START = 3.0  # of a penalty's parameter
 SCAN = np.array([0.0, 0.4, 0.8, 1.3, 1.8, 2.4, 3.0, 3.7, 4.5, 5.5, 6.5, 8.0, 10.0])
 HOPEFUL = 4.0  # a dip in a scan this far above the best loss may still lead to a better peak
-SETTLED = 1e-5  # the square of the last step, in standard errors. The next would be far shorter
+SETTLED = 1e-3  # the square of the last step in standard errors, if its rate shows that the next would be nothing
 UNSETTLED = (
     "The smoothness did not settle, as when a curve can predict the response perfectly, or takes some mean to the "
     "end of its link's range. Lower k, or use the log link (logit for classes)."
@@ -62,7 +62,7 @@ def solve_smooths(
     )
     scales[smoothing.places] = 1.0
     start = problem.unit_theta * scales
-    start[smoothing.places] = START + 2 * bool(sample)
+    start[smoothing.places] = START + 4 * bool(sample)  # a sample should stand for all the rows, which can bend more
     if not family.least_squares:
         rough = SmoothMarginal(replace(smoothing, passes=sample or passes), sums, family, safe)
         sums = mode.sums._replace(vector=mode.mode[0]) if (mode := rough.mode(start, family, 1e-3)) else sums
@@ -104,8 +104,7 @@ def _steered(
     small = plan.curvature_is_cheap(passes.likelihood.totals.n_rows)
     decides = family.least_squares or not (small or family.ancillary or passes.shapes)
     for turn in range(10 if decides else 2):
-        variances = found.point.posterior.variances(passes.mix) if found and not family.least_squares else None
-        marginal = WorkingMarginal(smoothing, passes.sums(family, vector, "observed", variances), family)
+        marginal = WorkingMarginal(smoothing, _next_sums(passes, family, found.point if found else vector), family)
         try:
             if (point := marginal.at(start)) is None:
                 break
@@ -116,12 +115,24 @@ def _steered(
         posterior = following.point.posterior
         if not (move := posterior.decrement / following.point.dispersion) < last / 2 and turn > 1:
             break
-        found, vector, start, last = following, posterior.mode[0], following.point.parameters, move
+        settled = turn and move < SETTLED and move**2 < 1e-7 * max(last, 1e-7)
+        found, start, last = following, following.point.parameters, move
         if family.least_squares and posterior.sums.loss < 1e3 * posterior.loss:  # or else its squares have cancelled
             return found, True
-        if decides and turn and move < SETTLED:
+        if decides and settled:
             return found, True
     return found, False
+
+
+def _next_sums(passes: Passes, family: Family, last: Fitted | np.ndarray) -> Sums:
+    """At the last mode. The drift is costly, and itself only a correction, so it stays once the weights barely move."""
+    if isinstance(last, np.ndarray):
+        return passes.sums(family, last, "observed")
+    posterior = last.posterior
+    kept = posterior.sums.drift.any() and posterior.decrement < 1e-5 * passes.likelihood.typical.information
+    variances = None if kept or family.least_squares else posterior.variances(passes.mix)
+    sums = passes.sums(family, posterior.mode[0], "observed", variances)
+    return sums._replace(drift=posterior.sums.drift) if kept else sums
 
 
 def _off_zero(parameters: np.ndarray, scales: np.ndarray) -> np.ndarray:
