@@ -12,11 +12,9 @@ import numpy as np
 import scipy
 
 from galton import plan
-from galton.data.grouped import grouped_rows
 from galton.data.training import Training
 from galton.errors import GaltonError, SeparationError
 from galton.families.links import CLOGLOG, LOG, LOGIT, PROBIT
-from galton.fitting.random_terms import random_problem
 from galton.fitting.separation import examine
 from galton.formula.encoding import Encoding
 from galton.formula.groups import Groups
@@ -160,6 +158,9 @@ def grouped_passes(
     """With any random terms' own problem, and the matrices that take its effects to the user's."""
     if not groups:
         return Problem(likelihood, in_memory([]), (), ()), passes_of(likelihood), []
+    from galton.data.beside_groups import grouped_rows  # late, as these load Numba
+    from galton.fitting.random_terms import random_problem
+
     narrow = replace(training, pairs=training.pairs.map(lambda pair: (pair[0], _only(free, pair[1]))))
     problem, mixes = random_problem(narrow, pilot.likelihood, groups)
     mix, basis = scipy.linalg.block_diag(*mixes), likelihood.basis
