@@ -36,9 +36,7 @@ def basis_size(term: CodedTerm, smooth: Smooth, fit: Examined) -> Finding:
     p_value = min(joint_test(chi_squared, df, np.inf)[1] * len(model.predictors.encoding.smooths), 1.0)
     fault = p_value < ALPHA and matters(fit, chi_squared - df)
     ks = tuple(2 * len(knots) for knots in smooth.knots)
-    remedy = (
-        f"The curve is too stiff to follow the data. Try k={f'c{ks}' if ks[1:] else ks[0]}."
-    )
+    remedy = f"The curve is too stiff to follow the data. Try k={f'c{ks}' if ks[1:] else ks[0]}."
     return judged(
         chi_squared, p_value, fault, f"{uses}; more knots would {'' if fault else 'not '}fit notably better.", remedy
     )
