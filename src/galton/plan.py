@@ -209,6 +209,12 @@ def sweeps_columns(n_rows: int, n_dense: int, n_sparse: float, gram_price: float
     return has_room and n_sparse > (n_dense - 1) / 2 and gram_price > 10
 
 
+def folds_at_once(n_values: float, width: int, n_alphas: int, memory: float) -> int:
+    """Each has its own rows, path and curvature. Small ones would only wait for the GIL."""
+    needed = 40 * n_values + 8 * width * (n_alphas + 30) + CURVATURE_COPIES * 8 * min(width, WIDEST_LASSO_GRAM) ** 2
+    return max(int(min(memory / 2, 4e9) // needed), 1) if n_values > COMPILE_ABOVE else 1
+
+
 def climbs_down(n_columns: int) -> bool:
     """A lasso on many columns admits too many of them if it is started far away."""
     return n_columns > 64
