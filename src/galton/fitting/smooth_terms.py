@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
@@ -23,7 +23,6 @@ from galton.linalg.banded import Banded, Bands, Full
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block, one_in, stack
 from galton.linalg.design import Design
-from galton.linalg.grouped import Grouped
 from galton.linalg.layout import Layout
 from galton.mixed.problem import Problem
 from galton.mixed.smooth.rows import Passes, Rows
@@ -33,6 +32,9 @@ from galton.solvers.ancillary import maximise_fully
 from galton.solvers.estimate import Estimate
 from galton.solvers.separation import Direction, Separated, Separation
 from galton.sources.local import in_memory
+
+if TYPE_CHECKING:  # these load Numba, which a small model without groups can spare
+    from galton.linalg.grouped import Grouped
 
 PRECISION = 1e-12  # of a smooth's free columns, which are lines computed as splines
 

@@ -12,8 +12,6 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import ConvergenceError, DataError, OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.mixed import Mixed
-from galton.fitting.random_effects import group_effects, remarks_on
 from galton.fitting.smooth_terms import free_fit, grouped_passes, parts_of, passes_of, penalties_of, sample_of
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding
@@ -46,6 +44,9 @@ def train_smooths(training: Training, options: Options) -> Trained:
     training = replace(training, likelihood=likelihood.with_family(solution.point.family))
     if not groups:
         return Trained(*_finished(training, solution, units, options), options=options)
+    from galton.fitting.mixed import Mixed
+    from galton.fitting.random_effects import group_effects, remarks_on
+
     found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
     fitted = tuple(found[each] for each in training.groups)
     model, given, estimate = _finished(given_effects(training, fitted), solution, units, options)

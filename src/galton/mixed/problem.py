@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from galton.families.family import Family
-from galton.linalg.grouped import Grouped
-from galton.linalg.shrinkage import Shrinkage
 from galton.objectives.likelihood import Likelihood
 from galton.sources.source import Source
+
+if TYPE_CHECKING:  # these load Numba, which a small model without groups can spare
+    from galton.linalg.grouped import Grouped
+    from galton.linalg.shrinkage import Shrinkage
 
 
 @dataclass(frozen=True, eq=False)

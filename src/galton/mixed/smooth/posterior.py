@@ -7,22 +7,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
 from galton.linalg.banded import Full
-from galton.linalg.shrinkage import Shrinkage, by_grouping
 from galton.mixed.smooth.rows import Rows, Sums, Variances
+
+if TYPE_CHECKING:  # these load Numba, which a small model without groups can spare
+    from galton.linalg.shrinkage import Shrinkage
 
 
 class Posterior:
     def __init__(self, sums: Sums, penalised: np.ndarray, sds: np.ndarray, roots: Sequence[np.ndarray]) -> None:
         """`sds` is one for a free coefficient. `log_determinant` is NaN unless the curvature is positive."""
         self.sums, self.penalised, self.sds, self.width = sums, penalised, sds, len(sds)
-        self.shrinkage = Shrinkage(sums.groups, roots) if sums.groups else None
-        self.lifted = self.shrinkage.times(sums.across) if self.shrinkage else sums.across
-        self.reduced = sums.gram - sums.across.T @ self.lifted if self.shrinkage else sums.gram
+        self.shrinkage: Shrinkage | None = None
+        self.lifted, self.reduced = sums.across, sums.gram  # the effects' slopes on the columns; and what they leave
+        if sums.groups:
+            from galton.linalg import shrinkage
+
+            self.shrinkage = shrinkage.Shrinkage(sums.groups, roots)
+            self.lifted = self.shrinkage.times(sums.across)
+            self.reduced = sums.gram - sums.across.T @ self.lifted
         self.scaled = self.reduced * sds * sds[:, None]
         self.upper, failed = scipy.linalg.lapack.dpotrf(self.scaled + np.diag(penalised))
         self.log_determinant = np.nan if failed else 2 * np.log(self.upper.diagonal()).sum()
@@ -83,7 +91,7 @@ class Posterior:
         if not (shrinkage := self.shrinkage):
             return []
         left = (self.sums.across - shrinkage.gram @ self.lifted) @ (self.sds[:, None] * self._root)
-        parts = shrinkage.log_determinant_slopes(), by_grouping(left, shrinkage.gram.shapes), shrinkage.roots
+        parts = shrinkage.log_determinant_slopes(), _by_grouping(left, shrinkage), shrinkage.roots
         return [own / 2 - np.tensordot(x, x, ((0, 2), (0, 2))) @ root for own, x, root in zip(*parts, strict=True)]
 
     def slopes(self, dispersion: float) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -94,7 +102,7 @@ class Posterior:
         if not (shrinkage := self.shrinkage):
             return of_sds, []
         moved = sums.drift - sums.times(self.times(sums.drift)) - pull / (2 * dispersion)
-        moves, pulls = (by_grouping(each[width:], shrinkage.gram.shapes) for each in (moved, pull))
+        moves, pulls = (_by_grouping(each[width:], shrinkage) for each in (moved, pull))
         parts = zip(self.root_slopes, moves, pulls, shrinkage.roots, strict=True)
         return of_sds, [own + (a.T @ b + b.T @ a) @ root for own, a, b, root in parts]
 
@@ -109,3 +117,9 @@ class Posterior:
             return beyond.quadratic_forms(covariance) + shrinkage.of_rows(groups.columns, groups.values)
 
         return of
+
+
+def _by_grouping(values: np.ndarray, shrinkage: Shrinkage) -> list[np.ndarray]:
+    from galton.linalg.shrinkage import by_grouping
+
+    return by_grouping(values, shrinkage.gram.shapes)

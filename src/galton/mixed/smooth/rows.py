@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from galton.families.family import Ancillary, Family, Information
 from galton.linalg.banded import Bands, Full
 from galton.linalg.block import Block
-from galton.linalg.grouped import Grouped
-from galton.linalg.shrinkage import GroupGram, Shapes
 from galton.mixed.response import NUDGE, Conditional
 from galton.objectives.likelihood import Likelihood
 from galton.sources.source import Source
+
+if TYPE_CHECKING:  # these load Numba, which a small model without groups can spare
+    from galton.linalg.grouped import Grouped
+    from galton.linalg.shrinkage import GroupGram, Shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,11 @@ class Passes:
 
         loss, score, gram, drift, *rest = self.rows.reduce(summarise)
         loss -= 0.0 if family.ancillary else self.likelihood.totals.saturated
-        across, groups = (rest[0], GroupGram(rest[1], rest[2], shapes)) if rest else (self.mix[:0], None)
+        across, groups = self.mix[:0], None
+        if rest:
+            from galton.linalg.shrinkage import GroupGram
+
+            across, groups = rest[0], GroupGram(rest[1], rest[2], shapes)
         drift = 0 * vector if drift is None else self._mixed(drift)
         return Sums(vector, loss, self._mixed(score), self.mix.T @ gram @ self.mix, across, groups, drift)
 
