@@ -30,8 +30,6 @@ def train(training: Training, options: Options) -> Trained:
         if any(groups.grouping.random for groups in training.groups):
             from galton.fitting.mixed import train_mixed
 
-            if options.constrained:
-                raise OptionError("A model with random effects takes no monotone or bounds.")
             return train_mixed(training, options)
         if options.reml is not None or options.quadrature is not None:
             raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")

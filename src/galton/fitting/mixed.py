@@ -11,9 +11,9 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import DataError, OptionError
 from galton.fitting.assembly import assemble
+from galton.fitting.constrained import constraints_of, pinned
 from galton.fitting.random_effects import WITHIN_GROUPS, group_effects, remarks_on
 from galton.fitting.random_terms import random_problem
-from galton.fitting.separation import explain
 from galton.fitting.trained import Trained
 from galton.inference.ancillary import has_errors
 from galton.inference.diagnostics import overdispersion, pearson_statistic
@@ -24,9 +24,7 @@ from galton.mixed.solving import Solution, solve_generalized, solve_linear
 from galton.mixed.uncertainty import Satterthwaite
 from galton.model.model import Model, Testing
 from galton.options import Options
-from galton.solvers.ancillary import maximise_fully
 from galton.solvers.estimate import Estimate
-from galton.solvers.separation import Separated
 
 MOST_COEFFICIENTS = 1_000
 MOST_NODES = 255
@@ -65,21 +63,23 @@ class Mixed(Trained):
 
 def train_mixed(training: Training, options: Options) -> Mixed:
     _require_suitable(training, options)
-    try:
-        pilot = maximise_fully(training.likelihood, information=True)
-    except Separated as separated:
-        raise explain(training, separated) from None
+    constraints = constraints_of(training, options)
+    pilot = constraints.estimate()
     if pilot.information is None or not pilot.loss > 1e-24 * pilot.likelihood.typical.information:
         raise DataError("Without its random terms, the model fits exactly or lies on the edge of its link's domain.")
     groups = sorted(training.groups, key=lambda each: -len(each) * len(each.names))
     problem, mixes = random_problem(training, pilot.likelihood, groups)
+    problem = constraints.confined(problem, pilot)
     solution, method = _solved(problem, pilot, options)
     found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
     fitted, family = tuple(found[each] for each in training.groups), solution.point.family
     given = given_effects(replace(training, likelihood=replace(pilot.likelihood, family=family)), fitted)
-    estimate = _estimate(problem, given, solution)
-    satterthwaite = Satterthwaite.of(solution.uncertainty) if family.least_squares else None
-    model = replace(assemble(given, estimate, replace(options, cov="none"), method), groups=fitted)
+    estimate = constraints.restricted(_estimate(problem, given, solution))
+    satterthwaite = (
+        Satterthwaite.of(solution.uncertainty, problem.held(estimate.working)) if family.least_squares else None
+    )
+    rank = estimate.likelihood.width - estimate.n_binding
+    model = replace(assemble(given, estimate, replace(options, cov="none"), method, rank), groups=fitted)
     model = _with_variances(model, estimate, solution, len(problem.unit_theta))
     if options.cov != "none":
         model = _with_errors(model, estimate, satterthwaite)
@@ -87,6 +87,7 @@ def train_mixed(training: Training, options: Options) -> Mixed:
             logs = solution.uncertainty.covariance.diagonal()[len(problem.unit_theta) :][: len(family.ancillary.values)]
             errors = tuple((np.exp(family.ancillary.values) * np.sqrt(logs)).tolist())
             model = replace(model, statistics=replace(model.statistics, settings_se=errors))
+    model = constraints.noted(model, estimate)
     fixed = Trained(replace(model, groups=()), training, pilot, options=options)
     return Mixed(model, given, estimate, None, options, solution.n_nodes, satterthwaite, fixed=fixed)
 
@@ -115,6 +116,7 @@ def _with_errors(model: Model, estimate: Estimate, satterthwaite: Satterthwaite 
     if satterthwaite:
         dfs = np.full(len(model.coef), np.nan)
         dfs[kept] = satterthwaite.each(estimate.pulled_back(np.eye(len(dfs))[kept]))
+        dfs[pinned(estimate)] = np.nan
         testing = Testing(float(np.fmin.reduce(dfs, initial=model.statistics.n_obs)), tuple(dfs.tolist()))
     provenance = replace(model.provenance, cov="classical", cov_details="classical")
     return replace(model, covariance=estimate.covariance(bread(estimate)), testing=testing, provenance=provenance)

@@ -123,7 +123,7 @@ class Trained:
         if self.estimate.information is None:
             with self.unchanged():
                 self.informed(purpose)
-        return self.estimate.covariance(bread(self.estimate))
+        return self.estimate.covariance(bread(self.estimate.unrestricted))
 
     def beyond_effects(self, values: np.ndarray) -> np.ndarray:
         """What any absorbed effects can't reproduce of a value for each row."""

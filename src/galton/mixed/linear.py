@@ -50,10 +50,13 @@ class LinearMarginal:
             return None
         # The inverse's last column is the residual; the others are the fixed columns, made orthonormal.
         whitened, pivots = factor.inverse()[0], np.square(factor.upper.diagonal())
-        residual, variance = whitened[:, -1] / whitened[-1, -1], pivots[-1] / self.df
+        residual, root = whitened[:, -1] / whitened[-1, -1], whitened[:-1, :-1]
+        move = problem.confining(self.pilot - residual[:-1], root @ root.T)
+        residual[:-1] -= move
+        variance = (pivots[-1] + move @ reduced[:-1, :-1] @ move) / self.df
         twice = shrinkage.log_determinant + self.restricted * np.log(pivots[:-1]).sum()
         twice += self.df * (1 + np.log(2 * np.pi * variance))
-        pulls = left @ (whitened * np.append(np.full(len(self.pilot), float(self.restricted)), np.sqrt(self.df)))
+        pulls = left @ np.column_stack([whitened[:, :-1] * self.restricted, residual / np.sqrt(variance)])
         parts = zip(shrinkage.log_determinant_slopes(), by_grouping(pulls, problem.shapes), roots, strict=True)
         gradient = problem.theta(
             [slope / 2 - np.tensordot(pull, pull, ((0, 2), (0, 2))) @ root for slope, pull, root in parts]

@@ -50,6 +50,16 @@ class Problem:
             root[pattern] = theta[start : start + pattern.sum()]
         return roots
 
+    # Under constraints on the coefficients, which are the last of these parameters
+
+    def confining(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        """The least move, in standard errors, that meets them."""
+        return np.zeros(len(parameters))
+
+    def held(self, parameters: np.ndarray) -> np.ndarray:
+        """The combinations that bind."""
+        return np.empty((0, len(parameters)))
+
 
 @dataclass(eq=False)
 class Evaluation:

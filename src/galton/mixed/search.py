@@ -50,6 +50,10 @@ def examine(marginal: Marginal, point: Evaluation, scales: np.ndarray) -> Optimu
     hessian, neighbours = _differenced(marginal, point, scales, len(scales))
     if not np.isfinite(hessian).all():
         raise _unsettled(marginal)
+    if marginal.n_searched < len(scales) and len(held := marginal.problem.held(point.parameters)):
+        held = held[:, marginal.n_searched :]  # across these it may curve the wrong way, and mustn't matter
+        stiffness = np.linalg.pinv(held @ np.linalg.solve(point.information, held.T), 1e-12, hermitian=True)
+        hessian[marginal.n_searched :, marginal.n_searched :] += 1e3 * held.T @ stiffness @ held
     return Optimum(point, hessian, neighbours, scales)
 
 
@@ -107,6 +111,8 @@ def _climb(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> Evaluat
                 return None
             inverse = _downhill_inverse(hessian, sizes)
         step = -inverse @ point.gradient
+        if marginal.n_searched < len(step):
+            step += marginal.problem.confining(point.parameters + step, inverse)
         if (gain := -point.gradient @ step) <= TOLERANCE:
             return point
         following = _line_search(marginal, point, step / max(np.abs(step / sizes).max() / 2, 1.0))

@@ -92,7 +92,7 @@ def _settles(solution: Solution, finer: LaplaceMarginal) -> bool:
     finer.last_effects = point.effects
     if (other := finer.at(point.parameters)) is None:
         return False
-    gain = other.gradient @ solution.uncertainty.covariance @ other.gradient
+    gain = (change := other.gradient - point.gradient) @ solution.uncertainty.covariance @ change
     return gain < SETTLED and abs(other.loss - point.loss) < 1e-4 + 1e-8 * abs(point.loss)
 
 
@@ -132,4 +132,5 @@ def _by_moments(marginal: Marginal, start: np.ndarray) -> np.ndarray:
         start = np.append(problem.theta(roots), start[len(problem.unit_theta) :])
         if (count := marginal.n_searched) < len(start):
             start[count:] -= np.linalg.solve(point.information, point.gradient[count:])
+            start[count:] += problem.confining(start[count:], np.linalg.inv(point.information))
     return start

@@ -46,9 +46,15 @@ class Satterthwaite:
     moves: np.ndarray
 
     @staticmethod
-    def of(uncertainty: Uncertainty) -> Satterthwaite:
-        covariance = np.linalg.inv(uncertainty.optimum.point.information)
-        return Satterthwaite(covariance, uncertainty.moves(lambda at: np.linalg.inv(at.information), 2 * covariance))
+    def of(uncertainty: Uncertainty, held: np.ndarray) -> Satterthwaite:
+        """With these combinations of the coefficients held."""
+
+        def inverse(at: Evaluation) -> np.ndarray:
+            whole = np.linalg.inv(at.information)
+            return whole - whole @ held.T @ np.linalg.pinv(held @ whole @ held.T, 1e-12, hermitian=True) @ held @ whole
+
+        covariance = inverse(uncertainty.optimum.point)
+        return Satterthwaite(covariance, uncertainty.moves(inverse, 2 * covariance))
 
     def each(self, rows: np.ndarray) -> np.ndarray:
         variances, moves = (((rows @ matrix) * rows).sum(axis=-1) for matrix in (self.covariance, self.moves))
