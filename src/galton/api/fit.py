@@ -212,10 +212,14 @@ class Fit:
         )
 
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
-        """Scores on data that holds the response: deviance, RMSE, MAE and R², or log loss, accuracy and AUC."""
+        """Scores on data that holds the response: errors, or log loss and AUC; Gini, KS, and actual against expected.
+
+        `by` breaks that down by columns, with numbers in `bands`. `against` is a rival: another fit, or a column.
+        It also takes `weights`, `threshold`, `level`, and `unseen`, `clamp` and `memory` as `predict` does.
+        """
         from galton.scoring.evaluating import evaluate
 
-        return evaluate(self.model, data, y, **options)
+        return evaluate(self._ranged, data, y, **options)
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Table:
         """`term`, `lower` and `upper`, by method "wald" or "profile" (the penalised profile for a Firth fit)."""
