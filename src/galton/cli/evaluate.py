@@ -39,7 +39,7 @@ def register(commands: Any) -> None:
     add("--weights", metavar="COLUMN", help="a column or expression; by default the model's own weights")
     add("--threshold", type=float, metavar="P", help="the class is the event above this probability (0.5)")
     add("--level", type=float, metavar="P", help="of the intervals (0.95)")
-    add("--unseen", choices=("error", "nan"), help="nan leaves out rows with a level that training never saw (error)")
+    add("--unseen", choices=("error", "nan", "base"), help="for a level that training never saw; nan leaves it out")
     add("--plot", metavar="OUT.png", help="draw what --by and --against ask for, or else the calibration")
     add("--plot-kind", metavar="KIND", help="one_way, lorenz, double_lift, calibration, lift or roc")
     add("--size", type=float, nargs=2, metavar=("WIDTH", "HEIGHT"), help="of each panel, in inches")

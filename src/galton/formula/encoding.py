@@ -26,6 +26,11 @@ from galton.linalg.layout import Layout
 from galton.tables.columns import Chunk, Labels, Numbers
 
 GROUP_EFFECTS = "\0effects"  # a chunk's column for the sum of each row's group effects, which joins the offset
+UNSEEN_REMEDY = Remedy(
+    'To get NaN for such rows, pass unseen="nan"{flags}. With "base", they get the base level.',
+    ("unseen",),
+    "--unseen nan",
+)
 InputKind = Literal["number", "boolean", "date", "text", "label"]  # a label is a number that is only used as a level
 
 
@@ -168,7 +173,7 @@ class Rows:
         return DataError(
             f"{label(variable)} is {labels.levels[labels.codes[row]]!r} in {self.chunk.locate(row)}, a level that the "
             f"model never saw (it knows {listed}).",
-            Remedy('To get NaN for such rows, pass unseen="nan"{flags}.', ("unseen",), "--unseen nan"),
+            UNSEEN_REMEDY,
         )
 
     def kept(self, values: np.ndarray) -> np.ndarray:

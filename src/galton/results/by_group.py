@@ -9,7 +9,7 @@ import numpy as np
 from galton.data.frames import as_frame
 from galton.data.grouping import Groups, Key
 from galton.data.subsetting import picked
-from galton.errors import DataError, Remedy, note
+from galton.errors import DataError, OptionError, Remedy, note
 from galton.fitting.by_group import GroupEstimates, key_roles
 from galton.formula.levels import Levels
 from galton.formula.syntax import label
@@ -75,6 +75,8 @@ def predict_by_group(
     found: GroupEstimates, keys: Keys, data: Any, scale: str, unseen: str, reading: dict[str, Any]
 ) -> np.ndarray:
     require_unseen(unseen)
+    if scale == "terms" or reading.pop("clamp", False):
+        raise OptionError('scale="terms" and clamp rest on one fit\'s training rows. Use fits[key].predict.')
     grouped, example = found.grouped, found.example
     outcome, classes = means(example, scale), example.response.classes
     if example.family.per_class and any(model.response.classes != classes for model in found.alone.values()):

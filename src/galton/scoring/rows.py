@@ -22,6 +22,7 @@ from galton.formula.exposure import frequency_of
 from galton.formula.syntax import Name, column_names, label
 from galton.formula.terms import Formula, build_formula
 from galton.linalg.block import Block
+from galton.model.base_levels import n_at_base
 from galton.model.groups import drift, n_in_new_groups, with_effects
 from galton.model.model import Model
 from galton.model.prediction import open_for, predict_design
@@ -74,6 +75,7 @@ def open_with_response(model: Model, data: Any, reading: Mapping[str, Any]) -> t
 def table_rows(
     model: Model, table: Table, roles: dict[str, Role], weights: str | None, questions: Questions, memory: Any
 ) -> Asked:
+    fitted, model = model, model.or_base if questions.unseen == "base" else model
     encoding, refuse = model.predictors.encoding, questions.unseen == "error"
     formula = _weighted(encoding.formula, table, weights)
     roles = training_roles(Formula(formula.response, (), weights=formula.weights, frequency=formula.frequency)) | roles
@@ -87,6 +89,7 @@ def table_rows(
         drifts = drift(model.groups, chunk, block.kept)
         eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset, drifts)
         gaps.new_groups, copies = n_in_new_groups(model.groups, chunk), frequency_of(formula, chunk)
+        gaps.at_base = 0 if model is fitted else n_at_base(fitted.predictors.encoding, fitted.groups, chunk)
         n_read = chunk.n_rows if copies is None else int(copies.sum())
         rows = replace(Scored.of(model, block, eta, chunk), n_read=n_read, gaps=gaps)
         return questions.beside(rows, whole, block.kept)
