@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from galton.linalg.covariance import Covariance
 from galton.mixed.confined import ConfinedProblem
 from galton.mixed.problem import Problem
 from galton.model.model import Model
+from galton.model.smooths import Curve
 from galton.objectives.region import Region
 from galton.options import Options
 from galton.present.text import listed
@@ -28,6 +31,9 @@ from galton.solvers.constrained import Unsettled, maximise_within, restricted, s
 from galton.solvers.estimate import Estimate
 from galton.solvers.programme import Programme
 from galton.solvers.separation import Separated
+
+if TYPE_CHECKING:
+    from galton.mixed.smooth.solving import Solution
 
 GIVEN = (
     "The fit's standard errors and degrees of freedom take these as given, and leave out the doubt over which would "
@@ -49,6 +55,10 @@ class Unconstrained:
 
     def confined(self, problem: Problem, pilot: Estimate) -> Problem:
         return problem
+
+    def smoothed(self, solution: Solution, pilot: Estimate, safe: np.ndarray) -> Solution:
+        """`safe` is a point in the link's domain."""
+        return solution
 
     def restricted(self, estimate: Estimate) -> Estimate:
         return estimate
@@ -105,11 +115,17 @@ class Constraints(Unconstrained):
                 why = f"a combination of {others}" if others else "zero in every row that counts"
                 raise DataError(f"{names[tangled[-1]]} is {why}, so no constraint on it has a meaning. Leave one out.")
 
-    def confined(self, problem: Problem, pilot: Estimate) -> Problem:
-        own = (getattr(problem, field.name) for field in fields(problem))
-        return ConfinedProblem(
-            *own, programme=Programme(self.region, self.scales(pilot.loss)), view=viewed(pilot.likelihood, self.region)
-        )
+    def confined(self, problem: Problem, pilot: Estimate) -> ConfinedProblem:
+        self.require_identified(problem.likelihood.basis)
+        own, view = (getattr(problem, field.name) for field in fields(problem)), viewed(problem.likelihood, self.region)
+        return ConfinedProblem(*own, programme=Programme(self.region, self.scales(pilot.loss)), view=view)
+
+    def smoothed(self, solution: Solution, pilot: Estimate, safe: np.ndarray) -> Solution:
+        from galton.mixed.smooth.confined import ConfinedSolution
+
+        smoothing = solution.marginal.smoothing
+        problem = self.confined(replace(smoothing.problem, likelihood=smoothing.passes.likelihood), pilot)
+        return ConfinedSolution.of(solution, problem, safe)
 
     def restricted(self, estimate: Estimate) -> Estimate:
         return restricted(estimate, self.region, self.scales(estimate.loss))
@@ -119,13 +135,30 @@ class Constraints(Unconstrained):
         if estimate.n_binding:
             held, whole = pinned(estimate), _unrestricted(estimate)
             untestable = tuple(sorted({*held, *model.testing.untestable}))
-            model = replace(model, testing=replace(model.testing, pinned=tuple(held), untestable=untestable))
+            testing = replace(model.testing, pinned=tuple(held), untestable=untestable)
+            model = replace(model, testing=testing, curves=tuple(self._curves(model, estimate)))
             if model.covariance is not None:
                 blind = model.blind_spots or BlindSpots(
                     whole, None, 1e-16 * (1 if model.is_mixed else model.statistics.dispersion)
                 )
                 model, binding = replace(model, blind_spots=replace(blind, classical=whole)), f"{binding} {GIVEN}"
         return replace(model, provenance=replace(model.provenance, constraints=described(self.region), binding=binding))
+
+    def _curves(self, model: Model, estimate: Estimate) -> Iterator[Curve]:
+        """A smooth's test takes it to be free."""
+        if model.curves:
+            from galton.fitting.smooth_terms import parts_of
+
+            rows = self.region.binding(estimate.coef[self.region.columns], self.scales(estimate.loss))[0]
+            for curve, part in zip(model.curves, parts_of(model.predictors.encoding), strict=True):
+                bound = rows[:, np.isin(self.region.columns, part.columns)].any()
+                yield (
+                    replace(
+                        curve, edf=max(round(curve.edf, 12), 0.0) + 0.0, rank=np.nan, statistic=np.nan, p_value=np.nan
+                    )
+                    if bound
+                    else curve
+                )
 
 
 def constraints_of(training: Training, options: Options) -> Unconstrained:

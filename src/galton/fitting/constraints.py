@@ -18,6 +18,7 @@ from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Predictors
 from galton.formula.functions import first_argument
 from galton.formula.levels import Levels
+from galton.formula.smooths import Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Name, Node, column_names, compact, label
 from galton.formula.transforms import Polynomial
@@ -37,7 +38,7 @@ def region_of(training: Training, options: Options) -> Region:
         )
     if options.penalised:
         _require_few(training.likelihood.width)
-    constraints = [_monotone(training, name, way) for name, way in (options.monotone or {}).items()]
+    constraints = [each for pair in (options.monotone or {}).items() for each in _monotone(training, *pair)]
     for name, (low, high) in (options.bounds or {}).items():
         if not (columns := _coefficients(predictors, name)) or (family.n_thresholds and 0 in columns):
             raise _unknown(
@@ -63,7 +64,7 @@ def only_present(options: Options, predictors: Predictors) -> Options:
 
 
 def described(region: Region) -> str:
-    return listed([each.text for each in region.constraints], 12)
+    return listed(list(dict.fromkeys(each.text for each in region.constraints)), 12)
 
 
 def _require_few(count: int) -> None:
@@ -112,44 +113,70 @@ def _terms(predictors: Predictors, name: str) -> list[tuple[CodedTerm, range]]:
     ]
 
 
-def _monotone(training: Training, name: str, way: str) -> Constraint:
+def _monotone(training: Training, name: str, way: str) -> list[Constraint]:
     """Of the mean, which falls as the predictor rises under a link such as the inverse."""
-    encoding, family, text = training.predictors.encoding, training.likelihood.family, f"{name} {way}"
-    if not (terms := _terms(training.predictors, name)):
-        known = [column for node in encoding.formula.variables for column in column_names(node)]
-        raise _unknown("monotone", name, "variable", known)
-    slopes = (node for grouping in encoding.formula.groupings for node in grouping.variables)
-    crossed = [term.name for term, _ in terms if len(term.variables) > 1]
+    likelihood, text, terms = training.likelihood, f"{name} {way}", _uncrossed(training.predictors, name)
+    rises = likelihood.family.per_class or likelihood.family.link.slope_at(likelihood.typical.mean) > 0
+    sign = 1.0 if (way == "increasing") == rises else -1.0
+    columns = np.array([at for _, span in terms for at in span], int)
+    _require_few(len(columns))
+    if len(terms) > 1:
+        nodes = [term.variables[0] for term, _ in terms]
+        return [_polynomial(training, name, nodes, sign, partial(Rising.of, text, name, columns))]
+    [(term, _)] = terms
+    node, shape = term.variables[0], term.shapes[0]
+    if isinstance(shape, Levels):
+        return [_ordered(text, name, columns, shape, level_order(training, node, shape, name), sign)]
+    if not shape:
+        sign *= Variable(training, node).direction(name)
+        return [Constraint(text, columns, np.array([[sign]]), np.zeros(1), [f"{label(node)} = 0"])]
+    if not isinstance(node, Call) or not (found := _curve(training, node)):
+        raise OptionError(f"monotone is for slopes, ordered levels and open curves in one variable, not {label(node)}.")
+    argument, (basis, breaks, degree) = Variable(training, first_argument(node)), found
+    sign *= argument.direction(name)
+    owners = [f" for {term.cell_name(at)}" for at in range(term.n_cells)] if term.factors else [""]
+    return [
+        Rising.of(text, label(argument.node) + owner, own, lambda x: sign * basis(x), breaks, degree)
+        for owner, own in zip(owners, columns.reshape(len(owners), -1), strict=True)
+    ]
+
+
+def _uncrossed(predictors: Predictors, name: str) -> list[tuple[CodedTerm, range]]:
+    """Its terms. A smooth may have a curve for each level of a factor."""
+    formula = predictors.encoding.formula
+    if not (terms := _terms(predictors, name)):
+        raise _unknown(
+            "monotone", name, "variable", [each for node in formula.variables for each in column_names(node)]
+        )
+    crossed = [
+        term.name
+        for term, _ in terms
+        if len(term.variables) > 1
+        and not (term.smooth and term.factors and name not in column_names(term.variables[1]))
+    ]
+    slopes = (node for grouping in formula.groupings for node in grouping.variables)
     if crossed := crossed + [f"the random slope of {label(node)}" for node in slopes if name in column_names(node)]:
         raise OptionError(
             f"monotone can't hold {name}, whose effect depends on another variable through {crossed[0]}. "
             "Leave that term out, or give its coefficients bounds."
         )
-    sign = (1 if way == "increasing" else -1) * (
-        1 if family.per_class else np.sign(family.link.slope_at(training.likelihood.typical.mean))
-    )
-    nodes, columns = [term.variables[0] for term, _ in terms], np.array([at for _, span in terms for at in span], int)
-    _require_few(len(columns))
-    curve = partial(Rising.of, text, name, columns)
-    if len(terms) > 1:
-        return _polynomial(training, name, nodes, sign, curve)
-    [node], [shape] = nodes, terms[0][0].shapes
-    if isinstance(shape, Levels):
-        return _ordered(text, name, columns, shape, level_order(training, node, shape, name), sign)
-    if not shape:
-        sign *= Variable(training, node).direction(name)
-        return Constraint(text, columns, np.array([[float(sign)]]), np.zeros(1), [f"{label(node)} = 0"])
-    transform = encoding.transforms.get(str(node))
-    if not (isinstance(node, Call) and isinstance(transform, Spline | Polynomial)):
-        raise OptionError(f"monotone is for slopes, ordered levels and curves in one variable, not for {label(node)}.")
-    argument = Variable(training, first_argument(node))
-    sign, (low, high) = sign * argument.direction(name), argument.extent
-    curve = partial(Rising.of, text, label(argument.node), columns, lambda x: sign * transform(x))
-    if isinstance(transform, Polynomial):
-        return curve(np.array([low, high]), transform.width)
-    # Past its knots a natural spline goes straight on, so its ends decide.
-    ends = () if transform.natural else (min(low, transform.knots[0]), max(high, transform.knots[-1]))
-    return curve(np.union1d(transform.breaks, ends), transform.degree)
+    return terms
+
+
+def _curve(training: Training, call: Call) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, int] | None:
+    """Its basis, where its pieces meet, and their degree. One that goes straight on past its knots needs no more."""
+    match transform := training.predictors.encoding.transforms.get(str(call)):
+        case Smooth(knots=(knots,), cyclic=(False,)):
+            return transform, np.array(knots), 3
+        case Spline(natural=True):
+            return transform, transform.breaks, 3
+        case Spline():
+            low, high = Variable(training, first_argument(call)).extent
+            ends = min(low, transform.knots[0]), max(high, transform.knots[-1])
+            return transform, np.union1d(transform.breaks, ends), transform.degree
+        case Polynomial():
+            return transform, np.array(Variable(training, first_argument(call)).extent), transform.width
+    return None
 
 
 def _polynomial(training: Training, name: str, nodes: list[Node], sign: float, curve: Callable[..., Rising]) -> Rising:
@@ -168,7 +195,7 @@ def _polynomial(training: Training, name: str, nodes: list[Node], sign: float, c
 def _ordered(text: str, name: str, columns: np.ndarray, levels: Levels, order: list[int], sign: float) -> Constraint:
     """A reference level has no column, and an effect of zero."""
     effects = np.eye(len(levels))[order, len(levels) - len(columns) :]
-    labels = [f"{name} {levels.values[a]} = {levels.values[b]}" for a, b in pairwise(order)]
+    labels = [f"{name}[{levels.values[a]}] = {name}[{levels.values[b]}]" for a, b in pairwise(order)]
     if apart := [str(levels.values[at]) for at in sorted(set(range(len(levels))) - set(order))]:
         text += f" (apart from {listed(apart)})"
     return Constraint(text, columns, sign * np.diff(effects, axis=0) + 0.0, np.zeros(len(labels)), labels)

@@ -21,6 +21,13 @@ def explicit_inverse(factor: Factorisation, combinations: np.ndarray) -> tuple[n
     return np.hstack([root, own]), extra
 
 
+def free_directions(normals: np.ndarray) -> np.ndarray:
+    """Orthonormal columns that are orthogonal to these rows."""
+    if not len(normals):
+        return np.eye(normals.shape[1])
+    return scipy.linalg.null_space(normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300), 1e-9)
+
+
 @dataclass(eq=False)
 class Restricted(Factorisation):
     curvature: Curvature
@@ -32,8 +39,7 @@ class Restricted(Factorisation):
     @staticmethod
     def of(factor: Factorisation, held: np.ndarray) -> Restricted:
         root, extra = explicit_inverse(factor, held)
-        normals = held @ root
-        free = scipy.linalg.null_space(normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300), 1e-9)
+        free = free_directions(held @ root)
         return Restricted(factor.curvature, factor, root @ free, extra, len(free) - free.shape[1])
 
     def solve(self, right: np.ndarray) -> np.ndarray:

@@ -16,9 +16,13 @@ class ConfinedProblem(Problem):
     view: np.ndarray  # the region's coefficients, as combinations of the working ones
 
     def confining(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-        view, lengths = self._widened(len(parameters)), np.sqrt(covariance.diagonal())
+        lengths = np.sqrt(covariance.diagonal())
         values, vectors = np.linalg.eigh(covariance / lengths / lengths[:, None])
-        root = lengths[:, None] * vectors * np.sqrt(np.maximum(values, 1e-16))
+        return self.least_move(parameters, lengths[:, None] * vectors * np.sqrt(np.maximum(values, 1e-16)))
+
+    def least_move(self, parameters: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """`confining`, from a root of the covariance."""
+        view = self._widened(len(parameters))
         return root @ self.programme.solve(view @ parameters, view @ root, np.zeros(len(root)), np.empty(0))
 
     def held(self, parameters: np.ndarray) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""Smooths within a region. The smoothness stays as REML chose it without the constraints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from galton.errors import ConvergenceError
+from galton.linalg.restricted import free_directions
+from galton.mixed.confined import ConfinedProblem
+from galton.mixed.smooth.marginal import Smoothing, SmoothMarginal
+from galton.mixed.smooth.posterior import Posterior
+from galton.mixed.smooth.rows import Sums
+from galton.mixed.smooth.solving import UNSETTLED, Solution
+from galton.mixed.uncertainty import Uncertainty
+
+
+class ConfinedPosterior(Posterior):
+    """Its mode is the likeliest point of the region, and its covariance is given the constraints that bind there."""
+
+    def __init__(self, free: Posterior, problem: ConfinedProblem) -> None:
+        super().__init__(free.sums, free.penalised, free.sds, free.shrinkage.roots if free.shrinkage else [])
+        self.free, self.problem = free, problem
+
+    @cached_property
+    def mode(self) -> tuple[np.ndarray, np.ndarray]:
+        vector, root = self.free.mode[0], self.sds[:, None] * self.free._root
+        move = self.problem.least_move(vector[: self.width], root)
+        vector = vector + np.append(move, -self.lifted @ move)
+        pull = self.sums.score - self.sums.times(vector - self.sums.vector)
+        pull[: self.width] = self.penalised * vector[: self.width] / np.maximum(self.sds**2, 1e-300)
+        return vector, pull
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        held = self.problem.held(self.mode[0][: self.width])
+        return self.free._root @ free_directions((held * self.sds) @ self.free._root)
+
+    @cached_property
+    def edf(self) -> np.ndarray:
+        return np.einsum("ij,ij->i", self.scaled, self.inverse)
+
+
+@dataclass(frozen=True, eq=False)
+class ConfinedSmoothing(Smoothing):
+    confinement: ConfinedProblem
+
+    def posterior(self, sums: Sums, parameters: np.ndarray) -> Posterior | None:
+        free = super().posterior(sums, parameters)
+        return free and ConfinedPosterior(free, self.confinement)
+
+
+@dataclass(frozen=True, eq=False)
+class ConfinedSolution(Solution):
+    free: Solution
+
+    @staticmethod
+    def of(free: Solution, problem: ConfinedProblem, safe: np.ndarray) -> Solution:
+        point, own = free.point, free.marginal.smoothing
+        if problem.programme.region.holds(problem.view @ point.coef):
+            return free
+        smoothing = ConfinedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem)
+        marginal = SmoothMarginal(smoothing, point.posterior.sums, point.family, np.pad(safe, (0, len(point.effects))))
+        if (posterior := marginal.mode(point.parameters, point.family)) is None:
+            raise ConvergenceError(UNSETTLED)
+        coef, effects = np.split(posterior.mode[0], [posterior.width])
+        return ConfinedSolution(
+            marginal, replace(point, coef=coef, effects=effects, posterior=posterior), free.scales, free
+        )
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        found = self.free.uncertainty
+        point = replace(found.optimum.point, effects=self.point.effects)
+        return replace(found, optimum=replace(found.optimum, point=point))
