@@ -33,14 +33,18 @@ def surface(sample: Sample, first: Variable, second: Variable, axes: Axes) -> No
     mean, model = sample.predict({first.name: x.ravel(), second.name: y.ravel()}), sample.model
     what = f"probability of {model.response.classes[-1]}" if model.response.classes else sample.response()[1]
     far = distance_transform_edt(np.histogram2d(second.values, first.values, SIZE)[0] == 0) > REACH
-    mean = np.ma.masked_invalid(np.where(far, np.nan, mean.reshape(SIZE, SIZE, -1)[..., -1]))
-    if mean.count() and np.ptp(mean) > 1e-12 * np.abs(mean).max():
-        levels = axes.contourf(x, y, mean, 10, cmap=HEIGHTS, zorder=0).levels
-        axes.contour(x, y, mean, levels, colors=INK, linewidths=0.7, linestyles="solid").clabel(fontsize=8)
+    contours(axes, x, y, np.where(far, np.nan, mean.reshape(SIZE, SIZE, -1)[..., -1]))
     shown = spread_rows(len(sample.y), MOST_DOTS / len(sample.y))
     axes.plot(first.values[shown], second.values[shown], ".", color=SLATE, ms=2, alpha=0.45, zorder=1)
     label_axis(axes.xaxis, first)
     label_axis(axes.yaxis, second)
-    axes.grid(False)
     others = " Other columns at typical values." * (len(sample.predictors) > 2)
     heading(axes, f"{first.label} × {second.label}", f"Fitted {what}, blank far from the rows.{others}")
+
+
+def contours(axes: Axes, x: np.ndarray, y: np.ndarray, heights: np.ndarray) -> None:
+    heights = np.ma.masked_invalid(heights)
+    if heights.count() and np.ptp(heights.compressed()) > 1e-12 * np.abs(heights).max():
+        levels = axes.contourf(x, y, heights, 10, cmap=HEIGHTS, zorder=0).levels
+        axes.contour(x, y, heights, levels, colors=INK, linewidths=0.7, linestyles="solid").clabel(fontsize=8)
+    axes.grid(False)
