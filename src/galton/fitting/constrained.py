@@ -154,7 +154,11 @@ class Constraints(Unconstrained):
                 bound = rows[:, np.isin(self.region.columns, part.columns)].any()
                 yield (
                     replace(
-                        curve, edf=max(round(curve.edf, 12), 0.0) + 0.0, rank=np.nan, statistic=np.nan, p_value=np.nan
+                        curve,
+                        edf=max(round(curve.edf, 12), 0.0) + 0.0,
+                        test_df=np.nan,
+                        statistic=np.nan,
+                        p_value=np.nan,
                     )
                     if bound
                     else curve
