@@ -10,6 +10,38 @@ from galton.linalg.compiled import compiled
 
 
 @compiled
+def of_table(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, totals: np.ndarray, width: int, most_entries: int
+) -> tuple[np.ndarray, ...]:
+    """The Laplacian, as CSR, in which each row of a sparse table joins its columns by their product over its total."""
+    ends = np.zeros(width + 1, np.int64)
+    shared = np.nonzero(starts[1:] - starts[:-1] > 1)[0]
+    for row in shared:
+        for at in range(starts[row], starts[row + 1]):
+            ends[columns[at] + 1] += 1
+    ends = ends.cumsum()
+    firsts, lasts, shares = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.uint32), np.empty(ends[-1])
+    for row in shared:
+        for at in range(starts[row], starts[row + 1]):
+            place = ends[columns[at]]
+            firsts[place], lasts[place], shares[place] = starts[row], starts[row + 1], values[at] / totals[row]
+            ends[columns[at]] += 1
+    links, nodes = np.empty(most_entries + width), np.empty(most_entries + width, np.int32)
+    heads, latest, count = np.zeros(width + 1, np.int32), np.full(width, -1), 0
+    for node in range(width):
+        own, latest[node], links[count], nodes[count], count = count, count, 0.0, node, count + 1
+        for place in range(ends[node - 1] if node else 0, ends[node]):
+            for at in range(firsts[place], lasts[place]):
+                other = np.uint32(columns[at])
+                if latest[other] < own:
+                    latest[other], links[count], nodes[count], count = count, 0.0, other, count + 1
+                links[latest[other]] -= shares[place] * values[at]
+        heads[node + 1], first = count, own + 1
+        links[own] = -links[first:count].sum()
+    return links[:count], nodes[:count], heads
+
+
+@compiled
 def factorise(low: np.ndarray, high: np.ndarray, weights: np.ndarray, n_nodes: int) -> tuple[np.ndarray, ...]:
     """Nodes go in order, and node `n_nodes` is the ground. The edges, each from low to high, are overwritten."""
     head, following = np.full(n_nodes + 1, -1), np.empty(len(low), np.int64)

@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from galton import plan
+from galton.sources.local import in_memory
+
+T = TypeVar("T")
+U = TypeVar("U")
+RUN = 65_536  # rows whose temporaries stay in cache
+
+
+def runs(n_rows: int, length: int = RUN) -> list[slice]:
+    return [slice(first, first + length) for first in range(0, n_rows, length)]
+
+
+def tally(codes: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
+    """As np.bincount, which would first widen the codes and scan them."""
+    if not plan.compiles_levels(len(codes)):
+        return np.bincount(codes, weights, size).astype(float, copy=False)
+    from galton.absorbed import loops
+
+    loops.tally(_unsigned(codes), weights, totals := np.zeros(size))
+    return totals
+
+
+def _unsigned(codes: np.ndarray) -> np.ndarray:
+    return codes.view(f"u{codes.itemsize}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,28 +48,23 @@ class Cells:
     @staticmethod
     def of(down: np.ndarray, across: np.ndarray, shape: tuple[int, int]) -> Cells:
         if plan.tabulates_densely(shape[0] * shape[1], len(down)):
-            return Cells(shape, down * shape[1] + across)
+            places = np.multiply(down, shape[1], dtype=np.int32 if shape[0] * shape[1] < 2**31 else np.int64)
+            return Cells(shape, np.add(places, across, out=places))
         if plan.compiles_levels(len(down)):
             from galton.absorbed import loops
 
-            places, *pattern = loops.cells(down, across, *shape)
+            places, *pattern = loops.cells(_unsigned(down), _unsigned(across), *shape)
             return Cells(shape, places, tuple(pattern))
-        keys, places = np.unique(down * shape[1] + across, return_inverse=True)
+        keys, places = np.unique(down * np.int64(shape[1]) + across, return_inverse=True)
         rows, columns = np.divmod(keys, shape[1])
         starts = np.append(0, np.bincount(rows, minlength=shape[0]).cumsum())
         return Cells(shape, places, (columns.astype(np.int32), starts.astype(np.int32)))
 
     def table(self, weights: np.ndarray | None) -> Any:
         if self.pattern is None:
-            return (
-                np.bincount(self.places, weights, self.shape[0] * self.shape[1])
-                .reshape(self.shape)
-                .astype(float, copy=False)
-            )
-        # A copy, since SciPy may sort a pattern in place.
-        return sparse.csr_array(
-            (np.bincount(self.places, weights).astype(float, copy=False), *self.pattern), self.shape, copy=True
-        )
+            return tally(self.places, weights, self.shape[0] * self.shape[1]).reshape(self.shape)
+        pattern = map(np.copy, self.pattern)  # SciPy may sort it in place
+        return sparse.csr_array((tally(self.places, weights, len(self.pattern[0])), *pattern), self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +73,20 @@ class Levels:
 
     codes: Sequence[np.ndarray]
     sizes: Sequence[int]
+    threads: int = 1
+
+    @property
+    def is_large(self) -> bool:
+        return plan.compiles_levels(len(self.codes[0]))
+
+    def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """On threads, if there are rows enough. No sum is shared among them, so they never change an answer."""
+        if not (items := list(items)) or not self.is_large or self.threads == 1:
+            return list(map(function, items))
+        return in_memory(items, self.threads).gather(function)
+
+    def over_runs(self, function: Callable[[slice], U]) -> list[U]:
+        return self.each(function, runs(len(self.codes[0])))
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -62,44 +94,54 @@ class Levels:
 
     @cached_property
     def cells(self) -> dict[tuple[int, int], Cells]:
-        codes, sizes = self.codes, self.sizes
-        return {
-            (a, b): Cells.of(codes[a], codes[b], (sizes[a], sizes[b])) for a, b in combinations(range(len(sizes)), 2)
-        }
+        def of(pair: tuple[int, int]) -> Cells:
+            return Cells.of(self.codes[pair[0]], self.codes[pair[1]], (self.sizes[pair[0]], self.sizes[pair[1]]))
 
-    @cached_property
-    def _unsigned(self) -> tuple[Any, Any]:
-        starts = tuple(np.uint64(span.start) for span in self.spans)
-        return tuple(codes.astype(np.uint32) for codes in self.codes), starts
+        return dict(zip(pairs := list(combinations(range(len(self.sizes)), 2)), self.each(of, pairs), strict=True))
+
+    def _for_loops(self, run: slice = slice(None)) -> tuple[Any, Any]:
+        return tuple(_unsigned(own[run]) for own in self.codes), tuple(np.uint64(span.start) for span in self.spans)
+
+    def varies_alone(self, at: int) -> bool:
+        """Whether rows that differ only in this factor join all its levels. A sample can prove it, or give up."""
+        most = (2_000 + 50 * self.sizes[at]) * self.sizes[0] // len(self.codes[0])
+        rows = np.flatnonzero(self.codes[0] <= min(most, self.sizes[0]))
+        others = np.array([codes[rows] for other, codes in enumerate(self.codes) if other != at])
+        own, alike = self.codes[at][rows[order := np.lexsort(others)]], ~np.diff(others[:, order]).any(axis=0)
+        return not _joined(own[:-1][alike], own[1:][alike], self.sizes[at]).any()
 
     def sums(self, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        if plan.compiles_levels(len(values)):
+        if self.is_large:
             from galton.absorbed import loops
 
-            loops.sums(*self._unsigned, values, weights, totals := np.zeros(self.spans[-1].stop))
+            loops.sums(*self._for_loops(), values, weights, totals := np.zeros(self.spans[-1].stop))
             return totals
         values = values if weights is None else values * weights
         return np.concatenate([np.bincount(codes, values) for codes in self.codes])
 
-    def add(self, effects: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Each row's effects, in place."""
-        if plan.compiles_levels(len(rows)):
+    def add(self, effects: np.ndarray, rows: np.ndarray, run: slice = slice(None)) -> np.ndarray:
+        """Each row's effects, in place. `rows` are those of the run."""
+        if self.is_large:
             from galton.absorbed import loops
 
-            loops.add(*self._unsigned, effects, rows)
+            loops.add(*self._for_loops(run), effects, rows)
             return rows
         for codes, span in zip(self.codes, self.spans, strict=True):
-            rows += effects[span].take(codes)
+            rows += effects[span].take(codes[run])
         return rows
 
 
 def components(table: Any) -> np.ndarray:
     """A label for each column, shared by those that a chain of rows joins."""
+    if isinstance(table, np.ndarray):
+        return _joined(*np.nonzero(table.T @ table), table.shape[1])
+    first = np.repeat(table.indices[table.indptr[:-1]], np.diff(table.indptr))
+    moves = np.flatnonzero(first != table.indices)
+    return _joined(first[moves], table.indices[moves], table.shape[1])
+
+
+def _joined(starts: np.ndarray, ends: np.ndarray, size: int) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
-    if isinstance(table, np.ndarray):
-        return np.asarray(connected_components(sparse.csr_array(table.T @ table), directed=False)[1])
-    first = np.repeat(table.indices[table.indptr[:-1]], np.diff(table.indptr))
-    moves = first != table.indices
-    links = sparse.coo_array((table.data[moves], (first[moves], table.indices[moves])), (table.shape[1],) * 2)
+    links = sparse.coo_array((np.ones(len(starts)), (starts, ends)), (size, size))
     return np.asarray(connected_components(links, directed=False)[1])

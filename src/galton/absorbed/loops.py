@@ -8,6 +8,26 @@ from galton.linalg.compiled import compiled
 
 
 @compiled
+def tally(codes: np.ndarray, weights: np.ndarray | None, totals: np.ndarray) -> None:
+    for row in range(len(codes)):
+        totals[codes[row]] += 1.0 if weights is None else weights[row]
+
+
+@compiled
+def product(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+    """A sparse matrix times each row of `vectors`. Three share each reading of the matrix."""
+    for a in range(0, len(vectors), 3):
+        b, c = min(a + 1, len(vectors) - 1), min(a + 2, len(vectors) - 1)
+        xs, ys, zs = vectors[a], vectors[b], vectors[c]
+        for row in range(len(starts) - 1):
+            x, y, z, at, end = 0.0, 0.0, 0.0, np.uint64(starts[row]), np.uint64(starts[row + 1])
+            while at < end:
+                column, value = np.uint32(columns[at]), values[at]
+                x, y, z, at = x + value * xs[column], y + value * ys[column], z + value * zs[column], at + np.uint64(1)
+            out[a, row], out[b, row], out[c, row] = x, y, z
+
+
+@compiled
 def sums(codes: Any, starts: Any, values: np.ndarray, weights: np.ndarray | None, totals: np.ndarray) -> None:
     for row in range(len(values)):
         value = values[row] if weights is None else values[row] * weights[row]
@@ -34,7 +54,7 @@ def cells(down: np.ndarray, across: np.ndarray, n_down: int, n_across: int) -> t
     for row, level in enumerate(down):
         order[ends[level]] = row
         ends[level] += 1
-    places, columns = np.empty(len(down), np.intp), np.empty(len(down), np.int32)
+    places, columns = np.empty(len(down), np.int32), np.empty(len(down), np.int32)
     starts, latest, count = np.zeros(n_down + 1, np.int32), np.full(n_across, -1, np.int32), 0
     for level in range(n_down):
         for at in range(ends[level - 1] if level else 0, ends[level]):

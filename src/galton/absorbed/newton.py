@@ -8,7 +8,7 @@ import numpy as np
 
 from galton import plan
 from galton.absorbed.projection import Projection
-from galton.absorbed.within import Within
+from galton.absorbed.within import Within, gram_of
 from galton.errors import ConvergenceError, SeparationError
 from galton.families.exponential import ExponentialFamily
 from galton.families.family import Ancillary, Family
@@ -23,7 +23,7 @@ from galton.solvers.joint import matched
 from galton.sources.local import in_memory
 
 LEAP = 4.0  # a longer step for a row is not to be trusted
-ROUGH, FINE = 1e-4, 1e-7  # to which a step is solved, far from the peak and near it
+ROUGH, FAIR, FINE = 1e-2, 1e-4, 1e-7  # to which a step is solved: far from the peak, nearer, and at it
 
 
 class Escapes(SeparationError):
@@ -42,119 +42,157 @@ class Point:
     effects: np.ndarray
     eta: np.ndarray
 
-    def moved(self, step: Point, length: float = 1.0) -> Point:
-        return Point(self.coef + length * step.coef, self.effects + length * step.effects, self.eta + length * step.eta)
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """A point, with each row's weighted derivatives there."""
+
+    point: Point
+    loss: float
+    rounding: float  # of the loss
+    score: np.ndarray
+    weights: np.ndarray
 
 
 @dataclass(eq=False)
 class Climb:
-    likelihood: Likelihood  # of the one block
+    likelihood: Likelihood  # of the block's rows
     block: Block
     within: Within  # under the latest weights
     family: Family
     point: Point = field(init=False)
+    loss: float = field(init=False)
     trace: Trace = field(default_factory=list)
     squares_within: float = np.nan  # of the response, in least squares
 
-    @property
-    def loss(self) -> float:
-        return self._loss(self.point)
-
-    def run(self) -> Factorisation:
+    def run(self, response: Within) -> Factorisation:
         """To the maximum. Gives the expected information there, with the effects eliminated."""
-        family, n_rows = self.family, len(self.block)
-        offset = np.zeros(n_rows) if self.block.offset is None else self.block.offset
-        self.point = Point(np.zeros(len(self.within.columns)), np.zeros(self.within.projection.width), offset)
-        if family.least_squares:
-            return self._least_squares()
+        if (family := self.family).least_squares:
+            return self._least_squares(response)
         self.family = family.ancillary.pilot or family if family.ancillary else family
-        self._start()
-        self._climb()
+        self._climb(self._start())
         if family.ancillary:
             self._refit(matched(family.ancillary, *self._held()))
-            take_turns(self.family.ancillary, self._refit, plan.newton_tolerance(n_rows))  # type: ignore[arg-type]
+            take_turns(self.family.ancillary, self._refit, plan.newton_tolerance(len(self.block)))  # type: ignore[arg-type]
         return self._information()
 
-    def _least_squares(self) -> Factorisation:
+    def _least_squares(self, response: Within) -> Factorisation:
         block, within, factor = self.block, self.within, self._factorised(self.within.gram)
-        response = Within.of(within.projection, (block.y - self.point.eta)[None])
-        residuals, coef, self.squares_within = response.columns[0], self.point.coef, float(response.squares[0])
+        residuals, coef, self.squares_within = (
+            response.columns[0],
+            np.zeros(len(within.columns)),
+            float(response.squares[0]),
+        )
         if not np.isfinite(self.squares_within):
             raise ConvergenceError("The response is too large to square. Rescale it.")
         self.trace.append(traced(self.squares_within / 2, coef))
         for attempt in range(2):
             step = factor.solve(within.columns @ block.weighted(residuals))
-            coef, residuals[:] = coef + step, residuals - step @ within.columns
-            if attempt or (factor.growth < 10 and response.squares[0] > 1e-4 * self.squares_within):
+            coef = coef + step
+            self._add_columns(-step, residuals)
+            self.loss = float(response.squares[0]) / 2
+            if attempt or (factor.growth < 10 and 2 * self.loss > 1e-4 * self.squares_within):
                 break
             response.project(np.arange(1))  # small residuals would show the solve's error
-        self.point = Point(coef, response.effects[0] - coef @ within.effects, block.y - residuals)
-        self.trace.append(traced(block.total(residuals * residuals) / 2, coef))
+        eta = np.subtract(block.y, residuals, out=residuals)
+        self.point = Point(coef, response.effects[0] - coef @ within.effects, eta)
+        self.trace.append(traced(self.loss, coef))
         return factor
 
-    def _start(self) -> None:
+    def _add_columns(self, coef: np.ndarray, rows: np.ndarray) -> None:
+        def add(run: slice) -> None:
+            rows[run] += coef @ self.within.columns[:, run]
+
+        self.within.projection.levels.over_runs(add)
+
+    def _start(self) -> Visit:
         """As R does, from the response itself. Failing that, from one mean for all rows."""
-        family, origin, levels = self.family, self.point, self.within.projection.levels
+        family, block, levels = self.family, self.block, self.within.projection.levels
         assert isinstance(family, ExponentialFamily)
-        constant = family.link.at(self.likelihood.typical.mean) - float(origin.eta.mean())
+        offset = np.broadcast_to(0.0, len(block)) if block.offset is None else block.offset
+        origin = Point(np.zeros(len(self.within.columns)), np.zeros(levels.spans[-1].stop), offset)
+        constant = family.link.at(self.likelihood.typical.mean) - float(offset.mean())
         effects = np.where(np.arange(len(origin.effects)) < levels.sizes[0], constant, 0.0)
-        self.point, eta = (
-            Point(origin.coef, effects, origin.eta + constant),
-            family.link.link(family.initial_mean(self.block)),
-        )
-        _, score, weights = family.derivatives(self.block.y, eta, "expected")
-        if np.isfinite(score := score + weights * (eta - origin.eta)).all():
-            other = origin.moved(self._step(score, weights, ROUGH))
-            if self._loss(other) <= np.nan_to_num(self._loss(self.point), nan=np.inf):
-                self.point = other
+        level = self._visit(origin, Point(origin.coef, effects, np.broadcast_to(constant, len(block))))
+        score, weights = np.empty((2, len(block)))
 
-    def _loss(self, point: Point) -> float:
-        return self.block.total(self.family.derivatives(self.block.y, point.eta, None)[0])
+        def fill(run: slice) -> None:
+            eta = family.link.link(family.initial_mean(rows := block[run]))
+            _, own, information = family.derivatives(rows.y, eta, "expected")
+            score[run], weights[run] = (
+                rows.weighted(own + information * (eta - offset[run])),
+                rows.weighted(information),
+            )
 
-    def _climb(self) -> None:
+        levels.over_runs(fill)
+        if np.isfinite(score).all():
+            other = self._visit(origin, self._step(score, weights, ROUGH))
+            if other.loss <= np.nan_to_num(level.loss, nan=np.inf):
+                return other
+        return level
+
+    def _visit(self, point: Point, step: Point | None = None, length: float = 1.0) -> Visit:
+        block, (eta, score, weights) = self.block, (np.empty(len(self.block)) for _ in range(3))
+
+        def fill(run: slice) -> tuple[float, float]:
+            eta[run], rows = point.eta[run] + (0.0 if step is None else length * step.eta[run]), block[run]
+            losses, own, information = self.family.derivatives(rows.y, eta[run], "positive")
+            score[run], weights[run] = rows.weighted(own), rows.weighted(information)
+            return rows.total(losses), np.abs(losses).sum()
+
+        loss, size = np.sum(self.within.projection.levels.over_runs(fill), axis=0)
+        if step is not None:
+            point = Point(point.coef + length * step.coef, point.effects + length * step.effects, eta)
+        return Visit(point, float(loss), 1e-13 * (abs(loss) + size / len(block)), score, weights)
+
+    def _climb(self, here: Visit) -> None:
         block, typical, precision = self.block, self.likelihood.typical, ROUGH if not self.trace else FINE
-        losses, score, weights = self.family.derivatives(block.y, self.point.eta, "positive")
-        loss, tolerance = block.total(losses), plan.newton_tolerance(len(block))
-        for _ in range(200 if np.isfinite(loss) else 0):
-            self.trace.append(traced(loss - self.likelihood.totals.saturated, self.point.coef))
-            step = self._step(score, weights, precision)
-            size = float(np.abs(step.eta).max()) / typical.step
-            if size <= tolerance and precision == FINE and np.isfinite(self._loss(last := self.point.moved(step))):
-                self.point = last
+        for _ in range(200 if np.isfinite(here.loss) else 0):
+            self.trace.append(traced(here.loss - self.likelihood.totals.saturated, here.point.coef))
+            step = self._step(here.score, here.weights, precision)
+            size = float(max(step.eta.max(), -step.eta.min())) / typical.step
+            is_last = size <= plan.newton_tolerance(len(block)) and precision == FINE
+            if is_last and np.isfinite((last := self._visit(here.point, step)).loss):
+                self.point, self.loss = last.point, last.loss
                 return
             if size > 1e-3 and len(self.trace) > 5:
                 self._require_no_escape(step)
             if size > LEAP:  # a small level can overshoot without raising the total loss
-                step = self._step(score, np.maximum(weights, np.abs(score) / (LEAP * typical.step)), precision)
-            precision, allowance = (
-                ROUGH if size > 0.03 else FINE,
-                1e-13 * (abs(loss) + np.abs(losses).sum() / len(block)),
-            )
+                damped = np.maximum(here.weights, np.abs(here.score) / (LEAP * typical.step))
+                step = self._step(here.score, damped, precision)
+            precision = FINE if size < 0.01 else FAIR if size < 0.3 or len(self.trace) > 4 else ROUGH
             for length in 0.5 ** np.arange(30):
-                trial = self.point.moved(step, length)
-                losses, score, weights = self.family.derivatives(block.y, trial.eta, "positive")
-                if (lower := block.total(losses)) <= loss + allowance or (size < 1e-4 and np.isfinite(lower)):
+                trial = self._visit(here.point, step, length)
+                if trial.loss <= here.loss + here.rounding or (size < 1e-4 and np.isfinite(trial.loss)):
                     break
             else:
                 break
-            self.point, loss = trial, lower
+            here = trial
         raise self._no_optimum()
 
-    def _reweighted(self, weights: np.ndarray, precision: float) -> Within:
-        old, weights = self.within, self.block.weighted(np.maximum(weights, 1e-30 * weights.mean()))
+    def _reweight(self, weights: np.ndarray, precision: float, score: np.ndarray | None = None) -> np.ndarray:
+        """The columns start from their last projection. Gives the effects that the score calls for."""
+        old, floor = self.within, 1e-30 * weights.mean()
+        weights = weights if weights.min() >= floor else np.maximum(weights, floor)
         self.within = replace(old, projection=Projection(old.projection.levels, weights, old.projection))
-        self.within.project(np.arange(len(old.columns)), precision)
-        return self.within
+        return self.within.project(np.arange(len(old.columns)), precision, score)
 
     def _step(self, score: np.ndarray, weights: np.ndarray, precision: float) -> Point:
-        within, score = self._reweighted(weights, precision), self.block.weighted(score)
-        projection = within.projection
-        effects = projection.solve(projection.levels.sums(score)[None], precision)[0]
-        moves = projection.levels.add(effects, np.zeros(len(score)))
-        if not (factor := within.gram.factorise()):
+        effects, within, moves = self._reweight(weights, precision, score), self.within, np.empty(len(score))
+        weights = np.asarray(within.projection.weights)
+
+        def summarise(run: slice) -> np.ndarray:
+            columns, moves[run] = within.columns[:, run], 0.0
+            within.projection.levels.add(effects, moves[run], run)
+            return np.vstack(
+                [gram_of(columns, weights[run]), np.vecdot(columns, score[run] - weights[run] * moves[run])]
+            )
+
+        sums = np.sum(within.projection.levels.over_runs(summarise), axis=0)
+        if not (factor := Dense(sums[:-1]).factorise()):
             raise self._no_optimum()
-        coef = factor.solve(within.columns @ (score - projection.weights * moves))
-        return Point(coef, effects - coef @ within.effects, moves + coef @ within.columns)
+        self._add_columns(coef := factor.solve(sums[-1]), moves)
+        return Point(coef, effects - coef @ within.effects, moves)
 
     def _require_no_escape(self, step: Point) -> None:
         if self.family.escapes:
@@ -169,13 +207,13 @@ class Climb:
     def _refit(self, family: Ancillary) -> tuple[None, Likelihood, np.ndarray]:
         if family is not self.family:
             self.family = family
-            self._climb()
+            self._climb(self._visit(self.point))
         return None, *self._held()
 
     def _information(self) -> Factorisation:
         block, family, eta = self.block, self.family, self.point.eta
         if not family.canonical:
-            self._reweighted(family.derivatives(block.y, eta, "expected")[2], 1e-10)
+            self._reweight(block.weighted(family.derivatives(block.y, eta, "expected")[2]), 1e-10)
         within = self.within
         if not family.ancillary or family.ancillary.orthogonal:
             return self._factorised(within.gram)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -12,12 +12,13 @@ import scipy
 from scipy import sparse
 
 from galton import plan
-from galton.absorbed.levels import Levels, components
+from galton.absorbed.levels import Levels, components, tally
 from galton.errors import ConvergenceError
 
 Solve = Callable[[np.ndarray], np.ndarray]
 PRECISION = 1e-11  # of the equations' residual. The effects' error can be the root of their condition number larger
 PLAIN_STEPS, MOST_STEPS = 40, 5_000
+PACE = 0.6  # by which a plain step must shrink the residual, or the levels are barely connected
 IMPRECISE = (
     "The absorbed effects couldn't be solved to the stated precision: their levels are joined by too few rows, or by "
     "rows of too little weight. Fit the well connected part of the data, or absorb fewer factors."
@@ -29,20 +30,25 @@ class Projection:
 
     def __init__(self, levels: Levels, weights: np.ndarray | None, earlier: Projection | None = None) -> None:
         self.levels, self.weights, first = levels, weights, levels.sizes[0]
-        self.tables = {pair: cells.table(weights) for pair, cells in levels.cells.items()}
+        tasks = [partial(cells.table, weights) for cells in levels.cells.values()]
+        tasks += [partial(tally, codes, weights, size) for codes, size in zip(levels.codes, levels.sizes, strict=True)]
+        found = levels.each(lambda task: task(), tasks)
+        self.tables = dict(zip(levels.cells, found, strict=False))
+        self.first, self.totals = np.split(np.concatenate(found[len(self.tables) :]), [first])
         self.spans = {at: slice(s.start - first, s.stop - first) for at, s in enumerate(levels.spans) if at}
-        self.first, self.totals = np.split(
-            levels.sums(np.ones(len(levels.codes[0])) if weights is None else weights), [first]
-        )
         self.is_hard: bool = earlier is not None and earlier.is_hard
         self.is_easy: bool = earlier.is_easy if earlier else not plan.factorises_densely(len(self.totals))
         self.free: np.ndarray = np.ones(sum(levels.sizes[1:]), bool) if earlier is None else earlier.free
-        if earlier is None and weights is not None and len(self.spans) > 1:
+        self._inverses: tuple[np.ndarray, list[Solve]] | None = earlier._inverses if earlier else None
+        if earlier is not None or not self.spans:
+            return
+        tangled = [at for at in self.spans if at == 1 or not levels.varies_alone(at)]
+        if len(tangled) > 1 and weights is not None:
             self.free = Projection(levels, None).free  # uneven weights would blur the rank
-        elif earlier is None and self.spans:
-            self._pin_components()
-            if len(self.spans) > 1:
-                self._pin_dependent()
+            return
+        self._pin_components(tangled)
+        if len(tangled) > 1:
+            self._pin_dependent()
 
     @property
     def width(self) -> int:
@@ -74,14 +80,32 @@ class Projection:
 
     def _averaged(self, rest: np.ndarray) -> np.ndarray:
         return np.asarray(
-            sum(_product(self.tables[0, at], rest[:, span]) for at, span in self.spans.items()) / self.first
+            sum(self._product(self.tables[0, at], rest[:, span]) for at, span in self.spans.items()) / self.first
         )
 
     def _gathered(self, own: np.ndarray) -> np.ndarray:
-        return np.hstack([_product(self.tables[0, at].T, own) for at in self.spans])
+        return np.hstack([self._product(self.tables[0, at].T, own) for at in self.spans])
+
+    def _product(self, matrix: Any, vectors: np.ndarray) -> np.ndarray:
+        if isinstance(matrix, np.ndarray):
+            return vectors @ matrix.T
+        if matrix.format != "csr" or not self.levels.is_large:
+            return np.asarray((matrix @ vectors.T).T)
+        from galton.absorbed import loops
+
+        product = np.empty((len(vectors), matrix.shape[0]))
+        loops.product(matrix.indptr, matrix.indices, matrix.data, np.ascontiguousarray(vectors), product)
+        return product
 
     def _block(self, a: int, b: int) -> Any:
-        through = self.tables[0, a].T @ _scaled(self.tables[0, b], 1 / self.first)
+        table, size = self.tables[0, a], self.levels.sizes[a]
+        if a == b and sparse.issparse(table) and self.levels.is_large:
+            from galton.absorbed import laplacian
+
+            entries = table.indptr, table.indices, table.data
+            most = min(self._n_products, size * size)
+            return sparse.csr_array(laplacian.of_table(*entries, self.first, size, most), (size, size))
+        through = _scaled(table, 1 / self.first).T @ self.tables[0, b]
         if a != b:
             return self.tables[a, b] - through
         # A factor's own block is a Laplacian, so its diagonal can be summed from the rest, where nothing cancels.
@@ -102,7 +126,8 @@ class Projection:
     def _blocks(self) -> dict[tuple[int, int], Any]:
         if not plan.forms_complement(len(self.free), self._n_products, len(self.levels.codes[0])):
             return {}
-        return {pair: self._block(*pair) for pair in combinations_with_replacement(self.spans, 2)}
+        pairs = list(combinations_with_replacement(self.spans, 2))
+        return dict(zip(pairs, self.levels.each(lambda pair: self._block(*pair), pairs), strict=True))
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
@@ -115,9 +140,9 @@ class Projection:
         blocks = self._blocks or {pair: table for pair, table in self.tables.items() if pair[0]}
         product = np.zeros(rest.shape) if self._blocks else rest * self.totals - self._gathered(self._averaged(rest))
         for (a, b), block in blocks.items():
-            product[:, self.spans[a]] += _product(block, rest[:, self.spans[b]])
+            product[:, self.spans[a]] += self._product(block, rest[:, self.spans[b]])
             if a != b:
-                product[:, self.spans[b]] += _product(block.T, rest[:, self.spans[a]])
+                product[:, self.spans[b]] += self._product(block.T, rest[:, self.spans[a]])
         return product
 
     # Solving them
@@ -131,14 +156,18 @@ class Projection:
 
     def _solve_unpinned(self, right: np.ndarray, precision: float) -> np.ndarray | None:
         """Well connected levels settle far sooner with none held at zero, though the equations are then singular."""
-        if self.is_easy:
-            moving = self.free | (self._diagonal > 1e-10 * self.totals)
-            goal = precision * self._lengths(right := right * moving)
-            with np.errstate(all="ignore"):
-                found = self._descend(right, moving, lambda residual: residual * self._scales, goal, PLAIN_STEPS)
-                if (self._lengths((right - self._times(found)) * moving) <= 2 * goal).all():
-                    return found
-        self.is_easy = False
+        if not self.is_easy:
+            return None
+        moving = self.free | (self._diagonal > 1e-10 * self.totals)
+        right, shares = right * moving, self._diagonal * moving
+        for span in self.spans.values():  # a factor's sums add up to zero, and no solve can remove their rounding
+            right[:, span] -= right[:, span].sum(axis=1, keepdims=True) * (shares[span] / (shares[span].sum() or 1.0))
+        goal = precision * (sizes := self._lengths(right))
+        with np.errstate(all="ignore"):
+            found = self._descend(right, moving, lambda residual: residual * self._scales, goal, PLAIN_STEPS, PACE)
+            if ((left := self._lengths((right - self._times(found)) * moving)) <= 2 * goal).all():
+                return found
+        self.is_easy, self.is_hard = False, self.is_hard or bool((left > 1e-3 * sizes).any())
         return None
 
     def _solve_rest(self, right: np.ndarray, precision: float, sizes: np.ndarray | None = None) -> np.ndarray:
@@ -157,19 +186,30 @@ class Projection:
         raise ConvergenceError(IMPRECISE)
 
     def _descend(
-        self, residual: np.ndarray, moving: np.ndarray, precondition: Solve, goal: np.ndarray, most_steps: int
+        self,
+        residual: np.ndarray,
+        moving: np.ndarray,
+        precondition: Solve,
+        goal: np.ndarray,
+        most_steps: int,
+        pace: float = 0.0,
     ) -> np.ndarray:
+        """Given a `pace`, it gives up on residuals that don't shrink by that factor in a typical step."""
+        allowed = 10 * self._lengths(residual)
         found, going = np.zeros(residual.shape), np.arange(len(residual))
         direction, last = np.zeros(residual.shape), np.ones(len(residual))
-        for _ in range(most_steps):
-            if not (short := self._lengths(residual) > goal[going]).all():
+        for step in range(most_steps):
+            lengths = self._lengths(residual)
+            if pace and (lengths > allowed[going] * pace**step).any():
+                break
+            if not (short := lengths > goal[going]).all():
                 going, residual, direction, last = going[short], residual[short], direction[short], last[short]
             if not len(going):
                 break
             size = np.vecdot(residual, steepest := precondition(residual))
             direction, last = steepest + (size / last)[:, None] * direction, size
             length = (size / np.vecdot(direction, image := self._times(direction) * moving))[:, None]
-            found[going] += length * direction
+            found[going if len(going) < len(found) else slice(None)] += length * direction
             residual = residual - length * image
         return found
 
@@ -191,10 +231,12 @@ class Projection:
             return self._densely()
         if not plan.factorises_sparsely(self._n_products, len(self.levels.codes[0])):
             return self._by_diagonal
-        parts = [
-            (_approximate_inverse(self._blocks[at, at] if self._blocks else self._block(at, at), self.free[span]), span)
-            for at, span in self.spans.items()
-        ]
+        # They only steer, so those made for much the same weights will do.
+        if self._inverses is None or not np.allclose(self._inverses[0], self._diagonal, rtol=0.2, atol=0):
+            blocks = (self._blocks[at, at] if self._blocks else self._block(at, at) for at in self.spans)
+            free = (self.free[span] for span in self.spans.values())
+            self._inverses = self._diagonal, list(map(_approximate_inverse, blocks, free))
+        parts = list(zip(self._inverses[1], self.spans.values(), strict=True))
         return lambda residual: np.hstack([solve(residual[:, span]) for solve, span in parts])
 
     def _dense(self) -> tuple[np.ndarray, np.ndarray]:
@@ -215,9 +257,12 @@ class Projection:
 
     # Which levels are held at zero
 
-    def _pin_components(self) -> None:
+    def _pin_components(self, tangled: list[int]) -> None:
         """The effects of two factors can trade a constant in each of their connected components."""
         for at, span in self.spans.items():
+            if at not in tangled:
+                self.free[span.start + self._diagonal[span].argmax()] = False
+                continue
             labels = [components(self.tables[earlier, at]) for earlier in range(at)]
             heaviest = np.argsort(-self._diagonal[span], kind="stable")
             self.free[span][heaviest[np.unique(max(labels, key=np.max)[heaviest], return_index=True)[1]]] = False
@@ -241,6 +286,7 @@ class Projection:
                     raise ConvergenceError(IMPRECISE)
                 return
             self.free[scipy.linalg.qr(lost, mode="r", pivoting=True)[1][: len(lost)]] = False
+            self._inverses = None
             for name in ("_factorised", "_constants"):
                 vars(self).pop(name, None)
             count, roots = min(4 * count, 64) if len(lost) == count else 2, roots * self.free
@@ -249,12 +295,6 @@ class Projection:
         """Of what these effects leave in the rows, which tells a dependence from a solve's error."""
         rows = self.levels.add(np.append(-self._averaged(rest[None]), rest), np.zeros(len(self.levels.codes[0])))
         return float(rows @ rows)
-
-
-def _product(matrix: Any, vectors: np.ndarray) -> np.ndarray:
-    if isinstance(matrix, np.ndarray):
-        return vectors @ matrix.T
-    return np.array([matrix @ vector for vector in vectors])  # SciPy's loop for several at once is slower
 
 
 def _scaled(table: Any, factors: np.ndarray) -> Any:

@@ -9,23 +9,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from galton.absorbed.levels import Levels
+from galton.absorbed.levels import Levels, components, tally
 
 SCANS = 20  # of all the rows, after which an index of each level's rows is quicker
 
 
-def informative(
-    codes: Sequence[np.ndarray], copies: np.ndarray | None, at_ends: Sequence[np.ndarray]
-) -> tuple[np.ndarray, int]:
+def informative(levels: Levels, copies: np.ndarray | None, at_ends: Sequence[np.ndarray]) -> tuple[np.ndarray, int]:
     """Marks the rows that no one effect fits, and counts those of the others that are alone in a level.
 
     An effect fits a level of one row, or one whose rows are all at the same end of the response's range. Leaving those
     out can make more of them, down the whole length of a chain.
     """
+    codes, sizes = levels.codes, levels.sizes
     keep, n_alone, n_rounds = np.ones(len(codes[0]), bool), 0, 0
-    amounts = [copies, *(1.0 - end for end in at_ends)]  # of rows, and of those that are not at each end
-    tallies = [np.array([np.bincount(each, amount) for amount in amounts], float) for each in codes]
-    touched = [np.arange(tally.shape[1]) for tally in tallies]
+    amounts = [copies, *(~end for end in at_ends)]  # of rows, and of those that are not at each end
+    tallies = levels.each(lambda at: np.array([tally(codes[at], own, sizes[at]) for own in amounts]), range(len(codes)))
+    touched = [np.arange(size) for size in sizes]
 
     @cache
     def index(at: int) -> Any:
@@ -33,12 +32,12 @@ def informative(
 
     while any(map(len, touched)):
         for at, own in enumerate(codes):
-            tally, levels, touched[at] = tallies[at][:, touched[at]], touched[at], touched[at][:0]
-            if not len(spent := levels[(tally[0] == 1) | ((tally[0] > 0) & (tally[1:] == 0).any(axis=0))]):
+            counts, seen, touched[at] = tallies[at].take(touched[at], axis=1), touched[at], touched[at][:0]
+            if not len(spent := seen[(counts[0] == 1) | ((counts[0] > 0) & (counts[1:] == 0).any(axis=0))]):
                 continue
             n_rounds += 1
             rows = (
-                np.flatnonzero(np.isin(own, spent, kind="table"))
+                np.flatnonzero((np.bincount(spent, minlength=sizes[at]) > 0).take(own))
                 if n_rounds < SCANS
                 else index(at)[np.unique(spent)].indices
             )
@@ -47,7 +46,7 @@ def informative(
             for other, each in enumerate(codes):
                 touched[other] = np.append(touched[other], each[rows])
                 for totals, amount in zip(tallies[other], amounts, strict=True):
-                    np.subtract.at(totals, each[rows], 1.0 if amount is None else amount[rows])
+                    np.subtract.at(totals, each[rows], 1.0 if amount is None else 1.0 * amount[rows])
     return keep, n_alone
 
 
@@ -59,8 +58,10 @@ def one_way(levels: Levels, at_ends: Sequence[np.ndarray]) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
     down, across = levels.codes[:2]
-    forth, back = (
-        sparse.csr_array(levels.cells[0, 1].table(marks) > 0) for marks in [*(~end for end in at_ends), None][:2]
-    )
+    forth = sparse.csr_array(levels.cells[0, 1].table(~at_ends[0]))
+    forth.eliminate_zeros()
+    if len(at_ends) == 1 and not components(forth).any():  # the other rows alone connect every level
+        return np.zeros(len(down), bool)
+    back = sparse.csr_array(levels.cells[0, 1].table(~at_ends[1] if at_ends[1:] else None) > 0)
     count, labels = connected_components(sparse.block_array([[None, forth], [back.T, None]]), connection="strong")
     return labels[down] != labels[levels.sizes[0] :][across] if count > 1 else np.zeros(len(down), bool)

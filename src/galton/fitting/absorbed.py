@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from galton import plan
-from galton.absorbed.levels import Levels
+from galton.absorbed.levels import Levels, runs, tally
 from galton.absorbed.newton import Climb, Escapes
 from galton.absorbed.projection import Projection
 from galton.absorbed.pruning import informative, one_way
@@ -32,7 +32,7 @@ from galton.present.text import counted, listed
 from galton.solvers.estimate import Estimate
 from galton.solvers.null_model import null_deviance
 from galton.sources.budget import budget
-from galton.sources.local import in_memory
+from galton.sources.local import Local, in_memory
 from galton.tables import Chunk
 
 
@@ -42,48 +42,72 @@ class _Rows:
 
     block: Block
     codes: list[np.ndarray]
+    sizes: list[int]  # some levels may not occur
+    threads: int
 
     def keep(self, marks: np.ndarray) -> _Rows:
-        return self if marks.all() else _Rows(self.block.keep(marks), [codes[marks] for codes in self.codes])
+        if marks.all():
+            return self
+        return replace(self, block=self.block.keep(marks), codes=[codes[marks] for codes in self.codes])
+
+    @cached_property
+    def as_coded(self) -> Levels:
+        return Levels(self.codes, self.sizes, self.threads)
 
     @cached_property
     def places(self) -> dict[int, np.ndarray]:
         """The levels of each grouping that occur, in the solver's order of groupings."""
-        present = (np.flatnonzero(np.bincount(codes) > 0) for codes in self.codes)
+        present = self.as_coded.each(
+            lambda at: np.flatnonzero(tally(self.codes[at], None, self.sizes[at]) > 0), range(len(self.codes))
+        )
         return dict(sorted(enumerate(present), key=lambda item: -len(item[1])))
 
     @cached_property
     def levels(self) -> Levels:
-        def compact(codes: np.ndarray, places: np.ndarray) -> np.ndarray:
-            return codes if places[-1] < len(places) else (np.bincount(places).cumsum() - 1)[codes]
+        def compact(at: int) -> np.ndarray:
+            codes, places = self.codes[at], self.places[at]
+            return codes if places[-1] < len(places) else (np.bincount(places).cumsum(dtype=np.int32) - 1).take(codes)
 
-        return Levels(
-            [compact(self.codes[at], own) for at, own in self.places.items()], list(map(len, self.places.values()))
-        )
+        return Levels(self.as_coded.each(compact, self.places), list(map(len, self.places.values())), self.threads)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Where in the input each run begins."""
+        return [0, *np.flatnonzero(np.asarray(self.block.kept))[plan.PART_ROWS :: plan.PART_ROWS]]
+
+    def kept(self, run: slice) -> np.ndarray | None:
+        """The run's share of the block's `kept`."""
+        if self.block.kept is None:
+            return None
+        start, end = [*self._starts, None][run.start // plan.PART_ROWS :][:2]
+        return self.block.kept[start:end]
+
+    def in_runs(self, block_of: Callable[[slice], Block]) -> Local[Block]:
+        """Made anew on every pass, in pieces that stay in cache."""
+        return in_memory(runs(len(self.block), plan.PART_ROWS), self.threads).map(block_of)
 
 
 def train_absorbed(training: Training, options: Options) -> Absorbed:
     _require_suitable(training, options)
-    rows, family, left_out = _gathered(training), training.likelihood.family, np.zeros(3, int)
+    rows, family, left_out = _gathered(training, options.n_threads), training.likelihood.family, np.zeros(3, int)
     while True:
         ends = [rows.block.y == end for end, _ in family.escapes]
-        keep, n_alone = informative(rows.codes, rows.block.frequency, ends)
+        keep, n_alone = informative(rows.as_coded, rows.block.frequency, ends)
         if not keep.any():
             raise DataError(
                 "The absorbed effects fit every row perfectly: each is alone in one of its groups, or in a group "
                 f"where {training.response.name} never varies. Absorb fewer factors, or coarser ones."
             )
-        rows, left_out = rows.keep(keep), np.add(left_out, (n_alone, len(keep) - keep.sum() - n_alone, 0))
+        rows, left_out = rows.keep(keep), np.add(left_out, (n_alone, np.count_nonzero(~keep) - n_alone, 0))
         if ends and rows.codes[1:] and (parted := one_way(rows.levels, [end[keep] for end in ends])).any():
             rows, left_out[2] = rows.keep(~parted), left_out[2] + parted.sum()
             continue
-        likelihood, plain = (
-            training.likelihood.over(in_memory([rows.block])),
-            Projection(rows.levels, rows.block.weights),
-        )
-        basis, within = independent(likelihood, rows.block, plain)
+        likelihood = replace(training.likelihood, source=rows.in_runs(rows.block.__getitem__))
+        likelihood = likelihood.over(likelihood.source) if left_out.any() else likelihood
+        plain = Projection(rows.levels, rows.block.weights)
+        basis, within, response = independent(likelihood, rows.block, plain)
         try:
-            information = (climb := Climb(likelihood, rows.block, within, family)).run()
+            information = (climb := Climb(likelihood, rows.block, within, family)).run(response)
             break
         except Escapes as escape:
             terms = _moved_terms(training, np.abs(basis.to_original(escape.direction)) * rows.block.design.magnitudes())
@@ -93,7 +117,7 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
     n_separated = training.likelihood.totals.n_obs - likelihood.totals.n_obs
     freedom, fitted = _fitted(training, rows, basis, plain, climb.point.effects)
     bare = training.pairs.map(partial(_kept, np.asarray(rows.block.kept))) if n_separated else training.pairs
-    estimate = _estimate(climb, information, basis, plain.rank, _nested_rank(rows, plain))
+    estimate = _estimate(climb, information, basis, rows, plain)
     likelihood = estimate.likelihood
     training = replace(
         training, likelihood=likelihood, pairs=bare.map(partial(with_given, fitted)), n_separated=n_separated
@@ -106,15 +130,24 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
     return Absorbed(model, training, estimate, None, options, projection=climb.within.projection, bare=bare)
 
 
-def _estimate(climb: Climb, information: Factorisation, basis: Basis, n_effects: int, n_nested: int) -> Estimate:
+def _estimate(climb: Climb, information: Factorisation, basis: Basis, rows: _Rows, plain: Projection) -> Estimate:
     """The effects join the offset, and the working columns are those within them, which a sandwich needs."""
-    point, family, block = climb.point, climb.family, climb.block
-    likelihood, design = climb.likelihood.with_family(family), Design.of(climb.within.columns.T)
+    point, family, block, columns = climb.point, climb.family, climb.block, climb.within.columns
+    likelihood = climb.likelihood.with_family(family)
     loss, null = max(climb.loss - likelihood.totals.saturated, 0.0), null_deviance(replace(likelihood, intercept=True))
-    given = replace(block, offset=point.eta - basis.working(block.design).times(point.coef))
-    within = replace(block, design=design, offset=point.eta - design.times(point.coef))
-    likelihood = replace(likelihood, source=in_memory([given]), basis=basis, n_effects=n_effects, n_nested=n_nested)
-    vars(likelihood)["blocks"] = in_memory([within])
+
+    def given(run: slice) -> Block:
+        own = block[run]
+        return replace(own, offset=point.eta[run] - basis.working(own.design).times(point.coef), kept=rows.kept(run))
+
+    def within(run: slice) -> Block:
+        design = Design.of(columns[:, run].T)
+        offset = point.eta[run] - design.times(point.coef)
+        return replace(block[run], design=design, offset=offset, kept=rows.kept(run))
+
+    n_nested = _nested_rank(rows, plain)
+    likelihood = replace(likelihood, source=rows.in_runs(given), basis=basis, n_effects=plain.rank, n_nested=n_nested)
+    vars(likelihood)["blocks"] = rows.in_runs(within)
     remarks = family.ancillary.remarks if family.ancillary else ()
     return Estimate(likelihood, point.coef, loss, information, climb.trace, True, remarks, null)
 
@@ -161,18 +194,19 @@ def _require_suitable(training: Training, options: Options) -> None:
     )
 
 
-def _gathered(training: Training) -> _Rows:
+def _gathered(training: Training, threads: int) -> _Rows:
     def codes_of(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
         found = (groups.codes(pair[0]) for groups in training.groups)
         return [codes if pair[1].kept is None else codes[pair[1].kept] for codes in found]
 
-    codes = [np.concatenate(parts, dtype=np.intp) for parts in zip(*training.pairs.gather(codes_of), strict=True)]
+    codes = [np.concatenate(parts, dtype=np.int32) for parts in zip(*training.pairs.gather(codes_of), strict=True)]
     for groups, own in zip(training.groups, codes, strict=True):
         if own.min() < 0:
             raise DataError(f"Some rows have no value for {groups.grouping}. Leave them out, or widen the breaks.")
     blocks = training.likelihood.source.gather(lambda block: block)
     kept = np.concatenate([block.aligned(np.ones(len(block), bool), False) for block in blocks])
-    return _Rows(replace(stack(blocks), kept=None if kept.all() else kept), codes)
+    block = replace(stack(blocks), kept=None if kept.all() else kept)
+    return _Rows(block, codes, list(map(len, training.groups)), threads)
 
 
 def _kept(kept: np.ndarray, pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
@@ -183,20 +217,24 @@ def _kept(kept: np.ndarray, pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
 def _nested_rank(rows: _Rows, projection: Projection) -> int:
     """The effects that clustered errors aren't charged for, since each lies within a cluster. One constant stays."""
 
-    def is_nested(codes: np.ndarray, clusters: np.ndarray) -> bool:
-        one = np.empty(codes.max() + 1, clusters.dtype)
-        one[codes] = clusters
-        return np.array_equal(one[codes], clusters)
+    def is_nested(at: int, clusters: np.ndarray) -> bool:
+        codes, one = rows.codes[at], np.empty(rows.sizes[at], clusters.dtype)
+        if np.array_equal(codes[:100], clusters[:100]) and np.array_equal(codes, clusters):
+            return True
+        for some in (slice(5_000), slice(None)):
+            one[codes[some]] = clusters[some]
+            if not np.array_equal(one[codes[some]], clusters[some]):
+                return False
+        return True
 
     ways = () if rows.block.clusters is None else rows.block.clusters.T
-    nested = [at for at, codes in enumerate(rows.codes) if any(is_nested(codes, way) for way in ways)]
-    if not nested:
-        return 0
-    return (
-        projection
-        if len(nested) == len(rows.codes)
-        else Projection(_Rows(rows.block, [rows.codes[at] for at in nested]).levels, None)
-    ).rank - 1
+    nested = [at for at in range(len(rows.codes)) if any(is_nested(at, way) for way in ways)]
+    if len(nested) < 2:
+        return len(rows.places[nested[0]]) - 1 if nested else 0
+    if len(nested) < len(rows.codes):
+        some = replace(rows, codes=[rows.codes[at] for at in nested], sizes=[rows.sizes[at] for at in nested])
+        projection = Projection(some.levels, None)
+    return projection.rank - 1
 
 
 def _is_connected(projection: Projection) -> bool:

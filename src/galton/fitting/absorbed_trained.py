@@ -18,6 +18,7 @@ from galton.inference.mean_function import MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
 from galton.linalg.basis import Basis
+from galton.linalg.block import stack
 from galton.linalg.design import Design
 from galton.model.groups import MOST_DRIFT
 from galton.solvers.estimate import Estimate
@@ -78,7 +79,7 @@ class Absorbed(Trained):
         estimate, likelihood, kind = self.estimate, self.estimate.likelihood, self.model.provenance.cov
         if not likelihood.family.least_squares or likelihood.n_nested:  # where clusters' mean residuals are all zero
             return np.nan
-        [block], [within] = likelihood.source, likelihood.blocks
+        block, within = (stack(source.gather(lambda run: run)) for source in (likelihood.source, likelihood.blocks))
         design = Design.of(np.column_stack([np.ones(len(block)), within.design.to_array()]))
         source, basis = in_memory([within.with_design(design)]), Basis.plain(design.layout)
         likelihood = replace(likelihood, source=source, basis=basis, n_effects=likelihood.n_effects - 1)

@@ -208,16 +208,19 @@ def sums_by_cluster(
 
 def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As np.unique with its inverse, without sorting where the keys are small."""
-    if keys.max(initial=0) > 4 * len(keys):
+    if not len(keys) or keys.max() - (least := keys.min()) > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
-    present = np.bincount(keys) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    present = np.bincount(keys := keys - least) > 0
+    return np.flatnonzero(present) + least, keys if present.all() else (np.cumsum(present) - 1).take(keys)
 
 
 def _summed_design(places: np.ndarray, n_places: int, weights: np.ndarray, design: Design) -> Any:
     """Summed as it is stored, and only then laid out as a plain matrix."""
     add_up = partial(summed, places, n_places, weights)
-    dense = add_up(design.dense)
+    if design.dense.shape[1] in (1, 2, 3) and not design.dense.flags.c_contiguous:  # SciPy would copy it first
+        dense = np.column_stack([np.bincount(places, weights * column, n_places) for column in design.dense.T])
+    else:
+        dense = add_up(design.dense)
     if design.layout.ones:
         dense = np.column_stack([np.bincount(places, weights, n_places), dense])
     layout = replace(design.layout, ones=False, n_dense=dense.shape[1])

@@ -49,8 +49,11 @@ def numbers_as_labels(array: np.ndarray) -> Labels:
     if array.dtype.kind in "iu" and len(array):
         low, high = int(array.min()), int(array.max())
         if high - low <= len(array) and high < 2**63:  # counting is faster than sorting
-            offsets = np.subtract(array, low, dtype=np.intp, casting="unsafe")
-            present = np.bincount(offsets) > 0
+            offsets = np.subtract(array, low, dtype=np.intp, casting="unsafe") if low else array
+            present = np.zeros(high - low + 1, bool)
+            present[offsets] = True
+            if present.all():
+                return Labels(offsets.astype(np.int32), tuple(range(low, high + 1)))
             levels = tuple((np.flatnonzero(present) + low).tolist())
             return Labels((np.cumsum(present, dtype=np.int32) - 1)[offsets], levels)
     distinct, codes = np.unique(array, return_inverse=True)
