@@ -12,6 +12,7 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import ConvergenceError, DataError, OptionError
 from galton.fitting.assembly import assemble
+from galton.fitting.constrained import Unconstrained, constraints_of
 from galton.fitting.smooth_terms import free_fit, grouped_passes, parts_of, passes_of, penalties_of, sample_of
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding
@@ -31,6 +32,7 @@ STIFF = 1e40  # a penalty, against a column's information, that holds its coeffi
 
 def train_smooths(training: Training, options: Options) -> Trained:
     _require_suitable(training, options)
+    constraints = constraints_of(training, options)
     encoding, groups = training.predictors.encoding, sorted(training.groups, key=lambda g: -len(g) * len(g.names))
     penalties, sample = penalties_of(encoding), None if groups else sample_of(training.likelihood)
     pilot, basis = free_fit(training, sample, free := np.flatnonzero(~penalties.any(axis=0)))
@@ -41,15 +43,16 @@ def train_smooths(training: Training, options: Options) -> Trained:
     start[np.isin(basis.kept, free)] = pilot.working
     steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
     solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
+    solution = constraints.smoothed(solution, pilot, start)
     training = replace(training, likelihood=likelihood.with_family(solution.point.family))
     if not groups:
-        return Trained(*_finished(training, solution, units, options), options=options)
+        return Trained(*_finished(training, solution, units, options, constraints), options=options)
     from galton.fitting.mixed import Mixed
     from galton.fitting.random_effects import group_effects, remarks_on
 
     found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
     fitted = tuple(found[each] for each in training.groups)
-    model, given, estimate = _finished(given_effects(training, fitted), solution, units, options)
+    model, given, estimate = _finished(given_effects(training, fitted), solution, units, options, constraints)
     notes = (*model.provenance.notes, *(remark for each in fitted for remark in remarks_on(each)))
     alone = Estimate(training.likelihood, estimate.working, training.likelihood.at(estimate.working).loss)
     fixed, about = Trained(model, training, alone, options=options), replace(model.provenance, notes=notes)
@@ -64,8 +67,6 @@ def _require_suitable(training: Training, options: Options) -> None:
         )
     if options.penalised or options.firth or options.solver or options.separation == "drop":
         raise OptionError('A model with smooths is fitted without alpha, firth, solver or separation="drop".')
-    if options.monotone or options.bounds:
-        raise OptionError("A model with smooths takes no monotone or bounds.")
     if options.is_survey or options.cov not in (None, "classical", "none"):
         raise OptionError(
             "Smoothness is chosen for independent rows, so smooths take no cluster, robust cov or survey design. "
@@ -89,7 +90,7 @@ def _require_residuals(pilot: Estimate) -> None:
 
 
 def _finished(
-    training: Training, solution: Solution, units: np.ndarray, options: Options
+    training: Training, solution: Solution, units: np.ndarray, options: Options, constraints: Unconstrained
 ) -> tuple[Model, Training, Estimate]:
     """The training rows have any groups' effects as a part of their offset."""
     point, smoothing, family = solution.point, solution.marginal.smoothing, solution.point.family
@@ -108,10 +109,13 @@ def _finished(
     remarks = (*(family.ancillary.remarks if family.ancillary else ()), *_remarks(training.predictors.encoding))
     estimate = Estimate(likelihood, point.coef, loss, None, [(loss, point.coef)], True, remarks)
     estimate.information = _information(solution, posterior, estimate).factorise()
+    estimate = constraints.restricted(estimate)
+    estimate.likelihood = replace(likelihood, n_effects=likelihood.n_effects + estimate.n_binding)  # which edf counted
     method = "REML" if family.least_squares else "REML, by Laplace's approximation"
     model = _with_fletchers_dispersion(assemble(training, estimate, options, method, edf), likelihood, point.coef)
     smoothness = units / np.sinh(point.parameters[smoothing.places]) ** 2
-    return replace(model, curves=tuple(_curves(model, estimate, posterior, smoothness))), training, estimate
+    model = replace(model, curves=tuple(_curves(model, estimate, posterior, smoothness)))
+    return constraints.noted(model, estimate), training, estimate
 
 
 def _remarks(encoding: Encoding) -> Iterator[str]:
