@@ -12,6 +12,7 @@ import numpy as np
 from galton.errors import OptionError
 from galton.model.groups import GroupEffects
 from galton.model.model import Model
+from galton.model.smooths import Curve
 from galton.present.captions import LOG_ERRORS, covariance_notes
 from galton.present.entries import Entry, Wording, entries, interaction_remark
 from galton.present.sheet import Row, Sheet
@@ -182,16 +183,22 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
 def _figures(model: Model) -> dict[str, str]:
     return {
         "Observations": f"{model.statistics.n_obs:,}",
+        **{curve.name: _curve_figures(curve) for curve in model.curves},
         **{name: text for each in model.groups for name, text in _group_figures(each)},
         "Residual SD": number(math.sqrt(model.statistics.dispersion), 3)
         if model.is_mixed and model.family.normal
         else "",
         "R²": f"{model.r_squared:.3f}" if model.is_least_squares and math.isfinite(model.r_squared) else "",
         "Within R²": f"{model.within_r_squared:.3f}" if math.isfinite(model.within_r_squared) else "",
-        "AIC" + " (REML)" * model.provenance.method.startswith("REML"): f"{model.aic:,.1f}"
+        "AIC" + " (REML)" * (model.provenance.method.startswith("REML") and not model.curves): f"{model.aic:,.1f}"
         if math.isfinite(model.aic)
         else "",
     }
+
+
+def _curve_figures(curve: Curve) -> str:
+    tail = f", p = {paper_p_value(curve.p_value)}".replace("= <", "< ") if math.isfinite(curve.p_value) else ""
+    return f"edf {curve.edf:.1f}{tail}"
 
 
 def _group_figures(fitted: GroupEffects) -> Iterator[tuple[str, str]]:

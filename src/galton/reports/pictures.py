@@ -38,6 +38,8 @@ from galton.present.plots.findings import Findings
 from galton.present.plots.forest import Forest
 from galton.present.plots.marks import Panel
 from galton.present.plots.sample import Sample, Variable
+from galton.present.plots.smooths import smooths
+from galton.present.plots.surface import surface, tensor_pairs
 from galton.present.publication import ratio_name
 from galton.present.style import image_format
 from galton.present.text import listed
@@ -60,7 +62,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "fit": (), "curve": ("level", "labels"), "boundary": ("labels",),
     "coefficients": FOREST, "forest": FOREST,
     "effects": ("level", "terms", "labels"), "interaction": ("level", "terms", "labels", "at"),
-    "probabilities": ("terms", "labels"),
+    "probabilities": ("terms", "labels"), "surface": ("terms", "labels"), "smooths": ("level", "labels"),
     "ratio": (*FOREST, "reference"), "caterpillar": ("level",),
     "one_way": ("level", "terms", "labels", "bands"), "lorenz": ("labels", "against"),
     "double_lift": ("labels", "against", "bands"),
@@ -200,13 +202,18 @@ class Gallery:
     def natural(self) -> str:
         if not self.model.family.has_mean or self.model.absorbs:
             return "coefficients"
+        if self.model.curves:
+            if not self.result.rows:
+                return "smooths"
+            one_surface = len(self.sample.predictors) == 2 and tensor_pairs(self.sample)
+            return "curve" if self._curve_axes() else "surface" if one_surface else "effects"
         # A third column may be the constant one that textbooks' files begin with.
         if not self.result.rows or not 0 < self.n_columns <= 2 + bool(
             self.model.aliases or not self.model.predictors.intercept
         ):
             return "coefficients"
         classifier, predictors = self.model.response.classes, self.sample.predictors
-        if classifier and len(predictors) == 2 and not any(variable.levels for variable in predictors):
+        if self._has_boundary():
             return "boundary"
         if not classifier and len(predictors) == 2 and self._curve_axes() and curves.interacting(self.sample):
             return "interaction" if all(variable.levels for variable in predictors) else "curve"
@@ -220,7 +227,7 @@ class Gallery:
             return self._diagnostics(kind)
         if kind in ("coefficients", "forest"):
             return [self.forest]
-        if kind in ("effects", "curve", "boundary") and model.absorbs:
+        if kind in ("effects", "curve", "boundary", "surface") and model.absorbs:
             raise DataError(f'The {kind} plot needs the errors of the absorbed effects. Try "ratio" or "coefficients".')
         if kind == "interaction":
             return self._interactions()
@@ -232,12 +239,18 @@ class Gallery:
             columns = self._columns() or self.sample.predictors[:MOST_EFFECTS]
             return [partial(classes.stacked, self.sample, along) for along in columns]
         if kind == "effects":
-            return curves.effects(self.sample, self._columns() or self.sample.predictors[:MOST_EFFECTS], self.level)
+            columns = self._columns() or self.sample.predictors[:MOST_EFFECTS]
+            pairs = [pair for pair in tensor_pairs(self.sample) if set(pair) <= set(columns)][:MOST_EFFECTS]
+            return curves.effects(self.sample, columns, self.level) + [partial(surface, self.sample, *x) for x in pairs]
+        if kind == "smooths":
+            return smooths(model, self.level, self.wording)
+        if kind == "surface":
+            return self._surfaces()
         if kind == "caterpillar":
             return caterpillars(model, self.level)
         if kind == "trace":
             return self._trace()
-        if kind == "boundary" and self.sample and self.natural == kind:
+        if kind == "boundary" and self.sample and self._has_boundary():
             return [partial(boundary.boundary, self.sample)]
         if kind == "curve" and (axes := self._curve_axes()):
             return [partial(curves.curve, self.sample, *axes, self.level)]
@@ -245,6 +258,16 @@ class Gallery:
             "a classifier on two numeric columns" if kind == "boundary" else "one column, or one and a small factor"
         )
         raise DataError(f'The {kind} plot needs a model of {needed}. Try the "effects" plot.')
+
+    def _has_boundary(self) -> bool:
+        predictors, classifier = self.sample.predictors, self.model.response.classes and self.model.family.has_mean
+        return bool(classifier) and len(predictors) == 2 and not any(variable.levels for variable in predictors)
+
+    def _surfaces(self) -> list[Panel]:
+        pairs = [tuple(named)] if (named := self._columns()) else tensor_pairs(self.sample)[:MOST_EFFECTS]
+        if not pairs or len(pairs[0]) != 2 or any(variable.levels for variable in pairs[0]):
+            raise DataError('The surface plot needs a term te(x, z), or two numeric columns: terms=["x", "z"].')
+        return [partial(surface, self.sample, *pair) for pair in pairs]
 
     def _curve_axes(self) -> tuple[Variable, Variable | None] | None:
         """The column to run along, and the factor to colour by."""

@@ -54,7 +54,7 @@ def write_report(result: Result, path: str | os.PathLike[str], profile: bool = F
     else:
         summary.notes.append("This model was saved without its rows, so it has no diagnostics or scores here.")
     lorenz = _prices(gallery) and gallery.scores.findings.ordering
-    [picture] = _figures(gallery, "lorenz" if lorenz else gallery.natural, OVERVIEW)
+    picture, *_ = _figures(gallery, "lorenz" if lorenz else gallery.natural, OVERVIEW)
     page = page_html(summary, picture, list(_sections(gallery, summary)), version("galton"))
     with write_whole(path) as stream:
         stream.write(page.encode())
@@ -62,7 +62,8 @@ def write_report(result: Result, path: str | os.PathLike[str], profile: bool = F
 
 def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
     parts: dict[str, Callable[[Gallery], Section | None]] = {TITLE: _experience} if _prices(gallery) else {}
-    parts |= {"Coefficients": partial(_coefficients, summary=summary), "Ratios": _ratios, "Groups": _groups}
+    parts |= {"Coefficients": partial(_coefficients, summary=summary), "Ratios": _ratios}
+    parts |= {"Smooths": _smooths, "Groups": _groups}
     if gallery.result.rows:
         parts["Checks"] = _checks
         parts |= {"Tests by term": _term_tests, "Proportional odds": _proportional_odds}
@@ -147,13 +148,19 @@ def _ratios(gallery: Gallery) -> Section | None:
     model = gallery.model
     if not model.family.ratio_name or len(model.coef) > MOST_TABLE_ROWS:
         return None
-    if not model.predictors.spans or model.family.n_predictors == len(model.response.classes):
+    plain = model.spans.keys() - {curve.term for curve in model.curves}
+    if not plain or model.family.n_predictors == len(model.response.classes):
         return None
     column = Column("", model, *(gallery.limits or model.wald_limits()), model.p_value)
     sheet = estimates_sheet([column], Style(True, 0.95, "profile" if gallery.limits else "wald"))
     title = ratio_name(model)
     lead = "For one unit more, or for a level against its reference. A ratio of 1 is no effect."
     return Section("Ratios of means" if title == "Ratio of means" else f"{title}s", lead, [sheet])
+
+
+def _smooths(gallery: Gallery) -> Section | None:
+    lead = "Each smooth's share of the linear predictor. An edf of 1 is a straight line."
+    return Section("Smooths", lead, figures=_figures(gallery, "smooths")) if gallery.model.curves else None
 
 
 def _groups(gallery: Gallery) -> Section | None:
@@ -178,7 +185,10 @@ def _term_tests(gallery: Gallery) -> Section | None:
     statistic = "χ²" if test == "likelihood-ratio" or model.test_df == np.inf else "F"
     sheet = _sheet(
         gallery.model,
-        {key: column[:n_terms] for key, column in term_tests(gallery.result.trained("A report"), None).items()},
+        {
+            key: column[: None if model.curves else n_terms]
+            for key, column in term_tests(gallery.result.trained("A report"), None).items()
+        },
         {"term": "", "df": "df", "statistic": statistic, "p_value": "p"},
     )
     return Section("Tests by term", f"Type II {test} tests: each term, given all that don't contain it.", [sheet])
@@ -186,7 +196,7 @@ def _term_tests(gallery: Gallery) -> Section | None:
 
 def _proportional_odds(gallery: Gallery) -> Section | None:
     model, title = gallery.model, "Proportional odds"
-    if model.family.n_thresholds < 2 or not _has_tests(gallery):
+    if model.family.n_thresholds < 2 or model.curves or not _has_tests(gallery):
         return None
     if len(model.spans) > MOST_TERMS or model.family.n_thresholds * _pass_cost(gallery) > MOST_WORK:
         return _too_slow(title, "proportional_odds()")

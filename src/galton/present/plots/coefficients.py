@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from galton.errors import DataError
 from galton.formula.encoding import Encoding
 from galton.model.model import Model
 from galton.present.entries import Entry, Wording, entries, interaction_remark, kept
@@ -32,6 +33,8 @@ def forest(
         shown = entries(model, columns.tolist())
     else:
         shown, omission = _named(model, terms)
+    if not shown and model.curves:
+        raise DataError('The model has only smooths, whose coefficients mean nothing. Try the "effects" plot.')
     values = np.array([model.estimates, *limits]).T
     with np.errstate(over="ignore"):
         values = np.exp(values) if ratios else values
@@ -68,7 +71,7 @@ def shown_columns(model: Model, wording: Wording | None = None) -> tuple[np.ndar
     if isinstance(predictors, Encoding):
         most = MOST_OF_A_TERM if len(wanted) > CROWDED else CROWDED
         minor = [term for term in predictors.terms if term.width > most or term.n_products > 1]
-        minor *= len(minor) < sum(bool(term.variables) for term in predictors.terms)
+        minor *= len(minor) < sum(bool(term.variables) for term in predictors.terms) or bool(model.curves)
         for term in (*minor, *(term for term in predictors.terms if not term.variables and wanted.sum() > 1)):
             wanted[predictors.spans[term.name]] = False
         remark = f"Also adjusted for {listed([wording.cell('term', term.name) for term in minor], 3)}. " * bool(minor)
