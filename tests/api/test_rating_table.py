@@ -63,6 +63,9 @@ SHAPES = [
     ("C(make, base='largest') + a * b + poly(age, 2)", {"alpha": 0.01}, {}),
     ("a + age + (1 | zone) + (1 | zone:b)", {}, {}),
     ("a + power + (1 + power || zone)", {}, {}),
+    ("b + s(age, by=b, k=5) + te(power, g, k=3)", {}, {}),
+    ("s(age) + power + (1 | zone)", {}, {}),
+    ("a + ns(age, 2) + C(g)", {"monotone": {"g": "increasing"}}, {}),
     ("a + age | zone + b:g", {}, {}),
 ]
 

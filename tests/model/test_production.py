@@ -52,6 +52,7 @@ SHAPES = [
     ("0 + C(a, ref='q') + C(g) + cut(age, c(17, 40, 90))", {}, "q", "new"),
     ("interaction(a, b) + C(g) + age", {}, "p", "new"),
     ("merge(a, c('q', 'r')) + lump(g, rows=9) + cut(x, c(-4, 0, 4), missing='level') + age", {}, "p", "new"),
+    ("a + C(g) + s(age, by=a, k=4)", {}, "p", "new"),
     ("a + C(g) + age", {"alpha": 0.01}, "p", "new"),
     ("a + C(g) + (1 + age || zone)", {}, "p", "new"),
     ("a:x + C(g) + age | zone", {}, "p", "z0"),

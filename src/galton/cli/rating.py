@@ -55,13 +55,12 @@ def run(parsed: argparse.Namespace) -> None:
         for name, texts in chosen_values(parsed).items()
     }
     options = flags.given(parsed, ("level", "memory"), flags.READING) | {"at": at, "base": base, "data": parsed.file}
-    table = (fit.scorecard if parsed.scorecard or scoring else fit.rating_table)(
-        path=parsed.output, **options, **scoring
-    )
+    make: Any = fit.scorecard if parsed.scorecard or scoring else fit.rating_table
+    table = make(path=parsed.output, **options, **scoring)
     if parsed.json:
         print_json(table.to_dicts())
     elif not parsed.output:
-        print(renderer("text")(table._sheet(whole=True)))
+        print(renderer("text")(table.whole_sheet()))
 
 
 def _expanded(text: str) -> Any:

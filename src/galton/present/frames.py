@@ -48,8 +48,8 @@ class Table(pl.DataFrame):
         wording.remark_on_unused()
         return published(sheet, format, path)
 
-    def _sheet(self, whole: bool = False) -> Sheet:
-        long = len(self) > MOST_ROWS and not whole
+    def _sheet(self) -> Sheet:
+        long = len(self) > MOST_ROWS
         shown = self.head(ENDS).vstack(self.tail(ENDS)) if long else self
         sheet = results_sheet(self._title, shown, list(self._notes), self._level)
         if not long:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from galton.present.frames import Table
+from galton.present.results import results_sheet
 from galton.present.sheet import Sheet
 from galton.tables import Level
 
@@ -105,15 +106,23 @@ class Tariff:
 class TariffFrame(Table):
     """Shows every relativity to the same decimals, as a tariff does."""
 
-    def _sheet(self, whole: bool = False) -> Sheet:
-        shown = self.select(name for name in self.columns if self[name].null_count() < len(self))
-        texts = shown.with_columns(
-            pl.Series(name, [_figure(name, value) for value in shown[name]], pl.String)
-            for name in shown.columns
-            if shown[name].dtype.is_float()
+    def whole_sheet(self) -> Sheet:
+        return self._aligned(results_sheet(self._title, self._texts(), self._notes, self._level))
+
+    def _sheet(self) -> Sheet:
+        return self._aligned(Table(self._texts()).described(self._title, self._notes, self._level)._sheet())
+
+    def _texts(self) -> pl.DataFrame:
+        known = (column for column in self if column.null_count() < len(self))
+        return pl.DataFrame(
+            [
+                pl.Series(each.name, [_figure(each.name, x) for x in each]) if each.dtype.is_float() else each
+                for each in known
+            ]
         )
-        plain = Table(texts).described(self._title, self._notes, self._level)._sheet(whole)
-        return replace(plain, worded=[at for at, name in enumerate(shown.columns) if name in ("variable", "level")])
+
+    def _aligned(self, sheet: Sheet) -> Sheet:
+        return replace(sheet, worded=[at for at, name in enumerate(sheet.header) if name in ("variable", "level")])
 
 
 def _figure(name: str, value: float | None) -> str:

@@ -118,7 +118,7 @@ def rating_factors(model: Model, at: Any, base: Any) -> dict[str, Factor]:
             for name in column_names(variable):
                 uses.setdefault(name, []).append((encoding, variable))
     chosen, bases, kinds = _by_column(at, "at", uses), _by_column(base, "base", uses), model.inputs
-    factors = {}
+    factors: dict[str, Factor] = {}
     for name, own in uses.items():
         if len(wanted := bases.get(name, [])) > 1:
             raise OptionError(f"base gives {name} one value, not {len(wanted):,}.")

@@ -21,6 +21,7 @@ from galton.formula.syntax import Call, Name, Node, label
 from galton.formula.terms import Formula
 from galton.inference.tails import require_level
 from galton.linalg.block import Block
+from galton.model.groups import GroupEffects, Spread
 from galton.model.model import Model
 from galton.model.prediction import open_for
 from galton.options import read_options
@@ -161,15 +162,22 @@ def _per_unit(formula: Formula) -> str:
     ).replace(" and, for", " and")
 
 
+def _credibility(each: GroupEffects, spread: Spread, model: Model) -> str:
+    """A new level's effect is zero. Under the log link, that makes it the median level, which is below the mean."""
+    weighed = f"{each.name} is weighed by credibility, and measured from the median level, which a new one gets."
+    if model.family.link.name != "log" or each.groups.names != ["Intercept"]:
+        return weighed
+    return f"{weighed} The mean level's relativity is {math.exp(spread.covariance[0, 0] / 2):.3f}."
+
+
 def _notes(model: Model, factors: Sequence[Factor], tables: Sequence[Any], has_exposure: bool) -> list[str]:
     numbers = [each.name for each in factors if isinstance(each, Values) and each.kind != "boolean"]
-    random = [each.name for each in model.groups if each.spread]
     rest = [f"{each.name} is {each.labels[each.other]}" for each in factors if each.other >= 0]
     notes = [
         numbers and f"Exact at the values listed of {', '.join(numbers)}."
         + " Each row's exposure goes to the nearest." * has_exposure,
         rest and f"Any level that is not listed for {'; for '.join(rest)}.",
-        random and f"Weighed by credibility, and measured from a new level: {', '.join(random)}.",
+        *(_credibility(each, each.spread, model) for each in model.groups if each.spread),
         any(np.isnan(table.values).any() for table in tables) and "A blank is a cell that the data never determined.",
         model.provenance.alpha and "The fit is penalised.",
     ]  # fmt: skip
