@@ -36,6 +36,10 @@ class RatingTable:
         return ":".join(heading.name for heading in self.headings) or "base"
 
     @property
+    def is_neutral(self) -> bool:
+        return bool((np.abs(self.values) < 1e-13).all())
+
+    @property
     def shape(self) -> list[int]:
         return [len(heading.labels) for heading in self.headings]
 

@@ -64,26 +64,28 @@ class Rater:
 
     def tables(self) -> list[Rated]:
         """The base first, as a table with no headings."""
-        encoding, groups = self.model.predictors.encoding, self.model.groups
-        written = dict.fromkeys(self._columns(term.variables) for term in encoding.terms)
-        _require_few(max(map(self._size, written), default=0) + 2 ** max(map(len, written), default=0))
-        subsets = dict.fromkeys(subset for columns in written for subset in _subsets(columns) if subset)
-        _require_few(
-            sum(map(self._size, subsets)) + sum(len(each.groups) * self._size(self._slopes(each)) for each in groups)
-        )
-        base, *others = (self._of_terms(columns) for columns in [(), *sorted(subsets, key=len)])
+        groups, terms = self.model.groups, self.model.predictors.encoding.terms
+        written = {frozenset(columns): columns for columns in (self._columns(term.variables) for term in terms)}
+        _require_few(max((self._size(columns) + 2 ** len(columns) for columns in written.values()), default=0))
+        subsets = {
+            frozenset(some): some for columns in written.values() for some in _subsets(columns) if some
+        } | written
+        n_by_group = sum(len(each.groups) * self._size(self._slopes(each)) for each in groups)
+        _require_few(sum(map(self._size, subsets.values())) + n_by_group)
+        found = {columns: self._of_terms(columns) for columns in sorted(subsets.values(), key=len)}
+        rated = [each for own, each in found.items() if frozenset(own) in written or not each.table.is_neutral]
+        names = {each.table.name for each in rated}
+        return [self._base(), *rated, *(self._of_groups(each, names) for each in groups)]
+
+    def _base(self) -> Rated:
+        base = self._of_terms(())
         if not np.isfinite(base.table.values).all():
             raise DataError("The model has no value where every factor is at its base. Choose others with base.")
-        rated = [each for each, columns in zip(others, sorted(subsets, key=len), strict=True)
-                 if columns in written or not (np.abs(each.table.values) < 1e-13).all()]  # fmt: skip
-        if absorbed := [each.effects[each.base, 0] for each in groups if not each.spread]:
-            base = Rated(RatingTable((), base.table.values + sum(absorbed), np.full(1, np.nan)))
-        names = {each.table.name for each in rated}
-        return [base, *rated, *(self._of_groups(each, names) for each in groups)]
+        absorbed = [each.effects[each.base, 0] for each in self.model.groups if not each.spread]
+        return Rated(RatingTable((), base.table.values + sum(absorbed), np.full(1, np.nan))) if absorbed else base
 
     def _columns(self, variables: Any) -> tuple[str, ...]:
-        names = {name for variable in variables for name in column_names(variable)}
-        return tuple(sorted(names, key=list(self.factors).index))
+        return tuple(dict.fromkeys(name for variable in variables for name in column_names(variable)))
 
     def _slopes(self, fitted: GroupEffects) -> tuple[str, ...]:
         return self._columns(fitted.groups.grouping.variables)
