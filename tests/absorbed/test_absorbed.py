@@ -1,6 +1,7 @@
 """Absorbed effects, against fixest and against the same model written with dummies."""
 
 import json
+import pickle
 from pathlib import Path
 
 import duckdb
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from panels import DATA, assert_same, both
 
 import galton
 from galton import plan
@@ -16,43 +18,6 @@ from galton.absorbed.levels import Levels
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
-
-
-def panel(seed=0, n_workers=30, n_years=10):
-    random, n = np.random.default_rng(seed), n_workers * n_years
-    worker, year = np.divmod(np.arange(n), n_years)
-    firm, x, z = random.integers(8, size=n), random.normal(size=n) + worker / 30, random.normal(size=n)
-    eta = 0.3 * x - 0.2 * z + np.sin(worker) / 3 + firm / 20
-    mean, share = np.exp(eta + 1), 1 / (1 + np.exp(0.5 - eta))
-    return pl.DataFrame(
-        {"worker": worker, "firm": firm, "year": year, "x": x, "z": z, "arm": random.choice(list("abc"), n)}
-        | {"y": eta + random.normal(size=n), "count": random.negative_binomial(3, 3 / (3 + mean))}
-        | {"cost": random.gamma(8, mean / 8), "share": random.beta(9 * share, 9 * (1 - share))}
-        | {"event": np.where(year < 2, (worker + year) % 2, random.random(n) < share)}
-        | {"w": random.uniform(0.5, 2, n), "copies": random.integers(1, 4, n), "region": random.integers(45, size=n)}
-    )
-
-
-DATA = panel()
-
-
-def both(left, data=DATA, factors=("worker", "firm", "year"), **options):
-    dummies = " + ".join(f"C({name})" for name in factors)
-    response, terms = left.split("~")
-    return (
-        galton.fit(f"{left} | {' + '.join(factors)}", data, **options),
-        galton.fit(f"{response} ~ {dummies} + {terms}", data, **options),
-    )
-
-
-def assert_same(absorbed, dummies, rtol=2e-6):
-    names = absorbed.model.names
-    for field in ("coef", "se", "p_value"):
-        got, wanted = ([getattr(fit, field)[name] for name in names] for fit in (absorbed, dummies))
-        assert_allclose(got, wanted, rtol=rtol * (100 if field == "p_value" else 1), err_msg=field)
-    for field in ("n_obs", "df_resid", "deviance", "null_deviance", "dispersion", "loglik", "aic"):
-        assert_allclose(getattr(absorbed, field), getattr(dummies, field), rtol=rtol, err_msg=field)
-    assert_allclose(absorbed.predict(), dummies.predict(), rtol=rtol, atol=1e-8)
 
 
 @pytest.mark.parametrize("case", json.loads((HERE / "answers.json").read_text()), ids=lambda case: str(case["options"]))
@@ -250,16 +215,6 @@ def test_an_exact_fit_has_nothing_to_test():
     assert np.isnan(galton.fit("y ~ x | worker + firm", data).p_value["x"])
 
 
-def test_a_figure_that_needs_the_effects_errors_has_none():
-    absorbed, dummies = both("count ~ x + arm", family="poisson")
-    ratios = (fit.contrasts("arm", scale="ratio")["estimate", "lower"] for fit in (absorbed, dummies))
-    assert_allclose(*ratios, rtol=1e-6)
-    with pytest.warns(galton.GaltonNote, match="errors of the absorbed effects"):
-        means = absorbed.means("arm")
-    assert_allclose(means["estimate"], dummies.means("arm")["estimate"], rtol=1e-6)
-    assert means["se"].is_nan().all()
-
-
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "negative_binomial")])
 def test_nested_fits(response, family):
     small, large = both(f"{response} ~ x", factors=["firm"], family=family), both(f"{response} ~ x + z", family=family)
@@ -288,15 +243,11 @@ def test_summary_and_tables_show_the_factors(tmp_path):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda fit: fit.influence(),
-        lambda fit: fit.residuals("standardized"),
-        lambda fit: fit.predict_interval(DATA),
+        lambda fit: pickle.loads(pickle.dumps(fit)).predict_interval(DATA),
         lambda fit: fit.conf_int(method="profile"),
         lambda fit: fit.anova(test="LR"),
         lambda fit: fit.bootstrap(10),
         lambda fit: fit.plot("effects"),
-        lambda _: galton.fit("y ~ x | worker", DATA, cov="HC3"),
-        lambda _: galton.fit("y ~ x | worker", DATA, survey_weights="w"),
         lambda _: galton.fit("arm ~ x | worker", DATA),
         lambda _: galton.fit("share ~ x | worker", DATA, family="beta", cluster="firm"),
         lambda _: galton.fit("y ~ x | worker:year", DATA),

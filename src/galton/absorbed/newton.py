@@ -63,6 +63,7 @@ class Climb:
     point: Point = field(init=False)
     loss: float = field(init=False)
     trace: Trace = field(default_factory=list)
+    shifts: list[np.ndarray] = field(default_factory=list)  # the fall in the effects as each ancillary value rises
     squares_within: float = np.nan  # of the response, in least squares
 
     def run(self, response: Within) -> Factorisation:
@@ -219,7 +220,8 @@ class Climb:
             return self._factorised(within.gram)
         _, across, own = family.ancillary.ancillary_derivatives(block, eta, "expected")
         sums = np.array([within.projection.levels.sums(column, block.weights) for column in across.T])
-        own = own - sums @ within.projection.solve(sums).T
+        self.shifts = list(shifts := within.projection.solve(sums))
+        own = own - sums @ shifts.T
         return self._factorised(within.gram.extended(within.columns @ block.weighted(across), own))
 
     def _factorised(self, gram: Dense) -> Factorisation:

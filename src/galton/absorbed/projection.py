@@ -76,6 +76,16 @@ class Projection:
             rest = rest - self._solve_rest(self._times(rest), 1e-8)
         return np.append(-self._averaged(rest), rest)
 
+    def inverse(self) -> np.ndarray:
+        """Of the equations that remain once the first factor is eliminated; zero for the levels that are held."""
+        matrix, scales = self._dense()
+        np.fill_diagonal(matrix, 1.0)
+        lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if failed:
+            raise ConvergenceError(IMPRECISE)
+        lower = scipy.linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
+        return np.asarray((lower + np.tril(lower, -1).T) * scales * scales[:, None])
+
     # The equations that remain once the first factor is eliminated
 
     def _averaged(self, rest: np.ndarray) -> np.ndarray:
@@ -242,7 +252,8 @@ class Projection:
     def _dense(self) -> tuple[np.ndarray, np.ndarray]:
         """The upper triangle of the free levels' equations, scaled; and the scales."""
         matrix, scales = np.zeros((len(self.free),) * 2), np.sqrt(self._scales) * self.free
-        for (a, b), block in self._blocks.items():
+        for a, b in combinations_with_replacement(self.spans, 2):
+            block = self._blocks[a, b] if self._blocks else self._block(a, b)
             matrix[self.spans[a], self.spans[b]] = block.toarray() if sparse.issparse(block) else block
         return matrix * np.outer(scales, scales), scales
 

@@ -198,8 +198,13 @@ class Fit:
         **reading: Any,
     ) -> Table:
         """`prediction`, `lower` and `upper` for the mean; or, with kind="prediction", for a new gaussian response."""
-        model = with_groups(self._predictor(data, "response", clamp), groups, kind)
-        values = self._predict(model, intervals(model, level, kind), data, unseen, offset, reading)
+        model = with_groups(self._predictor(data, "response", clamp), groups, None if self.model.absorbs else kind)
+        outcome = intervals(model, level, kind)
+        if model.absorbs:
+            from galton.results.absorbed_limits import AbsorbedLimits
+
+            outcome = AbsorbedLimits(self._result.trained("An interval with absorbed effects"), outcome)  # type: ignore[arg-type]
+        values = self._predict(model, outcome, data, unseen, offset, reading)
         prefixes = [""] if values.ndim == 2 else [f"{label}:" for label in self.classes]
         names = [prefix + name for prefix in prefixes for name in ("prediction", "lower", "upper")]
         return _frame(dict(zip(names, values.reshape(len(values), len(names)).T, strict=True)))
@@ -326,14 +331,14 @@ class Fit:
                 return diagnostics.quantile_residuals(estimate, trained.training.weighing, self.dispersion, seed)
             needs_leverage = str(kind).lower().startswith("stand")
             return diagnostics.residuals(
-                trained.informed("Standardizing") if needs_leverage else estimate, kind, self.dispersion
+                trained.with_leverage("Standardizing") if needs_leverage else estimate, kind, self.dispersion
             )
 
     def influence(self) -> Table:
         """`leverage` and `cooks_distance`, one row for each input row; NaN for rows left out."""
         trained = self._result.trained("influence()")
         with trained.unchanged():
-            return _frame(dict(diagnostics.influence(trained.informed("Leverage"), self.dispersion)))
+            return _frame(dict(diagnostics.influence(trained.with_leverage("Leverage"), self.dispersion)))
 
     def variances(self, level: float = 0.95) -> Table:
         """Of random effects: `group`, `term`, `sd` or `correlation`, limits, and the intraclass correlation `icc`."""

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from galton import plan
+from galton.absorbed.dummies import Dummies, WithinEstimate
 from galton.absorbed.levels import Levels, runs, tally
 from galton.absorbed.newton import Climb, Escapes
 from galton.absorbed.projection import Projection
@@ -22,6 +23,7 @@ from galton.fitting.absorbed_trained import Absorbed
 from galton.fitting.assembly import assemble
 from galton.fitting.separation import WHY
 from galton.fitting.small_groups import bias_remarks
+from galton.inference import absorbed  # noqa: F401 (it gives HC2, HC3 and CR2 the dummies)
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block, stack
 from galton.linalg.curvature import Factorisation
@@ -29,10 +31,10 @@ from galton.linalg.design import Design
 from galton.model.groups import GroupEffects
 from galton.options import Options
 from galton.present.text import counted, listed
-from galton.solvers.estimate import Estimate
 from galton.solvers.null_model import null_deviance
 from galton.sources.budget import budget
-from galton.sources.local import Local, in_memory
+from galton.sources.local import in_memory
+from galton.sources.source import Source
 from galton.tables import Chunk
 
 
@@ -82,7 +84,7 @@ class _Rows:
         start, end = [*self._starts, None][run.start // plan.PART_ROWS :][:2]
         return self.block.kept[start:end]
 
-    def in_runs(self, block_of: Callable[[slice], Block]) -> Local[Block]:
+    def in_runs(self, block_of: Callable[[slice], Block]) -> Source[Block]:
         """Made anew on every pass, in pieces that stay in cache."""
         return in_memory(runs(len(self.block), plan.PART_ROWS), self.threads).map(block_of)
 
@@ -98,7 +100,7 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
                 "The absorbed effects fit every row perfectly: each is alone in one of its groups, or in a group "
                 f"where {training.response.name} never varies. Absorb fewer factors, or coarser ones."
             )
-        rows, left_out = rows.keep(keep), np.add(left_out, (n_alone, np.count_nonzero(~keep) - n_alone, 0))
+        rows, left_out = rows.keep(keep), np.add(left_out, (n_alone, int(np.count_nonzero(~keep)) - n_alone, 0))
         if ends and rows.codes[1:] and (parted := one_way(rows.levels, [end[keep] for end in ends])).any():
             rows, left_out[2] = rows.keep(~parted), left_out[2] + parted.sum()
             continue
@@ -117,7 +119,7 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
     n_separated = training.likelihood.totals.n_obs - likelihood.totals.n_obs
     freedom, fitted = _fitted(training, rows, basis, plain, climb.point.effects)
     bare = training.pairs.map(partial(_kept, np.asarray(rows.block.kept))) if n_separated else training.pairs
-    estimate = _estimate(climb, information, basis, rows, plain)
+    estimate = _estimate(climb, information, basis, rows, plain.rank, _nested_rank(training, rows, plain))
     likelihood = estimate.likelihood
     training = replace(
         training, likelihood=likelihood, pairs=bare.map(partial(with_given, fitted)), n_separated=n_separated
@@ -127,10 +129,12 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
     model = assemble(training, estimate, options, method, likelihood.width + plain.rank)
     statistics = replace(model.statistics, within_deviance=climb.squares_within)
     model = replace(model, statistics=statistics, groups=fitted, freedom=freedom)
-    return Absorbed(model, training, estimate, None, options, projection=climb.within.projection, bare=bare)
+    return Absorbed(model, training, estimate, None, options, bare=bare, places=rows.places)
 
 
-def _estimate(climb: Climb, information: Factorisation, basis: Basis, rows: _Rows, plain: Projection) -> Estimate:
+def _estimate(
+    climb: Climb, information: Factorisation, basis: Basis, rows: _Rows, n_effects: int, n_nested: int
+) -> WithinEstimate:
     """The effects join the offset, and the working columns are those within them, which a sandwich needs."""
     point, family, block, columns = climb.point, climb.family, climb.block, climb.within.columns
     likelihood = climb.likelihood.with_family(family)
@@ -145,11 +149,11 @@ def _estimate(climb: Climb, information: Factorisation, basis: Basis, rows: _Row
         offset = point.eta[run] - design.times(point.coef)
         return replace(block[run], design=design, offset=offset, kept=rows.kept(run))
 
-    n_nested = _nested_rank(rows, plain)
-    likelihood = replace(likelihood, source=rows.in_runs(given), basis=basis, n_effects=plain.rank, n_nested=n_nested)
+    likelihood = replace(likelihood, source=rows.in_runs(given), basis=basis, n_effects=n_effects, n_nested=n_nested)
     vars(likelihood)["blocks"] = rows.in_runs(within)
     remarks = family.ancillary.remarks if family.ancillary else ()
-    return Estimate(likelihood, point.coef, loss, information, climb.trace, True, remarks, null)
+    dummies = Dummies(block, climb.within, information, np.vstack([climb.within.effects, *climb.shifts]))
+    return WithinEstimate(likelihood, point.coef, loss, information, climb.trace, True, remarks, null, dummies=dummies)
 
 
 def _fitted(
@@ -181,11 +185,6 @@ def _require_suitable(training: Training, options: Options) -> None:
     likelihood, family = training.likelihood, training.likelihood.family
     if family.n_predictors > 1 or family.n_submodels or family.per_class:
         raise OptionError(f"A {family.label} model takes no absorbed effects. Write them as C(group).")
-    if options.is_survey or options.cov in ("HC2", "HC3", "CR2"):
-        raise OptionError(
-            "Absorbed effects take the classical, HC0, HC1 or cluster covariance. For HC2, HC3, CR2 or a survey "
-            "design, write them as C(group)."
-        )
     is_robust = options.cov not in (None, "classical") or not all(each.has_likelihood for each in training.weights)
     if family.ancillary and not family.ancillary.orthogonal and is_robust and options.cov != "none":
         raise OptionError(f"A {family.label} model with absorbed effects has only classical errors. Write C(group).")
@@ -214,7 +213,7 @@ def _kept(kept: np.ndarray, pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
     return chunk, block.keep(marks if block.kept is None else marks[block.kept])
 
 
-def _nested_rank(rows: _Rows, projection: Projection) -> int:
+def _nested_rank(training: Training, rows: _Rows, projection: Projection) -> int:
     """The effects that clustered errors aren't charged for, since each lies within a cluster. One constant stays."""
 
     def is_nested(at: int, clusters: np.ndarray) -> bool:
@@ -227,7 +226,13 @@ def _nested_rank(rows: _Rows, projection: Projection) -> int:
                 return False
         return True
 
-    ways = () if rows.block.clusters is None else rows.block.clusters.T
+    ways = [] if rows.block.clusters is None else list(rows.block.clusters.T)
+    if training.survey is not None:
+        ways = (
+            [np.unique(training.survey.units_of(rows.block), return_inverse=True)[1]]
+            if training.survey.clustered
+            else []
+        )
     nested = [at for at in range(len(rows.codes)) if any(is_nested(at, way) for way in ways)]
     if len(nested) < 2:
         return len(rows.places[nested[0]]) - 1 if nested else 0

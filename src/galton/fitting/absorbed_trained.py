@@ -1,42 +1,71 @@
-"""A fit with absorbed effects beside its rows. Its covariance leaves out the effects, so figures allow for that."""
+"""A fit with absorbed effects beside its rows. The model's covariance leaves the effects out, so these add them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from galton.absorbed.projection import Projection
+from galton.absorbed.dummies import WithinEstimate
 from galton.absorbed.within import Within
 from galton.data.grouped import with_given
-from galton.errors import DataError
-from galton.fitting.standard_errors import robust_covariance
+from galton.errors import DataError, note
+from galton.fitting.absorbed_errors import EffectErrors
 from galton.fitting.trained import Trained
-from galton.inference.mean_function import MeanFunction
+from galton.formula.groups import Groups
+from galton.inference.mean_function import ByLevel, MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
-from galton.linalg.basis import Basis
-from galton.linalg.block import stack
 from galton.linalg.design import Design
 from galton.model.groups import MOST_DRIFT
 from galton.solvers.estimate import Estimate
-from galton.sources.local import in_memory
+from galton.tables import Chunk
+
+MOST_GRADIENT_CELLS = 50_000_000  # figures x levels
+MOST_SOLVED_CELLS = 2_000_000_000  # predictions x the fit's rows
+
+
+@dataclass(frozen=True, eq=False)
+class _Places:
+    """Finds rows' levels among those of the projection. It holds no rows, so that it can travel to workers."""
+
+    lookups: list[tuple[Groups, np.ndarray]]
+    width: int
+
+    def of(self, chunk: Chunk, kept: np.ndarray | None) -> np.ndarray:
+        """Factors x the kept rows."""
+        places = np.array([lookup.take(groups.codes(chunk), mode="clip") for groups, lookup in self.lookups])
+        return places if kept is None else places[:, kept]
+
+    def dummies(self, places: np.ndarray) -> Any:
+        starts = np.arange(0, places.size + 1, len(places))
+        return sparse.csr_array((np.ones(places.size), places.T.ravel(), starts), (places.shape[1], self.width))
+
+    def by_level(self, chunk: Chunk, kept: np.ndarray | None) -> ByLevel:
+        dummies = self.dummies(self.of(chunk, kept))
+        return lambda values: (dummies.T @ values).T
 
 
 @dataclass(frozen=True, eq=False)
 class Absorbed(Trained):
     """Its rows have their effects as a part of the offset, and its working columns are those within the effects."""
 
-    projection: Projection = field(kw_only=True)
+    estimate: WithinEstimate
     bare: Pairs = field(kw_only=True)  # the rows without the effects
+    places: dict[int, np.ndarray] = field(kw_only=True)  # each grouping's fitted levels, in the projection's order
+
+    def with_leverage(self, purpose: str) -> Estimate:
+        return self.estimate
 
     def informed(self, purpose: str) -> Estimate:
         raise DataError(f"{purpose} isn't available with absorbed effects. Write them as C(group) for that.")
 
     def beyond_effects(self, values: np.ndarray) -> np.ndarray:
-        return Within.of(self.projection, values[None]).columns[0]
+        return Within.of(self.estimate.dummies.projection, values[None]).columns[0]
 
     def _moved(self, changes: Sequence[np.ndarray | float]) -> Pairs:
         others = [replace(each, effects=each.effects + by) for each, by in zip(self.model.groups, changes, strict=True)]
@@ -54,42 +83,53 @@ class Absorbed(Trained):
         rounding = 1e-11 * (np.abs(found[:, 0]) + np.abs(found[:, 1:]) @ np.abs(function.coef))
         return np.asarray(np.abs(drift) <= MOST_DRIFT * scale + rounding + 1e-10 * size * model.family.least_squares)
 
-    def figure_variances(self, gradients: np.ndarray, figures: Callable[[Pairs], np.ndarray]) -> np.ndarray:
-        """Moving the effects shows which figures depend on them. Only that on the response's mean is allowed for."""
-        likelihood, fitted, random = self.estimate.likelihood, self.model.groups, np.random.default_rng(0)
-        values, variances, size = (
-            figures(self.training.pairs),
-            self.model.variances_of(gradients),
-            likelihood.typical.step / 100,
-        )
+    @cached_property
+    def _places(self) -> _Places:
+        lookups, spans = [], self.estimate.dummies.levels.spans
+        for (at, fitted), span in zip(self.places.items(), spans, strict=True):
+            lookup = np.zeros(len(groups := self.training.groups[at]), np.intp)
+            lookup[fitted] = np.arange(span.start, span.stop)
+            lookups.append((groups, lookup))
+        return _Places(lookups, spans[-1].stop)
 
-        def mean_offset(pairs: Pairs) -> float:
-            return pairs.reduce(lambda pair: pair[1].total(np.asarray(pair[1].offset))) / likelihood.totals.weight
+    @cached_property
+    def _errors(self) -> EffectErrors:
+        return EffectErrors(self.model, self.training, self.estimate)
 
-        shaken = self._moved([size * random.standard_normal(each.effects.shape) for each in fitted])
-        shares = (figures(self._moved([size / len(fitted)] * len(fitted))) - values) / size
-        rest = figures(shaken) - values - shares * (mean_offset(shaken) - mean_offset(self.training.pairs))
-        rounding = 1e-11 * np.abs(values) + 1e-9 * np.sqrt(variances) + 1e-12 * size * likelihood.family.least_squares
-        if (levelled := np.abs(shares) * size > rounding).any():
-            variances[levelled] = self._through_mean(gradients[levelled], shares[levelled])
-        return np.where(np.abs(rest) > rounding, np.nan, variances)
+    def figure_errors(self, gradients: np.ndarray, compute: Callable[[MeanFunction, Pairs], np.ndarray]) -> np.ndarray:
+        """Shaking the effects shows which figures depend on them, and so need a gradient for every level."""
+        found, function = super().figure_errors(gradients, compute), self.model.mean_function
+        likelihood, random, width = self.estimate.likelihood, np.random.default_rng(0), self._places.width
+        size, values = likelihood.typical.step / 100, compute(function, self.training.pairs)[:, 0]
+        shaken = self._moved([size * random.uniform(0, 2, each.effects.shape) for each in self.model.groups])
+        rounding = 1e-13 * np.abs(values) + 1e-12 * size
+        if not (moved := ~(np.abs(compute(function, shaken)[:, 0] - values) <= rounding)).any():
+            return found
+        if len(values) * width > MOST_GRADIENT_CELLS:
+            note(
+                f"Figures that depend on {width:,} absorbed effects get standard errors only "
+                f"{MOST_GRADIENT_CELLS // width:,} at a time, and these are {len(values):,}. Ask for fewer."
+            )
+            found[0, moved] = np.nan
+            return found
+        coef, places = np.pad(function.coef, (0, width)), np.append(function.places, function.width + np.arange(width))
+        wider = replace(function, coef=coef, places=places, by_level=self._places.by_level)
+        found[:, moved] = self._errors.of(gradients[moved], compute(wider, self.training.pairs)[moved, -width:])
+        return found
 
-    def _through_mean(self, gradients: np.ndarray, shares: np.ndarray) -> np.ndarray | float:
-        """Their variances, by a least squares fit with a constant beside the columns within the effects."""
-        estimate, likelihood, kind = self.estimate, self.estimate.likelihood, self.model.provenance.cov
-        if not likelihood.family.least_squares or likelihood.n_nested:  # where clusters' mean residuals are all zero
-            return np.nan
-        block, within = (stack(source.gather(lambda run: run)) for source in (likelihood.source, likelihood.blocks))
-        design = Design.of(np.column_stack([np.ones(len(block)), within.design.to_array()]))
-        source, basis = in_memory([within.with_design(design)]), Basis.plain(design.layout)
-        likelihood = replace(likelihood, source=source, basis=basis, n_effects=likelihood.n_effects - 1)
-        wider = Estimate(
-            likelihood, np.append(0.0, estimate.working), estimate.loss, design.gram(block.weights).factorise()
-        )
-        means = block.design.transposed_times(block.weighted(np.ones(len(block)))) / likelihood.totals.weight
-        if kind == "classical":
-            covariance = bread(wider).scaled(self.model.statistics.dispersion)
+    def predictor_variances(self, chunk: Chunk, kept: np.ndarray | None, design: Design, eta: np.ndarray) -> np.ndarray:
+        """Of the kept rows' linear predictors, where they have one."""
+        found, known, dummies = np.full(len(eta), np.nan), np.flatnonzero(~np.isnan(eta)), self.estimate.dummies
+        places, rows = self._places.of(chunk, kept)[:, known], design[known].to_array()
+        by_level = self._places.dummies(places)
+        if self.model.provenance.cov == "classical" and dummies.is_invertible:
+            own = bread(self.estimate).of(self._errors.following(rows, by_level)).variances()
+            found[known] = (own + dummies.variances(places)) * self.model.statistics.dispersion
+        elif len(known) > (most := MOST_SOLVED_CELLS // len(dummies.block)):
+            raise DataError(
+                "With a robust covariance, or very many levels beyond the largest factor's, each prediction's limits "
+                f"take a pass over the fit's rows. That is limited to {most:,} predictions at a time. Give fewer rows."
+            )
         else:
-            covariance = robust_covariance(self.training, wider, kind).covariance
-        combinations = np.column_stack([shares, estimate.pulled_back(gradients - shares[:, None] * means)])
-        return covariance.of(combinations).variances()
+            found[known] = self._errors.of(rows, by_level)[0]
+        return found

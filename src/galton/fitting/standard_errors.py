@@ -132,7 +132,6 @@ def _of_clusters(
     if fewest < FEW_CLUSTERS:
         one_way = "" if len(counts) == 1 else ", with one way of clustering,"
         remedy = f' cov="CR2" (--cov CR2){one_way} corrects for that.' * estimate.likelihood.family.exponential
-        remedy *= not estimate.likelihood.n_effects
         remarks.append(f"With only {fewest} clusters, these standard errors tend to be too small.{remedy}")
     if len(counts) > 1 and (covariance.variances() < 0).any():
         note("Two-way clustering gave a negative variance, as it can with few clusters. That standard error is NaN.")
@@ -147,8 +146,9 @@ def _of_survey(
     (n_units, n_strata), names = counts, training.cluster_names
     units = f"{n_units:,} clusters of {names[0]}" if training.survey.clustered else counted(n_units, "sampled row")
     strata = f" in {n_strata:,} strata of {names[-1]}" if training.survey.strata else ""
-    spent = len(estimate.likelihood.basis.kept) + estimate.likelihood.family.lead - estimate.n_binding
-    df = max(n_units - n_strata + 1 - spent, 0)
+    likelihood = estimate.likelihood
+    spent = len(likelihood.basis.kept) + likelihood.family.lead + likelihood.n_effects - likelihood.n_nested
+    df = max(n_units - n_strata + 1 - spent + estimate.n_binding, 0)
     lost = "The design has too few sampling units for this many coefficients, so there are no p-values or intervals."
     details = f"design-based, from {units}{strata}; {_on(df)}"
     equal = "Without survey_weights, every row counts as equally likely to have been sampled, whatever its stratum."

@@ -118,6 +118,10 @@ class Trained:
             estimate.information = expected_information(estimate.objective, estimate.parameters, self.model.family)
         return estimate
 
+    def with_leverage(self, purpose: str) -> Estimate:
+        """For `leveraged`."""
+        return self.informed(purpose)
+
     def classical_covariance(self, purpose: str) -> Covariance:
         """For a dispersion of one, whichever covariance the fit chose."""
         if self.estimate.information is None:
@@ -133,9 +137,10 @@ class Trained:
         """Which figures, each a value and its gradient, are the same whichever aliased column is dropped."""
         return self.model.determined(found[:, 1:])
 
-    def figure_variances(self, gradients: np.ndarray, figures: Callable[[Pairs], np.ndarray]) -> np.ndarray:
-        """Of figures that are computed from the rows, and so may depend on more than the coefficients."""
-        return self.model.variances_of(gradients)
+    def figure_errors(self, gradients: np.ndarray, compute: Callable[[MeanFunction, Pairs], np.ndarray]) -> np.ndarray:
+        """Variances and degrees of freedom. The figures come from the rows, so may depend on more than coefficients."""
+        dfs = [self.test_df(gradient[None]) for gradient in gradients]
+        return np.array([self.model.variances_of(gradients), dfs])
 
     def test_df(self, combinations: np.ndarray) -> float:
         """Of the covariance behind a joint test of these combinations. Only under CR2 does it depend on them."""

@@ -7,9 +7,10 @@ covariance is then a diagonal plus U C U', where U is narrow, so no matrix has a
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from functools import partial, singledispatch
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -22,6 +23,28 @@ from galton.solvers.estimate import Estimate
 MOST_CELLS = 10**8
 MOST_COEFFICIENTS = 1_500
 FEW_ROWS = 200  # in a cluster, for which a dense eigendecomposition is quickest
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Of the model, in columns that are orthonormal under its information's weights."""
+
+    shared: np.ndarray | None = None  # rows x columns, if they are not just the whitened design
+    local: Callable[[np.ndarray], np.ndarray] | None = None  # more of them, that are zero outside these rows' cluster
+
+
+@singledispatch
+def spanned(estimate: Estimate) -> Span:
+    require_room(estimate.likelihood.totals.n_rows, estimate.likelihood.width)
+    return Span()
+
+
+def require_room(n_rows: int, width: int, besides: str = "") -> None:
+    if width > MOST_COEFFICIENTS or n_rows * width > MOST_CELLS:
+        raise DataError(
+            f'cov="CR2" holds the design in memory, and is limited to {MOST_COEFFICIENTS:,} coefficients{besides} and '
+            f"{MOST_CELLS:,} cells. Leave cov out for the usual clustered errors."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,27 +61,32 @@ class BiasReduced:
 
     @staticmethod
     def of(estimate: Estimate, name: str) -> BiasReduced:
-        likelihood = estimate.likelihood
-        if (width := likelihood.width) > MOST_COEFFICIENTS or likelihood.totals.n_rows * width > MOST_CELLS:
-            raise DataError(
-                f'cov="CR2" holds the design in memory, and is limited to {MOST_COEFFICIENTS:,} coefficients and '
-                f"{MOST_CELLS:,} cells. Leave cov out for the usual clustered errors."
-            )
-        inverse = bread(estimate)
+        likelihood, span, inverse = estimate.likelihood, spanned(estimate), bread(estimate)
         root = inverse.root
         if inverse.extra is not None:
             root = np.hstack([root, np.diag(np.sqrt(inverse.extra))[:, inverse.extra > 0]])
         keys, *rows = map(np.concatenate, zip(*likelihood.blocks.gather(partial(_rows, estimate, root)), strict=True))
         order = np.argsort(keys, kind="stable")
-        slopes, residuals, weights = (values[order] for values in rows)
+        slopes, lengths, residuals, weights = (values[order] for values in rows)
         _, clusters, sizes = np.unique(keys[order], return_inverse=True, return_counts=True)
         require_clusters(len(sizes), name)
-        weighted, variances, narrow, core = slopes * weights[:, None], 1 / weights, slopes, -np.eye(root.shape[1])
-        if likelihood.family.least_squares and np.ptp(weights):
-            variances, narrow = np.ones(len(weights)), np.hstack([slopes, weighted])
-            core = np.block([[weighted.T @ weighted, core], [core, 0 * core]])
-        for start, end in pairwise([0, *np.cumsum(sizes).tolist()]):
-            weighted[start:end] = _stretched(weighted[start:end], variances[start:end], narrow[start:end], core)
+        weighted, lengths = slopes * weights[:, None], lengths[:, None]
+        shared = slopes if span.shared is None else span.shared[order] * lengths
+        if not likelihood.family.least_squares:  # the bread is a small step behind, which would blur null directions
+            values, vectors = np.linalg.eigh(shared.T @ (shared * weights[:, None]))
+            shared = shared @ (vectors / np.sqrt(values))
+        variances, narrow, core = 1 / weights, shared, -np.eye(shared.shape[1])
+        if equal := bool(likelihood.family.least_squares and np.ptp(weights)):
+            variances, narrow = np.ones(len(weights)), np.hstack([shared, pulled := shared * weights[:, None]])
+            core = np.block([[pulled.T @ pulled, core], [core, 0 * core]])
+        for own in starmap(slice, pairwise([0, *np.cumsum(sizes).tolist()])):
+            if span.local is None:
+                weighted[own] = _stretched(weighted[own], variances[own], narrow[own], core)
+                continue
+            local = span.local(order[own]) * lengths[own]
+            pulled = local * weights[own, None]
+            found = _stretched(weighted[own], variances[own], *_widened(narrow[own], core, local, pulled, equal))
+            weighted[own] = found - pulled @ (local.T @ found)  # which no residual sees, so `df` needn't know of them
         return BiasReduced(root, clusters, residuals, variances, narrow, core, weighted)
 
     @property
@@ -89,16 +117,31 @@ class BiasReduced:
 
 
 def _rows(estimate: Estimate, root: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
-    """Clusters, the means' slopes in the whitened coefficients, residuals, and the inverse variances of one copy.
+    """Clusters; the means' slopes in the whitened coefficients, and in the predictor; residuals; one copy's weights.
 
     Copies of a row are stretched alike, so they act as one row that is the root of their number times as long.
     """
     assert block.clusters is not None
     family, eta = estimate.likelihood.family, block.predictor(estimate.working)
     mean, length = family.valid_mean(eta), 1.0 if block.frequency is None else np.sqrt(block.frequency)
-    slopes = block.design.times(root) * (family.link.derivative(eta) * length)[:, None]
+    slope = family.link.derivative(eta) * length
     weights = block.weighted_once(1 / np.maximum(family.variance(mean), 1e-100))
-    return block.clusters[:, 0], slopes, (block.y - mean) * length, weights
+    return block.clusters[:, 0], block.design.times(root) * slope[:, None], slope, (block.y - mean) * length, weights
+
+
+def _widened(
+    narrow: np.ndarray, core: np.ndarray, local: np.ndarray, pulled: np.ndarray, equal: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """One cluster's U and C, with its own columns too. `equal` says that the working variances ignore the weights."""
+    more = np.hstack([local, pulled]) if equal else local
+    old, count = len(core), local.shape[1]
+    wider = np.pad(core, (0, more.shape[1]))
+    wider[old:, old:] = -np.eye(count) if not equal else np.kron([[0, -1], [-1, 0]], np.eye(count))
+    if equal:
+        own = slice(old, old + count)
+        wider[own, own], wider[own, : old // 2] = pulled.T @ pulled, pulled.T @ narrow[:, old // 2 :]
+        wider[: old // 2, own] = wider[own, : old // 2].T
+    return np.hstack([narrow, more]), wider
 
 
 def _wishart_spread(blocks: np.ndarray) -> float:

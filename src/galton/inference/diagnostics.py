@@ -7,7 +7,7 @@ import numpy as np
 
 from galton.errors import DataError, OptionError
 from galton.families.family import Family
-from galton.inference.sandwich import PINNED, leverages
+from galton.inference.sandwich import PINNED, leveraged
 from galton.inference.shares import Weighing
 from galton.inference.tails import joint_test
 from galton.inference.wald import MOST_JOINTLY, picks
@@ -101,8 +101,11 @@ def normal_scores(below: np.ndarray, above: np.ndarray, seed: int) -> np.ndarray
 
 def leverage(estimate: Estimate) -> np.ndarray:
     require_leverage(estimate.likelihood.family)
-    of = leverages(estimate)
-    return by_row(estimate, lambda block, _: np.minimum(of(block), 1.0))
+    return lined_up(
+        leveraged(estimate).gather(
+            lambda rows: (rows.block.places, rows.block.aligned(np.minimum(rows.of_columns + rows.of_effects, 1.0)))
+        )
+    )
 
 
 def require_one_predictor(family: Family, purpose: str) -> None:
@@ -125,8 +128,9 @@ def _room(hat: np.ndarray) -> np.ndarray:
 
 def influence(estimate: Estimate, dispersion: float) -> dict[str, np.ndarray]:
     hat, pearson = leverage(estimate), residuals(estimate, "pearson", dispersion)
+    rank = estimate.likelihood.width + estimate.likelihood.n_effects
     with np.errstate(all="ignore"):
-        cook = np.square(pearson / _room(hat)) * hat / (dispersion * estimate.likelihood.width)
+        cook = np.square(pearson / _room(hat)) * hat / (dispersion * rank)
     return {"leverage": hat, "cooks_distance": cook}
 
 

@@ -89,7 +89,7 @@ class Margins:
         parts |= {(v,): part([v]) for plan in others if isinstance(plan, Slope) for v in plan.variables}
 
         def sums(population: Population) -> tuple:
-            at = _Effects(population, function.at(population.design, population.offset), parts)
+            at = _Effects(population, population.predicted(function), parts)
             found = tuple(at.slope(plan)[None] if isinstance(plan, Slope) else at.switch(plan) for plan in others)
             return population.weights.sum(), at.unit_slopes() if places else np.empty(0), found
 
@@ -126,7 +126,7 @@ class _Effects:
         return replace(rows, encoding=encoding, values=rows.values | values).design(), columns
 
     def _pulled(self, design: Design, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return Predictions(self.at.function, design, self.at.eta).pulled(slopes, self.population.weights)
+        return replace(self.at, design=design).pulled(slopes, self.population.weights)
 
     def _packed(self, values: np.ndarray, by_column: np.ndarray, constants: np.ndarray) -> np.ndarray:
         return np.column_stack([self.population.weights @ values, self.at.function.joined(by_column, constants)])

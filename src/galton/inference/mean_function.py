@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,9 @@ import numpy as np
 from galton.families.family import Family
 from galton.linalg.covariance import Covariance
 from galton.linalg.design import Design
+from galton.tables.columns import Chunk
+
+ByLevel = Callable[[np.ndarray], np.ndarray]  # sums rows x outcomes into outcomes x absorbed levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,7 @@ class MeanFunction:
     coef: np.ndarray
     places: np.ndarray
     width: int
+    by_level: Callable[[Chunk, np.ndarray | None], ByLevel] | None = None  # of kept rows, if the constants are effects
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Along the first axis, a value for each coefficient becomes predictors x columns, and the constants."""
@@ -67,6 +72,7 @@ class Predictions:
     function: MeanFunction
     design: Design
     eta: np.ndarray  # rows x predictors
+    by_level: ByLevel | None = None
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -82,7 +88,8 @@ class Predictions:
         """The weighted sum of slopes shaped like the Jacobian, by the chain rule, as `joined` takes it."""
         weighted, (n_rows, n_outcomes), count = slopes * weights[:, None, None], slopes.shape[:2], self.eta.shape[1]
         by_column = self.design.transposed_times(weighted[:, :, :count].reshape(n_rows, n_outcomes * count))
-        return by_column.reshape(-1, n_outcomes, count), weighted[:, :, count:].sum(axis=0)
+        constants = weighted[:, :, count:].sum(axis=0) if self.by_level is None else self.by_level(weighted[:, :, 0])
+        return by_column.reshape(-1, n_outcomes, count), constants
 
     def gradient(self, weights: np.ndarray) -> np.ndarray:
         """Of the weighted sum of the means, as outcomes x coefficients."""

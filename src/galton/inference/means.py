@@ -23,7 +23,7 @@ MOST_GRID_ROWS = 20_000_000
 
 
 def _sums(function: MeanFunction, populations: Iterable[Population]) -> tuple[np.ndarray, np.ndarray]:
-    found = [(each.weights.sum(), function.at(each.design, each.offset).sums(each.weights)) for each in populations]
+    found = [(each.weights.sum(), each.predicted(function).sums(each.weights)) for each in populations]
     return np.array([weight for weight, _ in found]), np.array([sums for _, sums in found])
 
 
@@ -37,7 +37,7 @@ def over_rows(scenarios: Scenarios, function: MeanFunction, pairs: Pairs) -> np.
     part = encoding.part(variable for variable in encoding.shapes if changed.intersection(column_names(variable)))
 
     def along(each: Population) -> tuple[float, np.ndarray]:
-        return each.weights.sum(), sums_along(axis, each, function.at(each.design, each.offset), part)
+        return each.weights.sum(), sums_along(axis, each, each.predicted(function), part)
 
     totals = pairs.reduce(lambda pair: tuple(map(along, others.populations(*pair))))
     return np.concatenate([sums / weight for weight, sums in totals])
@@ -87,6 +87,11 @@ class Grid:
     def means(self, function: MeanFunction, pairs: Pairs) -> np.ndarray:
         """As `over_rows`."""
         totals = pairs.reduce(partial(_column_totals, self.held, self.sampled, self.scenarios.encoding.formula.absorbs))
+        if (by_level := function.by_level) is not None:
+            shares = pairs.reduce(lambda pair: by_level(pair[0], pair[1].kept)(_counts(self.sampled, pair[1])[:, None]))
+            function = replace(
+                function, by_level=lambda *_: lambda slopes: np.outer(slopes.sum(axis=0), shares / totals[0])
+            )
         size, encoding = n_settings(self.crossed), self.scenarios.encoding
         step = encoding.layout.block_rows
         pieces = (np.arange(start, min(start + step, size)) for start in range(0, size, step))
@@ -106,11 +111,15 @@ class Grid:
             yield Population(ones, partial(set_rows, blank, crossed | setting))
 
 
+def _counts(sampled: bool, block: Block) -> np.ndarray:
+    weights = block.weights if sampled else block.frequency
+    return np.ones(len(block)) if weights is None else weights
+
+
 def _column_totals(names: Sequence[str], sampled: bool, absorbs: bool, pair: tuple[Chunk, Block]) -> np.ndarray:
     """The total weight, then the total of the offset and of each column."""
     chunk, block = pair
-    weights = block.weights if sampled else block.frequency
-    weights = np.ones(len(block)) if weights is None else weights
+    weights = _counts(sampled, block)
     columns = (chunk.columns[name] if block.kept is None else chunk.columns[name][block.kept] for name in names)
     totals = (weights @ column.values for column in columns if isinstance(column, Numbers))
     offset = 0.0 if block.offset is None else weights @ block.offset

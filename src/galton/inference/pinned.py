@@ -35,10 +35,12 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
         and not (np.abs(sandwich.extra) < negligible(estimate) * inverse.extra).any()
     ):
         return None
-    assert estimate.information is not None
-    once, twice = (_multiplied(estimate, keys_of, power) for power in (1, 2))
+    plain, once, twice = (_multiplied(estimate, keys_of, power) for power in (0, 1, 2))
+    information = plain.factorise() or estimate.information  # the fit's own may be a small step behind
+    assert information is not None
+    inverse = Covariance.inverse_of(information)
     root, moved = inverse.root, once @ inverse.root
-    outside, directions = np.linalg.eigh(root.T @ (twice @ root) - moved.T @ estimate.information.solve(moved))
+    outside, directions = np.linalg.eigh(root.T @ (twice @ root) - moved.T @ information.solve(moved))
     if (extra := inverse.extra) is not None:
         extra = extra * (twice.diagonal() * extra - np.square(once.diagonal() * extra) < SLACK)
     return Covariance(root @ directions[:, outside < SLACK], extra)

@@ -15,6 +15,7 @@ from galton.formula.encoding import Encoding, Rows, total_offset
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
 from galton.formula.syntax import Node, column_names, label
+from galton.inference.mean_function import MeanFunction, Predictions
 from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.sources.source import Source
@@ -112,6 +113,12 @@ class Population:
     @property
     def offset(self) -> np.ndarray | None:
         return self.rows.offset if self.block is None else self.block.offset
+
+    def predicted(self, function: MeanFunction) -> Predictions:
+        at = function.at(self.design, self.offset)
+        if function.by_level is None:
+            return at
+        return replace(at, by_level=function.by_level(self.rows.chunk, self.rows.complete))
 
     def setting(self, settings: Settings) -> Population:
         return Population(self.weights, partial(set_rows, self.rows, settings)) if settings else self

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import partial, singledispatch
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,19 @@ def leverages(estimate: Estimate) -> Callable[[Block], np.ndarray]:
         return block.weighted_once(weight) * inverse.of_rows(block.design)
 
     return of
+
+
+class Leveraged(NamedTuple):
+    block: Block
+    of_columns: np.ndarray
+    of_effects: np.ndarray | float = 0.0  # absorbed ones
+
+
+@singledispatch
+def leveraged(estimate: Estimate) -> Source[Leveraged]:
+    """The working blocks, beside their leverages."""
+    of = leverages(estimate)
+    return estimate.likelihood.blocks.map(lambda block: Leveraged(block, of(block)))
 
 
 def row_scores(estimate: Estimate, block: Block) -> np.ndarray:
@@ -131,18 +144,19 @@ def _between(information: Factorisation, meat: Meat, inflation: float, combinati
 
 def heteroskedastic(estimate: Estimate, kind: str) -> Robust:
     likelihood, exponent = estimate.likelihood, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0)
-    leverage = leverages(estimate) if exponent else None
 
-    def summarise(block: Block) -> tuple[Curvature, int, int]:
+    def summarise(block: Block, own: np.ndarray | None = None, effects: Any = 0.0) -> tuple[Curvature, int, int]:
         (block, scores), n_pinned = likelihood.family.independent(block, row_scores(estimate, block)), 0
         if block.frequency is not None:  # the copies' squares add up, and not the copies
             scores = scores / np.sqrt(block.frequency)[:, None]
-        if leverage:
-            room = 1 - leverage(block)
+        if own is not None:  # a row that absorbed effects fit exactly has no bearing on the coefficients
+            room = np.where(effects > 1 - PINNED, 1.0, 1 - own - effects)
             scores, n_pinned = scores / (room**exponent)[:, None], int(np.count_nonzero(room < PINNED))
         return outer_scores(estimate, block, scores), n_pinned, block.n_obs
 
-    gram, n_pinned, n_units = likelihood.blocks.reduce(summarise)
+    gram, n_pinned, n_units = (
+        leveraged(estimate).reduce(lambda rows: summarise(*rows)) if exponent else likelihood.blocks.reduce(summarise)
+    )
     if n_pinned:
         raise DataError(
             f"{kind} is undefined here: {n_pinned:,} {'row has' if n_pinned == 1 else 'rows have'} a leverage of one, "

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
 from galton.linalg.design import Design
 from galton.model.base_levels import n_at_base
-from galton.model.groups import MOST_DRIFT, drift, n_in_new_groups, n_without_effects, with_effects
+from galton.model.groups import MOST_DRIFT, GroupEffects, drift, n_in_new_groups, n_without_effects, with_effects
 from galton.model.model import Model
 from galton.model.ranges import Clamp, Strays
 from galton.model.remembering import as_learnt
@@ -37,6 +38,13 @@ ROLES: dict[InputKind, Role] = {
 PIECE_CELLS = 4_000_000  # a wide model predicts few rows at a time
 
 Outcome = Callable[[Design, np.ndarray], np.ndarray]  # from complete rows and their linear predictor
+
+
+@runtime_checkable
+class ByGroup(Protocol):
+    """An outcome that must first be shown the rows' groups."""
+
+    def within(self, groups: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None) -> Outcome: ...
 
 
 @dataclass(slots=True)
@@ -144,7 +152,7 @@ def _predict_rows(model: Model, outcome: Outcome, unseen: str, chunk: Chunk) -> 
     rows = encoding.rows(with_effects(model.groups, chunk, refuse_unseen=unseen == "error"))
     n_unseen = count(rows.exclude_unseen(refuse=unseen == "error"))
     design = rows.design(expand=chunk.n_rows * encoding.layout.n_stored < 20_000)
-    if isinstance(outcome, Shares):
+    if isinstance(outcome, ByGroup):
         outcome = outcome.within(model.groups, chunk, rows.complete)
     values, gaps = predict_design(model, outcome, design, rows.offset, drift(model.groups, chunk, rows.complete))
     if model.absorbs:
@@ -187,6 +195,7 @@ def with_groups(model: Model, groups: bool, interval: str | None = None) -> Mode
         raise OptionError("groups=False (--no-groups) leaves out random effects, and this model has none.")
     if interval and model.groups and (groups or interval != "confidence"):
         remedy = " A confidence interval for a typical group takes groups=False (--no-groups)." * model.is_mixed
+        remedy += " A saved model doesn't keep it: use predict_interval() on the fit itself." * model.absorbs
         raise DataError(f"These limits would leave out the uncertainty of the groups' effects.{remedy}")
     return model if groups else replace(model, groups=())
 
@@ -231,8 +240,8 @@ def means(model: Model, scale: str) -> Outcome:
     return lambda _, eta: model.family.scales[scale](eta)
 
 
-def intervals(model: Model, level: float, kind: str) -> Outcome:
-    """Rows x (prediction, lower, upper). Confidence limits are made on the link scale."""
+def intervals(model: Model, level: float, kind: str) -> Callable[..., np.ndarray]:
+    """Rows x (prediction, lower, upper). Confidence limits are made on the link scale, from any given variance."""
     if kind not in ("confidence", "prediction"):
         raise OptionError(f'kind must be "confidence" or "prediction"; got {kind!r}.')
     if kind == "prediction" and not model.family.normal:
@@ -245,12 +254,13 @@ def intervals(model: Model, level: float, kind: str) -> Outcome:
     if kind == "prediction" and any(weights.kind == "prior" for weights in model.weights):
         note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
-    def limits(design: Design, eta: np.ndarray) -> np.ndarray:
+    def limits(design: Design, eta: np.ndarray, variance: np.ndarray | None = None) -> np.ndarray:
         if family.per_class or family.n_predictors > 1 or family.n_submodels:
             step = max(PIECE_CELLS // (max(len(model.response.classes), 2) * len(model.coef)), 1)
             pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
             return np.concatenate([_delta_limits(model, design[rows], eta[rows], critical) for rows in pieces])
-        mean, variance = family.mean(eta), model.variances(lambda each: each.of_rows(design))
+        mean = family.mean(eta)
+        variance = model.variances(lambda each: each.of_rows(design)) if variance is None else variance
         if kind == "prediction":
             margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
             return np.column_stack([mean, mean - margin, mean + margin])

@@ -228,7 +228,7 @@ class Gallery:
         if kind in ("coefficients", "forest"):
             return [self.forest]
         if kind in ("effects", "curve", "boundary", "surface") and model.absorbs:
-            raise DataError(f'The {kind} plot needs the errors of the absorbed effects. Try "ratio" or "coefficients".')
+            raise DataError(f'The {kind} plot isn\'t drawn with absorbed effects. Try "ratio", or means().')
         if kind == "interaction":
             return self._interactions()
         if kind == "ratio":
@@ -362,7 +362,7 @@ class Gallery:
             return partial(discrete.binned, self.outcomes)
         if kind == "leverage":
             require_leverage(family)
-            self.result.trained("Leverage").informed("Leverage")
+            self.result.trained("Leverage").informed("The leverage plot")
         return partial(RESIDUAL[kind], self.residuals)
 
     def _trace(self) -> list[Panel]:

@@ -15,7 +15,7 @@ from galton.fitting.random_effects import WITHIN_GROUPS
 from galton.fitting.trained import Trained, require_inference
 from galton.formula.syntax import column_names, label
 from galton.inference.diagnostics import variance_inflation
-from galton.inference.sandwich import PINNED, bread, leverages
+from galton.inference.sandwich import PINNED, bread
 from galton.inference.scores import equal_groups
 from galton.inference.tails import two_sided
 from galton.inference.wald import beyond
@@ -24,6 +24,7 @@ from galton.present.text import counted, listed
 from galton.results.basis_size import basis_size
 from galton.results.checks import ALPHA, Finding, curvature, dispersion, excess_zeros, judged, matters, unequal_variance
 from galton.results.examining import Examined, Rows
+from galton.results.examining_within import ExaminedWithin
 from galton.results.proportional_odds import proportional_odds
 
 MOST_INFLATION, FEWEST_EVENTS = 10, 10
@@ -44,11 +45,11 @@ def influence(fit: Examined) -> Finding | None:
     width, df, scale = fit.model.statistics.rank, fit.df, fit.scale * fit.sizes[2]
     if not width:
         return None
-    leverage = leverages(fit.trained.informed("Leverage"))
+    leverage = fit.leverages()
 
     def largest(rows: Rows) -> list[tuple[int, int, float, float]]:
         block, (precision, share, copies) = rows.block, rows.shares
-        hat = leverage(block.with_design(rows.design)) * precision * share / copies / block.weighted_once(1 + 0 * share)
+        hat = leverage(rows) * precision * share / copies / block.weighted_once(1 + 0 * share)
         squared = np.where(1 - hat > PINNED, np.square(rows.pearson) * share / copies / (scale * (1 - hat)), 0.0)
         cook, squared = block.aligned(np.nan_to_num(squared * hat / (1 - hat) / width), 0), block.aligned(squared, 0)
         return [(len(cook), at := int(cook.argmax()), cook[at], squared[at])] if len(cook) else []
@@ -242,7 +243,11 @@ CHECKS: dict[str, Callable[[Examined], Finding | None]] = {
 def _within_groups(model: Model, run: Callable[[Examined], Finding | None], found: Finding) -> Finding:
     """Fitted effects take up some of the residuals, so only too much variance is a sure sign."""
     if model.absorbs:
-        raise DataError("This check can't allow for absorbed effects. Write them as C(group) for it.")
+        if run is excess_zeros and found.verdict == "problem" and found.figure < 1:
+            raise DataError(
+                "There are fewer zeros than the fit expects, as absorbed effects of small groups will cause."
+            )
+        return found
     if run is not dispersion:
         raise DataError("Shrunken group effects distort this test. See the diagnostic plots.")
     fault = found.verdict == "problem" and found.figure > 1
@@ -253,7 +258,7 @@ def _within_groups(model: Model, run: Callable[[Examined], Finding | None], foun
 def check(trained: Trained) -> dict[str, list[Any]]:
     """A row for each check. One that doesn't apply to this kind of model says so."""
     require_inference(trained.model, "check()")
-    fit, findings = Examined(trained), []
+    fit, findings = (ExaminedWithin if trained.model.absorbs else Examined)(trained), []
     smooths = trained.model.predictors.encoding.smooths
     checks = CHECKS | {f"knots of {term.name}": partial(basis_size, term, smooth) for term, smooth in smooths}
     with trained.unchanged(columns=bool(smooths)):

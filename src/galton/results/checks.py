@@ -109,11 +109,11 @@ def excess_zeros(fit: Examined) -> Finding | None:
         return chance(rows) * (family.derivatives(0 * rows.block.y, rows.eta, None)[1] * rows.shares.precision)[:, None]
 
     def terms(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        (score, information), zero, moved = rows.derivatives, chance(rows), rows.design.times(slopes)
+        (score, information), zero, moved = rows.derivatives, chance(rows), explained(rows)
         excess = (rows.block.y == 0)[:, None] - zero - score * moved
         return excess, zero * (1 - zero) - 2 * pull(rows) * moved + information * moved * moved
 
-    slopes, n_rows, unit = fit.slopes(pull), fit.sizes[1], fit.sizes[2]
+    explained, n_rows, unit = fit.explained(pull), fit.sizes[1], fit.sizes[2]
     observed, expected = n_rows * fit.mean(lambda rows: np.column_stack([rows.block.y == 0, chance(rows)]))
     sums = fit.sums(terms)
     if sums.df == np.inf:
@@ -161,11 +161,11 @@ def curvature(fit: Examined) -> Finding | None:
         return np.hstack([np.sqrt(1 + np.square(z := scores(rows))), _bounded(z)])
 
     def terms(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        (score, information), added = rows.derivatives, shapes(rows) - rows.design.times(slopes)
+        (score, information), added = rows.derivatives, shapes(rows) - explained(rows)
         added[np.abs(added) < 1e-6] = 0.0  # the model holds that shape already, as it does for a 0/1 column
         return score * added, scale * information * added * added
 
-    slopes = fit.slopes(lambda rows: rows.derivatives[1] * shapes(rows))
+    explained = fit.explained(lambda rows: rows.derivatives[1] * shapes(rows))
     sums = fit.sums(terms)
     p_values = sums.p_values.reshape(2, -1)
     at, p_value = _least(p_values.ravel())

@@ -14,7 +14,7 @@ from galton.errors import DataError
 from galton.families.family import Family
 from galton.fitting.trained import Trained, is_robust
 from galton.formula.coding import CodedTerm
-from galton.inference.sandwich import cluster_keys, sums_by_cluster
+from galton.inference.sandwich import cluster_keys, leverages, sums_by_cluster
 from galton.inference.shares import Shares
 from galton.inference.tails import two_sided
 from galton.inference.wald import picks
@@ -138,17 +138,17 @@ class Examined:
             return rows.total(values), squared @ variances, squared @ np.square(values)
 
         totals, variances, squares = self.reduce(summarise)
-        found, to_rows = [(squares, self.sizes[1])] * (cautious or is_robust(self.model)), self._rows
-
-        def weighted(block: Block) -> np.ndarray:
-            return terms(rows := to_rows(block))[0] * rows.shares.share[:, None]
-
+        found = [(squares, self.sizes[1])] * (cautious or is_robust(self.model))
         for keys_of in self._clusterings():
-            by_cluster = sums_by_cluster(self.trained.estimate.likelihood.source, keys_of, weighted)
+            by_cluster = self.by_cluster(keys_of, lambda rows: terms(rows)[0] * rows.shares.share[:, None])
             found.append((np.square(by_cluster).sum(axis=0), len(by_cluster)))
         for squares, count in found:
             variances = np.maximum(variances, (squares - np.square(totals) / count) * count / max(count - 1, 1))
         return Sums(totals, variances, min((count - 1.0 for _, count in found), default=math.inf))
+
+    def by_cluster(self, keys_of: Callable[[Block], np.ndarray], values: Callable[[Rows], np.ndarray]) -> np.ndarray:
+        rows = self._rows
+        return sums_by_cluster(self.trained.estimate.likelihood.source, keys_of, lambda block: values(rows(block)))
 
     def _clusterings(self) -> list[Callable[[Block], np.ndarray]]:
         training = self.trained.training
@@ -157,8 +157,8 @@ class Examined:
         ways = range(len(training.cluster_names)) if self.model.provenance.cov in ("cluster", "CR2") else ()
         return [partial(cluster_keys, (way,)) for way in ways]
 
-    def slopes(self, pulls: Callable[[Rows], np.ndarray]) -> np.ndarray:
-        """The coefficients on the design of some terms, from each row's covariance of its score with them."""
+    def explained(self, pulls: Callable[[Rows], np.ndarray]) -> Callable[[Rows], np.ndarray]:
+        """What the model can reproduce of some terms, from each row's covariance of its score with them."""
 
         def summarise(rows: Rows) -> tuple[Any, np.ndarray]:
             share = rows.shares.share[:, None]
@@ -167,11 +167,14 @@ class Examined:
             )
 
         gram, crossed = self.reduce(summarise)
-        if not crossed.size:
-            return np.asarray(crossed)
-        if (factor := gram.factorise()) is None:
+        if crossed.size and (factor := gram.factorise()) is None:
             raise DataError("The columns are too nearly dependent.")
-        return factor.solve(crossed)
+        slopes = factor.solve(crossed) if crossed.size else crossed
+        return lambda rows: rows.design.times(slopes)
+
+    def leverages(self) -> Callable[[Rows], np.ndarray]:
+        of = leverages(self.trained.informed("Leverage"))
+        return lambda rows: of(rows.block.with_design(rows.design))
 
     def columns(self, wanted: Callable[[CodedTerm], bool]) -> tuple[list[str], Callable[[Rows], np.ndarray]]:
         """The names of the first columns of some terms, and last of the linear predictor; and their z-scores."""

@@ -93,19 +93,11 @@ def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: fl
         known = ~np.isnan(values)
         se, dfs = np.full(len(values), np.nan), np.full(len(values), model.test_df, float)
         if model.covariance is not None:
-            se[known] = np.sqrt(
-                trained.figure_variances(
-                    gradients[known], lambda pairs: figures.compute(model.mean_function, pairs)[known, 0]
-                )
-            )
-            if model.testing.own_df:
-                dfs[known] = [trained.test_df(gradient[None]) for gradient in gradients[known]]
-            if (is_robust(model) or model.absorbs) and (lost := known & np.isnan(se)).any():
-                why = (
-                    "it needs the errors of the absorbed effects"
-                    if model.absorbs
-                    else "the covariance doesn't determine one"
-                )
+            variances, dfs[known] = trained.figure_errors(gradients[known], lambda *at: figures.compute(*at)[known])
+            se[known] = np.sqrt(variances)
+            if is_robust(model) and (lost := known & np.isnan(se)).any():
+                why = "the covariance doesn't determine one"
+                why += ", as where it rests on absorbed effects that lie within clusters" * model.absorbs
                 note(f"No standard error for the {figures.noun.split()[-1]} of {figures.named(lost)}: {why}.")
         statistic = values / se
         tails, critical = _tests(figures, statistic, dfs if model.testing.own_df else model.test_df, level)

@@ -21,9 +21,8 @@ from galton.formula.encoding import Matrix
 from galton.formula.syntax import Name, column_names, label
 from galton.linalg.block import Block
 from galton.model.model import Model
-from galton.model.prediction import Gaps, Outcome, open_for, predict_chunk, predict_design, require_unseen
+from galton.model.prediction import ByGroup, Gaps, Outcome, open_for, predict_chunk, predict_design, require_unseen
 from galton.model.ranges import Strays
-from galton.model.shares import Shares
 from galton.options import read_options
 from galton.sources.cluster import current_client, is_dask
 from galton.sources.local import Local
@@ -74,7 +73,7 @@ def fitted(trained: Trained, outcome: Outcome, offset: Any, reading: dict[str, A
         return block.aligned(predict_design(trained.model, outcome, block.design, block.offset)[0])
 
     training, groups = trained.training, trained.model.groups
-    if groups and isinstance(outcome, Shares):  # a block knows only the sum of its groups' effects
+    if groups and isinstance(outcome, ByGroup):  # a block knows only the sum of its groups' effects
         with trained.unchanged(columns=True):
             return np.concatenate(
                 training.pairs.gather(
