@@ -39,8 +39,17 @@ def test_an_aliased_column(X):
     assert_optimal(fit, with_ones(X), y, "binomial")
 
 
-def test_separation(X):
+def test_without_errors_no_curvature_of_all_the_rows_is_needed(X, monkeypatch):
+    y = simulate("binomial", X[:, 0], np.random.default_rng(4))
+    expected, verdicts, proves = galton.fit_arrays(X, y), [], exact.sample_proves_maximum
+    monkeypatch.setattr(exact, "sample_proves_maximum", lambda *given: verdicts.append(proves(*given)) or verdicts[-1])
+    np.testing.assert_allclose(galton.fit_arrays(X, y, cov="none").coef, expected.coef, atol=1e-7)
+    assert verdicts == [True]
+
+
+@pytest.mark.parametrize("cov", ["classical", "none"])
+def test_separation(X, cov):
     y = simulate("binomial", X[:, 0], np.random.default_rng(3))
     X[:, -1] = y * (np.arange(len(y)) < 200)
     with pytest.raises(galton.SeparationError, match=f"in {X[:, -1].sum():.0f} of 11,000 rows"):
-        galton.fit_arrays(X, y)
+        galton.fit_arrays(X, y, cov=cov)

@@ -30,6 +30,7 @@ from galton.solvers.start import (
     fit_sample,
     level_start,
     sample_curvature,
+    sample_proves_maximum,
     valid_start,
 )
 
@@ -121,6 +122,11 @@ def _first_attempt(
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
     guide = None if guess is None else guess.solve
+    if guess and finish and not information and plan.curvature_is_costly(likelihood.units.n_dense):
+        result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish=False)
+        if result.factor or not result.converged or sample_proves_maximum(likelihood, result.point):
+            return likelihood, result, result.converged and not result.factor
+        first = result.point
     result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish)
     return likelihood, result, has_maximum
 

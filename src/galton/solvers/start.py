@@ -169,6 +169,23 @@ def sample_curvature(likelihood: Likelihood) -> Guess | None:
     return Guess(point.coef, point.loss, factor, sample.totals.weight / likelihood.totals.weight, True, False)
 
 
+def sample_proves_maximum(likelihood: Likelihood, point: Point) -> bool:
+    """If a direction v separates, v'Hv is at most |g'v| times the largest x'v. A few rows bound H from below."""
+    family = likelihood.family
+    if not family.attainable_ends:
+        return family.convex
+    if not family.canonical or family.n_predictors > 1:
+        return False
+    thin = partial(family.thinned, stride=max(likelihood.totals.n_rows // (3 * likelihood.width), 1))
+    rows = likelihood.blocks.in_at_most(2).transform(thin)
+    curvature = rows.reduce(partial(likelihood.kernel.curvature, point.coef))
+    if not (factor := curvature.factorise()) or (inverse := factor.inverse())[1] is not None:
+        return False
+    return bool(
+        np.linalg.norm(likelihood.magnitudes @ np.abs(inverse[0])) * np.linalg.norm(point.gradient @ inverse[0]) < 0.5
+    )
+
+
 def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray, n_predictors: int) -> tuple[bool, bool]:
     plain = ridged.without_ridge(result.point)
     assert plain.curvature is not None
