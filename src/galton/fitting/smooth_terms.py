@@ -107,7 +107,7 @@ def _explained(training: Training, separation: Separation, free: np.ndarray) -> 
     found = examine(training, [replace(separation, basis=basis, directions=tuple(map(widened, separation.directions)))])
     return SeparationError(
         f"{training.response.name} is predicted perfectly in {counted(found.n_rows, 'row')} by {found.causes()}, so "
-        "the likelihood has no maximum. Merge such levels, make them random, or leave out the term."
+        "the likelihood has no maximum. Leave out the term, or merge such levels."
     )
 
 

@@ -104,6 +104,8 @@ def _finished(
     edf = float(
         posterior.edf.sum() + sum(map(np.vdot, posterior.root_slopes, smoothing.problem.roots(point.parameters)))
     )
+    if not family.fixed_dispersion and edf > training.likelihood.totals.n_obs - 0.01:
+        raise DataError("These curves can pass through every row, so the rows are too few to smooth. Lower k.")
     likelihood = replace(training.likelihood, n_effects=edf - posterior.width)  # type: ignore[arg-type]
     loss = max(point.posterior.loss - (likelihood.totals.saturated if family.ancillary else 0.0), 0.0)
     remarks = (*(family.ancillary.remarks if family.ancillary else ()), *_remarks(training.predictors.encoding))
@@ -113,6 +115,8 @@ def _finished(
     estimate.likelihood = replace(likelihood, n_effects=likelihood.n_effects + estimate.n_binding)  # which edf counted
     method = "REML" if family.least_squares else "REML, by Laplace's approximation"
     model = _with_fletchers_dispersion(assemble(training, estimate, options, method, edf), likelihood, point.coef)
+    if model.covariance:
+        model = replace(model, provenance=replace(model.provenance, cov_details="Bayesian, given the smoothness"))
     smoothness = units / np.sinh(point.parameters[smoothing.places]) ** 2
     model = replace(model, curves=tuple(_curves(model, estimate, posterior, smoothness)))
     return constraints.noted(model, estimate), training, estimate
@@ -121,6 +125,9 @@ def _finished(
 def _remarks(encoding: Encoding) -> Iterator[str]:
     for term, smooth in encoding.smooths:
         assert term.smooth is not None
+        by, formula = term.variables[1:], encoding.formula
+        if term.factors and by not in (*formula.terms, *(each.by for each in formula.groupings)):
+            yield f"Each curve of {term.name} is centred. For levels that differ in height too, add the term {by[0]}."
         for node, knots, cyclic in zip(term.smooth.arguments, smooth.knots, smooth.cyclic, strict=True):
             if cyclic and not dict(term.smooth.keywords).keys() & {"period", "knots"}:
                 yield (

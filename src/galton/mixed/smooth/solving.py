@@ -164,13 +164,16 @@ def _explored(best: Solution) -> Solution:
 
 
 def _dips(solution: Solution, at: int) -> Iterator[np.ndarray]:
+    """A surface may bend along one variable in place of another, so its scans are repeated with the others moved."""
     point, smoothing = solution.point, solution.marginal.smoothing
-    sums: Sums = point.posterior.sums
-    own = abs(point.parameters[at])
+    own, sums, used = abs(point.parameters[at]), point.posterior.sums, smoothing.penalties > 0
     values = np.union1d(SCAN[np.abs(SCAN - own) > 0.2], [own, 0.0, 0.05])
+    others = np.setdiff1d(np.flatnonzero(used @ used[at - smoothing.places.start]) + smoothing.places.start, [at])
     trials = np.tile(point.parameters, (len(values), 1))
-    trials[:, at] = values
-    losses = np.array([smoothing.loss(smoothing.posterior(sums, trial)) for trial in trials])
-    around, here = np.pad(losses, 1, constant_values=np.inf), values.searchsorted(own)
-    dips = (losses <= around[2:] + NEGLIGIBLE) & (losses < around[:-2] - NEGLIGIBLE) & (losses < losses[here] + HOPEFUL)
-    yield from trials[dips & (values != own)]
+    trials[:, at], ceiling = values, smoothing.loss(point.posterior) + HOPEFUL
+    for moved in [None, *[0.05, START] * bool(len(others))]:
+        trials[:, others] = point.parameters[others] if moved is None else moved
+        losses = np.array([smoothing.loss(smoothing.posterior(sums, trial)) for trial in trials])
+        around = np.pad(losses, 1, constant_values=np.inf)
+        dips = (losses <= around[2:] + NEGLIGIBLE) & (losses < around[:-2] - NEGLIGIBLE) & (losses < ceiling)
+        yield from trials[dips & ((values != own) | (moved is not None))]
