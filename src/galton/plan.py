@@ -49,6 +49,12 @@ def block_rows(n_dense: int, summary_cells: int) -> int:
     return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 5)
 
 
+def fewest_sparse_rows(n_rows: int, n_values: int, width: int, block_rows: int) -> int:
+    """In a part. With too many columns for a Gram matrix, its values need only outweigh a gradient."""
+    n_parts = 2 * (n_values // (2 * max(4 * width, COMPILE_ABOVE + 50_000))) if width > MAX_FREE else 0
+    return min(block_rows, math.ceil(n_rows / max(n_parts, 1))) if n_parts else block_rows
+
+
 def shuffled_parts(n_rows: int, block_rows: int) -> int:
     """Each block may send rows to each part, so their number is bounded."""
     return min(max(n_rows // block_rows, 1), 256)
@@ -213,6 +219,25 @@ def folds_at_once(n_values: float, width: int, n_alphas: int, memory: float) -> 
     """Each has its own rows, path and curvature. Small ones would only wait for the GIL."""
     needed = 40 * n_values + 8 * width * (n_alphas + 30) + CURVATURE_COPIES * 8 * min(width, WIDEST_LASSO_GRAM) ** 2
     return max(int(min(memory / 2, 4e9) // needed), 1) if n_values > COMPILE_ABOVE else 1
+
+
+def steers_by_class(n_predictors: int, gram_price: float) -> bool:
+    """Whether each class's own Gram matrix, with conjugate gradients, is quicker than those of all pairs."""
+    return n_predictors > 2 and gram_price > 60
+
+
+def packs_pairs(n_classes: int, width: int, n_sparse: int) -> bool:
+    """Whether the Gram matrices of all pairs of classes are quicker as one product."""
+    return n_classes >= 16 and width <= 2 * n_classes and (not n_sparse or width <= 40)
+
+
+def class_grams_price(n_rows: int, n_dense: int, n_sparse: float, n_columns: int, runs: int, memory: float) -> float:
+    """Of inverting each predictor's own Gram matrix, in products with the curvature. Infinite if it can't pay."""
+    n_values, cells = n_rows * (n_dense + n_sparse), runs * n_columns**2
+    if n_columns**2 > 2 * n_values or CURVATURE_COPIES * 8 * cells > max(min(memory, 2e9), WORKING_BYTES):
+        return math.inf
+    grams = n_rows * (n_dense**2 + 30 * n_sparse * (n_dense + n_sparse)) + 3 * n_columns**3
+    return 8 + grams / (n_rows * ((4 + 16 / runs) * n_dense + 60 * n_sparse + 100))
 
 
 def climbs_down(n_columns: int) -> bool:
