@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from galton.data.matrices import (
     as_matrix,
     complete_rows_of,
     design_of,
+    device_labels,
     labels_of,
     layout_of,
     matrix_names,
@@ -23,6 +25,7 @@ from galton.data.matrices import (
 from galton.data.training import Training, checked, choose_family
 from galton.data.vectors import CLUSTERS, cluster_ways
 from galton.data.weighing import weights_of
+from galton.devices import OnDevice, looked_up
 from galton.errors import DataError
 from galton.formula.discovery import few_values, label_kind
 from galton.formula.encoding import Matrix
@@ -33,7 +36,7 @@ from galton.linalg.block import Block, combined_weights
 from galton.linalg.design import Design
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
 from galton.model.model import Provenance
-from galton.model.response import checked_codes, empty_classes, proportions, require_amounts
+from galton.model.response import Response, checked_codes, empty_classes, proportions, require_amounts
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
 from galton.plan import is_small
@@ -53,14 +56,20 @@ def array_training(
         raise DataError("X has no rows.")
     predictors = Matrix(n_columns, intercept, matrix_names(X, names, n_columns, intercept), options.offset is not None)
     layout = layout_of(matrix, intercept)
-    small = is_small(n_rows, n_columns) and not layout.n_sparse
+    if on_device := isinstance(matrix, OnDevice):
+        from galton.data.devices import require_device
+
+        require_device(matrix.device, options)
+    small = is_small(n_rows, n_columns) and not (layout.n_sparse or on_device)
     slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), options.n_threads)
     complete = None
     if check and not (small and math.isfinite(np.add.reduce(matrix, None, float))):
         complete = np.concatenate(
             slices.gather(lambda rows: complete_rows_of(design_of(matrix, layout, rows), predictors, rows.start))
         )
-    vectors = _Vectors(y, options, n_rows, complete)
+    vectors = _Vectors(y, options, n_rows, complete, matrix if on_device else None)
+    if on_device:
+        slices = Local(row_slices(matrix, layout, vectors.family.n_rivals))
 
     def block(rows: slice) -> Block:
         design = design_of(matrix, layout, rows)
@@ -71,7 +80,7 @@ def array_training(
         source, stored = Local([[whole := block(slice(0, n_rows))]]), whole.design.layout
     else:
         source, stored = slices.map(block), layout
-        if layout.n_sparse or (vectors.used is None and np.may_share_memory(next(iter(source)).design.dense, matrix)):
+        if layout.n_sparse or (vectors.used is None and _is_view(source, matrix)):
             source = source.cache()  # otherwise each block is a copy, made again on every pass to spare memory
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     response = vectors.response
@@ -85,10 +94,16 @@ def array_training(
     )
 
 
-class _Vectors:
-    """All but X, checked and coded. A mask of None means every row."""
+def _is_view(source: Source[Block], matrix: Any) -> bool:
+    if type(matrix) is not np.ndarray:  # on a device
+        return bool(matrix.dtype == np.float64)
+    return np.may_share_memory(next(iter(source)).design.dense, matrix)
 
-    def __init__(self, y: Any, options: Options, n_rows: int, complete: np.ndarray | None) -> None:
+
+class _Vectors:
+    """All but X, checked and coded. A mask of None means every row. If X is on a `device`, so are these."""
+
+    def __init__(self, y: Any, options: Options, n_rows: int, complete: np.ndarray | None, device: Any = None) -> None:
         values, kind, trials = _response(y, n_rows, options)
         given, frequency, self.offset = (
             None if value is None else vector(value, name, n_rows)
@@ -101,6 +116,10 @@ class _Vectors:
         if given is not None:
             require_amounts(given, "weights", "A weight", None, row_number)
         self.groupings = _groupings(options, n_rows)
+        if device is not None:
+            moved = (_beside(device, part) for part in (values, trials, given, frequency, self.offset))
+            values, trials, given, frequency, self.offset = moved
+            self.groupings = {name: _beside(device, way) for name, way in self.groupings.items()}
         self.clusters = np.column_stack([way.codes for way in self.groupings.values()]) if self.groupings else None
         if self.clusters is not None:
             complete = _both(complete, self.clusters.min(axis=1) >= 0)
@@ -123,7 +142,10 @@ class _Vectors:
         if self.survey is not None and given is not None:
             given = given / self.survey.mean_weight
         self.weights, self.repeats = combined_weights(given, trials, frequency)
-        self.frequency, self.y = frequency, self.response.coded(values)
+        self.frequency, self.y = (
+            frequency,
+            self.response.coded(values) if device is None else _coded(self.response, values),
+        )
         used = _both(complete, None if self.weights is None else self.weights != 0)
         self.used = None if used is None or used.all() else used
         if not self.response.classes and self.family.outside_range(np.array(seen)).any():
@@ -136,6 +158,20 @@ class _Vectors:
         ]
         block = Block(design, self.y[rows], *extras)
         return block if self.used is None else block.keep(self.used[rows])
+
+
+def _beside(X: Any, values: Any) -> Any:
+    if isinstance(values, Labels):
+        return replace(values, codes=np.asarray(values.codes, np.int64, like=X))
+    return None if values is None else np.asarray(values, like=X)
+
+
+def _coded(response: Response, values: Any) -> np.ndarray:
+    """On a device. Each distinct label is coded on the host."""
+    if not response.recoded:
+        return response.coded(values)
+    labels = values if isinstance(values, Labels) else device_labels(values)
+    return looked_up(response.coded(replace(labels, codes=np.arange(-1, len(labels.levels)))), labels.codes + 1)
 
 
 def _both(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | None:
@@ -193,5 +229,7 @@ def _survey(options: Options, weights: np.ndarray | None, groupings: list[Labels
     if not options.is_survey:
         return None
     stratified = options.survey_strata is not None
-    sampled = Sampled.of(np.ones(n_rows) if weights is None else weights, groupings, stratified)
+    sampled = Sampled.of(
+        np.ones(n_rows, like=groupings[0].codes) if weights is None else weights, groupings, stratified
+    )
     return sampled.design(Levels(tuple(groupings[-1].levels)) if stratified else None)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from galton import plan
+from galton.devices import OnDevice, adopted
 from galton.errors import DataError, OptionError
 from galton.formula.encoding import Matrix
 from galton.linalg.design import Design, csr
 from galton.linalg.layout import Layout
 from galton.tables import Chunk, Labels, Numbers, open_table
+from galton.tables.columns import plain_level
 
 
 def is_sparse(X: object) -> bool:
@@ -35,9 +37,10 @@ def as_matrix(X: Any) -> Any:
 
 def real_array(values: Any, name: str) -> np.ndarray:
     try:
-        array = (
-            np.ma.filled(values.astype(float), np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
-        )
+        array = values
+        if type(values) is not np.ndarray and not isinstance(array := adopted(values), OnDevice):
+            masked = isinstance(values, np.ma.MaskedArray)
+            array = np.ma.filled(values.astype(float), np.nan) if masked else np.asarray(array)
         if array.dtype.kind in "cmM":
             raise ValueError(f"its dtype is {array.dtype}")
         if array.dtype == object and hasattr(values, "isna"):  # pandas' NA is no float
@@ -53,7 +56,9 @@ def vector(values: Any, name: str, n_rows: int) -> np.ndarray:
     if isinstance(values, str):
         raise OptionError(f"With arrays, {name} is an array with a value for each row.")
     array = _one_per_row(real_array(values, name), name, n_rows)
-    return np.array(array, float) if n_rows < plan.PART_ROWS else np.require(array, float, ["C", "A"])
+    if n_rows < plan.PART_ROWS:
+        return array.astype(float)
+    return array.astype(float, copy=False) if isinstance(array, OnDevice) else np.require(array, float, ["C", "A"])
 
 
 def _one_per_row(array: np.ndarray, name: str, n_rows: int) -> np.ndarray:
@@ -70,6 +75,8 @@ def design_of(matrix: Any, layout: Layout, rows: slice) -> Design:
     """A view, unless the rows must be converted for BLAS."""
     if not layout.n_sparse:
         dense = matrix[rows]
+        if type(dense) is not np.ndarray:  # on a device
+            return Design(layout, dense.astype(float, copy=False))
         usable = dense.dtype == np.float64 and dense.flags.aligned and 8 in dense.strides and min(dense.strides) > 0
         return Design(layout, dense if usable else dense.astype(float))
     starts = matrix.indptr[rows.start : rows.stop + 1]
@@ -80,9 +87,12 @@ def design_of(matrix: Any, layout: Layout, rows: slice) -> Design:
     return Design(layout, np.empty((len(starts) - 1, 0)), sparse)
 
 
-def row_slices(matrix: Any, layout: Layout) -> list[list[slice]]:
-    """Parts of blocks."""
+def row_slices(matrix: Any, layout: Layout, n_classes: int = 1) -> list[list[slice]]:
+    """Parts of blocks. A device takes one part, of large blocks."""
     n_rows = matrix.shape[0]
+    if isinstance(matrix, OnDevice):
+        step = plan.device_rows(layout.n_dense, n_classes)
+        return [[slice(at, min(at + step, n_rows)) for at in range(0, max(n_rows, 1), step)]]
     per_block = layout.block_rows
     per_part = plan.part_rows(n_rows, len(matrix.data) // max(n_rows, 1) if layout.n_sparse else layout.n_dense)
     per_part = max(per_part, per_block) if layout.n_sparse else per_part
@@ -123,6 +133,8 @@ def labels_of(values: Any, name: str, n_rows: int, role: Any) -> Numbers | Label
     """Labels that are already coded stand as they are."""
     if isinstance(values, Labels):
         return values
+    if isinstance(values, OnDevice):
+        return device_labels(_one_per_row(real_array(values, name), name, n_rows))
     if getattr(values, "ndim", 1) == 2:
         values = np.asarray(values)
     column = (
@@ -133,6 +145,12 @@ def labels_of(values: Any, name: str, n_rows: int, role: Any) -> Numbers | Label
     chunk = open_table({name: column}).read({name: role})
     _one_per_row(np.empty(chunk.n_rows), name, n_rows)
     return chunk.columns[name]
+
+
+def device_labels(values: np.ndarray) -> Labels:
+    """Only the distinct values come to the host."""
+    distinct = np.unique(values[present := values == values])
+    return Labels(np.where(present, np.searchsorted(distinct, values), -1), tuple(map(plain_level, distinct.tolist())))
 
 
 def named_columns(matrix: Any, predictors: Matrix, offset: np.ndarray | None, rows: slice) -> Chunk:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from galton.errors import OptionError
+from galton.devices import OnDevice, adopted, is_foreign
+from galton.errors import DataError, OptionError
 from galton.options import Options
 from galton.sources.cluster import is_dask
 from galton.tables import Labels
@@ -22,14 +23,26 @@ CLUSTERS = ("cluster", "the second cluster")
 def row_for_row(X: Any, y: Any, options: Options, client: Any = None) -> tuple[Any, Any, Options]:
     ways = _listed(options.cluster)
     given = {"X": X, "y": y} | _by_row(options) | dict(zip(CLUSTERS, ways, strict=False))
-    if not any(hasattr(type(value), "iloc") or is_dask(value) for value in given.values()):
+    if {*map(type, given.values())} == {np.ndarray}:
         return X, y, options
-    given = paired(given, client)
+    if not any(hasattr(type(value), "iloc") or is_dask(value) or is_foreign(value) for value in given.values()):
+        return X, y, options
+    given = paired(together(given), client)
     if not is_dask(X):
         given = {name: at_hand(values) for name, values in given.items()}
     ways[: len(CLUSTERS)] = [given[name] for name in CLUSTERS if name in given]
     changes = {name: given[name] for name in BY_ROW if name in given}
     return given["X"], given["y"], replace(options, cluster=ways[0] if len(ways) == 1 else ways or None, **changes)
+
+
+def together(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Other libraries' arrays, adopted. What comes with X may be on the host, or on X's device."""
+    given = {name: adopted(values) for name, values in given.items()}
+    device = given["X"].device if isinstance(given["X"], OnDevice) else None
+    for name, values in given.items():
+        if isinstance(values, OnDevice) and values.device != device:
+            raise DataError(f"{name} is on {values.device}, but X is on {device or 'the host'}. Move one of them.")
+    return given
 
 
 def at_hand(values: Any) -> Any:
@@ -87,5 +100,5 @@ def _listed(cluster: Any) -> list[Any]:
 def _columns(values: Any) -> list[Any]:
     if isinstance(values, Labels) or np.ndim(values) != 2:
         return [values]
-    array = sized(values) if is_dask(values) else np.asarray(values)
+    array: Any = sized(values) if is_dask(values) else values if isinstance(values, OnDevice) else np.asarray(values)
     return [array[:, at] for at in range(array.shape[1])]

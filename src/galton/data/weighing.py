@@ -52,7 +52,7 @@ def _plain_kind(options: Options, likelihood: Likelihood, response: Response) ->
 
 
 def _count_fractions(block: Block) -> int:
-    weights = block.weighted_once(np.ones(len(block)))
+    weights = block.weighted_once(np.ones_like(block.y))
     return int(np.count_nonzero(np.abs(weights - weights.round()) > 1e-9 * weights))
 
 

@@ -43,7 +43,7 @@ class Binomial(ExponentialFamily):
         return "lie between 0 and 1."
 
     def initial_mean(self, block: Block) -> np.ndarray:
-        return (block.weighted(block.y) + 0.5) / (block.weighted(np.ones(len(block))) + 1)
+        return (block.weighted(block.y) + 0.5) / (block.weighted(np.ones_like(block.y)) + 1)
 
     def null_loss(self, means: np.ndarray) -> float:
         return -sum(share * math.log(share) for share in (float(means[0]), 1 - float(means[0])) if share > 0)
@@ -89,7 +89,7 @@ class Binomial(ExponentialFamily):
 
     def likelihood_constant(self, block: Block) -> float:
         repeats = 1.0 if block.repeats is None else block.repeats
-        trials = block.weighted(np.ones(len(block))) / repeats
+        trials = block.weighted(np.ones_like(block.y)) / repeats
         ways = log_factorial(trials) - log_factorial(trials * block.y) - log_factorial(trials * (1 - block.y))
         return float((repeats * ways).sum())
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from galton.devices import on_host
 from galton.errors import DataError
 from galton.families.links import LOG, PROBABILITY_LINKS, Link, Sql
 from galton.linalg.block import Block, thin
@@ -244,7 +245,9 @@ class Family(ABC):
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         """What each fold should hold its share of."""
-        return sum(((y == end) * np.int8(at) for at, end in enumerate(self.attainable_ends, 1)), np.zeros(len(y), "i1"))
+        return sum(
+            ((y == end) * np.int8(at) for at, end in enumerate(self.attainable_ends, 1)), np.zeros(len(y), "i1", like=y)
+        )
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
@@ -266,12 +269,12 @@ class Family(ABC):
 
         `moves` has a column for each predictor, and then for each threshold but the first; and so has `pulls`.
         """
-        signs = self.pulls(y, np.ones((len(y), 1)))
+        signs = self.pulls(y, np.ones((len(y), 1), like=y))
         return np.where(signs == 0, -np.abs(moves), signs * moves), sizes
 
     def pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
         """Rows x predictors: the slopes of the marked gains, summed. Zero for a row that may not move at all."""
-        return sum((sign * (y == end) for end, sign in self.escapes), np.zeros(len(y)))[:, None] * rivals
+        return sum((sign * (y == end) for end, sign in self.escapes), np.zeros(len(y), like=y))[:, None] * rivals
 
     # Predicting
 
@@ -404,7 +407,7 @@ class Ancillary(Family):
         """Restate it where the two share their costly parts."""
         loss, score, hessian = self.derivatives(block.y, eta, information)
         scores, across, own = self.ancillary_derivatives(block, eta, information)
-        return JointDerivatives(loss, score, block.weighted(scores).sum(axis=0), hessian, across, own)
+        return JointDerivatives(loss, score, on_host(block.weighted(scores).sum(axis=0)), hessian, across, own)
 
     @property
     def reach(self) -> np.ndarray:

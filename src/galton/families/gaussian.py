@@ -51,7 +51,7 @@ class Gaussian(ExponentialFamily):
     def likelihood_constant(self, block: Block) -> float:
         if block.weights is None:
             return 0.0
-        logs = np.log(block.weighted_once(np.ones(len(block))))
+        logs = np.log(block.weighted_once(np.ones_like(block.y)))
         return float(logs.sum() if block.frequency is None else logs @ block.frequency) / 2
 
     def log_density_at_mean(self, y: np.ndarray, dispersion: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Multinomial(Classes):
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         relative = self._relative(eta)
-        observed = y.astype(np.intp) * len(y) + np.arange(len(y))
+        observed = y.astype(np.intp) * len(y) + np.arange(len(y), like=y)
         own = relative.ravel()[observed]
         odds = np.exp(relative, out=relative)
         total = odds.sum(axis=0)
@@ -83,7 +83,7 @@ class Multinomial(Classes):
 
     def _relative(self, eta: np.ndarray) -> np.ndarray:
         """Classes x rows, less each row's largest."""
-        full = np.zeros((self.n_classes, len(eta)))
+        full = np.zeros((self.n_classes, len(eta)), like=eta)
         full[-self.n_predictors :] = eta.reshape(len(eta), self.n_predictors).T
         full -= full.max(axis=0)
         return full

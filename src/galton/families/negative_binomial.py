@@ -111,7 +111,7 @@ class NegativeBinomial(Ancillary, Poisson):
         self, block: Block, eta: np.ndarray, information: Information
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         score, across, own = self.theta_derivatives(block.y, eta)
-        across = across if information == "observed" else np.zeros(len(block))
+        across = across if information == "observed" else np.zeros(len(block), like=across)
         return score[:, None], across[:, None], np.array([[block.total(own)]])
 
     def theta_derivatives(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -78,7 +78,10 @@ class Ordinal(Classes, Ancillary):
         largest = max(-eta.min(initial=0.0), eta.max(initial=0.0)) + np.abs(self.thresholds).max()
         if self.link is LOGIT and largest < LARGEST_EXPONENT:
             return self._logistic_ends(classes, eta, information)
-        low, high = self._bounds[:-1].take(classes) - eta, self._bounds[1:].take(classes) - eta
+        low, high = (
+            (bounds := np.asarray(self._bounds, like=eta))[:-1].take(classes) - eta,
+            bounds[1:].take(classes) - eta,
+        )
         log_probability, log_lower, log_upper = self._interval(low, high)
         upper, lower = np.exp(log_upper - log_probability), np.exp(log_lower - log_probability)
         if not information:
@@ -98,9 +101,9 @@ class Ordinal(Classes, Ancillary):
 
     def _logistic_ends(self, classes: np.ndarray, eta: np.ndarray, information: Information) -> _Ends:
         """F(high) - F(low) = F(high) F(-low) (1 - exp(low - high)), whose last factor is one for a whole class."""
-        bounds, odds = self._bounds, np.exp(eta)
+        bounds, odds = np.asarray(self._bounds, like=eta), np.exp(eta)
         above, below = np.exp(-bounds[1:]).take(classes) * odds, np.exp(bounds[:-1]).take(classes) / odds
-        narrowness = 1 / np.expm1(np.diff(bounds))
+        narrowness = 1 / np.expm1(bounds[1:] - bounds[:-1])
         loss = np.log1p(above + below + above * below) + np.log1p(narrowness).take(classes)
         shared = narrowness.take(classes)
         not_above, not_below = 1 / (1 + above), 1 / (1 + below)
@@ -115,8 +118,8 @@ class Ordinal(Classes, Ancillary):
 
     def _by_threshold(self, classes: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
         """Rows x thresholds, with each row's two numbers at its own."""
-        table = np.zeros((self.n_classes + 1, len(classes)))
-        places = classes * len(classes) + np.arange(len(classes))
+        table = np.zeros((self.n_classes + 1, len(classes)), like=classes)
+        places = classes * len(classes) + np.arange(len(classes), like=classes)
         table.ravel()[places], table[1:].ravel()[places] = lower, upper
         return table[1:-1].T
 

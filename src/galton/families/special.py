@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from galton import plan
+from galton.devices import OnDevice
 
 COARSE = 42  # the bits of a double that a table ignores, which leaves 1,024 nodes between powers of two
 FIRST_NODE, LAST_NODE = (np.array([2.0**-10, 2.0**14]).view(np.int64) >> COARSE).tolist()
@@ -19,7 +20,7 @@ def by_count(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -
     """`function(values)`, from a table if they are small counts, which repeat."""
     largest = values.max(initial=0.0)
     if 8 * largest < len(values) and np.array_equal(whole := values.astype(np.intp), values):
-        return function(np.arange(largest + 1))[whole]
+        return np.asarray(function(np.arange(largest + 1)), like=whole)[whole]
     return function(values)
 
 
@@ -34,7 +35,7 @@ def log_gamma(x: np.ndarray) -> list[np.ndarray]:
 
     That is twenty times as quick as SciPy, and agrees to 14 digits, 13 and 9.
     """
-    if not plan.tabulates(x.size):
+    if not plan.tabulates(x.size) or isinstance(x, OnDevice):
         return _log_gamma(x)
     nodes = (x.view(np.int64) + (1 << COARSE - 1)) >> COARSE
     away = x - (nodes << COARSE).view(float)

@@ -53,7 +53,7 @@ class Block:
         """One value for each of the input's rows."""
         if self.kept is None:
             return values
-        whole = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)
+        whole = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype, like=self.y)
         whole[self.kept] = values
         return whole
 
@@ -83,7 +83,9 @@ class Block:
         design, wide = self.design, runs.shape[1] > 2000 and self.design.sparse is None
         if wide and 0 < len(used := np.flatnonzero(runs.any(axis=0))) <= runs.shape[1] / 16:
             design, runs = design.compact(used), runs[:, used]
-        eta = design.times(runs[0])[None] if len(runs) == 1 else np.ascontiguousarray(design.times(runs.T).T)
+        eta = (
+            design.times(runs[0])[None] if len(runs) == 1 else np.ascontiguousarray(design.times(runs.T).T, like=self.y)
+        )
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
 
 

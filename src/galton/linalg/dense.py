@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 
+from galton.devices import OnDevice, on_host
 from galton.linalg.blas import has_small_kernel
 from galton.plan import STACKED_ROWS
 
@@ -33,6 +34,8 @@ def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
+    if type(dense) is not np.ndarray and isinstance(dense, OnDevice):
+        return _on_device(dense, weights, ones)
     if dense.size > LARGEST_SCRATCH and dense.shape[1] <= PANEL:  # as beside a large factor, whose blocks are long
         pieces = (slice(first, first + CACHED_ROWS) for first in range(0, len(dense), CACHED_ROWS))
         return np.sum([dense_gram(dense[at], None if weights is None else weights[at], ones) for at in pieces], axis=0)
@@ -43,6 +46,19 @@ def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
     matrix[0, 0], matrix[1:, 1:] = weights.sum(), inner
     matrix[0, 1:] = matrix[1:, 0] = column_sums(dense, weights)
     return matrix
+
+
+def _on_device(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
+    """One large product, and one wait for it."""
+    weights = None if weights is None else np.asarray(weights, like=dense)
+    matrix = (dense if weights is None else dense * weights[:, None]).T @ dense
+    if ones:
+        weights = np.ones(len(dense), like=dense) if weights is None else weights
+        sums = weights @ dense
+        top = np.concatenate([weights.sum(axis=0, keepdims=True), sums])
+        matrix = np.concatenate([top[None], np.column_stack([sums, matrix])])
+    matrix = on_host(matrix)
+    return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
 
 
 def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

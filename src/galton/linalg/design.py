@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from galton import plan
+from galton.devices import on_host
 from galton.linalg.bordered import Bordered
 from galton.linalg.curvature import Curvature, Dense
 from galton.linalg.dense import column_sums, dense_gram, row_sums
@@ -43,7 +44,7 @@ class Design:
             return row_sums(self.dense, coef)
         end = layout.ones + layout.n_dense
         if layout.ones and not coef[1:].any():  # the null model needs no pass over memory
-            product = np.zeros((len(self), *coef.shape[1:]))
+            product = np.zeros((len(self), *coef.shape[1:]), like=self.dense)
         elif self.sparse is None:
             product = row_sums(self.dense, coef[1:])
         else:
@@ -62,6 +63,7 @@ class Design:
         if self.sparse is not None:
             parts.append(transposed(self.sparse) @ rows)
         product = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        product = product if type(product) is np.ndarray else on_host(product)
         return product if self.layout.take is None else product[self.layout.take]
 
     def predictor(self, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
@@ -144,10 +146,10 @@ class Design:
     def squares(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The diagonal of X' W X."""
         if weights is None:
-            weights, dense = np.ones(len(self)), np.einsum("ij,ij->j", self.dense, self.dense)
+            weights, dense = np.ones(len(self), like=self.dense), np.einsum("ij,ij->j", self.dense, self.dense)
         else:
             dense = np.einsum("i,ij,ij->j", weights, self.dense, self.dense)
-        parts = [np.full(int(self.layout.ones), weights.sum()), dense]
+        parts = [np.full(int(self.layout.ones), weights.sum()), on_host(dense)]
         if self.sparse is not None:
             parts.append(transposed(with_values(self.sparse, np.square(self.sparse.data))) @ weights)
         return np.concatenate(parts)[self.layout.stored]
@@ -155,7 +157,7 @@ class Design:
     def magnitudes(self) -> np.ndarray:
         """The largest absolute value in each column."""
         layout = self.layout
-        largest = np.abs(self.dense).max(axis=0, initial=0.0)
+        largest = on_host(np.abs(self.dense).max(axis=0, initial=0.0))
         if layout.ones or self.sparse is not None:
             coded = np.zeros(layout.n_sparse)
             if layout.indicators:
@@ -168,7 +170,7 @@ class Design:
     def with_explicit_ones(self) -> Design:
         if not self.layout.ones:
             return self
-        dense = np.empty((len(self), 1 + self.layout.n_dense), order="F")
+        dense = np.empty((len(self), 1 + self.layout.n_dense), order="F", like=self.dense)
         dense[:, 0], dense[:, 1:] = 1.0, self.dense
         return Design(self.layout.with_explicit_ones, dense, self.sparse)
 

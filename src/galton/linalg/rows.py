@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from galton.devices import OnDevice
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature, Dense
+
+ARRAYS: Any = (np.ndarray, OnDevice)  # the forms of one predictor's second derivatives
 
 
 class RowHessian(ABC):
@@ -60,11 +64,11 @@ class Pair(RowHessian):
         return block.design.paired_gram(lambda a, b: block.weighted(self.entry(a, b)), self.across is None)
 
 
-def curvature_of(block: Block, hessian: np.ndarray | RowHessian) -> Curvature:
-    return block.design.gram(block.weighted(hessian)) if isinstance(hessian, np.ndarray) else hessian.curvature(block)
+def curvature_of(block: Block, hessian: Any) -> Curvature:
+    return block.design.gram(block.weighted(hessian)) if isinstance(hessian, ARRAYS) else hessian.curvature(block)
 
 
-def mean_diagonal(hessian: np.ndarray | RowHessian) -> np.ndarray:
-    return (
-        hessian if isinstance(hessian, np.ndarray) else np.mean([hessian.entry(a, a) for a in range(hessian.size)], 0)
-    )
+def mean_diagonal(hessian: Any) -> np.ndarray:
+    if isinstance(hessian, ARRAYS):
+        return hessian
+    return sum(hessian.entry(a, a) for a in range(hessian.size)) / hessian.size

@@ -1,6 +1,6 @@
 """The one place where a pass meets the rows: coefficients and a block go in, and small summaries come out.
 
-This kernel is NumPy's. One that is compiled, or runs on a device, would offer the same methods.
+It is written in NumPy's calls, which rows on a device answer too. One that is compiled would offer the same methods.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from galton import plan
+from galton.devices import on_host
 from galton.families.family import Derivatives, Information
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature
@@ -48,10 +49,11 @@ class Kernel:
                 loss, eta.T[:], _ = self.loss.derivatives(block.y, eta.T, None)
                 losses[at] = block.total(loss)
         else:
-            step = CACHED_CELLS // n_points
+            step = CACHED_CELLS // n_points if type(scores) is np.ndarray else max(len(block), 1)  # on a device
             for rows in (slice(first, first + step) for first in range(0, len(block), step)):
                 loss, scores[:, rows], _ = self.loss.derivatives(block.y[rows], scores[:, rows], None)
-                losses += loss.sum(axis=1) if block.weights is None else loss @ block.weights[rows]
+                losses = losses + (loss.sum(axis=1) if block.weights is None else loss @ block.weights[rows])
+            losses = losses if type(losses) is np.ndarray else on_host(losses)
         if block.weights is not None:
             scores *= block.weights
         return losses, block.design.transposed_times(scores[0] if len(scores) == 1 else scores.T).T.reshape(

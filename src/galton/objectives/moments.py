@@ -60,7 +60,7 @@ def _moments(likelihood: Likelihood) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def sums_and_squares(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    return block.design.transposed_times(block.weighted(np.ones(len(block)))), block.design.squares(block.weights)
+    return block.design.transposed_times(block.weighted(np.ones_like(block.y))), block.design.squares(block.weights)
 
 
 def _stored_entries(block: Block) -> np.ndarray:

@@ -23,7 +23,7 @@ def null_deviance(likelihood: Likelihood) -> float:
     level = null_intercepts(likelihood) if likelihood.intercept else np.zeros(family.n_predictors)
 
     def deviance(block: Block) -> float:
-        eta = family.shaped(np.repeat(level, len(block)))
+        eta = family.shaped((level[:, None] * np.ones_like(block.y)).ravel())
         eta = eta if block.offset is None else eta + block.offset
         if not totals.saturated:
             return 2 * block.total(family.derivatives(block.y, eta, None)[0])
@@ -34,7 +34,7 @@ def null_deviance(likelihood: Likelihood) -> float:
 
 def _fitted_null(likelihood: Likelihood) -> float:
     layout = Layout(ones=False, n_dense=1)
-    source = likelihood.source.map(lambda block: block.with_design(Design(layout, np.ones((len(block), 1)))))
+    source = likelihood.source.map(lambda block: block.with_design(Design(layout, np.ones_like(block.y)[:, None])))
     return _deviance(Likelihood.of(source, likelihood.family, layout, True))
 
 

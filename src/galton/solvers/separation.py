@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from galton.devices import on_host
 from galton.errors import SeparationError
 from galton.families.family import Family
 from galton.linalg.basis import Basis
@@ -46,7 +47,7 @@ class Separation:
     def separated(self, block: Block) -> np.ndarray:
         """Rows x rivals, for a block in the design's own columns."""
         working = self.basis.working(block.design)
-        found = np.zeros((len(block), self.family.n_rivals), bool)
+        found = np.zeros((len(block), self.family.n_rivals), bool, like=block.y)
         for direction in self.directions:
             design = self.family.against_rivals(block.y, working, direction.coef, found)
             moved = np.flatnonzero(_moves(self.family, design, direction.coef).any(axis=1))
@@ -55,8 +56,8 @@ class Separation:
             found[rows] |= _margins(self.family, block.y[rows], some, direction) > CLEAR
         return found
 
-    def rows(self, block: Block) -> np.ndarray:
-        return np.asarray(np.logical_or.reduce(self.separated(block), axis=1))
+    def rows(self, block: Block) -> Any:
+        return self.separated(block).any(axis=1)
 
     @property
     def moved_columns(self) -> np.ndarray:
@@ -100,7 +101,7 @@ def one_sided_columns(likelihood: Likelihood) -> Separation | None:
 
     def tally(block: Block) -> tuple[np.ndarray, np.ndarray]:
         pattern = block.design.apply(np.sign)
-        return pattern.transposed_times(family.pulls(block.y, np.ones((len(block), 1)))[:, 0]), pattern.squares()
+        return pattern.transposed_times(family.pulls(block.y, np.ones_like(block.y)[:, None])[:, 0]), pattern.squares()
 
     agreeing, nonzero = likelihood.blocks.reduce(tally)
     direction = np.where(np.abs(agreeing) == nonzero, np.sign(agreeing), 0.0)
@@ -115,7 +116,7 @@ def _moves(family: Family, design: Design, direction: np.ndarray) -> np.ndarray:
     """Rows x (predictors, then thresholds)."""
     coef, values = np.split(direction, [len(direction) - family.lead])
     moves = design.times(coef.reshape(family.n_predictors, -1).T)
-    return np.hstack([moves, np.tile(values, (len(moves), 1))]) if len(values) else moves
+    return np.hstack([moves, np.ones_like(moves[:, :1]) * values]) if len(values) else moves
 
 
 def _margins(family: Family, y: np.ndarray, design: Design, direction: Direction) -> np.ndarray:
@@ -140,7 +141,9 @@ def _verify(found: Separation, direction: Direction, most: int, block: Block) ->
         return int((margins > CLEAR).sum()), []
     worst = np.argsort(margins[rows, rivals])
     picked = np.unique(np.concatenate([worst[:most], worst[:: len(worst) // most + 1]]))
-    return 0, [_constraints(found.family, block.y[rows[picked]], design[rows[picked]], rivals[picked])]
+    few = design[rows[picked]]  # the programme runs on the host
+    few = Design(few.layout, on_host(few.dense), few.sparse)
+    return 0, [_constraints(found.family, on_host(block.y[rows[picked]]), few, on_host(rivals[picked]))]
 
 
 def _constraints(family: Family, y: np.ndarray, design: Design, rivals: np.ndarray) -> Csr:
@@ -158,7 +161,7 @@ def _total_margin(found: Separation, block: Block) -> np.ndarray:
     """The gradient of the summed margins of all that is not yet separated."""
     pulls = found.family.summed_pulls(block.y, ~found.separated(block))
     pulls, own = np.split(pulls, [found.family.n_predictors], axis=1)
-    return np.append(found.basis.working(block.design).transposed_times(pulls).T, own.sum(axis=0))
+    return np.append(found.basis.working(block.design).transposed_times(pulls).T, on_host(own.sum(axis=0)))
 
 
 def _programme(likelihood: Likelihood, found: Separation) -> Direction | None:
