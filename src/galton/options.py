@@ -137,6 +137,10 @@ class Options:
             "galton.GradientDescent() or galton.SGD()",
         )
         _require("device", self.device, isinstance(self.device, str | None), 'a name, such as "cuda"')
+        if self.device not in (None, "cpu"):  # before any data is read
+            from galton.devices.device import named_device
+
+            named_device(str(self.device))
         if not isinstance(self.subset, str | None):
             raise OptionError('subset is a condition in text, such as "age > 40". Add a mask to the data as a column.')
         self.event = self.event.item() if isinstance(self.event, np.generic) else self.event

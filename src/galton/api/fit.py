@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from galton.devices import OnDevice, adopted, as_given
 from galton.errors import OptionError, note
 from galton.families.links import Link
 from galton.fitting.penalty_path import PenaltyPath
@@ -168,7 +169,9 @@ class Fit:
         """
         model = with_groups(self._predictor(data, scale, clamp), groups)
         values = self._predict(model, outcome := means(model, scale), data, unseen, offset, reading)
-        return _frame(dict(zip(outcome.names, values.T, strict=True))) if isinstance(outcome, Shares) else values
+        if isinstance(outcome, Shares):
+            return _frame(dict(zip(outcome.names, values.T, strict=True)))
+        return as_given(values, data)
 
     def _predictor(self, data: Any, scale: str, clamp: Clamp) -> Model:
         """Measures the training rows only as far as this prediction needs."""
@@ -212,9 +215,8 @@ class Fit:
     def classify(self, data: Any = None, threshold: float = 0.5, **options: Any) -> np.ndarray:
         """Labels in the response's own values: the event above the threshold, or a multinomial's likeliest class."""
         class_codes(self.model, np.empty(0), threshold)  # refuse before reading
-        return predicting.labels(
-            self.model, class_codes(self.model, self.predict(data, "response", **options), threshold)
-        )
+        codes = class_codes(self.model, adopted(self.predict(data, "response", **options)), threshold)
+        return as_given(predicting.labels(self.model, codes), data)
 
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
         """Scores on data that holds the response: errors, or log loss and AUC; Gini, KS, and actual against expected.
@@ -330,9 +332,8 @@ class Fit:
             if str(kind).lower() == "quantile":
                 return diagnostics.quantile_residuals(estimate, trained.training.weighing, self.dispersion, seed)
             needs_leverage = str(kind).lower().startswith("stand")
-            return diagnostics.residuals(
-                trained.with_leverage("Standardizing") if needs_leverage else estimate, kind, self.dispersion
-            )
+            estimate = trained.with_leverage("Standardizing") if needs_leverage else estimate
+            return as_given(diagnostics.residuals(estimate, kind, self.dispersion))
 
     def influence(self) -> Table:
         """`leverage` and `cooks_distance`, one row for each input row; NaN for rows left out."""
@@ -466,6 +467,9 @@ def _html(summary: Summary) -> str:
 def _frame(columns: Columns) -> Table:
     from galton.present.frames import Table
 
+    for column in columns.values():
+        if isinstance(column, OnDevice):
+            raise column.refusal()
     return Table(columns)
 
 

@@ -20,6 +20,10 @@ from galton.sources.budget import budget
 
 
 def train(training: Training, options: Options) -> Trained:
+    if options.device is not None:
+        from galton.fitting.on_device import train_on_device
+
+        return train_on_device(train, training, options)
     if plan.may_lack_room(training.likelihood.width):
         training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Findings:
 
 def examine(training: Training, separations: list[Separation]) -> Findings:
     def separated(block: Block) -> np.ndarray:
-        return np.logical_or.reduce([separation.separated(block) for separation in separations])
+        return reduce(np.logical_or, [separation.separated(block) for separation in separations])
 
     encoding = training.predictors
     terms = (

@@ -25,7 +25,9 @@ def means_held(estimate: Estimate) -> Estimate:
     assert ancillary is not None
 
     def held(block: Block) -> Block:
-        return replace(block, design=Design(layout, np.empty((len(block), 0))), offset=block.predictor(coef))
+        return replace(
+            block, design=Design(layout, np.empty((len(block), 0), like=block.y)), offset=block.predictor(coef)
+        )
 
     own = likelihood.blocks.reduce(lambda block: ancillary.ancillary_derivatives(block, block.predictor(coef), None)[2])
     alone = replace(likelihood, source=likelihood.blocks.map(held), basis=Basis.plain(layout))

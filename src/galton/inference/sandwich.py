@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from galton.devices import OnDevice, on_host
 from galton.errors import DataError
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
@@ -84,7 +85,7 @@ def outer_scores(estimate: Estimate, block: Block, scores: np.ndarray) -> Curvat
     own, rest = np.split(scores, [size := family.n_predictors + family.n_submodels], axis=1)
     gram = design.gram(np.square(own[:, 0])) if size == 1 else Outer(size, own).curvature(Block(design, block.y))
     across = rest * own if size == 1 else own[:, :, None] * rest[:, None]
-    return gram.extended(design.pulled(across), rest.T @ rest) if rest.shape[1] else gram
+    return gram.extended(design.pulled(across), on_host(rest.T @ rest)) if rest.shape[1] else gram
 
 
 def _residual_df(estimate: Estimate, name: str, n_units: int) -> int:
@@ -222,7 +223,7 @@ def sums_by_cluster(
 
 def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As np.unique with its inverse, without sorting where the keys are small."""
-    if not len(keys) or keys.max() - (least := keys.min()) > 4 * len(keys):
+    if isinstance(keys, OnDevice) or not len(keys) or keys.max() - (least := keys.min()) > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
     present = np.bincount(keys := keys - least) > 0
     return np.flatnonzero(present) + least, keys if present.all() else (np.cumsum(present) - 1).take(keys)
@@ -244,6 +245,10 @@ def _summed_design(places: np.ndarray, n_places: int, weights: np.ndarray, desig
 
 
 def summed(places: np.ndarray, n_places: int, weights: np.ndarray, rows: Any) -> Any:
+    if isinstance(rows, OnDevice):
+        from galton.devices.functions import sums_by
+
+        return sums_by(places, n_places, weights[:, None] * rows)
     return transposed(csr(np.ascontiguousarray(weights), places, np.arange(len(places) + 1), n_places)) @ rows
 
 

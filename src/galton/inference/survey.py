@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from galton.devices import looked_up
 from galton.errors import DataError
 from galton.formula.levels import Levels
 from galton.inference.sandwich import Meat, Robust, cluster_sums, outer_scores, row_scores, sandwich, summed
@@ -29,7 +30,7 @@ class Sampled:
     @staticmethod
     def of(weights: np.ndarray, groupings: Sequence[Labels], stratified: bool) -> Sampled:
         """`groupings` are the clusters, if there are any, and then the strata."""
-        strata = groupings[-1] if stratified else Labels(np.zeros(len(weights), np.int8), ("",))
+        strata = groupings[-1] if stratified else Labels(np.zeros(len(weights), np.int8, like=weights), ("",))
         clusters = groupings[0] if len(groupings) > stratified else None
         known = np.isfinite(weights) & ~strata.missing & (clusters is None or ~clusters.missing)
         codes, units = strata.codes[known].astype(np.int64), set()
@@ -65,7 +66,7 @@ class SurveyDesign:
 
     def strata_of(self, block: Block) -> np.ndarray:
         if self.strata is None or block.clusters is None:
-            return np.zeros(len(block), np.int64)
+            return np.zeros(len(block), np.int64, like=block.y)
         return block.clusters[:, -1].astype(np.int64)
 
     def units_of(self, block: Block) -> np.ndarray:
@@ -74,7 +75,7 @@ class SurveyDesign:
         return (self.strata_of(block) << 32) | block.clusters[:, 0]
 
     def inflation(self, strata: np.ndarray) -> np.ndarray:
-        return self.sizes[strata] / (self.sizes[strata] - 1)
+        return (sizes := looked_up(self.sizes, strata)) / (sizes - 1)
 
 
 def design_based(estimate: Estimate, design: SurveyDesign) -> Robust:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from galton.devices import on_host
 from galton.errors import OptionError
 from galton.formula import dates
 from galton.linalg.design import Design
@@ -118,7 +119,7 @@ def column_ends(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if matrix.flags.c_contiguous and 1 < width < 256 and (n_joined := n_rows - n_rows % 64) > 256:
         ends = column_ends(matrix[:n_joined].reshape(-1, 64 * width))
         matrix = np.asfortranarray(np.vstack([*(end.reshape(64, width) for end in ends), matrix[n_joined:]]))
-    return np.fmin.reduce(matrix, initial=np.nan), np.fmax.reduce(matrix, initial=np.nan)
+    return on_host(np.fmin.reduce(matrix, initial=np.nan)), on_host(np.fmax.reduce(matrix, initial=np.nan))
 
 
 def _clipped(values: np.ndarray, low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from galton import plan
+from galton.devices import on_host
 from galton.errors import DataError
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Matrix
@@ -87,12 +88,12 @@ def _of_chunk(names: Sequence[str], chunk: Chunk, kept: np.ndarray | None = None
 
 def _of_values(values: np.ndarray) -> Tally:
     low, high = column_ends(values)
-    if np.isnan(sums := np.ones(len(values)) @ values).any():  # a missing value that is a level of its own
+    if np.isnan(sums := np.ones(len(values), like=values) @ values).any():  # a missing value that is a level of its own
         sums = (values := np.where(np.isnan(values), np.nan_to_num(low + high) / 2, values)).sum(axis=0)
     whole = ~((low % 1 > 0) | (high % 1 > 0))
     if whole.any():
-        whole[whole] = ((some := values[:, whole]) == some.round()).all(axis=0)
-    return len(values), low, high, sums, np.einsum("ij,ij->j", values, values), whole
+        whole[whole] = on_host(((some := values[:, whole]) == some.round()).all(axis=0))
+    return len(values), low, high, on_host(sums), on_host(np.einsum("ij,ij->j", values, values)), whole
 
 
 def _of_matrix(width: int, block: Block) -> Tally:

@@ -15,6 +15,8 @@ from galton.data.libsvm import is_libsvm, libsvm_rows
 from galton.data.matrices import as_matrix, complete_rows_of, design_of, is_sparse, layout_of, row_slices, vector
 from galton.data.placing import read_once
 from galton.data.subsetting import among_input
+from galton.data.vectors import together
+from galton.devices import OnDevice, adopted, looked_up
 from galton.errors import DataError, OptionError, note
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Matrix
@@ -42,7 +44,8 @@ def predict(model: Model, outcome: Outcome, data: Any, unseen: str, offset: Any,
     if is_libsvm(data):
         data = libsvm_rows(model, data)[0]
     if offset is not None:
-        data, offset = paired({"X": data, "offset": offset}).values()
+        data, offset = paired(together({"X": data, "offset": offset})).values()
+    data = adopted(data)
     if isinstance(predictors, Matrix) and _by_position(predictors, data):
         options.refuse_markers()
         results = (_on_dask_matrix if is_dask(data) else _on_matrix)(model, predictors, outcome, data, offset)
@@ -109,7 +112,12 @@ def _offset_joiner(model: Model, table: Table, offset: Any) -> Callable[[Chunk],
 
 def _is_array(data: Any) -> bool:
     rows = isinstance(data, list | tuple) and len(data) and isinstance(data[0], list | tuple | int | float | np.ndarray)
-    return bool(rows) or (isinstance(data, np.ndarray) and data.dtype.names is None) or is_sparse(data)
+    return (
+        bool(rows)
+        or (isinstance(data, np.ndarray) and data.dtype.names is None)
+        or is_sparse(data)
+        or isinstance(data, OnDevice)
+    )
 
 
 def _by_position(predictors: Matrix, data: Any) -> bool:
@@ -178,4 +186,4 @@ def labels(model: Model, codes: np.ndarray) -> np.ndarray:
     classes = np.array(model.response.classes, object if isinstance(model.response.classes[0], str) else None)
     if (codes < 0).any():
         classes = np.array([*classes.tolist(), np.nan if classes.dtype.kind in "if" else None])
-    return classes[codes]
+    return looked_up(classes, codes % len(classes))

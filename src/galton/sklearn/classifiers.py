@@ -10,7 +10,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from galton.devices import OnDevice, adopted, as_given, looked_up
 from galton.errors import DataError, OptionError
+from galton.sklearn.devices import accuracy
 from galton.sklearn.estimator import Estimator, require_number
 from galton.tables import Labels, Level
 
@@ -23,20 +25,22 @@ class _Classifier(ClassifierMixin, Estimator):
     def _coded(self, y: np.ndarray, weights: Any, classes: Any) -> tuple[np.ndarray, Any]:
         """Each row's class by number, and its weight."""
         if y.dtype.kind not in "biu" or y.min() < 0 or y.max() > 1:  # the check costs a tenth of a small fit
-            check_classification_targets(y)
+            check_classification_targets(np.unique(y).repeat(3) if isinstance(y, OnDevice) else y)
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise DataError(f"y holds only one class, {self.classes_.tolist()[0]!r}. A classifier needs two or more.")
         if classes is not y and not (known := np.isin(y, self.classes_)).all():
             raise DataError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {self.classes_}.")
-        codes = (y == self.classes_[1]).view(np.int8) if len(self.classes_) == 2 else np.searchsorted(self.classes_, y)
+        codes = (
+            (y == self.classes_[1]).astype(np.int8) if len(self.classes_) == 2 else np.searchsorted(self.classes_, y)
+        )
         if classes is y and weights is not None and not (totals := np.bincount(codes, weights)).all():
             raise DataError(f"The class {self.classes_.tolist()[totals.argmin()]!r} has no weight. Leave its rows out.")
         if self.class_weight == "balanced":
             totals = np.bincount(codes, weights)
-            shares = (totals.sum() / len(totals) / totals)[codes]
+            shares = looked_up(totals.sum() / len(totals) / totals, codes)
         elif self.class_weight is not None:
-            shares = self._class_weights()[codes]
+            shares = looked_up(self._class_weights(), codes)
         else:
             return codes, weights
         return codes, shares if weights is None else shares * weights
@@ -62,23 +66,32 @@ class _Classifier(ClassifierMixin, Estimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """The linear predictor: of the second class if there are two, and otherwise of each."""
         eta = self._predictor(X)
-        return eta[:, 0] if eta.shape[1:] == (1,) else eta
+        return as_given(eta[:, 0] if eta.shape[1:] == (1,) else eta, X)
+
+    def _probabilities(self, X: Any) -> np.ndarray:
+        eta = self._predictor(X)
+        with np.errstate(over="ignore"):
+            mean = self._family.mean(eta[:, 0] if eta.shape[1:] == (1,) else eta)
+        return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        eta = self.decision_function(X)
-        with np.errstate(over="ignore"):
-            mean = self._family.mean(eta)
-        return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
+        return as_given(self._probabilities(X), X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return as_given(np.log(self._probabilities(X)), X)
 
     def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
+        probabilities = self._probabilities(X)
         if (unknown := np.isnan(probabilities[:, 0])).any():
             raise DataError(f"Row {unknown.argmax() + 1} has no probability, and so no class. predict_proba gives NaN.")
-        return self.classes_[probabilities.argmax(axis=1)]
+        return as_given(looked_up(self.classes_, probabilities.argmax(axis=1)), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        if isinstance(X := adopted(X), OnDevice):
+            return accuracy(self.classes_, self._probabilities(X).argmax(axis=1), y, sample_weight)
+        return super().score(X, y, sample_weight)
 
 
 @dataclass(repr=False, eq=False)

@@ -25,6 +25,8 @@ from galton.api.fitting import _fit_from, fit_arrays
 from galton.data.loading import load_arrays
 from galton.data.matrices import design_of, layout_of
 from galton.data.training import Training, under_penalty
+from galton.data.vectors import together
+from galton.devices import OnDevice, adopted, is_foreign
 from galton.errors import DataError, GaltonError, OptionError
 from galton.families.choice import make_family
 from galton.families.family import Family
@@ -37,6 +39,7 @@ from galton.linalg.design import Design
 from galton.model.prediction import require_unseen
 from galton.model.response import Response, checked_codes
 from galton.options import Options
+from galton.sklearn.devices import checked_matrix, checked_target, checked_weights, for_splitter, times
 from galton.sklearn.factors import Factors, has_factors, require_complete
 from galton.sklearn.formulas import FormulaRows, formula_predictor
 from galton.solvers.penalised.elastic_net import Shape
@@ -97,6 +100,11 @@ class Estimator(BaseEstimator):
         require_unseen(self.unseen)
         if self.unseen != "error" and self.formula is None:
             raise OptionError('unseen goes with a formula. For a term for every column, give formula=".".')
+        if type(X) is not np.ndarray and is_foreign(X):
+            X, y, sample_weight = together({"X": X, "y": y, "sample_weight": sample_weight}).values()
+            if isinstance(X, OnDevice):
+                X, y = checked_matrix(self, X, reset), checked_target(y, len(X), not self._classifies)
+                return X, y, None if sample_weight is None else checked_weights(sample_weight, X)
         if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
             self.n_features_in_ = X.shape[1]
             vars(self).pop("feature_names_in_", None)
@@ -144,6 +152,8 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
         if self._by_formula:
             return self._formula_predictor(X)
+        if isinstance(X := adopted(X), OnDevice) and self._factors is None:
+            return times(checked_matrix(self, X, False), self.coef_.T) + self.intercept_
         if self._factors is None:
             plain = _is_plain(X, 2) and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_")
             return (X if plain else validate_data(self, X, reset=False, **_INPUT)) @ self.coef_.T + self.intercept_
@@ -177,7 +187,11 @@ class Estimator(BaseEstimator):
     def _fit_by_folds(self, X: Any, y: Any, strata: np.ndarray, groups: Any, **more: Any) -> Self:
         if self.rule not in ("min", "1se"):
             raise OptionError(f'rule must be "min" or "1se"; got {self.rule!r}.')
-        splits = list(self._splitter(strata, groups).split(X, strata, groups))
+        if isinstance(rows := X, OnDevice):
+            by_place = isinstance(self.cv, Integral) and not self._classifies
+            strata, groups = for_splitter(None if by_place else strata, "y"), for_splitter(adopted(groups), "groups")
+            rows = np.empty((len(X), 0))
+        splits = list(self._splitter(strata, groups).split(rows, strata, groups))
         options = Options.parse(self._options(alpha="cv" if self.rule == "min" else "cv-1se", **more))
         with self._own_options(), ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
             training = self._loader(X, y)(options, resources)
@@ -207,6 +221,10 @@ class Estimator(BaseEstimator):
             raise OptionError("partial_fit can't carry on from a formula's fit. Start from a clone.")
 
     def _learn(self, X: Any, y: np.ndarray, weights: Any, offset: Any = None) -> Self:
+        if isinstance(X, OnDevice):
+            raise OptionError(
+                "partial_fit works row by row, so it runs only on the CPU. Give it NumPy arrays, or use fit."
+            )
         block = Block(self._design(X), np.asarray(y, float), weights, offset)
         if weights is not None and not len(block := block.keep(weights > 0)):
             raise DataError("Every sample weight is zero, so there is nothing to learn.")

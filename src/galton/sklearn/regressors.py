@@ -11,9 +11,11 @@ from sklearn.utils.validation import _check_sample_weight
 
 from galton.data.arrays import row_number
 from galton.data.matrices import vector
+from galton.devices import OnDevice, adopted, as_given
 from galton.errors import DataError, OptionError
 from galton.families.links import IDENTITY
 from galton.model.response import checked_codes
+from galton.sklearn.devices import checked_weights
 from galton.sklearn.estimator import Estimator, require_number, require_same_order
 
 _WITH_OFFSET = {"offset": True}
@@ -33,14 +35,17 @@ class _Regressor(RegressorMixin, Estimator):
         """The mean. A model that was fitted with an offset needs one here too."""
         require_same_order(X=X, offset=offset)
         eta = self._offset_predictor(X, offset)
-        return self._family.mean(eta)
+        return as_given(self._family.mean(eta), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of deviance explained, beside predicting the mean of y for every row. R² if gaussian."""
         require_same_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
         eta, family = self._offset_predictor(X, offset), self._family
-        given = vector(y, "y", len(eta))
-        weights = _check_sample_weight(sample_weight, eta, dtype=np.float64, ensure_non_negative=True)
+        given = np.asarray(vector(y, "y", len(eta)), like=eta)
+        if isinstance(eta, OnDevice):
+            weights = checked_weights(adopted(sample_weight), eta)
+        else:
+            weights = _check_sample_weight(sample_weight, eta, dtype=np.float64, ensure_non_negative=True)
         y = checked_codes(self._response, family, given, counts := weights > 0, row_number)
         counts &= (eta != -np.inf) | (y != 0)  # a row without exposure says nothing
         y, eta, weights = y[counts], eta[counts], weights[counts]
@@ -48,7 +53,9 @@ class _Regressor(RegressorMixin, Estimator):
             deviance = weights @ family.deviances(y, eta)
             if y.min() == y.max():  # scikit-learn's convention, where there is nothing to explain
                 return float(deviance == 0)
-            null = weights @ family.with_link(IDENTITY).deviances(y, np.full(len(y), np.average(y, weights=weights)))
+            null = weights @ family.with_link(IDENTITY).deviances(
+                y, np.full(len(y), weights @ y / weights.sum(), like=y)
+            )
         return -np.inf if np.isnan(deviance) else float(1 - deviance / null)  # NaN is from an impossible mean
 
     def _adopt(self, offset: Any, n_rows: int) -> np.ndarray | None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from galton import plan
+from galton.devices import on_host
 from galton.errors import GaltonError
 from galton.families.family import Ancillary
 from galton.families.tweedie import EstimatedTweedie
@@ -101,7 +102,7 @@ def _hastened(turns: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
 def _step(ancillary: Ancillary, likelihood: Likelihood, coef: np.ndarray) -> np.ndarray:
     def summarise(block: Block) -> tuple[np.ndarray, np.ndarray]:
         scores, _, own = ancillary.ancillary_derivatives(block, block.predictor(coef), "observed")
-        return block.weighted(scores).sum(axis=0), own
+        return on_host(block.weighted(scores).sum(axis=0)), own
 
     score, hessian = likelihood.blocks.reduce(summarise)
     return factor.solve(score) if (factor := Dense(hessian).factorise()) else np.sign(score)

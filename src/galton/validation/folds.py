@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from galton.devices import OnDevice, looked_up
 from galton.errors import DataError
 from galton.linalg.block import Block
 from galton.objectives.likelihood import Likelihood
@@ -41,7 +42,7 @@ def given_folds(likelihood: Likelihood, splits: Sequence[tuple[np.ndarray, np.nd
     """From the numbers of the input's rows. The blocks must be in memory."""
     numbers, first = {}, 0
     for block in likelihood.source:
-        kept = block.aligned(np.ones(len(block), bool), False)
+        kept = block.aligned(np.ones(len(block), bool, like=block.y), False)
         numbers[block], first = first + np.flatnonzero(kept), first + len(kept)
 
     def listed(rows: np.ndarray) -> Rows:
@@ -71,7 +72,7 @@ def _by_group(likelihood: Likelihood, count: int, seed: int) -> Rows:
     order = order[np.argsort(-sizes[order], kind="stable")]
     turn, folds = np.arange(n_codes) % (2 * count), np.empty(n_codes, np.intp)
     folds[order] = np.minimum(turn, 2 * count - 1 - turn)
-    return lambda block: folds[_groups(block)]
+    return lambda block: looked_up(folds, _groups(block))
 
 
 def _by_stratum(likelihood: Likelihood, count: int, seed: int) -> Rows:
@@ -83,9 +84,9 @@ def _by_stratum(likelihood: Likelihood, count: int, seed: int) -> Rows:
         strict=True,
     )
     random = np.random.default_rng(seed)
-    order = random.permutation(np.argsort(np.concatenate(keys)))
+    order = np.argsort(np.concatenate(keys))[random.permutation(likelihood.totals.n_rows)]
     order = order[np.argsort(np.concatenate(strata)[order], kind="stable")]
-    folds = np.empty(len(order), np.min_scalar_type(count))
+    folds = np.empty(len(order), np.min_scalar_type(-count), like=order)
     folds[order] = np.resize(np.arange(count, dtype=folds.dtype), len(order))
     by_block = dict(zip(prints, np.split(folds, np.cumsum(list(map(len, keys)))), strict=False))
     return lambda block: by_block[_fingerprint(block)]
@@ -102,7 +103,7 @@ def _nameless_response(likelihood: Likelihood, means: np.ndarray, deviations: np
         return np.array([np.bincount(block.y.astype(np.intp), each, n_classes) for each in (distances, None)])
 
     ranks = np.argsort(np.lexsort(likelihood.source.reduce(summarise))).astype(float)
-    return lambda block: ranks[block.y.astype(np.intp)]
+    return lambda block: looked_up(ranks, block.y.astype(np.intp))
 
 
 def _sort_keys(likelihood: Likelihood) -> tuple[Rows, Rows]:
@@ -131,6 +132,9 @@ def _sort_keys(likelihood: Likelihood) -> tuple[Rows, Rows]:
 def _fingerprint(block: Block) -> tuple[int, int]:
     """A block doesn't know its place in the data. Two that look alike would merely share a pattern of folds."""
     design = block.design
+    if isinstance(block.y, OnDevice):  # sums stand for the rows
+        some = block[:: len(block) // 64 + 1]
+        return len(block), hash((block.total(block.y), *some.design.transposed_times(np.cos(np.arange(len(some))))))
     parts = [
         block.y,
         design.dense[:: len(block) // 8 + 1],

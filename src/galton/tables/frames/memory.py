@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from galton.devices import adopted
 from galton.errors import DataError
 from galton.tables.columns import Chunk, Role
 from galton.tables.frames.arrays import from_dictionary, to_column
@@ -85,7 +86,7 @@ def _array(name: str, values: Any) -> Any:
         # NumPy would turn a mix of numbers and text into text, and round large integers beside floats.
         uniform = {type(value) for value in values} in ({float}, {int}, {bool}, {np.float64})
         return np.array(values) if uniform else np.fromiter(values, object, len(values))
-    array = np.asarray(values)
+    array = np.asarray(adopted(values))  # which one on a device refuses
     if array.ndim > 1 and array.shape[1:] != (1,):
         raise DataError(f"Column {name!r} must be one-dimensional, but its shape is {array.shape}.")
     return array[:, 0] if array.ndim > 1 else array
