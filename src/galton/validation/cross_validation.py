@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import add
+from threading import Event
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from galton.model.response import Response
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape, Solution
 from galton.solvers.penalised.screening import BATCH
+from galton.sources.threads import reduce_on_threads
 from galton.validation.folds import Folds, Rows
 
 
@@ -23,20 +26,29 @@ def cross_validate(
     net: ElasticNet, response: Response, alphas: Sequence[float], folds: Folds, advance: Callable[[], None]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean held-out deviance for each alpha, and its standard error. Each fold learns its own scaling."""
-    totals, weights = [], []
-    for train, test in folds.splits:
-        rows = net.likelihood.over(folds.source.map(partial(_keep, train)).cache())
-        _require_outcomes(rows, response)
-        solutions = []
-        with suppress(FreeColumnsSeparate):  # an alpha of 0, which comes last, may have no fit on these rows
-            for solution in _fold_net(type(net), rows, net.shape).solve(alphas, plan.FOLD):
-                solutions.append(solution)
-                advance()
-        total, weight = folds.source.reduce(partial(_held_out, solutions, test))
-        total = np.append(total, [np.inf] * (len(alphas) - len(total)))
-        if weight:
-            totals.append(total)
-            weights.append(weight)
+    likelihood, abandoned = net.likelihood, Event()
+
+    def score(split: tuple[Rows, Rows]) -> list[tuple[np.ndarray, float]]:
+        try:
+            rows = likelihood.over(folds.source.map(partial(_keep, split[0])).cache())
+            _require_outcomes(rows, response)
+            solutions = []
+            with suppress(FreeColumnsSeparate):  # an alpha of 0, which comes last, may have no fit on these rows
+                for solution in _fold_net(rows, net.shape).solve(alphas, plan.FOLD):
+                    solutions.append(solution)
+                    advance()
+                    if abandoned.is_set():
+                        return []
+        except BaseException:  # such as Ctrl-C, which shouldn't wait for the other threads' folds
+            abandoned.set()
+            raise
+        total, weight = folds.source.reduce(partial(_held_out, solutions, split[1]))
+        return [(np.append(total, [np.inf] * (len(alphas) - len(total))), weight)] if weight else []
+
+    n_values = likelihood.totals.n_rows * sum(net.problem.entries)
+    at_once = plan.folds_at_once(n_values, likelihood.width, len(alphas), likelihood.memory)
+    threads = min(folds.source.threads, at_once) if folds.source.in_memory else 1
+    totals, weights = zip(*reduce_on_threads(score, add, folds.splits, threads), strict=True)
     by_fold = np.nan_to_num(np.array(totals) / np.array(weights)[:, None], nan=np.inf, posinf=np.inf)
     mean = np.average(by_fold, axis=0, weights=weights)
     if not np.isfinite(mean).any():

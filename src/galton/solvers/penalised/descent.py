@@ -79,19 +79,26 @@ class Descent:
 
     def accelerate(self) -> None:
         """Anchor at the best mixture of recent points, which makes up for much of a stale curvature."""
-        point, earlier = self.point, self.history[:-1]
-        if not earlier:
-            return
-        steps = np.array([other.coef for other in earlier]) - point.coef
-        changes = np.array([other.gradient for other in earlier]) - point.gradient
-        curvatures = steps @ (changes + self.penalty.l2 * steps).T
-        if not (curvatures.diagonal() > 0).all():
-            return
-        sizes = np.sqrt(curvatures.diagonal())
-        right = -(steps @ self.slope) / sizes
-        shares = np.linalg.lstsq(curvatures / sizes / sizes[:, None], right, rcond=1e-6)[0] / sizes
-        if np.abs(shares).max() < 10:
-            self.anchor = Point(point.coef + shares @ steps, np.nan, point.gradient + shares @ changes)
+        self.anchor = best_mixture(self.point, self.history[:-1], self.penalty) or self.anchor
+
+
+def best_mixture(
+    point: Point, earlier: Sequence[Point], penalty: Penalty, rcond: float = 1e-6, most: float = 10
+) -> Point | None:
+    """Where the gradients of some points put the minimum, among their combinations. None if that is in doubt."""
+    if not earlier:
+        return None
+    steps = np.array([other.coef for other in earlier]) - point.coef
+    changes = np.array([other.gradient for other in earlier]) - point.gradient
+    curvatures = steps @ (changes + penalty.l2 * steps).T
+    if not (curvatures.diagonal() > 0).all():
+        return None
+    sizes = np.sqrt(curvatures.diagonal())
+    right = -(steps @ penalty.slope(point)) / sizes
+    shares = np.linalg.lstsq(curvatures / sizes / sizes[:, None], right, rcond=rcond)[0] / sizes
+    if not np.abs(shares).max() < most:
+        return None
+    return Point(point.coef + shares @ steps, np.nan, point.gradient + shares @ changes)
 
 
 def _steepest(slope: np.ndarray) -> float:

@@ -10,9 +10,10 @@ from galton import plan
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
-from galton.solvers.penalised.descent import Descent, Newton, Tolerance, goes_by_columns
+from galton.solvers.penalised.descent import Descent, Newton, Tolerance, best_mixture, goes_by_columns
 
 BATCH = 10
+TRAIL = 5  # earlier solutions, from which a ridge's next is guessed
 SPARE = 0.8  # candidates for each column that is in use
 Solved = tuple[float, Point]  # a strength of the penalty, and its optimum
 
@@ -59,19 +60,22 @@ class Follower:
                 for alpha, start in zip(group, starts, strict=True)
             ]
             for alpha, point in zip(group, newton.solve(descents), strict=True):
-                self.trail = [self.trail[-1], (alpha, point)]
+                self.trail = [*self.trail[-TRAIL:], (alpha, point)]
                 yield point
 
     def _start(self, newton: Newton, alpha: float) -> tuple[Point, Point]:
         """A known point, and a guess. A least-squares lasso is straight between its turns, so the guess is often it."""
-        latest, guess = self.trail[-1][1], self._extrapolated(alpha)
+        *earlier, latest = (point for _, point in self.trail)
+        if newton.matrix_free and not self.penalty.l1.any():  # a ridge's path is smooth, and so lies near a subspace
+            return latest, best_mixture(latest, earlier, self.penalty * alpha, rcond=1e-13, most=100) or latest
+        guess = self._extrapolated(alpha)
         if newton.quadratic is None or (guess.coef * latest.coef < 0).any():
             return latest, guess
         known = newton.quadratic.at(guess.coef, self.tolerance.share * self.tolerance.unit)
         return (known, known) if known else (latest, guess)
 
     def _extrapolated(self, alpha: float) -> Point:
-        (before, earlier), (latest, point) = self.trail[0], self.trail[-1]
+        (before, earlier), (latest, point) = self.trail[-2:][0], self.trail[-1]
         if not before > latest > alpha or (ahead := (latest - alpha) / (before - latest)) > 2 * BATCH:
             return point
         coef, gradient = point.coef - earlier.coef, point.gradient - earlier.gradient
@@ -83,7 +87,7 @@ class Follower:
         def inside(point: Point) -> Point:
             return Point(point.coef[places], point.loss, point.gradient[places])
 
-        trail = [(alpha, inside(point)) for alpha, point in self.trail]
+        trail = [(alpha, inside(point)) for alpha, point in self.trail[-2:]]
         part = Follower(self.problem.only(columns), self.penalty[places], self.tolerance, trail)
         coefs = np.zeros((len(alphas), self.problem.width))
         coefs[:, places] = [point.coef for point in part.unscreened(alphas, list(map(inside, guesses)))]
