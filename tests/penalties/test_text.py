@@ -92,3 +92,19 @@ def test_a_gram_matrix_takes_over_from_sweeps_that_stall(kkt, monkeypatch):
     assert kkt(X, y, fit.coef, 0.01, "binomial", "logit") < 1e-10
     assert sweeps
     assert grams
+
+
+def test_a_wide_ridge_path_is_mostly_guessed(kkt, monkeypatch):
+    X, y = documents(200, 1500)
+    monkeypatch.setattr(plan, "kkt_tolerance", lambda promised, _: promised)
+    passes, options = counted(monkeypatch, Standardised, "at"), {"l1_ratio": 0, "standardize": False}
+    path = galton.path_arrays(X, y, **options)
+    assert max(kkt(X, y, path.coef[at], path.alphas[at], "binomial", "logit", **options) for at in (20, 60, 99)) < 1e-5
+    assert len(passes) < 180
+
+
+def test_folds_on_threads_give_the_same_bits(monkeypatch):
+    X, y = documents(300, 900)
+    monkeypatch.setattr(plan, "folds_at_once", lambda *_: 3)
+    one, three = (galton.path_arrays(X, y, n_alphas=6, folds=4, threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal([one.cv_deviance, one.cv_se], [three.cv_deviance, three.cv_se])

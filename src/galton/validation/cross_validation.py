@@ -34,7 +34,7 @@ def cross_validate(
             _require_outcomes(rows, response)
             solutions = []
             with suppress(FreeColumnsSeparate):  # an alpha of 0, which comes last, may have no fit on these rows
-                for solution in _fold_net(rows, net.shape).solve(alphas, plan.FOLD):
+                for solution in _fold_net(type(net), rows, net.shape).solve(alphas, plan.FOLD):
                     solutions.append(solution)
                     advance()
                     if abandoned.is_set():

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
-from galton.objectives.standardised import Standardised
+from galton.solvers.penalised.preconditioner import Preconditioner, Product
 
-Product = Callable[[np.ndarray], np.ndarray]
 MOST_STEPS = 500
 
 
-def conjugate_step(problem: Standardised, penalty: Penalty, point: Point, share: float, limit: float) -> np.ndarray:
+def conjugate_step(steering: Preconditioner, penalty: Penalty, point: Point, share: float, limit: float) -> np.ndarray:
     """Coefficients at which the quadratic model leaves about `share` of the slope, or no more than `limit`."""
-    curved, typical = problem.curvature_product(point.coef)
+    curved, typical = steering.problem.curvature_product(point.coef)
     slope, coef = penalty.slope(point), point.coef
     signs = np.where(coef == 0, -np.sign(slope), np.sign(coef)) * (penalty.l1 > 0)
     active = (signs != 0) | (penalty.l1 == 0)
@@ -26,12 +23,12 @@ def conjugate_step(problem: Standardised, penalty: Penalty, point: Point, share:
     def product(vector: np.ndarray) -> np.ndarray:
         return curved(vector) + ridge * vector
 
-    inverse = 1 / (typical + ridge)
-    step = _conjugate_gradients(product, -slope, inverse * active, share, limit)
+    inverse = steering.at(coef, typical, ridge, active)
+    step = _conjugate_gradients(product, -slope, inverse, active, share, limit)
     crossing = (coef + step) * signs < 0
     if not crossing.any():
         return coef + step
-    return _within_orthant(product, slope, coef, step, signs, inverse * active, share, limit)
+    return _within_orthant(product, slope, coef, step, signs, inverse, active, share, limit)
 
 
 def _within_orthant(
@@ -40,7 +37,8 @@ def _within_orthant(
     coef: np.ndarray,
     step: np.ndarray,
     signs: np.ndarray,
-    inverse: np.ndarray,
+    inverse: Product,
+    active: np.ndarray,
     share: float,
     limit: float,
 ) -> np.ndarray:
@@ -53,7 +51,7 @@ def _within_orthant(
         image = product(step)
         if turn and (slope + image / 2) @ step < 0 and (turn > 1 or not crossing.any()):
             return coef + step
-        step = step + _conjugate_gradients(product, -slope - image, inverse * ~pinned, max(share, 0.1), limit)
+        step = step + _conjugate_gradients(product, -slope - image, inverse, active & ~pinned, max(share, 0.1), limit)
     for length in 0.25 ** np.arange(20):
         step = np.where((coef + length * first) * signs < 0, -coef, length * first)
         if (slope + product(step) / 2) @ step < 0:
@@ -62,12 +60,10 @@ def _within_orthant(
 
 
 def _conjugate_gradients(
-    product: Product, right: np.ndarray, inverse: np.ndarray, share: float, limit: float
+    product: Product, right: np.ndarray, inverse: Product, moving: np.ndarray, share: float, limit: float
 ) -> np.ndarray:
-    """`inverse` is a diagonal preconditioner, which is zero for coefficients that may not move."""
-    moving = inverse > 0
     solution, residual = np.zeros_like(right), right * moving
-    direction = inverse * residual
+    direction = inverse(residual) * moving
     first = size = residual @ direction
     for _ in range(MOST_STEPS):
         if size <= share * share * first or np.abs(residual).max() <= limit:
@@ -77,7 +73,7 @@ def _conjugate_gradients(
             break
         solution += size / curvature * direction
         residual -= size / curvature * image
-        steepest = inverse * residual
+        steepest = inverse(residual) * moving
         size, last = residual @ steepest, size
         direction = steepest + size / last * direction
     return solution

@@ -17,6 +17,7 @@ from galton.objectives.quadratic import Quadratic
 from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.active_set import ActiveSet
 from galton.solvers.penalised.conjugate import conjugate_step
+from galton.solvers.penalised.preconditioner import Preconditioner
 
 if TYPE_CHECKING:
     from galton.solvers.penalised.columns import Columns
@@ -132,6 +133,9 @@ class Newton:
         self.problem, (self.pass_cost, self.price) = problem, curvature_price(problem)
         self.too_wide = plan.is_matrix_free(problem.width, lasso, problem.likelihood.memory)
         self.by_columns = lasso and goes_by_columns(problem)
+        self.too_wide |= not self.by_columns and plan.steers_by_class(
+            problem.likelihood.family.n_predictors, self.price
+        )
         self.quadratic: Quadratic | None = None
         self.gram: np.ndarray | None = None
         self.latest: ActiveSet | None = None
@@ -149,6 +153,10 @@ class Newton:
     def together(self) -> bool:
         """Whether penalties share passes."""
         return self.pass_cost > 2 * CALL_COST and not (self.matrix_free or self.constant)
+
+    @cached_property
+    def preconditioner(self) -> Preconditioner:
+        return Preconditioner(self.problem)
 
     @cached_property
     def columns(self) -> Columns:
@@ -216,4 +224,4 @@ class Newton:
             coef, reached = self.columns.step(descent.penalty, point, descent.slope, limit)
             self.by_columns = reached or self.too_wide  # a Gram matrix doesn't mind correlation
             return coef
-        return conjugate_step(self.problem, descent.penalty, point, share, descent.limit / 2)
+        return conjugate_step(self.preconditioner, descent.penalty, point, share, descent.limit / 2)

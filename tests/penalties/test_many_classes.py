@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+import galton
+from galton.linalg import pairs
+from galton.linalg.block import Block
+from galton.linalg.design import Design
+from galton.linalg.layout import Layout
+from galton.objectives.kernel import Kernel
+
+
+@pytest.mark.parametrize(("l1_ratio", "most"), [(0.0, 130), (1.0, 700)])
+def test_many_classes_on_correlated_columns_take_few_products(kkt, monkeypatch, l1_ratio, most):
+    random = np.random.default_rng(0)
+    X = 3 + random.standard_normal((800, 45)).cumsum(axis=1)
+    eta = (X - 3) @ random.normal(0, 0.05, (45, 40))
+    y = np.append(np.arange(40), (eta + random.gumbel(size=eta.shape)).argmax(axis=1)[40:])
+    products, product = [], Kernel.curvature_times
+    monkeypatch.setattr(Kernel, "curvature_times", lambda *arguments: products.append(None) or product(*arguments))
+    options = {"family": "multinomial", "l1_ratio": l1_ratio, "weights": random.uniform(0.5, 2, len(y))}
+    fit = galton.fit_arrays(X, y, alpha=1e-3, **options)
+    assert kkt(X, y, fit.coef, 1e-3, link="logit", **options) < 1e-10
+    assert 0 < len(products) < most
+
+
+def test_packed_pairs_are_each_pairs_gram_matrix(monkeypatch):
+    monkeypatch.setattr(pairs, "TILE_CELLS", 200)
+    random = np.random.default_rng(0)
+    X, shares, weights = random.standard_normal((50, 3)), random.random((5, 50)), random.random(50)
+    found = pairs.pair_grams(Block(Design(Layout(True, 3), X), np.zeros(50), weights), shares)
+    X = np.column_stack([np.ones(50), X])
+    np.testing.assert_allclose(found, np.einsum("n,an,bn,ni,nj,ab->aibj", weights, shares, shares, X, X, 1 - np.eye(5)))
