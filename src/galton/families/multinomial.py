@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from galton import plan
 from galton.errors import DataError
 from galton.families.classes import Classes
 from galton.families.family import Derivatives, Family, Information
 from galton.families.links import Link, Sql
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature, Dense
+from galton.linalg.pairs import pair_grams
 from galton.linalg.rows import RowHessian
 
 
@@ -124,12 +126,15 @@ class _Softmax(RowHessian):
     def curvature(self, block: Block) -> Curvature:
         """Each pair of classes adds X' diag(p_a p_b) X to both diagonal blocks, and takes it from the two others."""
         width, n_classes = block.design.layout.width, len(self.probabilities)
-        matrix = np.zeros((n_classes, width, n_classes, width))
-        for a, b in combinations(range(n_classes), 2):
-            pair = block.design.gram(block.weighted(self.probabilities[a] * self.probabilities[b])).reduced()
-            matrix[a, :, a] += pair
-            matrix[b, :, b] += pair
-            matrix[a, :, b] = matrix[b, :, a] = -pair
+        if isinstance(block.y, np.ndarray) and plan.packs_pairs(n_classes, width, block.design.layout.n_sparse):
+            matrix = -pair_grams(block, self.probabilities)
+        else:
+            matrix = np.zeros((n_classes, width, n_classes, width))
+            for a, b in combinations(range(n_classes), 2):
+                pair = block.design.gram(block.weighted(self.probabilities[a] * self.probabilities[b])).reduced()
+                matrix[a, :, b] = matrix[b, :, a] = -pair
+        every = np.arange(n_classes)
+        matrix[every, :, every] = -matrix.sum(axis=2)
         return Dense(matrix[-self.size :, :, -self.size :].reshape(self.size * width, self.size * width))
 
     def times(self, moves: np.ndarray) -> np.ndarray:
