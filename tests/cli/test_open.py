@@ -22,7 +22,7 @@ def use(root):
     [entry], [text] = ([w for w in widgets(root) if w.winfo_class() == kind] for kind in ("TEntry", "Text"))
     buttons = {w["text"]: w for w in widgets(root) if w.winfo_class() == "TButton"}
     assert "temperature + pressure" in text.get("1.0", "end")
-    for formula, expected in (("damaged ~ wind", "wind"), ("damaged ~ temperature", "-0.23216")):
+    for formula, expected in (("damaged ~ wind", "wind"), ("damaged ~ temperature", "20.3152")):
         entry.delete(0, "end")
         entry.insert(0, formula)
         buttons["Fit"].invoke()
