@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 
 import numpy as np
 import polars as pl
@@ -215,3 +216,21 @@ def test_the_command(cli, tmp_path):
     assert pl.read_csv(tmp_path / "fuel.csv")["actual"].sum() == CLAIMS.sum()
     assert "(missing)" in cli("evaluate", model, data, "--by", "fuel", "--by", "region", "--one-way").out
     assert "goes with --by" in cli("evaluate", model, data, "--one-way").err
+
+
+@pytest.mark.filterwarnings("ignore::galton.GaltonNote")
+@pytest.mark.parametrize("formula", ["claims ~ region + age", "claims ~ age | region"])
+def test_new_levels_and_rows_without_exposure_are_treated_as_in_predict(formula):
+    fit = galton.fit(formula, TRAIN, **RATE)
+    new = TEST.with_columns(pl.col("region").replace("suburb", "moon"), years=pl.col("years") * pl.col("any"))
+    for given in ((new,), (new, CLAIMS)):
+        scores = fit.evaluate(*given, unseen="base", by="region")
+        assert scores.expected == pytest.approx(fit.predict(new, unseen="base").sum())
+        assert (scores.n_obs, scores.by["region"][-1]) == (TEST["any"].sum(), "moon")
+
+
+def test_a_pricing_models_report_leads_with_its_experience(tmp_path):
+    FIT.report(path := tmp_path / "report.html")
+    page = path.read_text()
+    assert re.findall("<h2>(.*)</h2>", page)[:3] == ["Actual against expected", "Rating table", "Coefficients"]
+    assert f"<dt>Gini</dt><dd>{FIT.evaluate(TRAIN).gini:.3f}" in page

@@ -27,22 +27,30 @@ X = pd.DataFrame(
 ETA = (np.square(X["age"] - 50) / 600 + 0.5 * np.sin(X["post code"]) + 0.3 * (X["region"] == "city")).to_numpy()
 CLAIMS, WEIGHTS = random.poisson(np.exp(ETA) * X["years"]), random.uniform(0.5, 2, N)
 KINDS = np.array(["none", "NA", "many"])[CLAIMS.clip(max=2)]
-DATA = X.assign(claims=CLAIMS, w=WEIGHTS, any=CLAIMS > 0, kind=np.unique(KINDS, return_inverse=True)[1])
+DATA = X.assign(
+    cost=random.gamma(CLAIMS), claims=CLAIMS, w=WEIGHTS, any=CLAIMS > 0, kind=np.unique(KINDS, return_inverse=True)[1]
+)
 
 
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
-        ("region * ns(age, 3) + y + offset(log(years))", {"family": "poisson"}),
+        ("region * ns(age, 3) + y + offset(log(years))", {"family": "quasipoisson"}),
         ("0 + region + C(fuel, missing='level')", {"family": "tweedie", "power": 1.3}),
         ("age + (1 | `post code`)", {"family": "gaussian"}),
-        ("age + offset(log(years)) | `post code`", {"family": "poisson"}),
-        ("region + poly(age, 2)", {"family": "poisson", "alpha": 0.02}),
+        ("age + offset(log(years)) | `post code`", {"family": "quasipoisson"}),
+        ("region + poly(age, 2)", {"family": "quasipoisson", "alpha": 0.02}),
+        ("region + s(age, k=6)", {"family": "quasipoisson"}),
+        (
+            "y + cut(age, 4)",
+            {"family": "quasipoisson", "monotone": {"age": "increasing"}, "bounds": {"y": (0.2, None)}},
+        ),
+        ("region + age", {"family": "tweedie", "power": "estimate"}),
     ],
 )
 def test_a_formula_gives_the_fit_of_galton_fit(formula, options):
-    model = clone(GLMRegressor(formula=formula, **options)).fit(X, CLAIMS, WEIGHTS)
-    direct, model = galton.fit(f"claims ~ {formula}", DATA, weights="w", **options), pickle.loads(pickle.dumps(model))
+    model = clone(GLMRegressor(formula=formula, **options)).fit(X, DATA["cost"], WEIGHTS)
+    direct, model = galton.fit(f"cost ~ {formula}", DATA, weights="w", **options), pickle.loads(pickle.dumps(model))
     assert model.predict(X[X.columns[::-1]]) == pytest.approx(direct.predict(X))
     slopes = {name: value for name, value in direct.coef.items() if name != "Intercept"}
     assert dict(zip(model.coef_names_, model.coef_, strict=True)) == pytest.approx(slopes)
@@ -86,6 +94,9 @@ def test_new_levels_and_missing_values():
         model.predict_proba(X[:2].assign(age=[30, None]))
     with pytest.warns(galton.GaltonNote), pytest.raises(galton.DataError, match="Row 2 has no probability"):
         model.set_params(unseen="nan").predict(new)
+    with pytest.warns(galton.GaltonNote):
+        found = model.set_params(unseen="base", clamp=True).predict_proba(new.assign(age=999))
+    assert found == pytest.approx(model.predict_proba(new.assign(region="city", age=X["age"].max())))
 
 
 @pytest.mark.parametrize(

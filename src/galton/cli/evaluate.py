@@ -39,7 +39,13 @@ def register(commands: Any) -> None:
     add("--weights", metavar="COLUMN", help="a column or expression; by default the model's own weights")
     add("--threshold", type=float, metavar="P", help="the class is the event above this probability (0.5)")
     add("--level", type=float, metavar="P", help="of the intervals (0.95)")
-    add("--unseen", choices=("error", "nan", "base"), help="for a level that training never saw; nan leaves it out")
+    add(
+        "--unseen",
+        choices=("error", "nan", "base"),
+        help="for a level that training never saw; nan leaves the row out (error)",
+    )
+    add("--clamp", action="store_true", default=None, help="hold each number within its training range")
+    add("--clamp-only", dest="clamp", action="append", metavar="COLUMN", help="or just this one. Repeatable")
     add("--plot", metavar="OUT.png", help="draw what --by and --against ask for, or else the calibration")
     add("--plot-kind", metavar="KIND", help="one_way, lorenz, double_lift, calibration, lift or roc")
     add("--size", type=float, nargs=2, metavar=("WIDTH", "HEIGHT"), help="of each panel, in inches")
@@ -58,7 +64,7 @@ def run(parsed: argparse.Namespace) -> None:
     rivals = [name for name in parsed.against or () if name.lower().endswith(".json")]
     require_separate([parsed.model, parsed.file, *rivals], [parsed.plot, parsed.table])
     _check(parsed, rivals)
-    names = ("by", "bands", "weights", "threshold", "level", "unseen", "memory")
+    names = ("by", "bands", "weights", "threshold", "level", "unseen", "clamp", "memory")
     options = flags.given(parsed, names, flags.READING)
     if parsed.against:
         options["against"] = list(map(galton.load, rivals)) or parsed.against[0]

@@ -28,8 +28,10 @@ from galton.results import analyses, effects
 from galton.results.checklist import check
 from galton.results.figures import delta_method
 from galton.results.grouped import variances
+from galton.results.measuring import with_ranges
 from galton.results.proportional_odds import proportional_odds
 from galton.results.result import Result
+from galton.results.tariffs import tariff
 from galton.results.term_tests import default_test, term_tests
 from galton.scoring.scored import predicts_rates
 from galton.scoring.scores import LABELS, TITLE, amount
@@ -61,7 +63,9 @@ def write_report(result: Result, path: str | os.PathLike[str], profile: bool = F
 
 
 def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
-    parts: dict[str, Callable[[Gallery], Section | None]] = {TITLE: _experience} if _prices(gallery) else {}
+    parts: dict[str, Callable[[Gallery], Section | None]] = {}
+    if _prices(gallery):
+        parts |= {TITLE: _experience, "Rating table": _rating}
     parts |= {"Coefficients": partial(_coefficients, summary=summary), "Ratios": _ratios}
     parts |= {"Smooths": _smooths, "Groups": _groups}
     if gallery.result.rows:
@@ -128,6 +132,23 @@ def _experience(gallery: Gallery) -> Section:
     if len(gallery.factors) > MOST_EFFECTS:
         lead += f" These are the first {MOST_EFFECTS} of {len(gallery.factors):,} columns."
     return Section(TITLE, lead, figures=[compose([panel], WITH_LEVELS) for panel in panels], facts=facts)
+
+
+def _rating(gallery: Gallery) -> Section | None:
+    model, rows = gallery.model, gallery.result.rows
+    if model.family.n_submodels:
+        return None
+    if len(model.coef) + sum(len(each.effects) for each in model.groups) > 5 * MOST_TABLE_ROWS:
+        return _too_slow("Rating table", "rating_table()")
+    table = tariff(with_ranges(model, rows), rows, None, None, None, None, None, 0.95, {})
+    sheet = table._sheet(whole=True)
+    cut = [f"The first {MOST_TABLE_ROWS} of {len(table):,} rows; rating_table() has all."] * (
+        len(table) > MOST_TABLE_ROWS
+    )
+    rule, *notes = sheet.notes
+    return Section(
+        "Rating table", rule, [replace(sheet, title="", rows=sheet.rows[:MOST_TABLE_ROWS], notes=cut + notes)]
+    )
 
 
 def _coefficients(gallery: Gallery, summary: Summary) -> Section:

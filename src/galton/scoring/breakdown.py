@@ -61,7 +61,7 @@ class Seen:
         along = self.numbers.whole()
         if len(along.low) <= n_bands:
             return Axis(name, self._stated(along.low), along.low)
-        whole = self.kind == "date" or (np.r_[along.low, along.high] % 1 == 0).all()
+        whole = self.kind == "date" or _are_whole(np.r_[along.low, along.high])
         breaks = _breaks(along, n_bands, self.kind != "date")
         if not len(breaks):
             return Axis(name, [" to ".join(map(str, self._stated(np.r_[along.low[0], along.high[-1]])))], breaks)
@@ -77,7 +77,11 @@ class Seen:
             return [str(np.datetime64(round(days * 86400), "s")).removesuffix("T00:00:00") for days in values]
         if self.kind == "boolean":
             return values.astype(bool).tolist()
-        return values.astype(int if ((values % 1 == 0) & (np.abs(values) < 2**53)).all() else float).tolist()
+        return values.astype(int if _are_whole(values) else float).tolist()
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(((values == values.round()) & (np.abs(values) < 2**53)).all())
 
 
 def _breaks(along: Along, n_bands: int, rounded: bool) -> np.ndarray:

@@ -15,7 +15,8 @@ from galton.inference.scores import Errors, Hits, Ranking, mean_auc
 from galton.inference.tails import critical_value, require_level
 from galton.linalg.block import Block
 from galton.model.model import Model
-from galton.model.prediction import Gaps, require_threshold, require_unseen
+from galton.model.prediction import Gaps, require_threshold, require_unseen, with_clamp
+from galton.model.ranges import Clamp
 from galton.present.plots.findings import Findings
 from galton.present.text import counted
 from galton.scoring.breakdown import BANDS, Seen, break_down, require_bands
@@ -40,12 +41,14 @@ def evaluate(
     offset: Any = None,
     threshold: float = 0.5,
     unseen: str = "error",
+    clamp: Clamp = False,
     level: float = 0.95,
     **reading: Any,
 ) -> Scores:
     require_threshold(threshold)
     require_unseen(unseen)
     require_level(level)
+    model = with_clamp(model, clamp)
     if bands is not None:
         require_bands(bands)
         if by is None and against is None:

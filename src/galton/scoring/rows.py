@@ -14,7 +14,7 @@ from galton.data.frames import as_frame
 from galton.data.matrices import is_sparse, labels_of, vector
 from galton.data.placing import read_once
 from galton.data.vectors import at_hand
-from galton.errors import OptionError, note
+from galton.errors import DataError, OptionError, note
 from galton.fitting.trained import Trained
 from galton.formula.discovery import training_roles
 from galton.formula.encoding import Matrix
@@ -25,7 +25,8 @@ from galton.linalg.block import Block
 from galton.model.base_levels import n_at_base
 from galton.model.groups import drift, n_in_new_groups, with_effects
 from galton.model.model import Model
-from galton.model.prediction import open_for, predict_design
+from galton.model.prediction import Gaps, open_for, predict_design
+from galton.model.ranges import Strays
 from galton.model.response import checked_codes, require_amounts
 from galton.options import read_options
 from galton.results import predicting
@@ -75,26 +76,37 @@ def open_with_response(model: Model, data: Any, reading: Mapping[str, Any]) -> t
 def table_rows(
     model: Model, table: Table, roles: dict[str, Role], weights: str | None, questions: Questions, memory: Any
 ) -> Asked:
-    fitted, model = model, model.or_base if questions.unseen == "base" else model
-    encoding, refuse = model.predictors.encoding, questions.unseen == "error"
-    formula = _weighted(encoding.formula, table, weights)
+    formula = _weighted(model.predictors.encoding.formula, table, weights)
     roles = training_roles(Formula(formula.response, (), weights=formula.weights, frequency=formula.frequency)) | roles
-    maker = BlockMaker(replace(encoding, formula=formula), model.response, model.family, (), False, refuse)
     chunks = read_once(table, questions.roles(roles), memory)
     questions = questions.learnt(chunks)
 
     def scored(whole: Chunk) -> Scored:
         chunk = replace(whole, columns={name: whole.columns[name] for name in roles})  # others may be missing
-        block = maker(with_effects(model.groups, chunk, refuse_unseen=refuse))
-        drifts = drift(model.groups, chunk, block.kept)
-        eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset, drifts)
-        gaps.new_groups, copies = n_in_new_groups(model.groups, chunk), frequency_of(formula, chunk)
-        gaps.at_base = 0 if model is fitted else n_at_base(fitted.predictors.encoding, fitted.groups, chunk)
+        block, eta, gaps = _predicted(model, formula, questions.unseen, chunk)
+        copies = frequency_of(formula, chunk)
         n_read = chunk.n_rows if copies is None else int(copies.sum())
         rows = replace(Scored.of(model, block, eta, chunk), n_read=n_read, gaps=gaps)
         return questions.beside(rows, whole, block.kept)
 
     return chunks.map(scored), questions
+
+
+def _predicted(model: Model, formula: Formula, unseen: str, given: Chunk) -> tuple[Block, np.ndarray, Gaps]:
+    """As `predict` does, but only for rows that have a response and a weight."""
+    chunk, strays = model.ranges.screen(given) if model.ranges else (given, Strays())
+    for name in (name for node in filter(None, (formula.response, formula.weights)) for name in column_names(node)):
+        if chunk.columns[name] is not given.columns[name]:
+            raise OptionError(f"Clamping {name} would change the response or the weights too. Name the other columns.")
+    n_based = n_at_base(model.predictors.encoding, model.groups, chunk) if unseen == "base" else 0
+    model, refuse = model.or_base if n_based else model, unseen == "error"
+    maker = BlockMaker(
+        replace(model.predictors.encoding, formula=formula), model.response, model.family, (), False, refuse
+    )
+    block = maker(with_effects(model.groups, chunk, refuse_unseen=refuse))
+    drifts = drift(model.groups, chunk, block.kept)
+    eta, gaps = predict_design(model, lambda _, eta: eta, block.design, block.offset, drifts)
+    return block, eta, replace(gaps, at_base=n_based, strays=strays, new_groups=n_in_new_groups(model.groups, chunk))
 
 
 def _response_role(model: Model) -> Role:
@@ -128,6 +140,8 @@ def array_rows(model: Model, arrays: dict[str, Any], by: Any, against: Any, unse
     if by is not None or against is not None or reads_offset:
         apart |= {} if offset is None else {"offset": offset}
         table, roles = _columns_of(model, X, reading, bool(reads_offset))
+        if table is None and any(isinstance(name, str) and name not in apart for name in (by, against)):
+            raise OptionError("This X has no columns to find by name, so give by and against as arrays.")
         questions = Questions.parse(model, [*(table.names if table else ()), *apart], by, against, unseen)
         roles = questions.roles(roles)
         columns = {name: labels_of(apart[name], name, n_rows, roles.pop(name)) for name in apart.keys() & roles}
@@ -135,6 +149,10 @@ def array_rows(model: Model, arrays: dict[str, Any], by: Any, against: Any, unse
     with np.errstate(all="ignore"):
         offset = own_offset(model, chunk) if reads_offset else offset
         coded, amounts, used = _response(model, at_hand(y), weights, n_rows)
+        if offset is not None and (idle := used & (offset == -np.inf)).any():
+            if (impossible := idle & (coded != 0)).any():
+                raise DataError(f"The response in {row_number(int(impossible.argmax()))} has no exposure, yet isn't 0.")
+            used &= ~idle
         rows = Scored(
             model, coded[used], eta[used], amounts[used], None if offset is None else offset[used], None, n_rows
         )

@@ -116,7 +116,9 @@ class Scores(Mapping[str, Any]):
             return []
         facts = []
         if not math.isnan(self.gini):
-            others = [f"normalised {self.gini_normalized:.4f}"] * (not self.findings.ranked)
+            others = [f"normalised {self.gini_normalized:.4f}"] * (
+                not (self.findings.ranked or math.isnan(self.gini_normalized))
+            )
             if contest := self.findings.contest:
                 others.append(f"{contest.name} {self.gini_against:.4f}")
             facts += [("Gini", f"{self.gini:.4f}" + f" ({'; '.join(others)})" * bool(others)), ("KS", f"{self.ks:.4f}")]
@@ -147,7 +149,7 @@ class Scores(Mapping[str, Any]):
 
 
 def amount(value: float) -> str:
-    return f"{value:,.0f}" if float(value).is_integer() or 1e5 <= abs(value) < 1e15 else number(value)
+    return f"{value:,.0f}" if float(value).is_integer() or 1e3 <= abs(value) < 1e15 else number(value)
 
 
 def _of_one_type(levels: list[Level | None]) -> list[Any]:

@@ -114,6 +114,7 @@ class GLMClassifier(_Classifier):
     monotone: Any = None
     bounds: Any = None
     unseen: str = "error"
+    clamp: Any = False
     options: Any = None
     fit_intercept: bool = True
     threads: int | None = None
@@ -167,6 +168,7 @@ class GLMClassifierCV(_Classifier):
     monotone: Any = None
     bounds: Any = None
     unseen: str = "error"
+    clamp: Any = False
     options: Any = None
     fit_intercept: bool = True
     threads: int | None = None

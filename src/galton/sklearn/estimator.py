@@ -36,12 +36,13 @@ from galton.formula.encoding import Encoding, Matrix, Predictors
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.design import Design
-from galton.model.prediction import require_unseen
+from galton.model.prediction import require_unseen, with_clamp
 from galton.model.response import Response, checked_codes
 from galton.options import Options
 from galton.sklearn.devices import checked_matrix, checked_target, checked_weights, for_splitter, times
 from galton.sklearn.factors import Factors, has_factors, require_complete
 from galton.sklearn.formulas import FormulaRows, formula_predictor
+from galton.sklearn.plain import plain_matrix, plain_pair
 from galton.solvers.penalised.elastic_net import Shape
 from galton.solvers.penalised.online import Learner
 from galton.tables.frames.pairing import index_error, indexes_of, reordering
@@ -49,7 +50,7 @@ from galton.validation.folds import given_folds
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _SHARED = ("link", "l1_ratio", "standardize", "penalty_factor", "monotone", "bounds", "threads")
-_OTHERS = ("cov", "cluster", "firth", "separation", "reml", "quadrature", "device")  # that `options` may hold
+_OTHERS = ("cov", "cluster", "firth", "separation", "reml", "quadrature")  # that `options` may hold
 
 
 class Estimator(BaseEstimator):
@@ -92,22 +93,24 @@ class Estimator(BaseEstimator):
         try:
             yield
         except GaltonError as error:
-            error.offer_only(self.get_params().keys() - ["unseen"] * (self.formula is None))
+            error.offer_only(self.get_params().keys() - ["unseen", "clamp"] * (self.formula is None))
             raise
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **more: Any) -> tuple[Any, Any, Any]:
         require_same_order(X=X, y=y, sample_weight=sample_weight, **more)
         require_unseen(self.unseen)
-        if self.unseen != "error" and self.formula is None:
-            raise OptionError('unseen goes with a formula. For a term for every column, give formula=".".')
-        if type(X) is not np.ndarray and is_foreign(X):
+        if (self.unseen != "error" or self.clamp is not False) and self.formula is None:
+            raise OptionError('unseen or clamp goes with a formula. For a term for every column, give formula=".".')
+        if self.formula is None and type(X) is not np.ndarray and is_foreign(X):
             X, y, sample_weight = together({"X": X, "y": y, "sample_weight": sample_weight}).values()
             if isinstance(X, OnDevice):
                 X, y = checked_matrix(self, X, reset), checked_target(y, len(X), not self._classifies)
                 return X, y, None if sample_weight is None else checked_weights(sample_weight, X)
-        if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
-            self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+        if reset and self.formula is None and (plain := plain_pair(X, y)):
+            X, y, names = plain
+            self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array(names, object)
+            if not names:
+                del self.feature_names_in_
         elif self.formula is not None or (has_factors(X) if reset else self._factors is not None):
             validate_data(self, X, y, reset=reset, skip_check_array=True)
             y = _check_y(y, y_numeric=not self._classifies, estimator=self)
@@ -155,18 +158,24 @@ class Estimator(BaseEstimator):
         if isinstance(X := adopted(X), OnDevice) and self._factors is None:
             return times(checked_matrix(self, X, False), self.coef_.T) + self.intercept_
         if self._factors is None:
-            plain = _is_plain(X, 2) and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_")
-            return (X if plain else validate_data(self, X, reset=False, **_INPUT)) @ self.coef_.T + self.intercept_
+            return self._matrix(X) @ self.coef_.T + self.intercept_
         validate_data(self, X, reset=False, skip_check_array=True)
         with self._own_options():
             return self._factors.times(X, self.coef_.T) + self.intercept_
+
+    def _matrix(self, X: Any) -> Any:
+        values, names = plain_matrix(X)
+        known = list(getattr(self, "feature_names_in_", ()))
+        matches = values is not None and values.shape[1] == self.n_features_in_ and names == known
+        return values if matches else validate_data(self, X, reset=False, **_INPUT)
 
     def _formula_predictor(self, X: Any) -> np.ndarray:
         """A frame's columns are found by name, so it needs only those that the formula reads."""
         if not hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
         with self._own_options():
-            eta, family = formula_predictor(self.fit_.model, X, self.unseen), self.fit_.model.family
+            model = with_clamp(self.fit_._ranged, self.clamp)
+            eta, family = formula_predictor(model, X, self.unseen), model.family
         if family.n_predictors == self._family.n_predictors:
             return eta
         return (eta := family.link_scale(eta)) - eta.mean(axis=1, keepdims=True)  # as `coef_` is centred
@@ -195,6 +204,11 @@ class Estimator(BaseEstimator):
         options = Options.parse(self._options(alpha="cv" if self.rule == "min" else "cv-1se", **more))
         with self._own_options(), ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
             training = self._loader(X, y)(options, resources)
+            smooths = isinstance(training.predictors, Encoding) and training.predictors.smooths
+            if smooths or options.reml is not None or options.quadrature is not None:
+                raise OptionError(
+                    f"{type(self).__name__} takes no smooths, reml or quadrature. Use the one without CV."
+                )
             trained = train_penalised(training, options, self._grid(), given_folds(training.likelihood, splits))
         fit = Fit(trained.model, trained)
         self.alpha_, self.alphas_, self.path_ = fit.alpha, fit.cv.alphas, fit.cv
@@ -264,13 +278,6 @@ class Estimator(BaseEstimator):
             runs = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
             learner.resume(runs[:, not self.fit_intercept :].ravel(), self.fit_.n_obs)
         return learner
-
-
-def _is_plain(values: Any, ndim: int) -> bool:
-    """Whether scikit-learn's checks would pass it as it is. They cost a third of a small fit."""
-    if type(values) is not np.ndarray or values.ndim != ndim or not 0 < values.size < 100_000:
-        return False
-    return bool(np.isfinite(values).all()) if values.dtype == np.float64 else ndim == 1 and values.dtype.kind in "biu"
 
 
 def require_same_order(**given: Any) -> None:

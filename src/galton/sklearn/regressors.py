@@ -96,6 +96,7 @@ class GLMRegressor(_Regressor):
     monotone: Any = None
     bounds: Any = None
     unseen: str = "error"
+    clamp: Any = False
     options: Any = None
     fit_intercept: bool = True
     threads: int | None = None
@@ -138,6 +139,7 @@ class GLMRegressorCV(_Regressor):
     monotone: Any = None
     bounds: Any = None
     unseen: str = "error"
+    clamp: Any = False
     options: Any = None
     fit_intercept: bool = True
     threads: int | None = None

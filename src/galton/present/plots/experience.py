@@ -63,7 +63,7 @@ def lorenz(found: Findings, wording: Wording, axes: Axes) -> None:
 def double_lift(found: Findings, wording: Wording, axes: Axes) -> None:
     """Each series is over its own mean, so that a premium's loading doesn't count against it."""
     if (contest := found.contest) is None:
-        raise DataError("The double lift plot needs a rival: against= another fit, or a column such as the premium.")
+        raise DataError("The double lift plot needs a rival fit or column: against=, or galton evaluate --against.")
     exposure, *sums = contest.bands
     if not sums[0].sum() > 0:
         raise DataError("The double lift plot needs a response whose total is above zero.")
