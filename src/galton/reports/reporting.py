@@ -22,6 +22,7 @@ from galton.present.report import Section, coefficient_sheet, page_html
 from galton.present.results import results_sheet, row_cells, verdict_sheet
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, summarise
+from galton.present.tariff import TariffFrame
 from galton.present.text import justified, number
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
@@ -141,7 +142,8 @@ def _rating(gallery: Gallery) -> Section | None:
     if len(model.coef) + sum(len(each.effects) for each in model.groups) > 5 * MOST_TABLE_ROWS:
         return _too_slow("Rating table", "rating_table()")
     table = tariff(with_ranges(model, rows), rows, None, None, None, None, None, 0.95, {})
-    sheet = table._sheet(whole=True)
+    assert isinstance(table, TariffFrame)
+    sheet = table.whole_sheet()
     cut = [f"The first {MOST_TABLE_ROWS} of {len(table):,} rows; rating_table() has all."] * (
         len(table) > MOST_TABLE_ROWS
     )
