@@ -95,7 +95,8 @@ def row_slices(matrix: Any, layout: Layout, n_classes: int = 1) -> list[list[sli
         return [[slice(at, min(at + step, n_rows)) for at in range(0, max(n_rows, 1), step)]]
     per_block = layout.block_rows
     per_part = plan.part_rows(n_rows, len(matrix.data) // max(n_rows, 1) if layout.n_sparse else layout.n_dense)
-    per_part = max(per_part, per_block) if layout.n_sparse else per_part
+    if layout.n_sparse:
+        per_part = max(per_part, plan.fewest_sparse_rows(n_rows, len(matrix.data), layout.width, per_block))
     ends = [(first, min(first + per_part, n_rows)) for first in range(0, max(n_rows, 1), per_part)]
     return [[slice(at, min(at + per_block, end)) for at in range(first, max(end, 1), per_block)] for first, end in ends]
 
