@@ -60,7 +60,8 @@ class Descent:
                 return Point(point.coef + step, point.loss + point.gradient @ step, point.gradient)
             size = self.units.size(step)
             length = longest / max(size, longest) if self.inside else 1.0  # a rare level can overshoot unseen
-            point = self._searched(objective, point, step * length, penalty, remaining > SLOW * last or size > 0.5)
+            fresh = remaining > SLOW * last or size > 0.5 or plan.curvature_is_cheap(self.units.n_rows)
+            point = self._searched(objective, point, step * length, penalty, fresh)
             longest *= 1 + (length < 1)
             last = remaining
         raise Unsettled

@@ -15,6 +15,7 @@ from galton.mixed.smooth.posterior import Posterior
 from galton.mixed.smooth.rows import Sums
 from galton.mixed.smooth.solving import UNSETTLED, Solution
 from galton.mixed.uncertainty import Uncertainty
+from galton.solvers.start import null_start
 
 
 class ConfinedPosterior(Posterior):
@@ -62,6 +63,8 @@ class ConfinedSolution(Solution):
         if problem.programme.region.holds(problem.view @ point.coef):
             return free
         smoothing = ConfinedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem)
+        null = null_start(own.passes.likelihood)  # halved steps fall back towards it, so it should be inside
+        safe = null if problem.programme.region.holds(problem.view @ null) else safe
         marginal = SmoothMarginal(smoothing, point.posterior.sums, point.family, np.pad(safe, (0, len(point.effects))))
         if (posterior := marginal.mode(point.parameters, point.family)) is None:
             raise ConvergenceError(UNSETTLED)
