@@ -151,7 +151,7 @@ def _information(solution: Solution, posterior: Posterior, estimate: Estimate) -
 
 def _with_fletchers_dispersion(model: Model, likelihood: Likelihood, coef: np.ndarray) -> Model:
     """Pearson's, less its correlation with the residuals' skew, as mgcv has it."""
-    if (family := likelihood.family).fixed_dispersion or family.normal:
+    if (family := likelihood.family).fixed_dispersion or family.normal or family.likeliest_dispersion:
         return model
     stored = likelihood.basis.to_original(coef)
 

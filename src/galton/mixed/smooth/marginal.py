@@ -94,7 +94,7 @@ class SmoothMarginal:
             safe,
             smoothing.problem,
         )
-        self.rest = Conditional(family).values if family.ancillary else np.empty(0)
+        self.rest = own.values if (own := family.ancillary) and not own.at_limit else np.empty(0)
         self.n_searched = len(self.problem.unit_theta) + len(self.rest)
 
     def at(self, parameters: np.ndarray) -> Fitted | None:
@@ -106,12 +106,18 @@ class SmoothMarginal:
         if (posterior := self.mode(parameters, family)) is None:
             return None
         self.sums = posterior.sums
-        drift, own, scores = passes.slopes(family, self.sums.vector, posterior.variances(passes.mix))
+        response = Conditional(family)
+        if family.ancillary and not family.fixed_dispersion:  # its density changes with its values
+            dispersion = Dispersion(replace(passes.likelihood, family=family), smoothing.dispersion.n_free)
+            smoothing, misfit = replace(smoothing, dispersion=dispersion), posterior.loss + np.dot(*posterior.mode) / 2
+            response = Conditional(family, dispersion.profiled(misfit)[0])
+            family = replace(family, dispersion=response.dispersion)  # type: ignore[call-arg]
+        drift, own, scores = passes.slopes(response, self.sums.vector, posterior.variances(passes.mix))
         posterior.sums = self.sums._replace(drift=drift)
         if (point := smoothing.evaluation(posterior, parameters, family)) is None or not family.ancillary:
             return point
-        constant = passes.rows.reduce(lambda rows: family.likelihood_constant(rows.block))
-        slopes = own + (posterior.times(drift) - posterior.step) @ scores
+        constant = passes.rows.reduce(lambda rows: response.constant(rows.block)) if family.fixed_dispersion else 0.0
+        slopes = own + (posterior.times(drift) * response.dispersion - posterior.step) @ scores
         return replace(point, loss=point.loss - constant, gradient=np.append(point.gradient, slopes))
 
     def mode(self, parameters: np.ndarray, family: Family, tolerance: float = 1e-17) -> Posterior | None:

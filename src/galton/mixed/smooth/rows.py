@@ -100,10 +100,10 @@ class Passes:
         drift = 0 * vector if drift is None else self._mixed(drift)
         return Sums(vector, loss, self._mixed(score), self.mix.T @ gram @ self.mix, across, groups, drift)
 
-    def slopes(self, family: Family, vector: np.ndarray, variances: Variances) -> tuple[np.ndarray, ...]:
+    def slopes(self, given: Conditional, vector: np.ndarray, variances: Variances) -> tuple[np.ndarray, ...]:
         """The drift; and for each ancillary value, its slope with the vector held, and how it changes the score."""
-        parts, response, nudge = self._parts(vector), Conditional(family), self._nudge
-        pairs = response.nudged() if family.ancillary else []
+        parts, response, nudge = self._parts(vector), Conditional(given.family), self._nudge
+        pairs = given.nudged()[: len(given.values) - (not given.family.fixed_dispersion)]
 
         def summarise(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
             block, eta, spread = rows.block, rows.predictor(*parts), variances(rows)
@@ -113,7 +113,7 @@ class Passes:
                 loss, score, weights = (above - below) / (2 * NUDGE)
                 own.append(
                     loss.sum()
-                    + weights @ spread / 2
+                    + given.dispersion * weights @ spread / 2
                     - (pair[0].constant(block) - pair[1].constant(block)) / (2 * NUDGE)
                 )
                 pulls.append(score)
