@@ -23,6 +23,7 @@ MODULES = (
     "scale",
     "surface",
     "zeros",
+    "estimators",
 )
 
 
