@@ -114,6 +114,7 @@ def test_a_share_is_the_coefficient_times_the_distance_from_the_mean():
         ("y ~ x + b", {"family": "poisson", "hurdle": "~ age"}),
         ("b ~ x + a + strata(age)", {}),
         ("y ~ 1", {}),
+        ("y ~ 1 | zone", {}),
     ],
 )
 def test_shares_in_other_families(formula, options):
@@ -132,7 +133,8 @@ def test_intervals_and_classes_take_the_same_options():
 
 @pytest.mark.parametrize("source", ["small", "large", "disk", "saved", "pickled"])
 def test_far_values_are_flagged(source, tmp_path, monkeypatch):
-    data = pl.concat([BOOK, BOOK[:1].with_columns(age=pl.lit(5000, pl.Int64), y=None)])  # which is not fitted
+    unfitted = {"years": 0.0, "y": 0} if source == "saved" else {"y": None}
+    data = pl.concat([BOOK, BOOK[:1].with_columns(age=5000, **unfitted)], how="vertical_relaxed")
     if source != "small":
         monkeypatch.setattr(plan, "is_small", lambda *_: False)
     data.write_csv(path := tmp_path / "book.csv")
@@ -172,7 +174,7 @@ def test_a_model_without_ranges_predicts_but_cannot_clamp():
     X = np.random.default_rng(0).normal(size=(50_000, 2))
     changed = galton.fit_arrays(X, X.sum(axis=1) + np.sin(X[:, 0]))
     X *= 100
-    assert notes_of(lambda: changed.predict(X)) == ""
+    assert "can't flag values" in notes_of(lambda: changed.predict(X))
     for fit in (changed, galton.load(Path(__file__).with_name("version-1.json"))):
         with pytest.raises(DataError, match="clamp needs the training ranges"):
             fit.to_sql(clamp=True)

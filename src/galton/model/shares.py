@@ -31,8 +31,7 @@ class Shares:
     @cached_property
     def runs(self) -> np.ndarray:
         """The link scale's predictors x the design's columns."""
-        runs = self.model.mean_function.runs
-        return self.model.family.link_scale(runs).reshape(len(runs), -1).T
+        return np.atleast_2d(self.model.family.link_scale(self.model.mean_function.runs).T)
 
     @cached_property
     def spans(self) -> dict[str, range]:

@@ -13,10 +13,11 @@ from functools import partial
 import numpy as np
 
 from galton import plan
+from galton.data.training import Training
 from galton.devices import on_host
-from galton.errors import DataError
+from galton.errors import DataError, note
 from galton.fitting.trained import Trained
-from galton.formula.encoding import Matrix
+from galton.formula.encoding import Matrix, complete_rows
 from galton.formula.syntax import column_names
 from galton.linalg.block import Block
 from galton.model.model import Model
@@ -42,19 +43,20 @@ def with_ranges(model: Model, trained: Trained | None, fresh: bool = False) -> M
     """As it is, if the rows are gone or have changed. `fresh` rows can't have, nor can those read from a file."""
     if model.ranges is not None or trained is None:
         return model
-    training, predictors = trained.training, model.predictors
-    check = not (fresh or model.provenance.data)
-    with suppress(DataError), trained.unchanged(columns=bool(training.chunks)) if check else nullcontext():
-        if isinstance(predictors, Matrix):
-            names = predictors.columns
-            tally = training.likelihood.source.reduce(partial(_of_matrix, len(names)), _merged)
-        elif training.chunks and training.n_read == model.statistics.n_rows:
-            tally = training.chunks.reduce(partial(_of_chunk, names := _numbers(model)), _merged)
-        else:
-            names = _numbers(model)
-            tally = training.pairs.reduce(lambda pair: _of_chunk(names, pair[0], pair[1].kept), _merged)
-        return replace(model, ranges=_ranges(names, tally))
-    return model
+    training, check = trained.training, not (fresh or model.provenance.data)
+    try:
+        with trained.unchanged(columns=bool(training.chunks)) if check else nullcontext():
+            if isinstance(model.predictors, Matrix):
+                names = model.predictors.columns
+                tally = training.likelihood.source.reduce(partial(_of_matrix, len(names)), _merged)
+            else:
+                tally = _of_table(names := _numbers(model), training, model.statistics.n_rows)
+    except DataError:
+        note(
+            "The data has changed since this model was fitted, so it can't flag values far outside the training range."
+        )
+        return model
+    return replace(model, ranges=_ranges(names, tally))
 
 
 def with_centres(model: Model, trained: Trained | None, fresh: bool = False) -> Model:
@@ -80,7 +82,20 @@ def _numbers(model: Model) -> list[str]:
     return [name for name, kind in model.inputs.items() if kind in ("number", "date") and name not in offsets]
 
 
-def _of_chunk(names: Sequence[str], chunk: Chunk, kept: np.ndarray | None = None) -> Tally:
+def _of_table(names: Sequence[str], training: Training, n_fitted: int) -> Tally:
+    """The complete rows are nearly always those that were fitted, and finding them needs no encoding."""
+    optional = training.predictors.encoding.formula.optional
+
+    def of_complete(chunk: Chunk) -> Tally:
+        every = training.n_read == n_fitted
+        return _of_chunk(names, chunk, None if every else complete_rows(chunk, chunk.columns.keys() - optional))
+
+    if training.chunks and (tally := training.chunks.reduce(of_complete, _merged))[0] == n_fitted:
+        return tally
+    return training.pairs.reduce(lambda pair: _of_chunk(names, pair[0], pair[1].kept), _merged)
+
+
+def _of_chunk(names: Sequence[str], chunk: Chunk, kept: np.ndarray | None) -> Tally:
     columns = [column.values for name in names if isinstance(column := chunk.columns[name], Numbers)]
     values = np.array(columns, float).reshape(len(names), chunk.n_rows)
     return _of_values((values if kept is None else values.compress(kept, axis=1)).T)

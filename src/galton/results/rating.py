@@ -46,9 +46,7 @@ class Rated:
 def require_tariff(model: Model) -> None:
     family, advice = model.family, 'predict(scale="terms") gives each term\'s share of the linear predictor.'
     if family.per_class or family.n_submodels or not family.has_mean:
-        raise DataError(
-            f"A {family.label} model's mean is no base times relativities, so it has no rating table. {advice}"
-        )
+        raise DataError(f"This model's mean is not a base times relativities, so it has no rating table. {advice}")
     if family.link.name not in ("log", "logit", "identity") or not family.link.built_in:
         raise DataError(
             f"Under the {family.link.name} link, terms neither multiply nor add up to the mean, so there is no rating "
