@@ -170,6 +170,13 @@ def test_ordinary_test_sets_are_seldom_flagged(n):
     assert ((X[n:] < low) | (X[n:] > high)).any(axis=0).mean() < 0.03
 
 
+def test_a_small_frame_may_be_edited_after_its_fit():
+    data = {name: np.array(BOOK[name], float) for name in ("age", "y")}
+    fit = galton.fit("y ~ age", data)
+    data["age"] *= 100
+    assert "18 to 90" in notes_of(lambda: fit.predict(data))
+
+
 def test_a_model_without_ranges_predicts_but_cannot_clamp():
     X = np.random.default_rng(0).normal(size=(50_000, 2))
     changed = galton.fit_arrays(X, X.sum(axis=1) + np.sin(X[:, 0]))

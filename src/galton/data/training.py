@@ -37,7 +37,7 @@ from galton.options import Options
 from galton.present.text import counted, listed
 from galton.sources.local import Local, in_memory
 from galton.sources.source import Source
-from galton.tables import Chunk, Level
+from galton.tables import Chunk, Level, Numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,7 @@ class Training:
     groups: tuple[Groups, ...] = ()
     chunks: Source[Chunk] | None = None  # a table's columns, which need no encoding
     n_read: int = 0  # their rows
+    owns_chunks: bool = False  # so that the user can't have changed them
 
     @property
     def n_sets(self) -> int:
@@ -210,7 +211,16 @@ def table_training(
     )
     groups = Groups.discover(formula, chunks) if formula.groupings else ()
     found = encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design
-    return Training(*found, matching=matching, groups=groups, chunks=chunks, n_read=survey.n_rows)
+    owned = bool(provenance.data)
+    if not owned and whole is not None and plan.is_small(whole.n_rows, len(whole.columns)):
+        chunks, owned = in_memory([_with_own_numbers(whole)]), True
+    return Training(*found, matching=matching, groups=groups, chunks=chunks, n_read=survey.n_rows, owns_chunks=owned)
+
+
+def _with_own_numbers(chunk: Chunk) -> Chunk:
+    """A frame may be edited between its fit and the first prediction, which measures its ranges."""
+    copies = {name: Numbers(own.values.copy(), own.kind) for name, own in chunk.columns.items() if type(own) is Numbers}
+    return Chunk(chunk.columns | copies, chunk.n_rows)
 
 
 def under_penalty(encoding: Encoding, penalty_factor: object) -> Encoding:

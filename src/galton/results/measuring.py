@@ -1,6 +1,6 @@
 """What a model remembers of its training rows for later predictions: the numbers' ranges, and the average row.
 
-Measuring would slow a large fit by a pass or two, so it waits until a prediction or a saved file needs it.
+Measuring would slow a fit by a pass or two, so it waits until a prediction or a saved file needs it.
 """
 
 from __future__ import annotations
@@ -12,8 +12,6 @@ from functools import partial
 
 import numpy as np
 
-from galton import plan
-from galton.data.training import Training
 from galton.devices import on_host
 from galton.errors import DataError, note
 from galton.fitting.trained import Trained
@@ -30,31 +28,25 @@ Tally = tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def measured_early(model: Model, trained: Trained) -> Model:
-    """What can't wait, since a cluster may close; and what needn't, since a small frame may be edited."""
-    training = trained.training
-    if not isinstance(training.pairs, Local):
-        return with_centres(with_ranges(model, trained, fresh=True), trained, fresh=True)
-    if training.chunks and plan.is_small(model.statistics.n_rows, len(training.predictors.encoding.inputs)):
-        return with_ranges(model, trained, fresh=True)
-    return model
+    """Rows on a cluster can't wait, since it may close."""
+    if isinstance(trained.training.pairs, Local):
+        return model
+    return with_centres(with_ranges(model, trained, fresh=True), trained, fresh=True)
 
 
 def with_ranges(model: Model, trained: Trained | None, fresh: bool = False) -> Model:
-    """As it is, if the rows are gone or have changed. `fresh` rows can't have, nor can those read from a file."""
+    """As it is, if the rows are gone or have changed, which `fresh` ones can't have."""
     if model.ranges is not None or trained is None:
         return model
-    training, check = trained.training, not (fresh or model.provenance.data)
     try:
-        with trained.unchanged(columns=bool(training.chunks)) if check else nullcontext():
-            if isinstance(model.predictors, Matrix):
-                names = model.predictors.columns
-                tally = training.likelihood.source.reduce(partial(_of_matrix, len(names)), _merged)
-            else:
-                tally = _of_table(names := _numbers(model), training, model.statistics.n_rows)
+        if isinstance(model.predictors, Matrix):
+            names = model.predictors.columns
+            with nullcontext() if fresh else trained.unchanged():
+                tally = trained.training.likelihood.source.reduce(partial(_of_matrix, len(names)), _merged)
+        else:
+            tally = _of_table(names := _numbers(model), trained, fresh)
     except DataError:
-        note(
-            "The data has changed since this model was fitted, so it can't flag values far outside the training range."
-        )
+        note("The data has changed since this model was fitted, so it can't flag values far outside their range.")
         return model
     return replace(model, ranges=_ranges(names, tally))
 
@@ -82,17 +74,21 @@ def _numbers(model: Model) -> list[str]:
     return [name for name, kind in model.inputs.items() if kind in ("number", "date") and name not in offsets]
 
 
-def _of_table(names: Sequence[str], training: Training, n_fitted: int) -> Tally:
+def _of_table(names: Sequence[str], trained: Trained, fresh: bool) -> Tally:
     """The complete rows are nearly always those that were fitted, and finding them needs no encoding."""
-    optional = training.predictors.encoding.formula.optional
+    training, n_fitted = trained.training, trained.model.statistics.n_rows
+    optional, every = training.predictors.encoding.formula.optional, training.n_read == n_fitted
 
     def of_complete(chunk: Chunk) -> Tally:
-        every = training.n_read == n_fitted
         return _of_chunk(names, chunk, None if every else complete_rows(chunk, chunk.columns.keys() - optional))
 
-    if training.chunks and (tally := training.chunks.reduce(of_complete, _merged))[0] == n_fitted:
+    chunks = training.chunks if fresh or training.owns_chunks else None
+    if chunks and (tally := chunks.reduce(of_complete, _merged))[0] == n_fitted:
         return tally
-    return training.pairs.reduce(lambda pair: _of_chunk(names, pair[0], pair[1].kept), _merged)
+    with nullcontext() if fresh else trained.unchanged(columns=True):
+        if training.chunks and every:
+            return training.chunks.reduce(of_complete, _merged)
+        return training.pairs.reduce(lambda pair: _of_chunk(names, pair[0], pair[1].kept), _merged)
 
 
 def _of_chunk(names: Sequence[str], chunk: Chunk, kept: np.ndarray | None) -> Tally:
