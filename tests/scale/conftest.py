@@ -22,6 +22,7 @@ MODELS = {
     "inverse gaussian": ("size ~ x", {"family": "inverse_gaussian", "link": "log"}),
     "tweedie": ("count ~ x + z", {"family": "tweedie"}),
     "multinomial": ("colour ~ x + side", {"cov": "HC0"}),
+    "smooths": ("count ~ s(z) + side + s(x, by=side, k=5)", {"family": "poisson"}),
     "firth": ("rare ~ x + group", {"firth": True}),
     "separation dropped": ("rare ~ x + group", {"separation": "drop"}),
     "many levels": ("size ~ x + side + person", {"family": "gamma", "link": "log", "cluster": "firm"}),

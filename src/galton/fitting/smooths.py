@@ -44,7 +44,9 @@ def train_smooths(training: Training, options: Options) -> Trained:
     steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
     solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
     solution = constraints.smoothed(solution, pilot, start)
-    training = replace(training, likelihood=likelihood.with_family(solution.point.family))
+    if (family := solution.point.family).likeliest_dispersion:
+        family = replace(family, dispersion=solution.point.dispersion)  # type: ignore[call-arg]
+    training = replace(training, likelihood=likelihood.with_family(family))
     if not groups:
         return Trained(*_finished(training, solution, units, options, constraints), options=options)
     from galton.fitting.mixed import Mixed

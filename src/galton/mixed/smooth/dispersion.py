@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 
 from galton.errors import DataError
+from galton.families.family import Family
 from galton.mixed.response import Conditional
 from galton.objectives.likelihood import Likelihood
 
@@ -20,7 +21,7 @@ DEGREE = 11  # on a unit of the log dispersion, where the likelihood's constant 
 class Dispersion:
     likelihood: Likelihood
     n_free: int
-    pieces: dict[int, tuple[Chebyshev, ...]] = field(default_factory=dict)
+    pieces: dict[tuple[float, ...], tuple[Chebyshev, ...]] = field(default_factory=dict)
 
     @property
     def df(self) -> float:
@@ -35,7 +36,7 @@ class Dispersion:
             return False
         return not self.likelihood.family.normal
 
-    def profiled(self, misfit: float) -> tuple[float, float]:
+    def profiled(self, misfit: float, family: Family) -> tuple[float, float]:
         """The dispersion, and the part of the restricted loss that depends on it or on half the penalised deviance."""
         if self.df == math.inf:
             return 1.0, misfit
@@ -45,22 +46,22 @@ class Dispersion:
         if not self._has_own_density:
             return math.exp(log), self.df / 2 * (1 + log)
         for _ in range(50):
-            scaled, (constant, slope, bend) = misfit * math.exp(-log), self._constant(log)
+            scaled, (constant, slope, bend) = misfit * math.exp(-log), self._constant(log, family)
             step = (scaled + slope + self.n_free / 2) / max(scaled - bend, scaled / 10)
             if abs(step) < 1e-9:
                 return math.exp(log + step), scaled - constant - self.n_free / 2 * log
             log += min(max(step, -1.0), 1.0)
         return math.nan, math.nan
 
-    def _constant(self, log: float) -> list[float]:
+    def _constant(self, log: float, family: Family) -> list[float]:
         """With two derivatives."""
-        if (cell := round(log)) not in self.pieces:
-            family, source = self.likelihood.family, self.likelihood.source
+        source, cell = self.likelihood.source, round(log)
+        if (key := (cell, *family.settings.values())) not in self.pieces:
 
             def at(logs: np.ndarray) -> np.ndarray:
                 responses = [Conditional(family, math.exp(each)) for each in logs]
                 return source.reduce(lambda block: np.array([each.constant(block) for each in responses]))
 
             series = Chebyshev.interpolate(at, DEGREE, [cell - 0.5, cell + 0.5])
-            self.pieces[cell] = series, series.deriv(), series.deriv(2)
-        return [float(series(log)) for series in self.pieces[cell]]
+            self.pieces[key] = series, series.deriv(), series.deriv(2)
+        return [float(series(log)) for series in self.pieces[key]]

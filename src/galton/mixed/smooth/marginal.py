@@ -48,15 +48,15 @@ class Smoothing:
         found = Posterior(sums, self.penalised, np.where(precisions < 1e150, precisions**-0.5, 0.0), roots)
         return found if np.isfinite(found.log_determinant) else None
 
-    def _profiled(self, posterior: Posterior) -> tuple[float, float]:
-        dispersion, loss = self.dispersion.profiled(posterior.loss + np.dot(*posterior.mode) / 2)
+    def profiled(self, posterior: Posterior, family: Family) -> tuple[float, float]:
+        dispersion, loss = self.dispersion.profiled(posterior.loss + np.dot(*posterior.mode) / 2, family)
         return dispersion, loss + posterior.log_determinant / 2 + posterior.sums.drift @ posterior.step
 
-    def loss(self, posterior: Posterior | None) -> float:
-        return self._profiled(posterior)[1] if posterior else np.inf
+    def loss(self, posterior: Posterior | None, family: Family) -> float:
+        return self.profiled(posterior, family)[1] if posterior else np.inf
 
     def evaluation(self, posterior: Posterior, parameters: np.ndarray, family: Family) -> Fitted | None:
-        vector, (dispersion, loss) = posterior.mode[0], self._profiled(posterior)
+        vector, (dispersion, loss) = posterior.mode[0], self.profiled(posterior, family)
         of_sds, of_roots = posterior.slopes(dispersion)
         own = parameters[self.places]
         gradient = self._precisions(parameters) @ (of_sds * posterior.sds**2) / np.where(own, np.tanh(own), np.inf)
@@ -94,7 +94,7 @@ class SmoothMarginal:
             safe,
             smoothing.problem,
         )
-        self.rest = own.values if (own := family.ancillary) and not own.at_limit else np.empty(0)
+        self.rest = family.ancillary.values if family.ancillary and not family.ancillary.at_limit else np.empty(0)
         self.n_searched = len(self.problem.unit_theta) + len(self.rest)
 
     def at(self, parameters: np.ndarray) -> Fitted | None:
@@ -106,18 +106,13 @@ class SmoothMarginal:
         if (posterior := self.mode(parameters, family)) is None:
             return None
         self.sums = posterior.sums
-        response = Conditional(family)
-        if family.ancillary and not family.fixed_dispersion:  # its density changes with its values
-            dispersion = Dispersion(replace(passes.likelihood, family=family), smoothing.dispersion.n_free)
-            smoothing, misfit = replace(smoothing, dispersion=dispersion), posterior.loss + np.dot(*posterior.mode) / 2
-            response = Conditional(family, dispersion.profiled(misfit)[0])
-            family = replace(family, dispersion=response.dispersion)  # type: ignore[call-arg]
+        response = Conditional(family, smoothing.profiled(posterior, family)[0])
         drift, own, scores = passes.slopes(response, self.sums.vector, posterior.variances(passes.mix))
         posterior.sums = self.sums._replace(drift=drift)
         if (point := smoothing.evaluation(posterior, parameters, family)) is None or not family.ancillary:
             return point
         constant = passes.rows.reduce(lambda rows: response.constant(rows.block)) if family.fixed_dispersion else 0.0
-        slopes = own + (posterior.times(drift) * response.dispersion - posterior.step) @ scores
+        slopes = own + (posterior.times(drift) - posterior.step / response.dispersion) @ scores
         return replace(point, loss=point.loss - constant, gradient=np.append(point.gradient, slopes))
 
     def mode(self, parameters: np.ndarray, family: Family, tolerance: float = 1e-17) -> Posterior | None:

@@ -100,23 +100,20 @@ class Passes:
         drift = 0 * vector if drift is None else self._mixed(drift)
         return Sums(vector, loss, self._mixed(score), self.mix.T @ gram @ self.mix, across, groups, drift)
 
-    def slopes(self, given: Conditional, vector: np.ndarray, variances: Variances) -> tuple[np.ndarray, ...]:
+    def slopes(self, response: Conditional, vector: np.ndarray, variances: Variances) -> tuple[np.ndarray, ...]:
         """The drift; and for each ancillary value, its slope with the vector held, and how it changes the score."""
-        parts, response, nudge = self._parts(vector), Conditional(given.family), self._nudge
-        pairs = given.nudged()[: len(given.values) - (not given.family.fixed_dispersion)]
+        parts, nudge, dispersion = self._parts(vector), self._nudge, response.dispersion
+        pairs = response.nudged()[: None if response.family.fixed_dispersion else -1]
 
         def summarise(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
             block, eta, spread = rows.block, rows.predictor(*parts), variances(rows)
-            pulls, own = [_rise(response, block, eta, nudge) * spread], []
-            for pair in pairs:
-                above, below = (np.array(each.derivatives(block, eta, "observed")) for each in pair)
-                loss, score, weights = (above - below) / (2 * NUDGE)
-                own.append(
-                    loss.sum()
-                    + given.dispersion * weights @ spread / 2
-                    - (pair[0].constant(block) - pair[1].constant(block)) / (2 * NUDGE)
-                )
-                pulls.append(score)
+            pulls, own = [_rise(Conditional(response.family), block, eta, nudge) * spread], []
+            for above, below in pairs:
+                rises = np.subtract(*(each.derivatives(block, eta, "observed") for each in (above, below)))
+                loss, score, weights = rises / (2 * NUDGE)
+                constant = (above.constant(block) - below.constant(block)) / (2 * NUDGE)
+                own.append(loss.sum() - constant + dispersion * weights @ spread / 2)
+                pulls.append(dispersion * score)
             return rows.pulled(np.array(pulls).T), np.array(own)
 
         pulled, own = self.rows.reduce(summarise)

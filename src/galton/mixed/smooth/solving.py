@@ -21,7 +21,7 @@ from galton.mixed.uncertainty import Uncertainty
 START = 3.0  # of a penalty's parameter
 SCAN = np.array([0.0, 0.4, 0.8, 1.3, 1.8, 2.4, 3.0, 3.7, 4.5, 5.5, 6.5, 8.0, 10.0])
 HOPEFUL = 4.0  # a dip in a scan this far above the best loss may still lead to a better peak
-SETTLED = 1e-3  # the square of the last step in standard errors, if its rate shows that the next would be nothing
+SETTLED = 1e-10  # for each row, the square of the last step in standard errors. The next would be far shorter
 UNSETTLED = (
     "The smoothness did not settle, as when a curve can predict the response perfectly, or takes some mean to the "
     "end of its link's range. Lower k, or use the log link (logit for classes)."
@@ -115,7 +115,7 @@ def _steered(
         posterior = following.point.posterior
         if not (move := posterior.decrement / following.point.dispersion) < last / 2 and turn > 1:
             break
-        settled = turn and move < SETTLED and move**2 < 1e-7 * max(last, 1e-7)
+        settled = turn and move < min(SETTLED * passes.likelihood.totals.n_rows, 1e-3)
         found, start, last = following, following.point.parameters, move
         if family.least_squares and posterior.sums.loss < 1e3 * posterior.loss:  # or else its squares have cancelled
             return found, True
@@ -125,11 +125,12 @@ def _steered(
 
 
 def _next_sums(passes: Passes, family: Family, last: Fitted | np.ndarray) -> Sums:
-    """At the last mode. The drift is costly, and itself only a correction, so it stays once the weights barely move."""
+    """At the last mode. The drift is costly, and matters less on more rows, so after a slight move it stays."""
     if isinstance(last, np.ndarray):
         return passes.sums(family, last, "observed")
     posterior = last.posterior
-    kept = posterior.sums.drift.any() and posterior.decrement < 1e-5 * passes.likelihood.typical.information
+    slight = posterior.decrement < SETTLED * last.dispersion * passes.likelihood.totals.n_rows**2 / 5
+    kept = posterior.sums.drift.any() and slight
     variances = None if kept or family.least_squares else posterior.variances(passes.mix)
     sums = passes.sums(family, posterior.mode[0], "observed", variances)
     return sums._replace(drift=posterior.sums.drift) if kept else sums
@@ -170,10 +171,10 @@ def _dips(solution: Solution, at: int) -> Iterator[np.ndarray]:
     values = np.union1d(SCAN[np.abs(SCAN - own) > 0.2], [own, 0.0, 0.05])
     others = np.setdiff1d(np.flatnonzero(used @ used[at - smoothing.places.start]) + smoothing.places.start, [at])
     trials = np.tile(point.parameters, (len(values), 1))
-    trials[:, at], ceiling = values, smoothing.loss(point.posterior) + HOPEFUL
+    trials[:, at], ceiling = values, smoothing.loss(point.posterior, point.family) + HOPEFUL
     for moved in [None, *[0.05, START] * bool(len(others))]:
         trials[:, others] = point.parameters[others] if moved is None else moved
-        losses = np.array([smoothing.loss(smoothing.posterior(sums, trial)) for trial in trials])
+        losses = np.array([smoothing.loss(smoothing.posterior(sums, trial), point.family) for trial in trials])
         around = np.pad(losses, 1, constant_values=np.inf)
         dips = (losses <= around[2:] + NEGLIGIBLE) & (losses < around[:-2] - NEGLIGIBLE) & (losses < ceiling)
         yield from trials[dips & ((values != own) | (moved is not None))]
