@@ -12,7 +12,7 @@ d$size <- round(exp(eta) * rgamma(n, 4, 4), 3) + 0.001
 d$cost <- round(rTweedie(exp(pmin(eta, 3)), 1.5, 1), 3)
 d$share <- round(rbeta(n, 9 * plogis(eta), 9 * plogis(-eta)) * 0.98 + 0.01, 3)
 d$rank <- findInterval(2 * eta + rlogis(n), c(-1, 0.5, 2)) + 1
-new <- data.frame(x = c(-0.3, 0.2, 0.55, 1.4), z = c(1, 14, 3, 0), u = c(0, 1, -1, 2), w = 1, g = c("a", "b"), h = "c")
+new <- data.frame(x = c(-0.3, 0.2, 0.55, 1.4), z = c(1, 14, 3, 0), u = c(0, 0.1, -1, 2), w = 1, g = c("a", "b"), h = "c")
 
 case <- function(ours, options, theirs, family, weights = rep(1, n), knots = NULL) {
   environment(theirs) <- environment()

@@ -75,7 +75,7 @@ def test_the_command_line(cli, tmp_path):
 
 def test_it_remarks_on_what_is_easily_missed():
     assert "same point of its cycle" in str(galton.fit("y ~ s(x, bs='cc')", DATA))
-    assert "add the term g" in str(galton.fit("y ~ s(x, by=g, k=4)", DATA))
+    assert "is centred" in str(galton.fit("y ~ s(x, by=g, k=4)", DATA))
 
 
 @pytest.mark.parametrize(
