@@ -132,7 +132,7 @@ class Axes:
         kind = self.encoding.inputs.get(column)
         if kind in ("number", "date") and len(values) > most:
             return None
-        return Axis(column, column, Name(column), values, _shown(values, kind))
+        return Axis(column, column, Name(column), values, as_shown(values, kind))
 
     def _at(self, column: str, given: Any) -> Axis:
         several = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "shape", None) != ()
@@ -144,8 +144,8 @@ class Axes:
             own = factor if factor and own_factor(factor.variable, column) else self.observed(column, 0)
             assert own is not None
             return replace(own, column=column, values=tuple(dict.fromkeys(_level(own, value) for value in values)))
-        numbers = tuple(dict.fromkeys(_number(column, value, kind) for value in values))
-        return Axis(column, column, Name(column), numbers, _shown(numbers, kind))
+        numbers = tuple(dict.fromkeys(as_value(column, value, kind) for value in values))
+        return Axis(column, column, Name(column), numbers, as_shown(numbers, kind))
 
 
 def _level(axis: Axis, value: Any) -> Level:
@@ -156,7 +156,7 @@ def _level(axis: Axis, value: Any) -> Level:
     return axis.values[code]
 
 
-def _number(column: str, value: Any, kind: str) -> Level:
+def as_value(column: str, value: Any, kind: str) -> Level:
     with suppress(TypeError, ValueError):
         if kind == "date" and isinstance(value, str | datetime.date):
             value = np.datetime64(value, "ms").astype(float) / 86_400_000
@@ -167,7 +167,7 @@ def _number(column: str, value: Any, kind: str) -> Level:
     raise OptionError(f"at sets {column} to {value!r}, which is not {wanted}.")
 
 
-def _shown(values: tuple[Level, ...], kind: str | None) -> tuple[Level, ...]:
+def as_shown(values: tuple[Level, ...], kind: str | None) -> tuple[Level, ...]:
     if kind == "date":
         moments = (np.array(values, float) * 86_400_000).round().astype("datetime64[ms]")
         return tuple(np.datetime_as_string(moments, "auto").tolist())

@@ -16,7 +16,7 @@ from galton.formula.functions import FACTORS, constant, evaluate, function_name
 from galton.formula.levels import MISSING, MISSING_LEVEL, UNSEEN, Levels, as_labels
 from galton.formula.recoding import Recoding
 from galton.formula.syntax import Call, Chain, Name, Node, children, column_names, label, walk
-from galton.inference.axes import _number, _shown, is_test, own_factor
+from galton.inference.axes import as_shown, as_value, is_test, own_factor
 from galton.model.model import Model
 from galton.model.ranges import Ranges
 from galton.present.ordering import shown_order
@@ -78,7 +78,7 @@ class Values(Factor):
     @property
     def labels(self) -> tuple[Level, ...]:
         present = tuple(value for value in self.values if value == value)
-        return (_shown(present, self.kind) or present) + (MISSING_LEVEL,) * (len(self.values) - len(present))
+        return (as_shown(present, self.kind) or present) + (MISSING_LEVEL,) * (len(self.values) - len(present))
 
     def filled(self, codes: np.ndarray) -> Column:
         return Numbers(self.numbers[codes])
@@ -214,14 +214,14 @@ def _of_values(model: Model, name: str, uses: Sequence[Use], chosen: list[Any] |
     own = next((list(levels) for node, levels in factors if own_factor(node, name)), None)
     at = list(ranges.names).index(name) if ranges and name in ranges.names else None
     if chosen is not None:
-        values = [_number(name, value, kind) for value in chosen]
+        values = [as_value(name, value, kind) for value in chosen]
     elif own or kind == "boolean":
         values = [value for value in own or (0, 1) if value != MISSING_LEVEL]
     elif ranges and at is not None:
         values = list(map(plain_level, _grid(ranges, at, kind == "date")))
     else:
         raise DataError(f"The model doesn't know the range of {name}. Choose values, as in at={{{name!r}: [1, 2]}}.")
-    centre = _number(name, wanted[0], kind) if wanted else ranges.mean[at] if ranges and at is not None else values[0]
+    centre = as_value(name, wanted[0], kind) if wanted else ranges.mean[at] if ranges and at is not None else values[0]
     values = sorted({*values, *[centre] * bool(wanted)})
     base = int(np.abs(np.array(values, float) - float(centre)).argmin())
     optional = name in uses[0][0].formula.optional and all(MISSING_LEVEL in levels for _, levels in factors)
