@@ -83,6 +83,8 @@ def test_effects_inside_clusters_leave_a_mean_no_error():
     absorbed, plain = both("count ~ x + arm", cluster="worker", **POISSON)
     with pytest.warns(galton.GaltonNote, match="lie within clusters"):
         assert absorbed.means("arm")["se"].is_nan().all()
+    with pytest.warns(galton.GaltonNote, match="NaN limits"):
+        assert absorbed.predict_interval(DATA.head(3))["lower"].is_nan().all()
     assert plain.means("arm")["se"].is_nan().all()
     assert_tables(absorbed.contrasts("arm"), plain.contrasts("arm"))
 
@@ -151,3 +153,27 @@ def test_checks_find_a_bend_but_not_the_zeros_that_small_groups_lose():
     found = galton.fit("count ~ z | worker", data.with_columns(count=counts), **POISSON).check()
     verdicts = dict(zip(found["check"], found["verdict"], strict=True))
     assert (verdicts["curvature"], verdicts["excess zeros"]) == ("problem", "not checked")
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cov": "CR2", "cluster": "region"}], ids=str)
+def test_effects_alone_beside_an_estimated_theta(options):
+    absorbed, plain = both("count ~ 1", factors=["firm"], family="negative_binomial", **options)
+    assert_tables(absorbed.means(), plain.means())
+    row, firm = absorbed.predict_interval(DATA.filter(firm=0).head(1)), plain.means("firm", over="grid").head(1)
+    assert_allclose(row["lower", "upper"], firm["lower", "upper"], rtol=1e-5)  # with its own degrees of freedom
+    assert absorbed.model.settings_se == pytest.approx(plain.model.settings_se, rel=1e-5)
+
+
+def test_a_new_level_gets_the_limits_of_the_base():
+    fit = galton.fit("y ~ x | worker + firm", DATA.filter((pl.col("worker") > 5) | (pl.col("year") > 4)))
+    known = fit.predict_interval({"x": [1.0] * 30, "worker": range(30), "firm": [1] * 30})
+    new = fit.predict_interval({"x": [1.0], "worker": [99], "firm": [1]}, unseen="base")
+    assert_tables(new, known[int((known["prediction"] - new["prediction"][0]).abs().arg_min())])
+
+
+def test_effects_that_cancel_a_large_column_are_no_change_in_the_data():
+    far, near = (
+        galton.fit("count ~ x + I(x^2) + arm | worker", DATA.with_columns(pl.col("x") + shift), **POISSON)
+        for shift in (1e5, 0)
+    )
+    assert_tables(far.means("arm"), near.means("arm"), rtol=1e-4)

@@ -16,6 +16,8 @@ from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Factorisation
 from galton.linalg.design import Design
+from galton.objectives.joint import Joint
+from galton.objectives.likelihood import Likelihood
 from galton.solvers.estimate import Estimate
 
 MOST_INVERTED = 4_000  # levels beyond the largest factor's
@@ -112,3 +114,9 @@ class WithinEstimate(Estimate):
     """Its effects are a part of the offset, and its working columns are those within them."""
 
     dummies: Dummies = field(kw_only=True)
+
+    @property
+    def objective(self) -> Likelihood | Joint:
+        """The effects are parameters too, so orthogonal ancillary values stay apart even with no columns."""
+        ancillary = self.likelihood.family.ancillary
+        return self.likelihood if ancillary and ancillary.orthogonal else super().objective

@@ -134,7 +134,8 @@ class Levels:
 def components(table: Any) -> np.ndarray:
     """A label for each column, shared by those that a chain of rows joins."""
     if isinstance(table, np.ndarray):
-        return _joined(*np.nonzero(table.T @ table), table.shape[1])
+        starts, ends = np.nonzero(table.T @ table)
+        return _joined(starts, ends, table.shape[1])
     first = np.repeat(table.indices[table.indptr[:-1]], np.diff(table.indptr))
     moves = np.flatnonzero(first != table.indices)
     return _joined(first[moves], table.indices[moves], table.shape[1])

@@ -40,6 +40,7 @@ class Projection:
         self.is_easy: bool = earlier.is_easy if earlier else not plan.factorises_densely(len(self.totals))
         self.free: np.ndarray = np.ones(sum(levels.sizes[1:]), bool) if earlier is None else earlier.free
         self._inverses: tuple[np.ndarray, list[Solve]] | None = earlier._inverses if earlier else None
+        self._sets: np.ndarray | None = None  # of levels that move as one, if nothing else is redundant
         if earlier is not None or not self.spans:
             return
         tangled = [at for at in self.spans if at == 1 or not levels.varies_alone(at)]
@@ -71,8 +72,9 @@ class Projection:
         """Effects, in general position, that add up to zero in every row."""
         if not self.spans:
             return np.zeros(self.width)
-        rest = np.where(self.free, 0.0, np.random.default_rng(0).uniform(1, 2, (1, len(self.free))))
-        for _ in range(2):
+        rest = np.random.default_rng(0).uniform(1, 2, (1, len(self.free)))
+        rest = rest * ~self.free if self._sets is None else rest[:, self._sets]
+        for _ in range(2 if self._sets is None else 0):
             rest = rest - self._solve_rest(self._times(rest), 1e-8)
         return np.append(-self._averaged(rest), rest)
 
@@ -275,6 +277,9 @@ class Projection:
                 self.free[span.start + self._diagonal[span].argmax()] = False
                 continue
             labels = [components(self.tables[earlier, at]) for earlier in range(at)]
+            if tangled == [1]:
+                self._sets = np.repeat([own.start for own in self.spans.values()], self.levels.sizes[1:])
+                self._sets[span] = labels[0]
             heaviest = np.argsort(-self._diagonal[span], kind="stable")
             self.free[span][heaviest[np.unique(max(labels, key=np.max)[heaviest], return_index=True)[1]]] = False
             self.free[span] &= np.bincount(labels[0])[labels[0]] > 1

@@ -32,7 +32,8 @@ class Within:
     @staticmethod
     def of(projection: Projection, columns: Sequence[np.ndarray] | np.ndarray) -> Within:
         """A column that the effects nearly explain is projected again, so that what is left of it keeps its digits."""
-        copy = np.array(columns, float, order="C")
+        copy = np.empty((len(columns), len(projection.levels.codes[0])))
+        projection.levels.each(lambda at: np.copyto(copy[at], columns[at]), range(len(columns)))
         within = Within(projection, copy, np.zeros((len(columns), projection.width)))
         going, before = np.arange(len(columns)), within.squares
         for _ in range(5):
@@ -92,7 +93,7 @@ def independent(likelihood: Likelihood, block: Block, projection: Projection) ->
 
     Last, for least squares, what they leave of the response, which costs less to find beside the columns.
     """
-    squares, plain = sum(projection.levels.over_runs(lambda run: _squares(block[run]))), likelihood.basis
+    squares, plain = np.sum(projection.levels.over_runs(lambda run: _squares(block[run])), axis=0), likelihood.basis
     if (odd := ~((squares > 1e-280) & (squares < 1e280))).any() and block.design.apply(np.abs).times(odd * 1.0).any():
         raise DataError(UNSQUARABLE)
     precision = np.maximum(likelihood.precision, FLOAT64_PRECISION)
@@ -102,7 +103,7 @@ def independent(likelihood: Likelihood, block: Block, projection: Projection) ->
 
     wanted = [block.y if block.offset is None else block.y - block.offset] if likelihood.family.least_squares else []
     columns = block.design.to_array().T
-    both = Within.of(projection, [*columns, *wanted] or columns)
+    both = Within.of(projection, [*columns, *wanted])
     within, response = both[: len(columns)], both[len(columns) :]
     within.columns[within.squares <= squares * precision**2] = 0.0
     found = within.gram, np.sqrt(squares), precision, likelihood.totals.weight

@@ -21,7 +21,7 @@ from galton.inference.mean_function import ByLevel, MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
 from galton.linalg.design import Design
-from galton.model.groups import MOST_DRIFT
+from galton.model.groups import MOST_DRIFT, GroupEffects
 from galton.solvers.estimate import Estimate
 from galton.tables import Chunk
 
@@ -58,6 +58,11 @@ class Absorbed(Trained):
     bare: Pairs = field(kw_only=True)  # the rows without the effects
     places: dict[int, np.ndarray] = field(kw_only=True)  # each grouping's fitted levels, in the projection's order
 
+    @property
+    def _cancellation(self) -> float:
+        largest = max(float(np.nanmax(np.abs(each.effects))) for each in self.model.groups)
+        return max(largest / self.estimate.likelihood.typical.step, 1.0)
+
     def with_leverage(self, purpose: str) -> Estimate:
         return self.estimate
 
@@ -83,12 +88,11 @@ class Absorbed(Trained):
         rounding = 1e-11 * (np.abs(found[:, 0]) + np.abs(found[:, 1:]) @ np.abs(function.coef))
         return np.asarray(np.abs(drift) <= MOST_DRIFT * scale + rounding + 1e-10 * size * model.family.least_squares)
 
-    @cached_property
-    def _places(self) -> _Places:
+    def _places(self, fitted: Sequence[GroupEffects]) -> _Places:
         lookups, spans = [], self.estimate.dummies.levels.spans
-        for (at, fitted), span in zip(self.places.items(), spans, strict=True):
-            lookup = np.zeros(len(groups := self.training.groups[at]), np.intp)
-            lookup[fitted] = np.arange(span.start, span.stop)
+        for (at, present), span in zip(self.places.items(), spans, strict=True):
+            lookup = np.zeros(len(groups := fitted[at].groups), np.intp)
+            lookup[present] = np.arange(span.start, span.stop)
             lookups.append((groups, lookup))
         return _Places(lookups, spans[-1].stop)
 
@@ -99,7 +103,8 @@ class Absorbed(Trained):
     def figure_errors(self, gradients: np.ndarray, compute: Callable[[MeanFunction, Pairs], np.ndarray]) -> np.ndarray:
         """Shaking the effects shows which figures depend on them, and so need a gradient for every level."""
         found, function = super().figure_errors(gradients, compute), self.model.mean_function
-        likelihood, random, width = self.estimate.likelihood, np.random.default_rng(0), self._places.width
+        likelihood, random = self.estimate.likelihood, np.random.default_rng(0)
+        width = (finder := self._places(self.model.groups)).width
         size, values = likelihood.typical.step / 100, compute(function, self.training.pairs)[:, 0]
         shaken = self._moved([size * random.uniform(0, 2, each.effects.shape) for each in self.model.groups])
         rounding = 1e-13 * np.abs(values) + 1e-12 * size
@@ -113,23 +118,29 @@ class Absorbed(Trained):
             found[0, moved] = np.nan
             return found
         coef, places = np.pad(function.coef, (0, width)), np.append(function.places, function.width + np.arange(width))
-        wider = replace(function, coef=coef, places=places, by_level=self._places.by_level)
+        wider = replace(function, coef=coef, places=places, by_level=finder.by_level)
         found[:, moved] = self._errors.of(gradients[moved], compute(wider, self.training.pairs)[moved, -width:])
         return found
 
-    def predictor_variances(self, chunk: Chunk, kept: np.ndarray | None, design: Design, eta: np.ndarray) -> np.ndarray:
-        """Of the kept rows' linear predictors, where they have one."""
-        found, known, dummies = np.full(len(eta), np.nan), np.flatnonzero(~np.isnan(eta)), self.estimate.dummies
-        places, rows = self._places.of(chunk, kept)[:, known], design[known].to_array()
-        by_level = self._places.dummies(places)
+    def predictor_errors(
+        self, fitted: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None, design: Design, eta: np.ndarray
+    ) -> np.ndarray:
+        """Variances and degrees of freedom of the kept rows' linear predictors, where they have one."""
+        found, known, dummies = (
+            np.full((2, len(eta)), [[np.nan], [self.model.test_df]]),
+            np.flatnonzero(~np.isnan(eta)),
+            self.estimate.dummies,
+        )
+        places = (finder := self._places(fitted)).of(chunk, kept)[:, known]
+        rows, by_level = design[known].to_array(), finder.dummies(places)
         if self.model.provenance.cov == "classical" and dummies.is_invertible:
             own = bread(self.estimate).of(self._errors.following(rows, by_level)).variances()
-            found[known] = (own + dummies.variances(places)) * self.model.statistics.dispersion
+            found[0, known] = (own + dummies.variances(places)) * self.model.statistics.dispersion
         elif len(known) > (most := MOST_SOLVED_CELLS // len(dummies.block)):
             raise DataError(
                 "With a robust covariance, or very many levels beyond the largest factor's, each prediction's limits "
                 f"take a pass over the fit's rows. That is limited to {most:,} predictions at a time. Give fewer rows."
             )
         else:
-            found[known] = self._errors.of(rows, by_level)[0]
+            found[:, known] = self._errors.of(rows, by_level)
         return found

@@ -94,6 +94,11 @@ class Trained:
                 self._require_same_loss(source)
             yield self.estimate
 
+    @property
+    def _cancellation(self) -> float:
+        """How many times larger the parts of a linear predictor may be than their sum."""
+        return 1.0
+
     def _require_same_loss(self, source: Source[Block]) -> None:
         likelihood, fitted = self.estimate.likelihood, self.estimate.loss
         basis, family, coef = likelihood.basis, likelihood.family, likelihood.family.shaped(self.estimate.working)
@@ -105,6 +110,7 @@ class Trained:
         saturated, size = likelihood.totals.saturated, likelihood.typical.information
         # A sum of squares rounds with its residuals, which may be far smaller than the response.
         rounding = 1e-13 * np.sqrt(fitted * size) + 1e-24 * size if family.normal else 1e-14 * size
+        rounding *= self._cancellation
         if not abs(source.reduce(loss_of) - saturated - fitted) <= 1e-10 * fitted + 1e-14 * abs(saturated) + rounding:
             raise DataError("The data has changed since this model was fitted. Fit it again, or fit on a copy.")
 

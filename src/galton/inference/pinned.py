@@ -49,7 +49,7 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
 def _confined_part(estimate: Estimate, keys_of: Keys) -> Covariance | None:
     """For columns that are zero outside one cluster, as when one state is treated. Absorbing effects spreads them."""
     likelihood = estimate.likelihood
-    first = next(iter(likelihood.source))[:1000]  # type: ignore[call-overload]
+    first = next(iter(likelihood.source))[:1000]
     if all(len(np.unique(keys_of(first)[column != 0])) > 1 for column in first.design.to_array().T):
         return None
     block, within = (stack(source.gather(lambda run: run)) for source in (likelihood.source, likelihood.blocks))

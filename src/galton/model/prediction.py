@@ -183,7 +183,7 @@ def predict_design(
         mean, (low, high) = family.mean(eta), family.mean_range
         gaps.outside_range = count((mean < low) | (mean > high + 1e-9) | (np.isnan(mean) & ~np.isnan(eta)))
     values = outcome(design, eta)
-    if model.blind_spots and values.ndim > 1:
+    if (model.blind_spots or model.absorbs) and values.ndim > 1:
         lost = np.isnan(values[..., -1]) & ~np.isnan(values[..., 0])
         gaps.no_limits = count(np.asarray(lost.any(axis=tuple(range(1, lost.ndim)))))
     return values, gaps
@@ -254,17 +254,20 @@ def intervals(model: Model, level: float, kind: str) -> Callable[..., np.ndarray
     if kind == "prediction" and any(weights.kind == "prior" for weights in model.weights):
         note("The fit has weights, so these prediction limits are for a new row of weight 1.")
 
-    def limits(design: Design, eta: np.ndarray, variance: np.ndarray | None = None) -> np.ndarray:
+    def limits(
+        design: Design, eta: np.ndarray, variance: np.ndarray | None = None, df: np.ndarray | None = None
+    ) -> np.ndarray:
         if family.per_class or family.n_predictors > 1 or family.n_submodels:
             step = max(PIECE_CELLS // (max(len(model.response.classes), 2) * len(model.coef)), 1)
             pieces = (slice(at, at + step) for at in range(0, max(len(eta), 1), step))
             return np.concatenate([_delta_limits(model, design[rows], eta[rows], critical) for rows in pieces])
         mean = family.mean(eta)
         variance = model.variances(lambda each: each.of_rows(design)) if variance is None else variance
+        reach = critical if df is None else critical_value(level, df)
         if kind == "prediction":
-            margin = critical * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
+            margin = reach * np.sqrt(variance * np.square(family.link.derivative(eta)) + model.statistics.dispersion)
             return np.column_stack([mean, mean - margin, mean + margin])
-        ends = eta[:, None] + critical * np.sqrt(variance)[:, None] * [-1.0, 1.0]
+        ends = eta[:, None] + (reach * np.sqrt(variance))[:, None] * [-1.0, 1.0]
         if family.link.positive or family.link is INVERSE:  # a limit may not cross the link's pole or fold
             ends = np.where(ends * eta[:, None] < 0, np.copysign(0.0, eta)[:, None], ends)
         return np.column_stack([mean, np.sort(family.mean(ends).clip(*family.mean_range), axis=1)])

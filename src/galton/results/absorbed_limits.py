@@ -18,12 +18,12 @@ class AbsorbedLimits:
     """An outcome that goes `ByGroup`."""
 
     trained: Absorbed
-    limits: Callable[..., np.ndarray]  # from a design, its linear predictor, and that one's variance
-    rows: tuple[Chunk, np.ndarray | None] | None = None
+    limits: Callable[..., np.ndarray]  # from a design, its linear predictor, and that one's variance and df
+    rows: tuple[Sequence[GroupEffects], Chunk, np.ndarray | None] | None = None
 
     def within(self, groups: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None) -> AbsorbedLimits:
-        return replace(self, rows=(chunk, kept))
+        return replace(self, rows=(groups, chunk, kept))
 
     def __call__(self, design: Design, eta: np.ndarray) -> np.ndarray:
         assert self.rows is not None
-        return self.limits(design, eta, self.trained.predictor_variances(*self.rows, design, eta))
+        return self.limits(design, eta, *self.trained.predictor_errors(*self.rows, design, eta))

@@ -100,7 +100,7 @@ def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: fl
                 why += ", as where it rests on absorbed effects that lie within clusters" * model.absorbs
                 note(f"No standard error for the {figures.noun.split()[-1]} of {figures.named(lost)}: {why}.")
         statistic = values / se
-        tails, critical = _tests(figures, statistic, dfs if model.testing.own_df else model.test_df, level)
+        tails, critical = _tests(figures, statistic, dfs if (dfs != model.test_df).any() else model.test_df, level)
         limits = values + critical * se * np.array([[-1.0], [1.0]])
         se = se * np.abs(figures.slope(values))
     return figures.table(values, se, {"statistic": statistic, "p_value": tails}, limits)
