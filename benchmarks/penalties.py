@@ -1,4 +1,4 @@
-"""Penalised paths, sparse ridge and cross-validation.
+"""Penalised paths, fits on text, many classes and cross-validation.
 
 An answer is judged by its objective: the largest relative excess over a reference, at every eleventh penalty. Peers run
 at their default tolerances, and count if they are within TOLERANCE. galton's excess should be no larger than theirs.
@@ -10,10 +10,11 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 import galton
 from benchmarks import truth
@@ -22,6 +23,7 @@ from benchmarks.truth import SCALE
 
 TOLERANCE = 1e-3
 UNIT = "of the objective"
+RAW = {"standardize": False}
 LOSSES = {
     "gaussian": lambda y, eta: (y - eta) ** 2 / 2,
     "binomial": lambda y, eta: np.logaddexp(0, eta) - y * eta,
@@ -186,6 +188,122 @@ def sparse_ridge() -> Contest:
     )
 
 
+def documents(n_rows: int, n_columns: int, n_classes: int = 2) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Tf-idf rows of unit length, from 120 words on average. A third of those come from a document's two topics."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    random, n_topics = truth.generator(0), max(40, n_classes)
+    rows = np.repeat(np.arange(n_rows), 3 + random.lognormal(4.45, 0.8, n_rows).astype(int))
+    shares, topics = (np.arange(n_columns) + 3.0) ** -1.05, random.integers(n_topics, size=(n_rows, 2))
+    ranks = random.choice(n_columns, len(rows), p=shares / shares.sum())
+    sources = np.where(random.random(len(rows)) < 1 / 3, topics[rows, 1 * (random.random(len(rows)) < 0.3)], n_topics)
+    words = np.array([random.permutation(n_columns) for _ in range(n_topics + 1)], np.int32)[sources, ranks]
+    X = TfidfTransformer().fit_transform(sparse.csr_matrix((np.ones(len(rows)), (rows, words)), (n_rows, n_columns)))
+    if n_classes > 2:
+        return X, np.where(random.random(n_rows) < 0.8, topics[:, 0], topics[:, 1]) % n_classes
+    eta = X @ (random.normal(0, 8, n_columns) * (random.random(n_columns) < 0.2))
+    return X, (random.logistic(size=n_rows) < eta - np.median(eta)).astype(float)
+
+
+def logistic_on_text(l1_ratio: float, C: float) -> Contest:
+    """Without an intercept, since liblinear would penalise it. Peers run at several tolerances."""
+    from sklearn.linear_model import LogisticRegression
+
+    X, y = documents(int(15_000 * SCALE), int(80_000 * SCALE))
+    alpha = 1 / (C * len(y))
+
+    def ours() -> np.ndarray:
+        return np.asarray(galton.fit_arrays(X, y, alpha=alpha, l1_ratio=l1_ratio, **RAW, intercept=False).coef)
+
+    def peer(**settings: object) -> np.ndarray:
+        model = LogisticRegression(C=C, l1_ratio=l1_ratio, fit_intercept=False, max_iter=1000, random_state=0)
+        return model.set_params(**settings).fit(X, y).coef_[0]
+
+    def skglm(tol: float) -> np.ndarray:
+        from skglm import SparseLogisticRegression
+
+        return SparseLogisticRegression(alpha, tol=tol, max_iter=100, fit_intercept=False).fit(X, y).coef_.ravel()
+
+    def celer(tol: float) -> np.ndarray:
+        import celer
+
+        return celer.LogisticRegression(C=C, tol=tol).fit(X, y).coef_.ravel()
+
+    def value(slopes: np.ndarray) -> float:
+        return objective(X, y, "binomial", l1_ratio, alpha, np.append(0.0, slopes))
+
+    solvers = {"liblinear": partial(peer, solver="liblinear")}
+    if l1_ratio:
+        solvers |= {"skglm": skglm, "celer": celer}
+    else:
+        solvers |= {f"scikit-learn {name}": partial(peer, solver=name) for name in ("lbfgs", "newton-cg")}
+        solvers["liblinear dual"] = partial(peer, solver="liblinear", dual=True)
+    tolerances = dict.fromkeys(solvers, (1e-4, 1e-5, 1e-6)) | {"skglm": (1e-7,), "liblinear dual": (0.1, 0.01, 1e-4)}
+    peers = {f"{name}, tol {tol:g}": partial(run, tol=tol) for name, run in solvers.items() for tol in tolerances[name]}
+    best = value(peer(solver="liblinear", tol=1e-8))
+    return Contest(ours, peers, lambda slopes: value(slopes) / best - 1, 1e-6, UNIT, 2.0)
+
+
+def text_cv() -> Contest:
+    """The default classifier. Each contender gives the C that it chose, and its fit there."""
+    from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+
+    from galton.sklearn import GLMClassifierCV
+
+    X, y = documents(int(15_000 * SCALE), int(80_000 * SCALE))
+    strengths = 1 / (len(y) * galton.path_arrays(X, y, l1_ratio=0, **RAW).alphas)
+
+    def answer(model: object) -> tuple[float, np.ndarray]:
+        model.fit(X, y)
+        return float(np.ravel(model.C_)[0]), np.append(model.intercept_, model.coef_)
+
+    def error(found: tuple[float, np.ndarray]) -> float:
+        exact = LogisticRegression(C=found[0], solver="newton-cg", tol=1e-11).fit(X, y)
+        value = partial(objective, X, y, "binomial", 0.0, 1 / (found[0] * len(y)))
+        return value(found[1]) / value(np.append(exact.intercept_, exact.coef_)) - 1
+
+    settings = {"Cs": strengths, "cv": 5, "scoring": "neg_log_loss", "max_iter": 1000, "n_jobs": -1}
+    peers = {
+        f"scikit-learn {name}, tol {tol:g}": partial(answer, LogisticRegressionCV(solver=name, tol=tol, **settings))
+        for name in ("lbfgs", "newton-cg")
+        for tol in (1e-4, 1e-6)
+    }
+    return Contest(partial(answer, GLMClassifierCV()), peers, error, TOLERANCE, UNIT, 2.0)
+
+
+def many_classes(text: bool, l1_ratio: float, C: float) -> Contest:
+    """100 classes. An answer is classes x coefficients."""
+    from sklearn.linear_model import LogisticRegression
+
+    n_rows, random = max(int(10_000 * SCALE), 2_000), truth.generator(1)
+    if text:
+        X, y = documents(n_rows, n_rows, 100)
+    else:
+        X = correlated(n_rows, 50, 1, "gaussian")[0]
+        y = (X @ random.normal(0, 0.3, (50, 100)) + random.gumbel(size=(n_rows, 100))).argmax(axis=1)
+    y = np.unique(y, return_inverse=True)[1]
+    options = {"family": "multinomial", "alpha": 1 / (C * n_rows), "l1_ratio": l1_ratio, **RAW}
+
+    def ours() -> np.ndarray:
+        return np.asarray(galton.fit_arrays(X, y, **options).coef).reshape(y.max() + 1, -1)
+
+    def peer(solver: str, tol: float) -> np.ndarray:
+        model = LogisticRegression(C=C, l1_ratio=l1_ratio, solver=solver, tol=tol, max_iter=2000).fit(X, y)
+        return np.column_stack([model.intercept_, model.coef_])
+
+    def value(runs: np.ndarray) -> float:
+        slopes = runs[:, 1:]
+        loss = -special.log_softmax(X @ slopes.T + runs[:, 0], axis=1)[np.arange(n_rows), y].mean()
+        return loss + options["alpha"] * (
+            l1_ratio * np.abs(slopes).sum() + (1 - l1_ratio) * np.square(slopes).sum() / 2
+        )
+
+    solvers = [("saga", 1e-4)] if l1_ratio else list(product(("lbfgs", "newton-cg"), (1e-4, 1e-5, 1e-6)))
+    peers = {f"scikit-learn {name}, tol {tol:g}": partial(peer, name, tol) for name, tol in solvers}
+    best = value(ours() if l1_ratio else peer("newton-cg", 1e-10))
+    return Contest(ours, peers, lambda runs: value(runs) / best - 1, 1e-6, UNIT, 2.0)
+
+
 def policies(n_rows: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Eight factors with 400 levels, half of which matter."""
     random = truth.generator(0)
@@ -234,6 +352,12 @@ def poisson_cv() -> Contest:
 CASES = {
     "logistic-path": partial(lasso_path, int(50_000 * SCALE), 500, "binomial", 1e-3, 3.0),
     "sparse-ridge": sparse_ridge,
+    "text-lasso": partial(logistic_on_text, 1.0, 10.0),
+    "text-ridge": partial(logistic_on_text, 0.0, 10.0),
+    "text-cv": text_cv,
+    "classes-ridge": partial(many_classes, False, 0.0, 1.0),
+    "classes-lasso": partial(many_classes, False, 1.0, 0.1),
+    "classes-text-ridge": partial(many_classes, True, 0.0, 10.0),
     "wide-gaussian-path": partial(lasso_path, 500, int(20_000 * SCALE), "gaussian", 1e-2, 1.0),
     "wide-logistic-path": partial(lasso_path, 500, int(20_000 * SCALE), "binomial", 1e-2, 1.0),
     "poisson-cv": poisson_cv,

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 import galton
+from galton import plan
 from galton.linalg import pairs
 from galton.linalg.block import Block
 from galton.linalg.design import Design
@@ -30,3 +32,13 @@ def test_packed_pairs_are_each_pairs_gram_matrix(monkeypatch):
     found = pairs.pair_grams(Block(Design(Layout(True, 3), X), np.zeros(50), weights), shares)
     X = np.column_stack([np.ones(50), X])
     np.testing.assert_allclose(found, np.einsum("n,an,bn,ni,nj,ab->aibj", weights, shares, shares, X, X, 1 - np.eye(5)))
+
+
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_a_lasso_on_an_even_number_of_classes_is_the_elastic_nets_limit(simulate, monkeypatch, by_columns):
+    monkeypatch.setattr(plan, "sweeps_columns", lambda *_: by_columns)
+    X, y = simulate("gaussian", density=0.5)
+    y, X = np.digitize(y, [4.5, 5, 5.5]), sparse.csr_array(X)
+    lasso = galton.fit_arrays(X, 3 - y, family="multinomial", alpha=0.005).coef
+    limit = galton.fit_arrays(X, y, family="multinomial", alpha=0.005, l1_ratio=1 - 1e-5).coef
+    np.testing.assert_allclose(np.reshape(lasso, (4, -1))[::-1].ravel(), limit, atol=1e-3)

@@ -55,7 +55,7 @@ class Columns:
         on = on._replace(means=centred * sums / -on.metric[-1])
         offsets = self.centres[columns] - on.means
         gradient = point.gradient[places] + offsets * point.gradient[places - columns]
-        damping = np.abs(slope[places]) * self.stiffness[columns] + 1e-12 * squares + 1e-100
+        damping = np.abs(slope[places]) * self.stiffness[columns] + 1e-12 * squares + 1e-300
         diagonal = np.maximum(squares - on.means * sums, 0.0)
         model = Model(gradient - damping * start, diagonal, penalty.l1[places], penalty.l2[places] + damping)
         coef[places], reached = minimise(on, model, start, limit)
@@ -83,7 +83,7 @@ class Columns:
             rows = np.fmax(rows, MIDWAY * self._row_curvatures((eta + self.eta) / 2))
         self.eta, weighted = eta, rows * self.weights
         if rows.ndim == 1:
-            return on._replace(metric=np.append(weighted, -weighted.sum() - 1e-100))
+            return on._replace(metric=np.append(weighted, -weighted.sum() - 1e-300))
         return on._replace(metric=np.append(weighted, -weighted.sum(axis=0)), shares=(rows / rows.sum(axis=0)).ravel())
 
     def _row_curvatures(self, eta: np.ndarray) -> np.ndarray:

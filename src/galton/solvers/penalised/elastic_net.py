@@ -164,6 +164,8 @@ class ElasticNet:
 
     def _original(self, coef: np.ndarray) -> np.ndarray:
         original = self.problem.original(coef)
+        if self.shape.l1_ratio == 1:
+            _settle_classes(self.likelihood.family, self.problem.runs(original))
         self.likelihood.family.centre(self.problem.runs(original), self.free)
         for columns in self.shape.exhaustive if self.shape.l1_ratio == 1 and self.likelihood.intercept else ():
             # With an even number of levels, a lasso can't choose among their medians. Take the middle one.
@@ -175,6 +177,17 @@ class ElasticNet:
         if not np.isfinite(original).all():
             raise ConvergenceError("The penalised fit has coefficients too large to hold. Rescale the predictors.")
         return original
+
+
+def _settle_classes(family: Family, runs: np.ndarray) -> None:
+    """Of an even number of classes, a lasso may put zero anywhere between the middle two. Take the smallest answer."""
+    half, odd = divmod(len(runs), 2)
+    if odd:
+        return
+    columns = np.flatnonzero(np.count_nonzero(runs, axis=0) >= half)
+    some, centred = runs[:, columns], runs[:, columns]
+    if family.centre(centred, np.ones(len(columns), bool)):
+        runs[:, columns] -= np.clip(some[0] - centred[0], *np.sort(some, axis=0)[half - 1 : half + 1])
 
 
 def _ladder(top: float, alphas: Sequence[float]) -> list[float]:
