@@ -133,3 +133,13 @@ def test_each_fold_is_constrained(rows):
     path = galton.path("gaussian ~ z", rows, alpha="cv", folds=3, n_alphas=5, monotone={"z": "decreasing"})
     assert not path.coef[:, 1].any()
     assert np.ptp(path.cv_deviance) < 1e-9
+
+
+def test_many_rows_start_from_a_sample_and_reach_the_same_optimum():
+    random = np.random.default_rng(3)
+    X = random.normal(size=(n := 200_000, 4))
+    y = random.poisson(np.exp(X @ [0.2, -0.2, 0.0, 0.1]))
+    coef = np.asarray(galton.fit_arrays(X, y, family="poisson", bounds={f"x{at}": (0, None) for at in (1, 2, 3)}).coef)
+    X = np.column_stack([np.ones(n), X])
+    assert kkt_error((np.exp(X @ coef) - y) @ X / n, coef, np.eye(5)[1:4], 0.0) < 1e-6
+    assert coef[2] == 0

@@ -27,7 +27,15 @@ from galton.objectives.region import Region
 from galton.options import Options
 from galton.present.text import listed
 from galton.solvers.ancillary import maximise_fully
-from galton.solvers.constrained import Unsettled, maximise_within, restricted, scales_of, viewed, without_terms
+from galton.solvers.constrained import (
+    Unsettled,
+    from_sample,
+    maximise_within,
+    restricted,
+    scales_of,
+    viewed,
+    without_terms,
+)
 from galton.solvers.estimate import Estimate
 from galton.solvers.programme import Programme
 from galton.solvers.separation import Separated
@@ -76,7 +84,10 @@ class Constraints(Unconstrained):
         return scales_of(likelihood, loss, likelihood.magnitudes[self.region.columns])
 
     def estimate(self) -> Estimate:
-        """From the fit without constraints, which is the answer if it meets them."""
+        """On few rows, from the fit without constraints, which is the answer if it meets them."""
+        if rough := from_sample(self.training.likelihood, self.region):
+            with suppress(Unsettled):
+                return self._from(rough)
         try:
             free = maximise_fully(self.training.likelihood)
         except Separated as separated:
@@ -93,7 +104,9 @@ class Constraints(Unconstrained):
 
     def _from(self, start: Estimate) -> Estimate:
         self.require_identified(start.likelihood.basis)
-        return self.restricted(maximise_within(start, self.region, self.scales(start.loss)))
+        likelihood = self.training.likelihood
+        rough = scales_of(likelihood, start.loss, likelihood.rough_magnitudes[self.region.columns])
+        return self.restricted(maximise_within(start, self.region, rough))
 
     def _despite(self, separated: Separated) -> Estimate:
         """Where separation goes on, steps end only when the rows' pull is lost in rounding."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from galton import plan
-from galton.errors import ConvergenceError
+from galton.errors import ConvergenceError, GaltonError
 from galton.families.family import Ancillary
-from galton.linalg.curvature import Factorisation
+from galton.linalg.curvature import Dense, Factorisation
 from galton.linalg.restricted import Restricted, explicit_inverse
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Objective, Point, Units
@@ -35,6 +36,22 @@ class Unsettled(ConvergenceError):
         )
 
 
+class _Metric(NamedTuple):
+    """The inverse of a curvature plus a ridge. While it lasts, so does the programme's own factor."""
+
+    factor: Factorisation
+    ridge: np.ndarray
+    root: np.ndarray
+    extra: np.ndarray | None
+    viewed_root: np.ndarray
+
+    @staticmethod
+    def of(factor: Factorisation, ridge: np.ndarray, view: np.ndarray) -> _Metric:
+        ridged = factor.curvature.plus_diagonal(ridge).factorise() if ridge.any() else None
+        root, extra = explicit_inverse(ridged or factor, view)
+        return _Metric(factor, ridge, root, extra, view @ root)
+
+
 @dataclass(eq=False)
 class Descent:
     """Each search begins with the last one's active set and curvature."""
@@ -44,12 +61,14 @@ class Descent:
     units: Units
     factor: Factorisation | None = None  # of the loss's curvature, without any penalty
     inside: bool = False  # whether the next start is known to lie in the region
+    metric: _Metric | None = None
 
     def minimise(
-        self, objective: Objective, start: np.ndarray, tolerance: float, penalty: Penalty | None = None
+        self, objective: Objective, start: np.ndarray | Point, tolerance: float, penalty: Penalty | None = None
     ) -> Point:
-        self.inside |= self.programme.region.holds(self.view[: len(self.programme.region.columns)] @ start)
-        point, last, longest = objective.at(start, None if self.factor else "positive"), np.inf, 3.0
+        point = start if isinstance(start, Point) else objective.at(start, None if self.factor else "positive")
+        region, last, longest = self.programme.region, np.inf, 3.0
+        self.inside = self.inside or region.holds(self.view[: len(region.columns)] @ point.coef)
         for _ in range(200):
             if not point.is_valid:
                 break
@@ -60,7 +79,8 @@ class Descent:
                 return Point(point.coef + step, point.loss + point.gradient @ step, point.gradient)
             size = self.units.size(step)
             length = longest / max(size, longest) if self.inside else 1.0  # a rare level can overshoot unseen
-            fresh = remaining > SLOW * last or size > 0.5 or plan.curvature_is_cheap(self.units.n_rows)
+            eager = penalty is None and (size > 0.5 or plan.curvature_is_cheap(self.units.n_rows))
+            fresh = eager or remaining > SLOW * last
             point = self._searched(objective, point, step * length, penalty, fresh)
             longest *= 1 + (length < 1)
             last = remaining
@@ -75,19 +95,20 @@ class Descent:
 
     def _step(self, point: Point, penalty: Penalty | None) -> tuple[np.ndarray, float]:
         """With how far the point is from the optimum: the step's size, or under a penalty the KKT conditions' error."""
-        factor, gradient, strengths = self.factor, point.gradient, np.empty(0)
-        if factor and penalty is not None:
-            factor = factor.curvature.plus_diagonal(penalty.l2).factorise() if penalty.l2.any() else factor
-            gradient, strengths = gradient + penalty.l2 * point.coef, penalty.l1[penalty.l1 > 0]
-        assert factor is not None
-        root, extra = explicit_inverse(factor, self.view)
-        step = root @ self.programme.solve(self.view @ point.coef, self.view @ root, gradient @ root, strengths)
+        gradient, strengths, ridge = point.gradient, np.empty(0), np.zeros(len(point.coef))
+        if penalty is not None:
+            gradient, strengths, ridge = gradient + penalty.l2 * point.coef, penalty.l1[penalty.l1 > 0], penalty.l2
+        assert self.factor is not None
+        if not (self.metric and self.metric.factor is self.factor and np.array_equal(self.metric.ridge, ridge)):
+            self.metric = _Metric.of(self.factor, ridge, self.view)
+        root, extra, viewed_root = self.metric[2:]
+        step = root @ self.programme.solve(self.view @ point.coef, viewed_root, gradient @ root, strengths)
         if penalty is None:
             step -= 0.0 if extra is None else extra * gradient
             return step, self.units.size(step, point.coef)
         zeros = np.flatnonzero(penalty.l1)[self.programme.zeros]
         step[zeros] = -point.coef[zeros]
-        return step, float(np.abs(factor.curvature @ step).max())
+        return step, float(np.abs(self.factor.curvature @ step + ridge * step).max())
 
     def _searched(
         self, objective: Objective, point: Point, step: np.ndarray, penalty: Penalty | None, fresh: bool
@@ -129,17 +150,38 @@ def without_terms(likelihood: Likelihood) -> Estimate:
     return Estimate(likelihood, start := valid_start(likelihood), likelihood.at(start).loss)
 
 
+def from_sample(likelihood: Likelihood, region: Region) -> Estimate | None:
+    """A start: the constrained fit of a sample. If that has a free maximum and a sound design, so have all the rows."""
+    family = likelihood.family
+    if not family.convex or family.least_squares or family.edges or (sample := likelihood.sample) is None:
+        return None
+    try:
+        if not (free := maximise_fully(sample, False)).likelihood.basis.is_plain:
+            return None
+        rough = maximise_within(free, region, scales_of(sample, free.loss, sample.rough_magnitudes[region.columns]))
+    except GaltonError:
+        return None
+    share, curvature = (
+        sample.totals.weight / likelihood.totals.weight,
+        rough.information and rough.information.curvature,
+    )
+    guide = Dense(curvature.matrix / share).factorise() if isinstance(curvature, Dense) else None
+    likelihood = likelihood.with_family(rough.likelihood.family) if family.ancillary else likelihood
+    return Estimate(likelihood, rough.working, rough.loss / share, guide)
+
+
 def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Estimate:
     """Its information is that of every direction, until `restricted`."""
     likelihood, working = start.likelihood, start.working
     factor = None if start.is_joint else start.information
+    first = None if likelihood.family.ancillary else likelihood.first_point(working, None if factor else "positive")
     descent = Descent(Programme(region, scales), viewed(likelihood, region), likelihood.units, factor)
     tolerance = plan.newton_tolerance(likelihood.totals.n_rows)
 
     def refit(family: Ancillary | None) -> tuple[Likelihood, Likelihood, np.ndarray]:
         nonlocal working
         held = likelihood.with_family(family) if family else likelihood
-        working = descent.minimise(held, working, tolerance).coef
+        working = descent.minimise(held, first or working, tolerance).coef
         return held, held, working
 
     ancillary = likelihood.family.ancillary

@@ -6,6 +6,8 @@ the one that is most broken joins when it is needed.
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 from scipy.linalg import qr, qr_delete
 from scipy.linalg.lapack import dtrtrs
@@ -32,6 +34,7 @@ class Programme:
         self.rows[range(n_lasso), len(region.columns) + np.arange(n_lasso)] = 1.0
         self.limits, self.n_fixed = np.pad(region.limits, (n_lasso, 0)), len(self.rows)
         self.multipliers, self.active = np.zeros(self.n_fixed), list(range(n_lasso))
+        self.root, self.row_sizes = np.empty((0, 0)), np.abs(self.rows)
 
     @property
     def zeros(self) -> list[int]:
@@ -48,26 +51,34 @@ class Programme:
 
     def _begin(self, values: np.ndarray, root: np.ndarray, gradient: np.ndarray, strengths: np.ndarray) -> None:
         """Let go of the active rows whose multipliers are now out of range."""
-        kept = np.union1d(np.arange(self.n_fixed), np.array(self.active, int))
-        self.rows, self.limits, active = self.rows[kept], self.limits[kept], kept.searchsorted(self.active)
-        self.values, self.root, self.strengths = values, root, strengths
-        (low, high), before = self._ranges(), self.multipliers[kept]
-        self.multipliers = np.where(before > 0, np.where(high < np.inf, high, 0.0), low)
+        if len(self.rows) > self.n_fixed:
+            kept = np.union1d(np.arange(self.n_fixed), np.array(self.active, int))
+            self.rows, self.limits, self.multipliers = self.rows[kept], self.limits[kept], self.multipliers[kept]
+            self.active = kept.searchsorted(self.active).tolist()
+        if root is not self.root:
+            self.root, self.root_sizes = root, np.abs(root)
+            self._factorise()
+        self.values, self.strengths = values, strengths
+        low, high = self._ranges()
         while True:
-            self.multipliers[active], normals = 0.0, (self.rows[active] @ root).T
-            self.move, self.active = (self.multipliers @ self.rows) @ root - gradient, active.tolist()
+            self.multipliers = np.where((self.multipliers > 0) & (high < np.inf), high, low)
+            self.multipliers[self.active] = 0.0
+            self.move = (self.multipliers @ self.rows) @ root - gradient
+            self.multipliers[self.active] = own = self._triangular(self._restore())
+            if not len(lost := np.flatnonzero((own < low[self.active]) | (own > high[self.active]))):
+                return
+            for place in lost[::-1].tolist():
+                self._remove(place)
+
+    def _factorise(self) -> None:
+        """The active rows, less any that the others now determine."""
+        while True:
+            normals = (self.rows[self.active] @ self.root).T
             self.q, self.r = qr(normals, mode="economic", check_finite=False)
-            lost = np.ones(len(active), bool)
-            lost[: len(self.r)] = (
-                np.abs(self.r.diagonal()) <= DEPENDENT * np.linalg.norm(normals, axis=0)[: len(self.r)]
-            )
-            if not lost.any():
-                self.multipliers[active] = own = self._triangular(self._restore())
-                if not (lost := (own < low[active]) | (own > high[active])).any():
-                    return
-            leaving = active[lost]
-            upper = (self.multipliers[leaving] > 0) & (high[leaving] < np.inf)
-            self.multipliers[leaving], active = np.where(upper, high[leaving], low[leaving]), active[~lost]
+            sound = np.abs(self.r.diagonal()) > DEPENDENT * np.linalg.norm(normals, axis=0)[: len(self.r)]
+            if sound.sum() == len(self.active):
+                return
+            self.active = list(compress(self.active, sound))
 
     def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
         rest = len(self.rows) - self.n_lasso
@@ -78,7 +89,7 @@ class Programme:
 
     def _restore(self) -> np.ndarray:
         """Move the least that puts the active rows at their limits."""
-        short = self.limits[self.active] - self.rows[self.active] @ (self.values + self.root @ self.move)
+        short = (self.limits - self.rows @ (self.values + self.root @ self.move))[self.active]
         along = self._triangular(short, 1)
         self.move = self.move + self.q @ along
         return along
@@ -87,10 +98,11 @@ class Programme:
         """A row, the way that its multiplier should go, and how far off it is as a share of its scale."""
         self._restore()
         now, width = self.values + self.root @ self.move, len(self.region.columns)
-        sizes = self.scales + np.abs(now) + np.abs(self.root) @ np.abs(self.move)
+        sizes = self.scales + np.abs(now) + self.root_sizes @ np.abs(self.move)
         ways = np.ones(len(self.rows))
         ways[: self.n_lasso] -= 2 * (self.multipliers[: self.n_lasso] > 0)
-        broken = ways * (self.limits - self.rows @ now) / (np.abs(self.rows) @ sizes + 1e-300)
+        scales = np.append(self.row_sizes @ sizes, np.abs(self.rows[self.n_fixed :]) @ sizes)
+        broken = ways * (self.limits - self.rows @ now) / (scales + 1e-300)
         broken[self.active] = 0.0
         dips, worst = self.region.dips(now[:width]), int(broken.argmax())
         depths = -(dips @ now[:width]) / (np.abs(dips) @ sizes[:width] + 1e-300)
