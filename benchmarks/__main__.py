@@ -13,6 +13,7 @@ from benchmarks.harness import run
 MODULES = (
     "absorbed",
     "core",
+    "devices",
     "files",
     "groups",
     "inference",
