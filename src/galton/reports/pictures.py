@@ -267,7 +267,7 @@ class Gallery:
         pairs = [tuple(named)] if (named := self._columns()) else tensor_pairs(self.sample)[:MOST_EFFECTS]
         if not pairs or len(pairs[0]) != 2 or any(variable.levels for variable in pairs[0]):
             raise DataError('The surface plot needs a term te(x, z), or two numeric columns: terms=["x", "z"].')
-        return [partial(surface, self.sample, *pair) for pair in pairs]
+        return [partial(surface, self.sample, across, up) for across, up in pairs]
 
     def _curve_axes(self) -> tuple[Variable, Variable | None] | None:
         """The column to run along, and the factor to colour by."""

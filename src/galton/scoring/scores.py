@@ -11,8 +11,9 @@ import numpy as np
 
 from galton.errors import OptionError
 from galton.inference.experience import Totals
+from galton.present.entries import Wording
 from galton.present.plots.findings import Findings
-from galton.present.text import aligned, number
+from galton.present.text import aligned, number, printable
 from galton.scoring.breakdown import Breakdowns
 from galton.scoring.scored import has_independent_rows
 from galton.tables import Level
@@ -107,8 +108,9 @@ class Scores(Mapping[str, Any]):
         lines = [f"{title:10}{text}" for title, text in facts + self._experience()]
         return "\n".join([*lines, *self._confusion()])
 
-    def _interval(self, name: str) -> str:
-        ends = [number(self[f"{name}_{end}"], 3) for end in ("lower", "upper")]
+    def _interval(self, name: str, decimals: int = 0) -> str:
+        limits = [self[f"{name}_{end}"] for end in ("lower", "upper")]
+        ends = [f"{end:.{decimals}f}" if decimals and math.isfinite(end) else number(end, 3) for end in limits]
         return f" ({100 * self.findings.level:g}% interval {ends[0]} to {ends[1]})" if all(ends) else ""
 
     def _experience(self) -> list[tuple[str, str]]:
@@ -123,8 +125,9 @@ class Scores(Mapping[str, Any]):
                 others.append(f"{contest.name} {self.gini_against:.4f}")
             facts += [("Gini", f"{self.gini:.4f}" + f" ({'; '.join(others)})" * bool(others)), ("KS", f"{self.ks:.4f}")]
         facts += [("Exposure", amount(self.exposure))] * (self.exposure != self.n_obs)
-        facts += [("Actual", amount(self.actual)), ("Expected", amount(self.expected))]
-        return facts + [("A/E", number(self.ratio, 4) + self._interval("ratio"))] * (not math.isnan(self.gini))
+        event = "" if (model := self.findings.model).event is None else printable(f" ({Wording().response(model)})")
+        facts += [("Actual", amount(self.actual) + event), ("Expected", amount(self.expected))]
+        return facts + [("A/E", f"{self.ratio:.3f}" + self._interval("ratio", 3))] * (not math.isnan(self.gini))
 
     def _confusion(self) -> list[str]:
         if "confusion" not in self:

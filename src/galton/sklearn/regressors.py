@@ -27,8 +27,8 @@ class _Regressor(RegressorMixin, Estimator):
     __metadata_request__predict = __metadata_request__score = _WITH_OFFSET
 
     def _model(self) -> dict[str, Any]:
-        if str(self.family).lower() == "multinomial":
-            raise OptionError("A multinomial model predicts classes. Use GLMClassifier.")
+        if (name := str(self.family).lower()) in ("multinomial", "ordinal"):
+            raise OptionError(f"The {name} family predicts classes. Use GLMClassifier, or galton.fit.")
         return {"family": self.family or "gaussian", "power": self.power}
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
