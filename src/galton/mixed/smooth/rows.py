@@ -109,8 +109,8 @@ class Passes:
             block, eta, spread = rows.block, rows.predictor(*parts), variances(rows)
             pulls, own = [_rise(Conditional(response.family), block, eta, nudge) * spread], []
             for above, below in pairs:
-                rises = np.subtract(*(each.derivatives(block, eta, "observed") for each in (above, below)))
-                loss, score, weights = rises / (2 * NUDGE)
+                high, low = (np.array(each.derivatives(block, eta, "observed")) for each in (above, below))
+                loss, score, weights = (high - low) / (2 * NUDGE)
                 constant = (above.constant(block) - below.constant(block)) / (2 * NUDGE)
                 own.append(loss.sum() - constant + dispersion * weights @ spread / 2)
                 pulls.append(dispersion * score)
