@@ -22,6 +22,7 @@ MODULES = (
     "ordinal",
     "penalties",
     "scale",
+    "smooths",
     "surface",
     "zeros",
     "estimators",
