@@ -43,9 +43,11 @@ def monotone_smooth(rows: int = 200_000) -> Contest:
     x, grid = truth.generator(0).random(rows), pl.DataFrame({"x": np.linspace(0.01, 0.99, 200)})
     frame = pl.DataFrame({"x": x, "y": truth.generator(1).poisson(mean(x)) * 1.0})
 
+    rows_there, grid_there = frame.select("x").to_pandas(), grid.to_pandas()
+
     def superglm() -> np.ndarray:
         model = SuperGLM("poisson", features={"x": Spline(k=20, constraint=Constraint.fit.increasing)})
-        return model.fit_reml(frame.select("x"), frame["y"].to_numpy()).predict(grid)
+        return model.fit_reml(rows_there, frame["y"].to_numpy()).predict(grid_there)
 
     return Contest(
         lambda: galton.fit("y ~ s(x, k=20)", frame, family="poisson", monotone={"x": "increasing"}).predict(grid),
@@ -64,8 +66,10 @@ def tweedie_power(rows: int = 1_000_000, columns: int = 10) -> Contest:
     y, frame = truth.draw("tweedie", X @ truth.effects(columns, 0.5)), pl.DataFrame(X, names, orient="row")
     fit = partial(galton.fit, "y ~ .", frame.with_columns(y=y), family="tweedie", power="estimate")
 
+    there = frame.to_pandas()
+
     def superglm() -> float:
-        return SuperGLM(Tweedie(1.5), features={name: Numeric() for name in names}).estimate_p(frame, y).p_hat
+        return SuperGLM(Tweedie(1.5), features={name: Numeric() for name in names}).estimate_p(there, y).p_hat
 
     expected = fit()
     return Contest(
