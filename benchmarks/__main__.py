@@ -12,6 +12,7 @@ from benchmarks.harness import run
 
 MODULES = (
     "absorbed",
+    "constraints",
     "core",
     "devices",
     "files",

@@ -73,7 +73,7 @@ def compare(formula: str | None, data: object, **options: Any) -> Comparison:
 
     The options are those of `fit` that describe the model and the file, and `seed`. Print the result, or `plot()` it.
     """
-    for name in options.keys() & {"solver", "alpha", "firth", "separation", "cov", "cluster"}:
+    for name in options.keys() & {"solver", "alpha", "firth", "separation", "cov", "cluster", "monotone", "bounds"}:
         raise OptionError(f"compare runs each solver on the plain likelihood, so it takes no {name}.")
     parsed = Options.parse(options | {"cov": "none"})
     with ExitStack() as resources, np.errstate(all="ignore"):
