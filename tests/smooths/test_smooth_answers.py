@@ -141,6 +141,20 @@ def test_many_rows_reach_the_exact_optimum_in_a_few_passes(monkeypatch):
     np.testing.assert_allclose(found.smooths()["edf"], exact.smooths()["edf"], atol=1e-4)
 
 
+def test_overlapping_terms_find_one_peak_however_the_rows_are_held(tmp_path):
+    random = np.random.default_rng(0)
+    x, z, g = np.sort(random.uniform(size=24_000)), random.normal(size=24_000), random.choice(["a", "b"], 24_000)
+    y = random.poisson(np.exp(np.sin(6 * x) + 0.2 * z * z))
+    data = pl.DataFrame({"x": x, "z": np.where(x < 0.2, np.nan, z), "g": g, "y": y})
+    for at, part in enumerate((data[:3000], data[3000:])):  # the first has no complete row
+        part.write_parquet(tmp_path / f"{at}.parquet")
+    found, expected = (
+        galton.fit("y ~ g + s(x) + te(x, z)", rows, family="poisson", memory=memory)
+        for rows, memory in ((tmp_path / "*.parquet", "100kB"), (data.reverse(), None))
+    )
+    np.testing.assert_allclose(found.predict(), expected.predict()[::-1], rtol=1e-4)
+
+
 @pytest.mark.parametrize("x", [0.01, 3.0, 40.0, 600.0])
 def test_tails_of_weighted_squares(x):
     assert weighted_tail(x, np.ones(1), np.inf) == pytest.approx(stats.chi2.sf(x, 1), rel=1e-6, abs=0)

@@ -41,6 +41,7 @@ def train_smooths(training: Training, options: Options) -> Trained:
     problem, passes, mixes = grouped_passes(training, likelihood, pilot, free, groups)
     start = np.zeros(len(basis.kept))
     start[np.isin(basis.kept, free)] = pilot.working
+    sample = sample if pilot.likelihood.totals.n_rows < likelihood.totals.n_rows else None  # else it misleads
     steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
     solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
     solution = constraints.smoothed(solution, pilot, start)

@@ -94,7 +94,8 @@ class Banding:
 
     def design(self, rows: Rows) -> Banded:
         plain = replace(rows, encoding=self._plain).design().with_explicit_ones()
-        others, n_runs = list(_runs(plain)), sum(_n_runs(smooth) for *_, smooth in self._smooths)
+        n_coded = sum(term.n_products for term in self._plain.terms if term.factors)
+        others, n_runs = list(_runs(plain, n_coded)), sum(_n_runs(smooth) for *_, smooth in self._smooths)
         bands, run, start = _empty(n_runs + len(others), len(plain), self.mix.shape[0]), 0, 0
         for term, call, smooth in self._smooths:
             runs, size = slice(run, run := run + _n_runs(smooth)), _n_stored(smooth)
@@ -117,10 +118,10 @@ def _arguments(node: Node, chunk: Chunk, transforms: Mapping[str, Transform]) ->
     return np.array(xs).T if xs[1:] else xs[0][:, None]
 
 
-def _runs(design: Design) -> Iterator[tuple[int | np.ndarray, np.ndarray]]:
+def _runs(design: Design, n_coded: int) -> Iterator[tuple[int | np.ndarray, np.ndarray]]:
     """Dense columns go four at a time, and each of a row's coded entries alone."""
     n_dense = design.layout.n_dense
     yield from ((first, design.dense[:, first : first + 4]) for first in range(0, n_dense, 4))
-    if design.sparse is not None and len(design):
-        columns, values = (part.reshape(len(design), -1).T for part in (design.sparse.indices, design.sparse.data))
+    if design.sparse is not None:
+        columns, values = (part.reshape(-1, n_coded).T for part in (design.sparse.indices, design.sparse.data))
         yield from ((n_dense + own, value[:, None]) for own, value in zip(columns, values, strict=True))

@@ -22,6 +22,7 @@ START = 3.0  # of a penalty's parameter
 SCAN = np.array([0.0, 0.4, 0.8, 1.3, 1.8, 2.4, 3.0, 3.7, 4.5, 5.5, 6.5, 8.0, 10.0])
 HOPEFUL = 4.0  # a dip in a scan this far above the best loss may still lead to a better peak
 SETTLED = 1e-10  # for each row, the square of the last step in standard errors. The next would be far shorter
+NEAR = 100.0  # the same, in all, below which a working model shows the true peaks
 UNSETTLED = (
     "The smoothness did not settle, as when a curve can predict the response perfectly, or takes some mean to the "
     "end of its link's range. Lower k, or use the log link (logit for classes)."
@@ -39,9 +40,13 @@ class Solution:
         return Uncertainty(examine(self.marginal, self.point, self.scales), self.marginal.smoothing.dispersion.df)
 
     def climbed(self, start: np.ndarray) -> Solution:
-        point = search(self.marginal, [start], self.scales)
-        assert isinstance(point, Fitted)
-        return replace(self, point=point)
+        return _climbed(self.marginal, start, self.scales)
+
+
+def _climbed(marginal: WorkingMarginal | SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Solution:
+    point = search(marginal, [start], scales)
+    assert isinstance(point, Fitted)
+    return Solution(marginal, point, scales)
 
 
 def solve_smooths(
@@ -100,40 +105,44 @@ def _steered(
     smoothing: Smoothing, family: Family, vector: np.ndarray, start: np.ndarray, scales: np.ndarray
 ) -> tuple[Solution | None, bool]:
     """With the drift as one more sum, the working models' fixed point is the exact optimum. Many rows soon reach it."""
-    passes, found, last = smoothing.passes, None, np.inf
-    small = plan.curvature_is_cheap(passes.likelihood.totals.n_rows)
-    decides = family.least_squares or not (small or family.ancillary or passes.shapes)
-    for turn in range(10 if decides else 2):
+    passes, found, last, explored = smoothing.passes, None, np.inf, False
+    n_rows = passes.likelihood.totals.n_rows
+    decides = family.least_squares or not (plan.curvature_is_cheap(n_rows) or family.ancillary or passes.shapes)
+    for turn in range(12 if decides else 2):
         marginal = WorkingMarginal(smoothing, _next_sums(passes, family, found.point if found else vector), family)
         try:
-            if (point := marginal.at(start)) is None:
-                break
-            following = Solution(marginal, point, scales).climbed(_off_zero(start, scales) if not found else start)
+            following = _climbed(marginal, start if found else _off_zero(start, scales), scales)
         except ConvergenceError:
             break
-        following = _explored(following) if decides and turn == (not family.least_squares) else following
-        posterior = following.point.posterior
-        if not (move := posterior.decrement / following.point.dispersion) < last / 2 and turn > 1:
+        if decides and not explored and (family.least_squares or (turn and _move(following) < NEAR)):
+            following, explored, last = _explored(following), True, np.inf
+        if not (move := _move(following)) < last / 2 and turn > 3:
             break
-        settled = turn and move < min(SETTLED * passes.likelihood.totals.n_rows, 1e-3)
-        found, start, last = following, following.point.parameters, move
+        found, start, last, posterior = following, following.point.parameters, move, following.point.posterior
         if family.least_squares and posterior.sums.loss < 1e3 * posterior.loss:  # or else its squares have cancelled
             return found, True
-        if decides and settled:
+        if explored and turn and move < min(SETTLED * n_rows, 1e-3):
             return found, True
     return found, False
+
+
+def _move(solution: Solution) -> float:
+    return solution.point.posterior.decrement / solution.point.dispersion
 
 
 def _next_sums(passes: Passes, family: Family, last: Fitted | np.ndarray) -> Sums:
     """At the last mode. The drift is costly, and matters less on more rows, so after a slight move it stays."""
     if isinstance(last, np.ndarray):
         return passes.sums(family, last, "observed")
-    posterior = last.posterior
+    posterior, before = last.posterior, last.posterior.sums
     slight = posterior.decrement < SETTLED * last.dispersion * passes.likelihood.totals.n_rows**2 / 5
-    kept = posterior.sums.drift.any() and slight
+    kept = before.drift.any() and slight
     variances = None if kept or family.least_squares else posterior.variances(passes.mix)
-    sums = passes.sums(family, posterior.mode[0], "observed", variances)
-    return sums._replace(drift=posterior.sums.drift) if kept else sums
+    for length in 0.3 ** np.arange(6):  # a rare level may overshoot
+        sums = passes.sums(family, before.vector + length * posterior.step, "observed", variances)
+        if sums.loss < max(before.loss, posterior.loss) + posterior.decrement + last.dispersion:
+            break
+    return sums._replace(drift=before.drift) if kept else sums
 
 
 def _off_zero(parameters: np.ndarray, scales: np.ndarray) -> np.ndarray:
@@ -143,9 +152,7 @@ def _off_zero(parameters: np.ndarray, scales: np.ndarray) -> np.ndarray:
 
 def _exact(marginal: SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Solution:
     start, scales = np.append(_off_zero(start, scales), marginal.rest), np.append(scales, np.ones(len(marginal.rest)))
-    point = search(marginal, [start], scales)
-    assert isinstance(point, Fitted)
-    return _explored(Solution(marginal, point, scales))
+    return _explored(_climbed(marginal, start, scales))
 
 
 def _explored(best: Solution) -> Solution:
@@ -153,7 +160,7 @@ def _explored(best: Solution) -> Solution:
     for _ in range(4):
         before = best
         for at in range(len(best.scales))[best.marginal.smoothing.places]:
-            for start in list(_dips(best, at)):
+            for start in [*_dips(best, at), *_handed_over(best, at)]:
                 with suppress(ConvergenceError):
                     rival = best.climbed(start)
                     gain, simpler = best.point.loss - rival.point.loss, not rival.point.parameters[at]
@@ -178,3 +185,25 @@ def _dips(solution: Solution, at: int) -> Iterator[np.ndarray]:
         around = np.pad(losses, 1, constant_values=np.inf)
         dips = (losses <= around[2:] + NEGLIGIBLE) & (losses < around[:-2] - NEGLIGIBLE) & (losses < ceiling)
         yield from trials[dips & ((values != own) | (moved is not None))]
+
+
+def _handed_over(solution: Solution, at: int) -> list[np.ndarray]:
+    """If the other curves could do this one's work, a start where they have learnt to."""
+    point, smoothing, count = solution.point, solution.marginal.smoothing, len(solution.marginal.problem.unit_theta)
+    sums, own = point.posterior.sums, point.parameters[:count]
+    loose, others = own.copy(), np.setdiff1d(np.arange(count)[smoothing.places], [at])
+    loose[others] = np.abs(own[smoothing.places]).max()
+
+    def without(parameters: np.ndarray) -> np.ndarray:
+        return parameters * (np.arange(count) != at)
+
+    def cost(parameters: np.ndarray) -> float:
+        after, before = (smoothing.posterior(sums, each) for each in (without(parameters), parameters))
+        return smoothing.loss(after, point.family) - smoothing.loss(before, point.family)
+
+    if not (own[at] and len(others) and cost(loose) < cost(own) / 2 - 0.1):
+        return []
+    with suppress(ConvergenceError):
+        taught = _climbed(WorkingMarginal(smoothing, sums, point.family), without(loose), solution.scales[:count])
+        return [np.append(_off_zero(taught.point.parameters, taught.scales), point.parameters[count:])]
+    return []
