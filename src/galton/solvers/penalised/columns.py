@@ -12,8 +12,8 @@ from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.coordinate import minimise
 from galton.solvers.penalised.sweeps import Coordinates, Model, column_moments, move, scale_columns
 
-FEWEST_ENTERING = 500  # a step may admit this many coefficients, and as many again as are in use
-REACH = 5.0  # damping keeps one coefficient from moving a row's predictor by more than this many typical steps
+FEWEST_ENTERING = 1500  # a step may admit this many coefficients, and as many again as are in use
+REACH = 10.0  # damping keeps one coefficient from moving a row's predictor by more than this many typical steps
 MIDWAY = 0.7  # of a row's curvature halfway through the last step, as a floor under its next
 
 

@@ -19,10 +19,13 @@ def minimise(on: Coordinates, model: Model, start: np.ndarray, limit: float) -> 
     """Coefficients with no slope above `limit`, and whether it got that far. Every move lowers the sum."""
     coef, image, earlier = start.copy(), np.zeros(len(on.metric)), start
     steps, images = np.zeros((MEMORY, len(coef))), np.zeros((MEMORY, len(image)))
+    order, random = np.arange(len(coef), dtype=np.uint64), np.random.default_rng(0)
     for turn in range(MOST_SWEEPS):
         step, moves = steps[turn % MEMORY], images[turn % MEMORY]
         step[:], moves[:] = -coef, -image
-        if not sweep(on, model, coef, image) > limit:
+        if not on.means.any():  # uncentred columns all lean one way, which a fixed order is slow to untangle
+            order = np.argsort(on.origins + random.random(len(coef))).astype(np.uint64)
+        if not sweep(on, model, order, coef, image) > limit:
             return coef, True
         if turn % PATIENCE == PATIENCE - 1:
             _settle(on, model, coef, image, _drifting(on, model, coef - earlier), limit)
@@ -59,11 +62,11 @@ def _extrapolate(
 
 
 def _drifting(on: Coordinates, model: Model, change: np.ndarray) -> np.ndarray:
-    """Those that moved most, such as words that nearly always come together: as many as a few sweeps' work allows."""
+    """Those that moved most, such as words that nearly always come together: as many as a sweep's work allows."""
     places = np.argsort(-np.square(change) * (model.diagonal + model.l2))[:MOST_DRIFTING]
     lengths = on.lasts - on.firsts + 8.0
     work = np.cumsum(lengths[places]) * np.arange(len(places)) / 2
-    return places[work <= PATIENCE * lengths.sum()].astype(np.uint64)
+    return places[work <= 2 * lengths.sum() + 3e5].astype(np.uint64)
 
 
 def _settle(

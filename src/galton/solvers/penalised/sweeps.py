@@ -89,10 +89,10 @@ def _move(on: Coordinates, at: int, step: float, image: np.ndarray) -> None:
 
 
 @compiled
-def sweep(on: Coordinates, model: Model, coef: np.ndarray, image: np.ndarray) -> float:
-    """Minimise along each coordinate in turn. Gives the steepest slope that was met."""
+def sweep(on: Coordinates, model: Model, order: np.ndarray, coef: np.ndarray, image: np.ndarray) -> float:
+    """Minimise along each coordinate of `order`. Gives the steepest slope that was met."""
     steepest = 0.0
-    for at in range(len(coef)):
+    for at in order:
         curvature = model.diagonal[at] + model.l2[at]
         pull = model.diagonal[at] * coef[at] - model.gradient[at] - _slope(on, at, image)
         best = np.sign(pull) * max(abs(pull) - model.l1[at], 0.0) / curvature
