@@ -55,7 +55,7 @@ class Columns:
         on = on._replace(means=centred * sums / -on.metric[-1])
         offsets = self.centres[columns] - on.means
         gradient = point.gradient[places] + offsets * point.gradient[places - columns]
-        damping = np.abs(slope[places]) * self.stiffness[columns] + 1e-12 * squares + 1e-300
+        damping = np.abs(slope[places]) * self.stiffness[columns] + 1e-10 * squares + 1e-300
         diagonal = np.maximum(squares - on.means * sums, 0.0)
         model = Model(gradient - damping * start, diagonal, penalty.l1[places], penalty.l2[places] + damping)
         coef[places], reached = minimise(on, model, start, limit)

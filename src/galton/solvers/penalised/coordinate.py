@@ -13,6 +13,7 @@ MOST_SWEEPS = 200
 MEMORY = 5  # sweeps whose steps are mixed
 PATIENCE = 8  # sweeps between exact solves for the coefficients that drift
 MOST_DRIFTING = 200
+MOST_DOUBT = 100
 
 
 def minimise(on: Coordinates, model: Model, start: np.ndarray, limit: float) -> tuple[np.ndarray, bool]:
@@ -20,6 +21,7 @@ def minimise(on: Coordinates, model: Model, start: np.ndarray, limit: float) -> 
     coef, image, earlier = start.copy(), np.zeros(len(on.metric)), start
     steps, images = np.zeros((MEMORY, len(coef))), np.zeros((MEMORY, len(image)))
     order, random = np.arange(len(coef), dtype=np.uint64), np.random.default_rng(0)
+    doubts = np.ones(MEMORY)  # how many times its rounding each of `images` may be off
     for turn in range(MOST_SWEEPS):
         step, moves = steps[turn % MEMORY], images[turn % MEMORY]
         step[:], moves[:] = -coef, -image
@@ -33,14 +35,15 @@ def minimise(on: Coordinates, model: Model, start: np.ndarray, limit: float) -> 
         step += coef
         moves += image
         if turn:
-            _extrapolate(on, model, coef, image, steps, images, turn % MEMORY)
+            _extrapolate(on, model, coef, image, (steps, images, doubts), turn % MEMORY)
     return coef, False
 
 
 def _extrapolate(
-    on: Coordinates, model: Model, coef: np.ndarray, image: np.ndarray, steps: np.ndarray, images: np.ndarray, last: int
+    on: Coordinates, model: Model, coef: np.ndarray, image: np.ndarray, history: tuple[np.ndarray, ...], last: int
 ) -> None:
     """Go on to the best mixture of recent steps, which gives sweeps the pace of conjugate gradients."""
+    steps, images, doubts = history
     leave_out_zeros(on, coef, steps, images)
     weighted = images * on.metric
     curvatures = weighted @ images.T + (steps * model.l2) @ steps.T
@@ -50,6 +53,11 @@ def _extrapolate(
     if not (curvature := -mixture @ slopes) > 0:
         return
     step, moves = mixture @ steps, mixture @ images
+    doubts[last] = 1.0
+    doubts[last] += np.abs(mixture) @ doubts
+    if doubts[last] > MOST_DOUBT:  # mixtures of mixtures would part steps from their images, and then diverge
+        moves[:], doubts[last] = 0.0, 1.0
+        move(on, np.arange(len(step), dtype=np.uint64), step, moves)
     crossing = np.flatnonzero(((coef + step) * coef < 0) & (model.l1 > 0))
     crossing = crossing[np.argsort(-coef[crossing] / step[crossing])].astype(np.uint64)
     steps[last] -= coef
