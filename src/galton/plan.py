@@ -155,6 +155,11 @@ def searches_around_peak(n_rows: int, width: int) -> bool:
     return n_rows <= 100 * width and width <= 30
 
 
+def slight_move(n_rows: int) -> float:
+    """A squared step, in standard errors, after which the drift of smooths' weights needn't be summed again."""
+    return (n_rows / 500_000) ** 4
+
+
 def guides_profile(n_rows: int) -> bool:
     """Whether the fit's own curvature steers its many refits."""
     return n_rows >= 2_000

@@ -135,7 +135,7 @@ def _next_sums(passes: Passes, family: Family, last: Fitted | np.ndarray) -> Sum
     if isinstance(last, np.ndarray):
         return passes.sums(family, last, "observed")
     posterior, before = last.posterior, last.posterior.sums
-    slight = posterior.decrement < last.dispersion * (passes.likelihood.totals.n_rows / 500_000) ** 4
+    slight = posterior.decrement < last.dispersion * plan.slight_move(passes.likelihood.totals.n_rows)
     kept = before.drift.any() and slight
     variances = None if kept or family.least_squares else posterior.variances(passes.mix)
     for length in 0.3 ** np.arange(6):  # a rare level may overshoot
