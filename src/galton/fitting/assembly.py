@@ -12,6 +12,8 @@ from galton.options import Options
 from galton.solvers.estimate import Estimate
 from galton.solvers.null_model import null_deviance
 
+WITHIN_GROUPS = 'Add a random intercept for each row, or for counts use family="negative_binomial".'
+
 
 def assemble(
     training: Training, estimate: Estimate, options: Options, method: str, rank: float | None = None, alpha: float = 0.0

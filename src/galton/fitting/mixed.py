@@ -10,9 +10,9 @@ import numpy as np
 from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import DataError, OptionError
-from galton.fitting.assembly import assemble
+from galton.fitting.assembly import WITHIN_GROUPS, assemble
 from galton.fitting.constrained import constraints_of, pinned
-from galton.fitting.random_effects import WITHIN_GROUPS, group_effects, remarks_on
+from galton.fitting.random_effects import group_effects, remarks_on
 from galton.fitting.random_terms import random_problem
 from galton.fitting.trained import Trained
 from galton.inference.ancillary import has_errors

@@ -13,8 +13,6 @@ from galton.mixed.problem import Evaluation, Problem
 from galton.mixed.uncertainty import Uncertainty
 from galton.model.groups import GroupEffects, Spread
 
-WITHIN_GROUPS = 'Add a random intercept for each row, or for counts use family="negative_binomial".'
-
 
 def group_effects(
     problem: Problem, uncertainty: Uncertainty, groups: Sequence[Groups], mixes: Sequence[np.ndarray]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.errors import DataError
-from galton.fitting.random_effects import WITHIN_GROUPS
+from galton.fitting.assembly import WITHIN_GROUPS
 from galton.fitting.trained import Trained, require_inference
 from galton.formula.syntax import column_names, label
 from galton.inference.diagnostics import variance_inflation
