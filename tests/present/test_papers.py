@@ -178,3 +178,14 @@ def test_a_file_that_cannot_be_written_is_refused(tmp_path, monkeypatch):
     with pytest.raises(galton.OptionError, match=r"galton\[office\]"):
         fit.publish(path=tmp_path / "a.docx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("other", ["C(gaps, missing='level')", "cut(held, c(0, 50, 200), missing='level')", "s(age)"])
+def test_a_crude_odds_ratio_is_that_of_the_counts_whatever_else_is_in_the_model(other):
+    known = pl.int_range(pl.len()) % 4 > 0
+    data = DATA.drop_nans().with_columns(gaps=pl.when(known).then(pl.col("age") > 50), held=pl.when(known).then("age"))
+    data = data.with_columns(case=pl.col("n") > 1, exposed=(pl.col("sex") == pl.col("sex").first()).cast(int))
+    (a, b), (c, d) = (data.filter(exposed=at)["case"].value_counts().sort("case")["count"] for at in (0, 1))
+    table = galton.fit(f"case ~ exposed + {other}", data).publish(exponentiate=True, crude=True, digits=8)
+    crude = next(line for line in table.splitlines() if line.startswith("exposed")).split()[1]
+    assert float(crude) == pytest.approx(a * d / (b * c), rel=1e-6)

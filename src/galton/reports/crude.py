@@ -12,7 +12,7 @@ from galton.data.training import table_training
 from galton.errors import DataError
 from galton.fitting.constraints import only_present
 from galton.fitting.dispatch import train
-from galton.fitting.trained import Trained, require_optimum
+from galton.fitting.trained import Trained, require_inference
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import GROUP_EFFECTS, Encoding
 from galton.formula.levels import Levels
@@ -29,7 +29,7 @@ from galton.tables import Chunk, Numbers
 def crude_fits(trained: Trained, wanted: Collection[frozenset[str]]) -> Iterator[Trained]:
     """On the fit's own rows, with its options. Terms of one column, such as x and I(x^2), stay together."""
     model, encoding = trained.model, trained.model.predictors
-    require_optimum(model, "crude=True")
+    require_inference(model, "crude=True")
     if not isinstance(encoding, Encoding):
         raise DataError("crude=True needs a fit with a formula. Put the arrays in a dict, and call galton.fit.")
     names, groups = variable_names(encoding), dict[frozenset[str], list[CodedTerm]]()
@@ -38,10 +38,12 @@ def crude_fits(trained: Trained, wanted: Collection[frozenset[str]]) -> Iterator
         if len(term.variables) == 1 or len(columns) == 1:
             groups.setdefault(columns, []).append(term)
     with trained.unchanged(columns=True):
-        chunks, options = trained.training.pairs.map(_without_unused_rows), trained.options
+        options = trained.options
         for terms in groups.values():
             if any(frozenset(map(names.__getitem__, term.variables)) in wanted for term in terms):
-                training = table_training(_alone(encoding, terms), chunks, None, model.provenance, options)
+                alone = _alone(encoding, terms)
+                chunks = trained.training.pairs.map(partial(_same_rows, encoding.formula.optional - alone.optional))
+                training = table_training(alone, chunks, None, model.provenance, options)
                 yield train(
                     replace(training, survey=trained.training.survey), only_present(options, training.predictors)
                 )
@@ -58,10 +60,10 @@ def _alone(encoding: Encoding, terms: list[CodedTerm]) -> Formula:
     )
 
 
-def _without_unused_rows(pair: tuple[Chunk, Block]) -> Chunk:
-    """They stay in the chunk as incomplete rows, which a survey's design still counts."""
+def _same_rows(unread: frozenset[str], pair: tuple[Chunk, Block]) -> Chunk:
+    """Unused rows stay as incomplete ones, which a survey's design still counts. Gaps in `unread` drop no row."""
     chunk, block = pair
-    columns = {name: column for name, column in chunk.columns.items() if name != GROUP_EFFECTS}
+    columns = {name: column for name, column in chunk.columns.items() if name != GROUP_EFFECTS and name not in unread}
     return replace(chunk, columns=columns | {"\0used": Numbers(block.aligned(np.zeros(len(block))))})
 
 
