@@ -267,6 +267,11 @@ def may_lack_room(width: int) -> bool:
     return CURVATURE_COPIES * 8 * width * width > WORKING_BYTES
 
 
+def maps_rows(n_rows: int, width: int, n_factors: int, memory: float) -> bool:
+    """Absorbed effects tie every row to the others, so all are at hand at once: in memory, or else in mapped files."""
+    return 8 * n_rows * (3 * width + n_factors * (n_factors + 1) + 14) > max(memory, WORKING_BYTES)
+
+
 def require_rows_in_memory(n_rows: int, width: int, n_factors: int, memory: float) -> None:
     """Absorbed effects tie every row to the others, so all are held at once."""
     if (needed := 8 * n_rows * (3 * width + n_factors * (n_factors + 1) + 14)) > max(memory, WORKING_BYTES):
