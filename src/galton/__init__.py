@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from galton.families.links import Link
     from galton.solvers.recipes import SGD, GradientDescent
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SGD",
     "ConvergenceError",
