@@ -16,8 +16,9 @@ def newton_tolerance(n_rows: int) -> float:
     return EXACT / 20 if curvature_is_cheap(n_rows) else EXACT
 
 
-def kkt_tolerance(promised: float, n_values: float) -> float:
-    return promised * 1e-4 if n_values <= 1_000_000 else promised
+def kkt_tolerance(promised: float, n_values: float, width: int = 0) -> float:
+    """In each pass, a coefficient takes as much work as ten of the design's values."""
+    return promised * 1e-4 if n_values + 10 * width <= 1_000_000 else promised
 
 
 def refines_least_squares(n_cells: int) -> bool:
