@@ -1,6 +1,7 @@
 """Absorbed effects, against fixest and against the same model written with dummies."""
 
 import json
+import mmap
 import pickle
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from panels import DATA, assert_same, both
 
 import galton
 from galton import plan
-from galton.absorbed import projection
+from galton.absorbed import projection, room
 from galton.absorbed.levels import Levels
+from galton.sources import disk
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
@@ -230,6 +232,39 @@ def test_rows_on_disk_give_the_same_fit(tmp_path):
         for data, more in ((tmp_path / "panel.csv", {"memory": "1KB"}), (DATA, {}))
     )
     assert_allclose(*(fit.margins()["effect", "se"] for fit in fits), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("y", {"cluster": "firm"}),
+        ("count", {"family": "negative_binomial"}),
+        ("event", {"link": "probit", "cov": "HC3"}),
+    ],
+)
+def test_rows_beyond_the_budget_are_mapped(response, options, monkeypatch):
+    """With a row to leave out, an aliased column, and a factor that is stored sparsely."""
+    data = pl.concat([DATA.head(1).with_columns(worker=pl.lit(-1, pl.Int64)), DATA])
+    formula, sizes = f"{response} ~ x + I(2 * worker) + C(year) | worker + firm", []
+    held = galton.fit(formula, data, subset="year != 3", **options)
+    monkeypatch.setattr(plan, "WORKING_BYTES", 10_000)
+    monkeypatch.setattr(plan, "expands", lambda *_: False)
+    monkeypatch.setattr(room, "PIECE", 64)
+    monkeypatch.setattr(mmap, "mmap", lambda file, size, real=mmap.mmap: sizes.append(size) or real(file, size))
+    mapped = galton.fit(formula, data, subset="year != 3", memory="1KB", **options)
+    assert sum(sizes) > 8 * 5 * mapped.n_obs
+    assert_allclose(mapped.table()["estimate", "se"], held.table()["estimate", "se"], rtol=1e-8)
+    assert_allclose(mapped.predict(), held.predict(), rtol=1e-8)
+
+
+def test_a_full_disk_is_explained(monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(disk._File, "write", full)
+    for write in (lambda: disk.mapped_empty((2, 3)), lambda: disk.mapped([[np.ones(3)]])):
+        with pytest.raises(galton.DataError, match="No space left on device. Free some space"):
+            write()
 
 
 def test_summary_and_tables_show_the_factors(tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from galton import plan
+from galton.absorbed.room import Room
 from galton.sources.local import in_memory
 
 T = TypeVar("T")
@@ -74,6 +75,7 @@ class Levels:
     codes: Sequence[np.ndarray]
     sizes: Sequence[int]
     threads: int = 1
+    room: Room = field(default_factory=Room)
 
     @property
     def is_large(self) -> bool:
@@ -85,6 +87,10 @@ class Levels:
             return list(map(function, items))
         return in_memory(items, self.threads).gather(function)
 
+    def blank(self, *leading: int) -> np.ndarray:
+        """To be filled, with the rows along its last axis."""
+        return self.room.empty(*leading, len(self.codes[0]))
+
     def over_runs(self, function: Callable[[slice], U]) -> list[U]:
         return self.each(function, runs(len(self.codes[0])))
 
@@ -95,7 +101,8 @@ class Levels:
     @cached_property
     def cells(self) -> dict[tuple[int, int], Cells]:
         def of(pair: tuple[int, int]) -> Cells:
-            return Cells.of(self.codes[pair[0]], self.codes[pair[1]], (self.sizes[pair[0]], self.sizes[pair[1]]))
+            cells = Cells.of(self.codes[pair[0]], self.codes[pair[1]], (self.sizes[pair[0]], self.sizes[pair[1]]))
+            return replace(cells, places=self.room.held(cells.places))
 
         return dict(zip(pairs := list(combinations(range(len(self.sizes)), 2)), self.each(of, pairs), strict=True))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from galton import plan
+from galton.absorbed.levels import runs
 from galton.absorbed.projection import Projection
 from galton.absorbed.within import Within, gram_of
 from galton.errors import ConvergenceError, SeparationError
@@ -100,6 +101,9 @@ class Climb:
         self.trace.append(traced(self.loss, coef))
         return factor
 
+    def _blank(self) -> np.ndarray:
+        return self.within.projection.levels.blank()
+
     def _add_columns(self, coef: np.ndarray, rows: np.ndarray) -> None:
         def add(run: slice) -> None:
             rows[run] += coef @ self.within.columns[:, run]
@@ -115,7 +119,7 @@ class Climb:
         constant = family.link.at(self.likelihood.typical.mean) - float(offset.mean())
         effects = np.where(np.arange(len(origin.effects)) < levels.sizes[0], constant, 0.0)
         level = self._visit(origin, Point(origin.coef, effects, np.broadcast_to(constant, len(block))))
-        score, weights = np.empty((2, len(block)))
+        score, weights = levels.blank(2)
 
         def fill(run: slice) -> None:
             eta = family.link.link(family.initial_mean(rows := block[run]))
@@ -133,7 +137,7 @@ class Climb:
         return level
 
     def _visit(self, point: Point, step: Point | None = None, length: float = 1.0) -> Visit:
-        block, (eta, score, weights) = self.block, (np.empty(len(self.block)) for _ in range(3))
+        block, (eta, score, weights) = self.block, (self._blank() for _ in range(3))
 
         def fill(run: slice) -> tuple[float, float]:
             eta[run], rows = point.eta[run] + (0.0 if step is None else length * step.eta[run]), block[run]
@@ -179,7 +183,7 @@ class Climb:
         return self.within.project(np.arange(len(old.columns)), precision, score)
 
     def _step(self, score: np.ndarray, weights: np.ndarray, precision: float) -> Point:
-        effects, within, moves = self._reweight(weights, precision, score), self.within, np.empty(len(score))
+        effects, within, moves = self._reweight(weights, precision, score), self.within, self._blank()
         weights = np.asarray(within.projection.weights)
 
         def summarise(run: slice) -> np.ndarray:
@@ -203,7 +207,7 @@ class Climb:
 
     def _held(self) -> tuple[Likelihood, np.ndarray]:
         block = replace(self.block, design=Design.of(np.empty((len(self.block), 0))), offset=self.point.eta)
-        return replace(self.likelihood, source=in_memory([block])), np.empty(0)
+        return replace(self.likelihood, source=in_memory([block[run] for run in runs(len(block))])), np.empty(0)
 
     def _refit(self, family: Ancillary) -> tuple[None, Likelihood, np.ndarray]:
         if family is not self.family:
@@ -214,7 +218,13 @@ class Climb:
     def _information(self) -> Factorisation:
         block, family, eta = self.block, self.family, self.point.eta
         if not family.canonical:
-            self._reweight(block.weighted(family.derivatives(block.y, eta, "expected")[2]), 1e-10)
+            weights = self._blank()
+
+            def fill(run: slice) -> None:
+                weights[run] = block[run].weighted(family.derivatives(block.y[run], eta[run], "expected")[2])
+
+            self.within.projection.levels.over_runs(fill)
+            self._reweight(weights, 1e-10)
         within = self.within
         if not family.ancillary or family.ancillary.orthogonal:
             return self._factorised(within.gram)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -30,12 +30,20 @@ class Within:
     effects: np.ndarray
 
     @staticmethod
-    def of(projection: Projection, columns: Sequence[np.ndarray] | np.ndarray) -> Within:
+    def of(projection: Projection, columns: np.ndarray) -> Within:
+        return Within.in_runs(projection, len(columns), lambda run: columns[:, run])
+
+    @staticmethod
+    def in_runs(projection: Projection, count: int, columns_of: Callable[[slice], Iterable[np.ndarray]]) -> Within:
         """A column that the effects nearly explain is projected again, so that what is left of it keeps its digits."""
-        copy = np.empty((len(columns), len(projection.levels.codes[0])))
-        projection.levels.each(lambda at: np.copyto(copy[at], columns[at]), range(len(columns)))
-        within = Within(projection, copy, np.zeros((len(columns), projection.width)))
-        going, before = np.arange(len(columns)), within.squares
+        within = Within(projection, projection.levels.blank(count), np.zeros((count, projection.width)))
+
+        def fill(run: slice) -> None:
+            for own, column in zip(within.columns, columns_of(run), strict=True):
+                own[run] = column
+
+        projection.levels.over_runs(fill)
+        going, before = np.arange(count), within.squares
         for _ in range(5):
             within.project(going)
             if not len(going := np.flatnonzero((after := within.squares) < 1e-4 * before)):
@@ -44,7 +52,10 @@ class Within:
         return within
 
     def __getitem__(self, chosen: slice | np.ndarray) -> Within:
-        return Within(self.projection, self.columns[chosen], self.effects[chosen])
+        if isinstance(chosen, slice):
+            return Within(self.projection, self.columns[chosen], self.effects[chosen])
+        columns = self.columns.take(chosen, 0, self.projection.levels.blank(len(chosen)), "clip")
+        return Within(self.projection, columns, self.effects[chosen])
 
     def _summed(self, summarise: Callable[[np.ndarray, np.ndarray | None], np.ndarray]) -> np.ndarray:
         weights = self.projection.weights
@@ -94,17 +105,20 @@ def independent(likelihood: Likelihood, block: Block, projection: Projection) ->
     Last, for least squares, what they leave of the response, which costs less to find beside the columns.
     """
     squares, plain = np.sum(projection.levels.over_runs(lambda run: _squares(block[run])), axis=0), likelihood.basis
-    if (odd := ~((squares > 1e-280) & (squares < 1e280))).any() and block.design.apply(np.abs).times(odd * 1.0).any():
+    odd, over_runs = ~((squares > 1e-280) & (squares < 1e280)), projection.levels.over_runs
+    if odd.any() and any(over_runs(lambda run: block.design[run].apply(np.abs).times(odd * 1.0).any())):
         raise DataError(UNSQUARABLE)
     precision = np.maximum(likelihood.precision, FLOAT64_PRECISION)
 
     def within_of(basis: Basis) -> Within:
-        return Within.of(projection, basis.working(block.design).to_array().T)
+        return Within.in_runs(projection, len(basis.kept), lambda run: basis.working(block.design[run]).to_array().T)
 
-    wanted = [block.y if block.offset is None else block.y - block.offset] if likelihood.family.least_squares else []
-    columns = block.design.to_array().T
-    both = Within.of(projection, [*columns, *wanted])
-    within, response = both[: len(columns)], both[len(columns) :]
+    def with_response(run: slice) -> list[np.ndarray]:
+        y = block.y[run] if block.offset is None else block.y[run] - block.offset[run]
+        return [*block.design[run].to_array().T, y][:count]
+
+    both = Within.in_runs(projection, count := len(squares) + likelihood.family.least_squares, with_response)
+    within, response = both[: len(squares)], both[len(squares) :]
     within.columns[within.squares <= squares * precision**2] = 0.0
     found = within.gram, np.sqrt(squares), precision, likelihood.totals.weight
     basis = find_basis(lambda basis: within_of(basis).gram, plain, *found)

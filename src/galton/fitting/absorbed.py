@@ -14,6 +14,7 @@ from galton.absorbed.levels import Levels, runs, tally
 from galton.absorbed.newton import Climb, Escapes
 from galton.absorbed.projection import Projection
 from galton.absorbed.pruning import informative, one_way
+from galton.absorbed.room import OnDisk, Room
 from galton.absorbed.within import Within, independent
 from galton.data.grouped import with_given
 from galton.data.subsetting import input_rows
@@ -25,7 +26,7 @@ from galton.fitting.separation import WHY
 from galton.fitting.small_groups import bias_remarks
 from galton.inference import absorbed  # noqa: F401 (it gives HC2, HC3 and CR2 the dummies)
 from galton.linalg.basis import Basis
-from galton.linalg.block import Block, stack
+from galton.linalg.block import Block
 from galton.linalg.curvature import Factorisation
 from galton.linalg.design import Design
 from galton.model.groups import GroupEffects
@@ -46,15 +47,17 @@ class _Rows:
     codes: list[np.ndarray]
     sizes: list[int]  # some levels may not occur
     threads: int
+    room: Room
 
     def keep(self, marks: np.ndarray) -> _Rows:
         if marks.all():
             return self
-        return replace(self, block=self.block.keep(marks), codes=[codes[marks] for codes in self.codes])
+        block, codes = self.room.keep(self.block, self.codes, marks)
+        return replace(self, block=block, codes=codes)
 
     @cached_property
     def as_coded(self) -> Levels:
-        return Levels(self.codes, self.sizes, self.threads)
+        return Levels(self.codes, self.sizes, self.threads, self.room)
 
     @cached_property
     def places(self) -> dict[int, np.ndarray]:
@@ -68,9 +71,12 @@ class _Rows:
     def levels(self) -> Levels:
         def compact(at: int) -> np.ndarray:
             codes, places = self.codes[at], self.places[at]
-            return codes if places[-1] < len(places) else (np.bincount(places).cumsum(dtype=np.int32) - 1).take(codes)
+            if places[-1] < len(places):
+                return codes
+            return self.room.held((np.bincount(places).cumsum(dtype=np.int32) - 1).take(codes))
 
-        return Levels(self.as_coded.each(compact, self.places), list(map(len, self.places.values())), self.threads)
+        codes = self.as_coded.each(compact, self.places)
+        return replace(self.as_coded, codes=codes, sizes=list(map(len, self.places.values())))
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -91,7 +97,7 @@ class _Rows:
 
 def train_absorbed(training: Training, options: Options) -> Absorbed:
     _require_suitable(training, options)
-    rows, family, left_out = _gathered(training, options.n_threads), training.likelihood.family, np.zeros(3, int)
+    rows, family, left_out = _gathered(training, options), training.likelihood.family, np.zeros(3, int)
     while True:
         ends = [rows.block.y == end for end, _ in family.escapes]
         keep, n_alone = informative(rows.as_coded, rows.block.frequency, ends)
@@ -182,30 +188,27 @@ def _fitted(
 
 
 def _require_suitable(training: Training, options: Options) -> None:
-    likelihood, family = training.likelihood, training.likelihood.family
+    family = training.likelihood.family
     if family.n_predictors > 1 or family.n_submodels or family.per_class:
         raise OptionError(f"A {family.label} model takes no absorbed effects. Write them as C(group).")
     is_robust = options.cov not in (None, "classical") or not all(each.has_likelihood for each in training.weights)
     if family.ancillary and not family.ancillary.orthogonal and is_robust and options.cov != "none":
         raise OptionError(f"A {family.label} model with absorbed effects has only classical errors. Write C(group).")
-    plan.require_rows_in_memory(
-        likelihood.totals.n_rows, likelihood.width, len(training.groups), budget(options.memory)
-    )
 
 
-def _gathered(training: Training, threads: int) -> _Rows:
+def _gathered(training: Training, options: Options) -> _Rows:
     def codes_of(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
         found = (groups.codes(pair[0]) for groups in training.groups)
         return [codes if pair[1].kept is None else codes[pair[1].kept] for codes in found]
 
-    codes = [np.concatenate(parts, dtype=np.int32) for parts in zip(*training.pairs.gather(codes_of), strict=True)]
+    likelihood, sizes = training.likelihood, list(map(len, training.groups))
+    is_mapped = plan.maps_rows(likelihood.totals.n_rows, likelihood.width, len(sizes), budget(options.memory))
+    block, codes = (room := OnDisk() if is_mapped else Room()).joined(likelihood.source, training.pairs.map(codes_of))
     for groups, own in zip(training.groups, codes, strict=True):
         if own.min() < 0:
             raise DataError(f"Some rows have no value for {groups.grouping}. Leave them out, or widen the breaks.")
-    blocks = training.likelihood.source.gather(lambda block: block)
-    kept = np.concatenate([block.aligned(np.ones(len(block), bool), False) for block in blocks])
-    block = replace(stack(blocks), kept=None if kept.all() else kept)
-    return _Rows(block, codes, list(map(len, training.groups)), threads)
+    kept = np.concatenate(likelihood.source.gather(lambda block: block.aligned(np.ones(len(block), bool), False)))
+    return _Rows(replace(block, kept=None if kept.all() else kept), codes, sizes, options.n_threads, room)
 
 
 def _kept(kept: np.ndarray, pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:

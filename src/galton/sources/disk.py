@@ -1,4 +1,4 @@
-"""A store on disk, for a Local source.
+"""A store on disk, for a Local source; and arrays that lie on disk.
 
 Its files have no name: nobody else can open them, and the system frees them however the process ends.
 """
@@ -6,12 +6,15 @@ Its files have no name: nobody else can open them, and the system frees them how
 from __future__ import annotations
 
 import io
+import math
+import mmap
 import os
 import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -30,6 +33,18 @@ def cache_folder() -> str:
     chosen = any(os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP"))
     usual = tempfile.gettempdir()
     return "/var/tmp" if usual == "/tmp" and not chosen and os.access("/var/tmp", os.W_OK) else usual
+
+
+@contextmanager
+def _writing(folder: str, written: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        after = f" after {written / 1e6:,.0f} MB" * bool(written)
+        raise DataError(
+            f"Can't cache the data in {folder}{after}: {error.strerror}. Free some space, set TMPDIR to a folder on a "
+            "larger disk, or raise memory= (--memory)."
+        ) from None
 
 
 class _File:
@@ -61,6 +76,40 @@ class _File:
             if not count:
                 raise OSError("it ends early")
             into, at = into[count:], at + count
+
+    def append(self, values: np.ndarray) -> None:
+        self.write(np.ravel(values).view(np.uint8).data, self.end)
+        self.end += values.nbytes
+
+    def as_array(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """It keeps the file for as long as it lives."""
+        return np.ndarray(shape, dtype, mmap.mmap(self.stream.fileno(), self.end) if self.end else None)
+
+
+def mapped_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """Its space is written first, since a full disk would otherwise kill the process when a page is touched."""
+    with _writing(folder := cache_folder()):
+        file, size, zeros = _File(folder), math.prod(shape), np.zeros(1 << 17)
+        for first in range(0, size, len(zeros)):
+            file.append(zeros[: size - first])
+        return file.as_array(shape, zeros.dtype)
+
+
+def mapped(pieces: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Each piece has some rows of every array."""
+    files, likes, lengths, folder = list[_File](), list[np.ndarray](), np.zeros(1, int), cache_folder()
+    for piece in pieces:
+        with _writing(folder, sum(file.end for file in files)):
+            if not files:
+                files, likes = [_File(folder) for _ in piece], [values[:0].copy() for values in piece]
+            for file, values, like in zip(files, piece, likes, strict=True):
+                file.append(values.astype(like.dtype, copy=False))
+        lengths = lengths + list(map(len, piece))
+    with _writing(folder):
+        return [
+            file.as_array((length, *like.shape[1:]), like.dtype)
+            for file, length, like in zip(files, lengths, likes, strict=True)
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,15 +185,10 @@ class Disk:
         parts = [memoryview(pickler.head.getvalue()), *(buffer.raw() for buffer in pickler.buffers)]
         *places, size = _places(map(len, parts))
         parts.append(memoryview(b"\0"))  # so that the file reaches the record's end, even if its last array is empty
-        try:
+        with _writing(self.folder, self.written):
             file, start = self._reserve(size + _ALIGNMENT)
             for part, at in zip(parts, [*places, size], strict=True):
                 file.write(part, start + at)
-        except OSError as error:
-            raise DataError(
-                f"Can't cache the data in {self.folder} after {self.written / 1e6:,.0f} MB: {error.strerror}. Free "
-                "some space, set TMPDIR to a folder on a larger disk, or raise memory= (--memory)."
-            ) from None
         return _Record(file, start, tuple(map(len, parts[:-1])), pickler.layouts)
 
     def _reserve(self, size: int) -> tuple[_File, int]:
