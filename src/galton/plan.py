@@ -158,7 +158,7 @@ def searches_around_peak(n_rows: int, width: int) -> bool:
 
 def slight_move(n_rows: int) -> float:
     """A squared step, in standard errors, after which the drift of smooths' weights needn't be summed again."""
-    return (n_rows / 500_000) ** 4
+    return (n_rows / 500_000) ** 4 if n_rows >= 250_000 else 0.0
 
 
 def guides_profile(n_rows: int) -> bool:
