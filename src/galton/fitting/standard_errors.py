@@ -148,7 +148,7 @@ def _of_survey(
     strata = f" in {n_strata:,} strata of {names[-1]}" if training.survey.strata else ""
     likelihood = estimate.likelihood
     spent = len(likelihood.basis.kept) + likelihood.family.lead + likelihood.n_effects - likelihood.n_nested
-    df = max(n_units - n_strata + 1 - spent + estimate.n_binding, 0)
+    df = max(n_units - n_strata + 1 - round(spent) + estimate.n_binding, 0)
     lost = "The design has too few sampling units for this many coefficients, so there are no p-values or intervals."
     details = f"design-based, from {units}{strata}; {_on(df)}"
     equal = "Without survey_weights, every row counts as equally likely to have been sampled, whatever its stratum."

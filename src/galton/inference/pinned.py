@@ -22,7 +22,7 @@ def pinned_part(estimate: Estimate, sandwich: Covariance, keys_of: Keys) -> Cova
 
     They are those that stay in the design's span when each cluster's rows are multiplied by an arbitrary number.
     """
-    if estimate.likelihood.n_effects and (confined := _confined_part(estimate, keys_of)) is not None:
+    if estimate.likelihood.n_effects > 0 and (confined := _confined_part(estimate, keys_of)) is not None:
         return confined
     full_rank = sandwich.root.any(axis=0).all()
     if full_rank and sandwich.extra is None:

@@ -118,7 +118,10 @@ def sandwich(estimate: Estimate, meat: Meat, inflation: float = 1.0, rank: int |
     """Between two slices of bread. `rank` bounds that of a meat which can't be negative."""
     assert estimate.information is not None
     (root, extra), floor = estimate.information.inverse(), negligible(estimate)
-    values, vectors = np.linalg.eigh(root.T @ (product := meat @ root))
+    product = meat @ root
+    if estimate.prior is not None:  # which allows for the bias of smoothing
+        product, rank = product + estimate.prior[:, None] * root / inflation, None
+    values, vectors = np.linalg.eigh(root.T @ product)
     values[np.abs(values) <= max(1e-14 * np.abs(values).max(initial=0.0), floor)] = 0.0
     if rank is not None:
         values = np.maximum(values, 0.0)
@@ -175,7 +178,7 @@ def clustered(estimate: Estimate, names: Sequence[str]) -> Robust:
         require_clusters(count := len(keys), names[ways[0]])
         parts.append((sums, sign))
         counts.append(count)
-    sizes, n_obs = [min(counts)] * len(counts) if likelihood.n_effects else counts, likelihood.totals.n_obs
+    sizes, n_obs = [min(counts)] * len(counts) if likelihood.n_effects > 0 else counts, likelihood.totals.n_obs
     groups = [(sums, np.full(sums.shape[0], sign * n / (n - 1))) for (sums, sign), n in zip(parts, sizes, strict=True)]
     inflation = (n_obs - 1) / (_residual_df(estimate, "Clustered", n_obs) + likelihood.n_nested)
     rank, inflation = counts[0] - 1 if len(names) == 1 else None, inflation if likelihood.family.least_squares else 1.0

@@ -32,6 +32,7 @@ class Estimate:
     null_deviance: float | None = None  # if the solver came by it
     refined: np.ndarray | None = None  # the design's own coefficients, to more digits than `working` can give
     binding: tuple[str, ...] = ()  # the constraints that do, in words
+    prior: np.ndarray | None = None  # the variance of smooths' penalties' pull on each of `parameters`
 
     @property
     def n_binding(self) -> int:
