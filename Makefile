@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # These pin or slow BLAS and imports on some machines. They stay set for tests.
 UNPINNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench clean
+.PHONY: demo test docs bench clean
 
 demo: $(VENV)/with-core
 	mkdir -p demo
@@ -21,11 +21,15 @@ test: $(VENV)/with-test
 	$(BIN)/lint-imports
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
+docs: $(VENV)/with-docs
+	$(BIN)/mkdocs build
+	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
+
 bench: $(VENV)/with-bench
 	$(UNPINNED) $(BIN)/python -m benchmarks --json benchmarks/results.json "$(ONLY)"
 
 clean:
-	rm -rf $(VENV) demo
+	rm -rf $(VENV) build demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

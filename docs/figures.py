@@ -13,7 +13,7 @@ import galton
 from galton.present.style import INK
 
 DOCS = Path(__file__).resolve().parent
-PAGES = ("tutorial.md", "plots.md", "evaluating.md", "papers.md")
+PAGES = ("tutorial.md", "plots.md", "evaluating.md", "papers.md", "experiments.md")
 WIDTH = 1200
 
 
