@@ -22,7 +22,7 @@ test: $(VENV)/with-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 docs: $(VENV)/with-docs
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
 
 bench: $(VENV)/with-bench
