@@ -149,6 +149,8 @@ def formula_for(text: str | None, columns: Sequence[str], options: Options, by: 
     clusters += [] if options.survey_strata is None else [options.survey_strata]
     formula = build_formula(text, columns, options.row_weights, options.offset, [*clusters, *by], options.frequency)
     formula = replace(formula, clusters=formula.clusters[: len(clusters)]) if by else formula
+    if formula.offsets and options.event is None:
+        formula = replace(formula, of_rates=make_family(options.family or "gaussian", options.link).gives_rates)
     return with_submodel(formula, "zero", getattr(options, options.form), columns) if options.form else formula
 
 

@@ -96,6 +96,11 @@ class Family(ABC):
         return constant - loss
 
     @property
+    def gives_rates(self) -> bool:
+        """Whether the mean is a rate times exp(offset), which is then an exposure."""
+        return self.link.name == "log" and self.link.built_in and not self.classifies
+
+    @property
     def likeliest_dispersion(self) -> float | None:
         """If it was estimated along with the ancillary values. Pearson's serves otherwise."""
         return None

@@ -6,7 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TypeGuard
@@ -84,6 +84,7 @@ class Formula:
     submodels: tuple[Submodel, ...] = ()
     strata: tuple[Node, ...] = ()  # whose combinations are matched sets. Each set's intercept replaces the model's
     groupings: tuple[Grouping, ...] = ()  # all random, or all absorbed
+    of_rates: bool = field(default=False, compare=False)  # its family `gives_rates`. Known in training; not saved
 
     @property
     def response_name(self) -> str:
