@@ -1,4 +1,4 @@
-"""The manual is true. Its python blocks, and the galton commands in its sh blocks, run in order and print what it shows."""
+"""The manual's python blocks, and the galton commands in its sh blocks, run in order and print what it shows."""
 
 import re
 import shlex
