@@ -27,7 +27,7 @@ def add_tables(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add("--json", action="store_true", help="print everything as one JSON object")
     add("--full", action="store_true", help="list every coefficient in the summary, however many")
     add("--format", choices=("text", "markdown", "html", "latex"), help="a table for a paper, in place of the summary")
-    add("--ratios", action="store_true", help="odds or rate ratios, with reference levels")
+    add("--ratios", "--exponentiate", action="store_true", help="odds or rate ratios, with reference levels")
     add("--level", type=float, metavar="P", help="of the intervals (0.95)")
     add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b" or "a / b". Repeatable')
     add("--test-ratios", action="store_true", help="exponentiate their estimates")
@@ -83,6 +83,7 @@ class Results:
     def __init__(self, parsed: argparse.Namespace) -> None:
         self.parsed, self.errors = parsed, list[str]()
         self.sheets: list[Sheet] = []  # for --table
+        self.frames: dict[str, pl.DataFrame] = {}  # for --plot
 
     @contextmanager
     def attempt(self, flag: str) -> Iterator[None]:
@@ -119,7 +120,8 @@ class Results:
 
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag.replace('_', '-')}{suffix}"):
-                sheet = self._sheet(fit, title + suffix, frame := compute())
+                frame = self.frames[flag] = compute()
+                sheet = self._sheet(fit, title + suffix, frame)
                 in_sentences = flag == "check" and not self.parsed.format  # which a table can't wrap
                 print(f"\n{title}\n\n{frame}" if in_sentences else "\n" + renderer(self.parsed.format or "text")(sheet))
 
@@ -129,7 +131,7 @@ class Results:
         from galton.present.results import results_sheet
 
         parsed, notes = self.parsed, list(getattr(frame, "_notes", ()) or fit.model.footnotes)
-        wording = Wording(labels(parsed), outcomes_of(fit.model))
+        wording = Wording(labels(parsed), outcomes_of(fit.model), fit.model.provenance)
         for_paper = partial(results_sheet, title, frame, notes, parsed.level or 0.95, wording)
         if parsed.table:
             self.sheets.append(for_paper())
@@ -142,7 +144,8 @@ class Results:
                 fields["table"] = _coefficients(fit, **table_options(self.parsed)).to_dicts()
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag.replace('_', '-')}"):
-                fields[flag] = (frame := compute()).to_dicts()
+                frame = self.frames[flag] = compute()
+                fields[flag] = frame.to_dicts()
                 if self.parsed.table:
                     self._sheet(fit, title, frame)
         return fields | ({"errors": errors} if (errors := self.errors[earlier:]) else {})

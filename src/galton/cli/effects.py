@@ -28,11 +28,11 @@ def add_effects(parser: argparse.ArgumentParser) -> None:
     add("--means", action="append", metavar="COLUMN", help="adjusted means or risks. Repeat it to cross columns")
     add("--contrasts", action="append", metavar="COLUMN", help="compare those means")
     add("--margins", action="store_true", help="average marginal effects")
-    add("--within", action="append", metavar="COLUMN", help="give these within each of its levels")
+    add("--within", action="append", metavar="COLUMN", help="give these within each of its levels (by= in Python)")
     add("--at", action="append", metavar="X=1,2", help="and at these values")
     add("--over", choices=("rows", "grid"), help="grid weighs the levels of other factors equally (rows)")
     add("--scale", metavar="KIND", help="difference, ratio or odds_ratio")
-    add("--versus", metavar="LEVEL", help="a level, or all for every pair (the reference)")
+    add("--versus", metavar="LEVEL", help="a level, or all for every pair (the reference; against= in Python)")
     add("--adjust", metavar="KIND", help="tukey, holm or none")
     add("--bootstrap", type=int, metavar="N", help="take intervals from N resamples of rows or clusters; see --seed")
 

@@ -13,23 +13,20 @@ from galton.cli import flags
 from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, row_diagnostics, table_options
 from galton.cli.effects import add_effects, check_effects, chosen_values, effect_analyses
 from galton.cli.groups import add_groups, chosen_fit, run_groups
-from galton.cli.output import check_plot, tell
-from galton.cli.papers import add_paper, check_paper, draw
+from galton.cli.output import tell
+from galton.cli.papers import add_paper, check_paper
 from galton.cli.paths import require_separate
+from galton.cli.plots import add_plot, check_drawing, draw
 from galton.errors import OptionError
 
 if TYPE_CHECKING:
     from galton import Fit
 
 EXAMPLES = """
-    galton fit heights.csv "height ~ father + mother + sex"
     galton fit o-rings.csv "damaged ~ temperature" --plot fit.png --save model.json
-    galton fit policies.csv "claims ~ region + ns(age, 4)" --family poisson --offset "log(years)"
-    galton fit trial.xlsx "cured ~ dose * sex" --ratios --profile --anova --report report.html
-    galton fit trial.xlsx "cured ~ dose * sex" --against "cured ~ dose" --margins --format markdown
-    galton fit trial.xlsx "cured ~ arm * sex + age" --contrasts arm --within sex --scale ratio --bootstrap 1000
-    galton fit cohort.csv "died ~ smoking + age" --ratios --crude --counts --table table.docx --plot forest.png
-    galton fit trial.xlsx "cured ~ dose" --by site --subset "age > 40" --ratios --plot sites.png
+    galton fit policies.csv "claims ~ region + s(age)" --family poisson --offset "log(years)"
+    galton fit cohort.sav "died ~ smoking + age" --ratios --crude --counts --table table.docx
+    galton fit trial.xlsx "cured ~ arm * sex + (1 | site)" --contrasts arm --within sex
     galton fit points.txt --solver gd --step 0.001 --epochs 500 --start 1
 """
 
@@ -40,17 +37,9 @@ def register(commands: Any) -> None:
     flags.add_data(parser)
     add = parser.add_argument_group("output").add_argument
     add("--save", metavar="MODEL.json", help="save the model, for predict, evaluate and show")
-    add("--plot", metavar="OUT.png", help="draw the fit, as PNG, SVG or PDF")
-    add(
-        "--plot-kind",
-        metavar="KIND",
-        help="a plot by name, such as forest, effects, interaction, ratio, diagnostics, roc or calibration",
-    )
-    add("--terms", action="append", metavar="COLUMN", help="what the plot shows. Repeatable")
-    add("--reference", metavar="VALUE", help="that the ratio plot compares with (the median)")
-    add("--size", type=float, nargs=2, metavar=("WIDTH", "HEIGHT"), help="of each panel, in inches")
     add("--report", metavar="OUT.html", help="write one self-contained page")
     add("--residuals", metavar="OUT.csv", help="write residuals, leverage and Cook's distance for each input row")
+    add_plot(parser, has_rows=True)
     add = add_tables(parser)
     add("--profile", action="store_true", help="profile-likelihood intervals")
     add("--anova", action="store_true", help="a test of each term")
@@ -72,12 +61,9 @@ def run(parsed: argparse.Namespace) -> None:
 
     outputs, predict = [parsed.save, parsed.plot, parsed.report, parsed.residuals, parsed.table], parsed.predict or []
     require_separate([parsed.file, *predict[:1]], [*outputs, *predict[1:]])
-    check_plot(parsed.plot, parsed.plot_kind)
+    check_drawing(parsed)
     check_effects(parsed)
     check_paper(parsed)
-    for flag in () if parsed.plot else ("terms", "reference", "size"):
-        if getattr(parsed, flag) is not None:
-            raise OptionError(f"--{flag} goes with --plot.")
     parsed.anova = parsed.anova or parsed.anova_type is not None
     if parsed.anova_test and not (parsed.anova or parsed.against):
         raise OptionError("--anova-test chooses the test for --anova or --against. Add one of them.")
@@ -106,7 +92,7 @@ def run(parsed: argparse.Namespace) -> None:
             write_table([row_diagnostics(fit, parsed.seed or 0)], parsed.residuals)
     if parsed.plot:
         with results.attempt("--plot"):
-            draw(fit, level, chosen_values(parsed), parsed)
+            draw(fit, level, chosen_values(parsed), parsed, results.frames)
     if parsed.report:
         with results.attempt("--report"):
             fit.report(parsed.report, profile=parsed.profile)

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from galton.cli.help import Help
 from galton.errors import OptionError
 
 READING = (
@@ -52,7 +53,9 @@ def add_command(
         epilog="examples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().splitlines()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+        add_help=False,
     )
+    parser.add_argument("-h", "--help", action=Help, nargs="?", metavar="TOPIC", help="this page, one topic, or all")
     parser.set_defaults(run=run)
     return parser
 
@@ -67,7 +70,10 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", help="text, Excel, Parquet, Stata, SPSS, SAS or JSON; a quoted glob; - for stdin"
     )
     parser.add_argument(
-        "formula", metavar="FORMULA", nargs="?", help='such as "y ~ x + group"; by default the last column on the rest'
+        "formula",
+        metavar="FORMULA",
+        nargs="?",
+        help='such as "y ~ x + s(age) + (1 | site)"; by default the last column on the rest',
     )
 
 
@@ -88,12 +94,12 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the model").add_argument
+    add = parser.add_argument_group("model").add_argument
     add(
         "--family",
         metavar="NAME",
         help="gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie, negative_binomial, quasibinomial, "
-        "quasipoisson, multinomial, ordinal or beta; by default inferred from the response",
+        "quasipoisson, multinomial, ordinal, beta or conditional_logistic; by default inferred from the response",
     )
     add(
         "--link",

@@ -23,7 +23,12 @@ def add_groups(parser: argparse.ArgumentParser) -> None:
     add("--predict", nargs=2, metavar=("NEW", "OUT.csv"), help="with --by, write each new row's prediction")
     add("--stepwise", choices=("aic", "bic"), help="choose among the formula's terms")
     add("--direction", choices=("both", "backward", "forward"), help="of --stepwise (both)")
-    add("--force", metavar="TERM", action="append", help="a term that --stepwise must keep. Repeatable")
+    add(
+        "--force",
+        metavar="TERM",
+        action="append",
+        help="a term that --stepwise must keep (keep= in Python). Repeatable",
+    )
 
 
 def chosen_fit(parsed: argparse.Namespace, options: dict[str, Any]) -> galton.Fit:
@@ -45,8 +50,9 @@ def run_groups(parsed: argparse.Namespace, options: dict[str, Any]) -> None:
     for name, value in vars(parsed).items():
         given = value is not None and (value is not False or name == "p_values")
         if given and name not in (*WITH_GROUPS, *options):
+            within = "compare its levels in one model with --within, or " * (name in ("means", "contrasts", "margins"))
             raise OptionError(
-                f"--{name.replace('_', '-')} is for one fit. In place of --by, choose a group with --subset."
+                f"--{name.replace('_', '-')} is for one fit. In place of --by, {within}choose a group with --subset."
             )
     shown, results = table_options(parsed), Results(parsed)
     fits = galton.fit_by(parsed.formula, parsed.file, parsed.by, **options)

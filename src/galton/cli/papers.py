@@ -1,15 +1,12 @@
-"""The flags that shape a table or a plot for a paper."""
+"""The flags that shape a table for a paper."""
 
 from __future__ import annotations
 
 import argparse
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from galton.errors import OptionError
-
-if TYPE_CHECKING:
-    from galton import Fit
 
 SHAPING = ("crude", "counts", "keep", "se", "stars", "digits", "p_values", "title")
 
@@ -53,12 +50,3 @@ def check_paper(parsed: argparse.Namespace) -> None:
         flag = next(iter(shaping(parsed)), "label").replace("_", "-")
         raise OptionError(f"--{flag} shapes a table, which --json doesn't print. Add --table OUT.docx.")
     labels(parsed)
-
-
-def draw(fit: Fit, level: float, at: dict[str, list[str]], parsed: argparse.Namespace) -> None:
-    """Flags that also serve a table apply to the plot only if it has a use for them."""
-    from galton.reports.pictures import plot
-
-    shared = {"level": level, "labels": labels(parsed), "at": at} | ({"exponentiate": True} if parsed.ratios else {})
-    own = {"terms": parsed.terms, "reference": parsed.reference, "size": parsed.size and tuple(parsed.size)}
-    plot(fit._result, parsed.plot_kind, shared, path=parsed.plot, **own)

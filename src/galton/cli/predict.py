@@ -7,6 +7,7 @@ from typing import Any
 import galton
 from galton.cli import flags
 from galton.cli.paths import require_separate
+from galton.errors import OptionError
 
 EXAMPLES = """
     galton predict model.json new.csv
@@ -29,8 +30,8 @@ def register(commands: Any) -> None:
         help="the mean, the linear predictor, each term's share of it, or one of two parts",
     )
     add("--interval", choices=("confidence", "prediction"), help="add lower and upper limits")
-    add("--level", type=float, metavar="P", default=0.95, help="of the interval (0.95)")
-    add("--threshold", type=float, metavar="P", default=0.5, help="the class is the event above this probability (0.5)")
+    add("--level", type=float, metavar="P", help="of the interval (0.95)")
+    add("--threshold", type=float, metavar="P", help="the class is the event above this probability (0.5)")
     add_production(parser)
     add("--no-groups", dest="groups", action="store_false", help="leave out random effects")
     add("--memory", metavar="SIZE", help="a budget such as 1GB, which sets how many rows are read at a time")
@@ -52,8 +53,13 @@ def run(parsed: argparse.Namespace) -> None:
     from galton.tables import ReadOptions, write_table
 
     require_separate([parsed.model, parsed.file], [parsed.output])
+    if parsed.level is not None and not parsed.interval:
+        raise OptionError("--level goes with --interval.")
+    model = galton.load(parsed.model).model
+    if parsed.threshold is not None and not model.response.classes:
+        raise OptionError("--threshold chooses a class, and this model's response has none.")
     settings = flags.given(parsed, ("scale", "interval", "level", "threshold", "unseen", "clamp", "memory", "groups"))
     settings["watched"] = bool(parsed.output) or not sys.stdout.isatty()
     reading = ReadOptions(**flags.given(parsed, flags.READING))
-    frames, guessed = annotated(galton.load(parsed.model).model, parsed.file, reading, **settings)
+    frames, guessed = annotated(model, parsed.file, reading, **settings)
     write_table(frames, parsed.output, guessed if parsed.output or not sys.stdout.isatty() else None)

@@ -11,6 +11,7 @@ from galton.cli.analyses import Results, add_tables, model_analyses, table_optio
 from galton.cli.output import print_json
 from galton.cli.papers import add_paper, check_paper
 from galton.cli.paths import require_separate
+from galton.cli.plots import add_plot, check_drawing, draw
 from galton.cli.predict import add_production
 from galton.errors import OptionError
 from galton.terminal import printable_lines
@@ -37,14 +38,18 @@ def register(commands: Any) -> None:
     )
     add("--scale", choices=("response", "link", "terms", "count", "zero"), help="what the SQL gives (response)")
     add_production(parser)
+    add_plot(parser, has_rows=False)
     add_tables(parser)
     add_paper(parser, has_rows=False)
 
 
 def run(parsed: argparse.Namespace) -> None:
     results = Results(parsed)
-    require_separate(parsed.models, [parsed.table])
-    table_options(parsed)
+    require_separate(parsed.models, [parsed.table, parsed.plot])
+    level = table_options(parsed)["level"]
+    check_drawing(parsed)
+    if parsed.plot and len(parsed.models) > 1:
+        raise OptionError("--plot draws one model.")
     check_paper(parsed)
     first, *others = fits = [galton.load(path) for path in parsed.models]
     stems = [os.path.splitext(os.path.basename(path))[0] for path in parsed.models]
@@ -53,12 +58,15 @@ def run(parsed: argparse.Namespace) -> None:
     if for_sql and parsed.sql is None:
         raise OptionError(f"--{next(iter(for_sql))} goes with --sql.")
     if parsed.sql is not None:
-        if others or parsed.json or parsed.table or model_analyses(first, parsed) or wants_table(parsed):
+        if others or parsed.json or parsed.table or parsed.plot or model_analyses(first, parsed) or wants_table(parsed):
             raise OptionError("--sql prints one model, and nothing else.")
         sql = first.to_sql(parsed.sql, **for_sql)
         print(printable_lines(sql) if sys.stdout.isatty() else sql)
     elif not others:
         results.describe(first, first.summary(parsed.full), model_analyses(first, parsed))
+        if parsed.plot:
+            with results.attempt("--plot"):
+                draw(first, level, {}, parsed, results.frames)
     elif parsed.json:
         if parsed.table:
             results.estimates(fits, names)

@@ -17,7 +17,7 @@ from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
 from galton.formula.syntax import Call, Name, Node, column_names, compact, label
 from galton.formula.vocabulary import function_name, unwrapped
-from galton.model.model import Model
+from galton.model.model import Model, Provenance
 from galton.present.ordering import shown_order
 from galton.present.text import listed
 
@@ -198,9 +198,11 @@ def _typeset(name: str) -> str:
 class Wording:
     """The user's labels for columns, terms and levels."""
 
-    def __init__(self, labels: Mapping[Any, Any] | None = None, outcomes: Collection[str] = ()) -> None:
-        """`outcomes` may lead a coefficient's name, as a multinomial's classes do."""
-        self._outcomes = outcomes
+    def __init__(
+        self, labels: Mapping[Any, Any] | None = None, outcomes: Collection[str] = (), about: Provenance | None = None
+    ) -> None:
+        """`outcomes` may lead a coefficient's name, as a multinomial's classes do. `about` has the file's labels."""
+        self._outcomes, self._about = outcomes, about
         if not isinstance(labels, Mapping | None):
             raise OptionError("labels must be a dict, such as {'bmi': 'Body mass index', 'sex[f]': 'Women'}.")
         self._given: dict[str, str] = {}
@@ -253,7 +255,7 @@ class Wording:
         written, sign, level = text.removesuffix("]").partition("[T.")
         around = r"^(?:C|factor|relevel|q?cut|lump|merge)\((?:factor\()?([^,()]+)(?:\)?,.*)?\)$"
         name = re.sub(around, r"\1", written if sign else text)
-        words = self.find(written, name) or _typeset(name)
+        words = self.find(written, name) or _typeset(self._about.label(name) if self._about else name)
         if not sign:
             return words
         spellings = (f"{own}[{mark}{level}]" for own in (written, name) for mark in ("", "T."))

@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from galton.model.model import Provenance
 from galton.present.captions import Note
 from galton.present.entries import Wording
 from galton.present.formats import published, renderer
 from galton.present.results import results_sheet
 from galton.present.sheet import Row, Sheet
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_ROWS, MOST_COLUMNS, ENDS = 100, 30, 10
 
@@ -25,12 +29,18 @@ class Table(pl.DataFrame):
     _notes: Sequence[Note] = ()
     _level: float | None = None
     _outcomes: Sequence[str] = ()
+    _about: Provenance | None = None
 
     def described(
-        self, title: str = "", notes: Sequence[Note] = (), level: float | None = None, outcomes: Sequence[str] = ()
+        self,
+        title: str = "",
+        notes: Sequence[Note] = (),
+        level: float | None = None,
+        outcomes: Sequence[str] = (),
+        about: Provenance | None = None,
     ) -> Table:
-        """`level` is that of its limits, and `outcomes` are as for a `Wording`."""
-        self._title, self._notes, self._level, self._outcomes = title, notes, level, outcomes
+        """`level` is that of its limits, and `outcomes` and `about` are as for a `Wording`."""
+        self._title, self._notes, self._level, self._outcomes, self._about = title, notes, level, outcomes, about
         return self
 
     def publish(
@@ -42,11 +52,28 @@ class Table(pl.DataFrame):
         title: str | None = None,
     ) -> str:
         """For a paper, as `Fit.publish`. `labels` renames headings, terms and levels."""
-        wording = Wording(labels, self._outcomes)
+        wording = Wording(labels, self._outcomes, self._about)
         title = self._title if title is None else str(title)
         sheet = results_sheet(title, self, list(self._notes), self._level, wording)
         wording.remark_on_unused()
         return published(sheet, format, path)
+
+    def plot(  # type: ignore[override]
+        self,
+        *,
+        path: str | os.PathLike[str] | None = None,
+        labels: Mapping[str, Any] | None = None,
+        size: tuple[float, float] | None = None,
+    ) -> Figure:
+        """A forest plot of the rows: of a treatment's contrasts within subgroups, say."""
+        from galton.present.plots.composing import compose, require_size, saved
+        from galton.present.plots.estimates import forest_of_table
+
+        require_size(size)
+        wording = Wording(labels, self._outcomes, self._about)
+        forest = forest_of_table(self, self._title, self._notes, self._level or 0.95, wording)
+        wording.remark_on_unused()
+        return saved(compose([forest], size or forest.size), path)
 
     def _sheet(self) -> Sheet:
         long = len(self) > MOST_ROWS

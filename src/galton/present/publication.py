@@ -227,6 +227,9 @@ def _remarks(column: Column, measure: str, style: Style, alone: bool) -> list[st
     plural = "Ratios of means" if measure == "Ratio of means" else f"{measure}s"
     kind = "profile-likelihood" if style.method == "profile" else "Wald"
     remarks = [f"{plural} for {style.wording.response(model)}."]
+    if model.family.n_thresholds:
+        order = (style.wording.cell(model.response.name, str(each)) for each in model.response.classes)
+        remarks.append(f"Above {style.exponentiate:d} means a later class among {listed(list(order))}.")
     if column.kept is not None and sum(entry.at is not None for entry in column.kept) < len(model.coef):
         shown, variables = {entry.term for entry in column.kept}, model.predictors.encoding.shapes
         hidden = {own.term: own for own in entries(model) if own.term not in shown and own.parts[0].node in variables}

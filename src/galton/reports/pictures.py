@@ -239,7 +239,9 @@ class Gallery:
             columns = self._columns() or self.sample.predictors[:MOST_EFFECTS]
             return [partial(classes.stacked, self.sample, along) for along in columns]
         if kind == "effects":
-            columns = self._columns() or self.sample.predictors[:MOST_EFFECTS]
+            smoothed = {name for node in model.predictors.encoding.formula.smooths for name in column_names(node)}
+            curves_first = sorted(self.sample.predictors, key=lambda own: bool(own.levels) or own.name not in smoothed)
+            columns = self._columns() or curves_first[:MOST_EFFECTS]
             pairs = [pair for pair in tensor_pairs(self.sample) if set(pair) <= set(columns)][:MOST_EFFECTS]
             return curves.effects(self.sample, columns, self.level) + [partial(surface, self.sample, *x) for x in pairs]
         if kind == "smooths":

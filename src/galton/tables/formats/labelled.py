@@ -33,6 +33,11 @@ READERS = {
 }
 
 
+def _answers(labels: Mapping[Any, str], missing: Sequence[Mapping[str, Any]]) -> dict[Any, str]:
+    """The label of a missing code, such as Refused, is no level."""
+    return {code: text for code, text in labels.items() if not any(own["lo"] <= code <= own["hi"] for own in missing)}
+
+
 class Labelled(Input):
     """The wanted columns are read whole. pyreadstat gives user-defined missing values as missing."""
 
@@ -41,11 +46,12 @@ class Labelled(Input):
         # A transport file has no count of its rows, so only a broken 80-byte record shows that it was cut.
         if format == "SAS transport" and (file.size if file.plain_path else len(file.read())) % 80:
             raise DataError(f"{file.name} is a truncated SAS transport file.")
-        about = self._read(metadataonly=True)[1]
+        about = self._read(metadataonly=True, **({"user_missing": True} if format == "SPSS" else {}))[1]
         self.names, self.n_rows = tuple(about.column_names), about.number_rows or 0
         self.variable_labels = {name: text for name, text in about.column_names_to_labels.items() if text}
         self.formats = about.original_variable_types
-        self.value_labels = about.variable_value_labels or self._catalogued(about.variable_to_label)
+        labels = about.variable_value_labels or self._catalogued(about.variable_to_label)
+        self.value_labels = {name: _answers(own, about.missing_ranges.get(name, ())) for name, own in labels.items()}
 
     def estimated_rows(self) -> int:
         return max(self.n_rows, 0)
