@@ -64,4 +64,6 @@ class Bootstrap:
     def _table(self, columns: Columns, level: float) -> Table:
         floor = f"No p-value from that many can be below {2 / (self.n_replicates + 1):.2g}."
         notes = [*notes_of(columns), self._notes[0], *[floor] * ("p_value" in columns), *self._notes[1:]]
-        return Table(columns).described(notes=notes, level=level, outcomes=outcomes_of(self._model))
+        return Table(columns).described(
+            notes=notes, level=level, outcomes=outcomes_of(self._model), about=self._model.provenance
+        )

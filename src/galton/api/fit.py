@@ -313,7 +313,7 @@ class Fit:
 
     def _table(self, columns: Columns, level: float | None = None, title: str = "") -> Table:
         notes = [*notes_of(columns), *covariance_notes(self.model), *self.model.footnotes]
-        return _frame(columns).described(title, notes, level, outcomes_of(self.model))
+        return _frame(columns).described(title, notes, level, outcomes_of(self.model), self.model.provenance)
 
     def check(self) -> Table:
         """Checks of the model's assumptions: `check`, `figure`, `p_value`, `verdict`, `finding` and `remedy`."""

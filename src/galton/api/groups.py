@@ -91,7 +91,7 @@ class GroupFits(Mapping[Any, Fit]):
         }
         notes = [LOG_ERRORS] * bool(exponentiate) + self.notes + by_group.reasons(self._found)
         title, outcomes = by_group.title(self._found, exponentiate), outcomes_of(self._found.example)
-        return Table(keys | columns).described(title, notes, level, outcomes)
+        return Table(keys | columns).described(title, notes, level, outcomes, self._found.grouped.loaded.provenance)
 
     def predict(self, data: Any, scale: str = "response", unseen: str = "error", **reading: Any) -> np.ndarray:
         """Each row by its own group's model, as `Fit.predict`. NaN for a group that could not be fitted."""
@@ -109,5 +109,5 @@ class GroupFits(Mapping[Any, Fit]):
         from galton.present.plots.composing import saved
 
         with np.errstate(all="ignore"):
-            wording = Wording(labels, outcomes_of(self._found.example))
+            wording = Wording(labels, outcomes_of(self._found.example), self._found.grouped.loaded.provenance)
             return saved(by_group.forest_of_groups(self._found, terms, exponentiate, level, wording), path)
