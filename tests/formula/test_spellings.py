@@ -110,3 +110,11 @@ def test_a_name_that_is_also_an_expression_keeps_that_meaning():
     data = DATA | {"log(g)": DATA["x"], "unit price": DATA["x"]}
     fit = galton.fit("y ~ log(g) + unit price", data)
     assert fit.coef[1] == pytest.approx(galton.fit("y ~ log(g) + x", DATA).coef[1])
+
+
+def test_a_chinese_keyboards_quotes_comparisons_and_brackets():
+    data = {"y": [1, 2, 4, 8, 9, 30, 50], "组": list("甲甲乙乙乙丙乙"), "重(kg)": [1, 2, 3, 4, 6, 5, 99]}
+    fit = galton.fit("y～C（组，ref＝‘乙’）", data, subset="（组！＝“丙”）＆（重（kg）＜＝6）")
+    assert list(dict(fit.coef).values()) == pytest.approx([7, -5.5])
+    line = galton.fit("y～重（kg）", data)
+    assert line.means(at={"重（kg）": [0]})["estimate"][0] == pytest.approx(line.coef["Intercept"])

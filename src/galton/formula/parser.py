@@ -9,6 +9,7 @@ from galton.errors import FormulaError
 from galton.formula.syntax import (
     CONSTANTS,
     IDENTIFIER,
+    NARROW,
     PRECEDENCE,
     UNARY_PRECEDENCE,
     Call,
@@ -25,7 +26,7 @@ MAX_LENGTH = 500_000
 MAX_NESTING = 50
 
 _QUOTED = r"`(?:[^`]|``)*`"
-_TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"'
+_TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"|‘[^’]*’|“[^”]*”'
 _TOKEN = re.compile(
     rf"""(?P<space>\s+|(?:base|stats|splines)::(?=\w+[\w.]*\())
       | (?P<number>[0-9]+L\b|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -33,12 +34,10 @@ _TOKEN = re.compile(
       | (?P<quoted>{_QUOTED})
       | (?P<text>{_TEXT})
       | (?P<unclosed>[`'"].*)
-      | (?P<sign>\*\*|\|\||[=!<>]=|%in%|%%|%/%|.)""",
+      | (?P<sign>[*＊]{{2}}|[|｜]{{2}}|[=!<>＝！＜＞][=＝]|%in%|%%|%/%|.)""",
     re.VERBOSE | re.DOTALL,
 )
-# What a Chinese keyboard types, and other spellings of the same operator.
-_NARROW = str.maketrans("～＋－−＊／：（），＝", "~+--*/:(),=")
-_SPELLINGS = {chr(wide): chr(narrow) for wide, narrow in _NARROW.items()} | {"^": "**", "%": "%%"}
+_SPELLINGS = {"^": "**", "%": "%%"}
 
 # Anywhere else, R's T and F may be columns.
 _SWITCHES = ("raw", "intercept", "right", "include.lowest", "center", "scale", "drop")
@@ -66,8 +65,8 @@ def parse_expression(text: str) -> Node:
 
 def with_backticks(text: str, names: Collection[str]) -> str:
     """The text with these column names quoted, wherever they stand whole and outside quotes."""
-    plain = text.translate(_NARROW)
-    found = {narrow: name for name in names if (narrow := name.translate(_NARROW)) in plain}
+    plain = text.translate(NARROW)
+    found = {narrow: name for name in names if (narrow := name.translate(NARROW)) in plain}
     if not found:
         return text
     choices = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
@@ -94,6 +93,10 @@ def _shallow(node: Node) -> Node:
     raise _too_deep()
 
 
+def _plain(sign: str) -> str:
+    return _SPELLINGS.get(sign) or sign.translate(NARROW)
+
+
 def _too_deep() -> FormulaError:
     return FormulaError(f"The formula is nested more than {MAX_NESTING} deep. Compute part of it as a column.")
 
@@ -103,7 +106,9 @@ class _Parser:
         if len(text) > MAX_LENGTH:
             raise FormulaError(f"The formula is longer than {MAX_LENGTH:,} characters. Use '.' for all other columns.")
         found = ((match.lastgroup or "", match[0], match.start()) for match in _TOKEN.finditer(text))
-        self.tokens = [(kind, _SPELLINGS.get(word, word), at) for kind, word, at in found if kind != "space"]
+        self.tokens = [
+            (kind, _plain(word) if kind == "sign" else word, at) for kind, word, at in found if kind != "space"
+        ]
         if self.tokens and self.tokens[-1][0] == "unclosed":
             raise FormulaError(
                 f"The quote in {shortened(self.tokens[-1][1])} is never closed. "

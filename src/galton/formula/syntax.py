@@ -177,6 +177,9 @@ def replace_names(node: Node, replacement: Callable[[Name], Node]) -> Node:
     return node
 
 
+NARROW = str.maketrans("～＋－−＊／：（），＝＜＞！｜＆", "~+--*/:(),=<>!|&")  # what a Chinese keyboard types
+
+
 def compact(name: str) -> str:
     """The same for all spellings of a name, such as I(x^2) and I(x ** 2)."""
-    return name.replace(" ", "").replace("^", "**").replace('"', "'").strip("`")
+    return name.translate(NARROW).replace(" ", "").replace("^", "**").replace('"', "'").strip("`")
