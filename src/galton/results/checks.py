@@ -213,6 +213,9 @@ def unequal_variance(fit: Examined) -> Finding | None:
         return None
     ratio = np.sqrt(high / n_high / (low / n_low))
     fault = p_value < ALPHA and is_notable(ratio)
-    finding = f"The residuals' SD at high {names[at]} is {ratio:,.2f} times that at low{_if_chance(ratio, fault)}."
-    remedy = f"The standard errors are off. Use {ROBUST}, or transform the response, or choose a family to suit it."
+    finding = (
+        f"Where {names[at]} is high, the residuals' SD is {ratio:,.2f} times that elsewhere{_if_chance(ratio, fault)}."
+    )
+    first = "Transform" if fit.model.curves else f"Use {ROBUST}, or transform"  # smooths take no robust errors
+    remedy = f"The standard errors are off. {first} the response, or choose a family to suit it."
     return judged(ratio, p_value, fault, finding, remedy, _sandwiched(fit))
