@@ -6,8 +6,11 @@ from scipy import sparse
 
 import galton
 from galton import plan
+from galton.objectives.objective import Point
+from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.penalised import columns, coordinate
+from galton.solvers.penalised.descent import Descent, Tolerance
 
 MODELS = [
     ("gaussian", "identity"),
@@ -96,7 +99,7 @@ def test_a_gram_matrix_takes_over_from_sweeps_that_stall(kkt, monkeypatch):
 
 def test_a_wide_ridge_path_is_mostly_guessed(kkt, monkeypatch):
     X, y = documents(200, 1500)
-    monkeypatch.setattr(plan, "kkt_tolerance", lambda promised, _: promised)
+    monkeypatch.setattr(plan, "kkt_tolerance", lambda promised, *_: promised)
     passes, options = counted(monkeypatch, Standardised, "at"), {"l1_ratio": 0, "standardize": False}
     path = galton.path_arrays(X, y, **options)
     assert max(kkt(X, y, path.coef[at], path.alphas[at], "binomial", "logit", **options) for at in (20, 60, 99)) < 1e-5
@@ -108,3 +111,32 @@ def test_folds_on_threads_give_the_same_bits(monkeypatch):
     monkeypatch.setattr(plan, "folds_at_once", lambda *_: 3)
     one, three = (galton.path_arrays(X, y, n_alphas=6, folds=4, threads=threads) for threads in (1, 3))
     np.testing.assert_array_equal([one.cv_deviance, one.cv_se], [three.cv_deviance, three.cv_se])
+
+
+def test_a_wide_fit_stops_at_the_promised_precision(kkt):
+    X, y = documents(200, 1500)
+    wide, options = sparse.hstack([X, sparse.csr_array((200, 100_000))]), {"l1_ratio": 0, "standardize": False}
+    narrow, broad = (galton.path_arrays(each, y, alphas=[1e-3], **options).coef[0, :1501] for each in (X, wide))
+    errors = [kkt(X, y, coef, 1e-3, "binomial", "logit", **options) for coef in (narrow, broad)]
+    assert errors[0] < 1e-9 < errors[1] < 1e-5
+
+
+@pytest.mark.parametrize(("loss", "is_floor"), [(1.0, True), (2.0, False), (np.nan, False)])
+def test_only_steps_that_are_taken_can_show_a_rounding_floor(loss, is_floor):
+    point = Point(np.ones(1), 1.0, np.array([1e-7]))
+    descent = Descent(Penalty(np.zeros(1), np.zeros(1)), point, point, Tolerance(1e-8, 1.0, 1e-13))
+    for _ in range(8):
+        descent.receive(Point(point.coef + 1e-3, loss, point.gradient))
+    assert descent.done == is_floor
+
+
+def test_any_form_of_sparse_matrix_gives_the_same_lasso(kkt):
+    X, y = documents(200, 900)
+    X = sparse.csr_array(sparse.diags_array(np.arange(200) % 7 > 0, dtype=float) @ (X > 0))  # with empty rows
+    halves = sparse.csr_array(
+        (np.repeat(X.data / 2, 2), np.repeat(X.indices, 2).astype(np.int64), 2 * X.indptr), X.shape
+    )
+    for form in (halves, X.tocsc(), X.tocoo().astype(np.float32), X.astype(bool)):
+        fit = galton.fit_arrays(form, y, alpha=0.01, l1_ratio=0.9)
+        assert kkt(X, y, fit.coef, 0.01, "binomial", "logit", l1_ratio=0.9) < 1e-10
+    assert halves.nnz == 2 * X.nnz

@@ -53,7 +53,8 @@ class Descent:
         self.retreat: np.ndarray | None = None
         self.value, self.slope = point.loss + penalty.value(point.coef), penalty.slope(point)
         self.violation, self.limit = _steepest(self.slope), tolerance.at(point)
-        self.least, self.stalls, self.failures = self.violation, 0, 0
+        self.least, self.failures = self.violation, 0
+        self.idle = self.stalls = 0  # steps since the last progress; and those of them that may be rounding's doing
 
     @property
     def done(self) -> bool:
@@ -65,7 +66,7 @@ class Descent:
         violation = _steepest(slope)
         better = value <= self.value + self.tolerance.rounding and np.isfinite(violation)
         progress = better and (violation < 0.9 * self.least or value < self.value - self.tolerance.rounding)
-        self.stalls = 0 if progress else self.stalls + 1
+        self.idle, self.stalls = (0, 0) if progress else (self.idle + 1, self.stalls + bool(better))
         if better:
             self.history = [*self.history[1 - MEMORY :], trial]
             self.point, self.value, self.violation = trial, value, violation
@@ -169,7 +170,7 @@ class Newton:
             pending = [descent for descent in descents if not descent.done]
             if not pending:
                 return [descent.point for descent in descents]
-            if any(descent.stalls > 60 for descent in pending):
+            if any(descent.idle > 60 for descent in pending):
                 break
             proposals = [self._step(pending[0])] if self.matrix_free else self._steps(pending, turn)
             for descent, trial in zip(pending, self.at(proposals, pending[0].tolerance), strict=False):

@@ -131,9 +131,8 @@ class ElasticNet:
             unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors))
             yield replace(next(unpenalised.solve([1.0], share)), alpha=0.0)
             return
-        tolerance = self._tolerance(
-            plan.kkt_tolerance(share, self.likelihood.totals.n_rows * sum(self.problem.entries))
-        )
+        n_values = self.likelihood.totals.n_rows * sum(self.problem.entries)
+        tolerance = self._tolerance(plan.kkt_tolerance(share, n_values, self.problem.width))
         top = self.largest_alpha
         climbs = self.shape.l1_ratio and plan.climbs_down(len(self.free)) and not goes_by_columns(self.problem)
         rungs = _ladder(top, alphas) if climbs else list(alphas)
