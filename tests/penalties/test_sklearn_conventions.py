@@ -6,8 +6,10 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from scipy import special
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import d2_tweedie_score, r2_score
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val_score
 
 import galton
 from galton.sklearn import GLMClassifier, GLMClassifierCV, GLMRegressor, GLMRegressorCV
@@ -164,3 +166,40 @@ def test_errors_offer_only_the_estimators_options():
     assert not any(word in str(error) for word in ("firth", "solver=", "separation=", "--"))
     with pytest.raises(galton.DataError, match=r"single row or group\.$"):
         GLMClassifierCV(cv=KFold(2), alphas=2).fit(X, np.arange(N) == 0)
+
+
+def test_log_probabilities_stay_finite_far_out():
+    far = X[:20] * 5000
+    binary, many = GLMClassifier().fit(X, counts > 0), GLMClassifier().fit(X, colour)
+    eta = binary.decision_function(far)
+    assert_allclose(binary.predict_log_proba(far), special.log_expit(np.column_stack([-eta, eta])), atol=1e-300)
+    assert_allclose(many.predict_log_proba(10 * far), special.log_softmax(many.decision_function(10 * far), axis=1))
+    probit = GLMClassifier(link="probit").fit(X, counts > 0)
+    assert_allclose(probit.predict_log_proba(far)[:, 0], special.log_ndtr(-probit.decision_function(far)), atol=1e-300)
+
+
+def test_a_refit_that_fails_leaves_no_old_coefficients_under_new_labels():
+    model = GLMClassifier().fit(X, counts > 0)
+    with pytest.raises(galton.SeparationError):
+        model.set_params(C=np.inf).fit(X, np.where(X[:, 0] > 0, "up", "down"))
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (GLMClassifier(C=10, alpha=0.1), "C and alpha both"),
+        (GLMClassifier(formula="x1 + x2", l1_ratio=1), "need C or alpha"),
+        (GLMClassifierCV(cv=ShuffleSplit(1), rule="1se"), "two or more splits"),
+    ],
+)
+def test_a_parameter_that_would_do_nothing_is_refused(model, message):
+    with pytest.raises(galton.OptionError, match=message):
+        model.fit(X, counts > 0)
+
+
+def test_the_default_splitter_keeps_groups_together():
+    groups = np.arange(N) % 10
+    unset, five = (GLMRegressorCV(cv=cv, n_alphas=3).fit(X, counts, groups=groups) for cv in (None, 5))
+    assert_allclose(unset.path_.cv_deviance, five.path_.cv_deviance)

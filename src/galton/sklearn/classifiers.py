@@ -78,8 +78,15 @@ class _Classifier(ClassifierMixin, Estimator):
         return as_given(self._probabilities(X), X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return as_given(np.log(self._probabilities(X)), X)
+        """From the linear predictor, so it is finite where a probability rounds to 0 or 1."""
+        eta = self._predictor(X)
+        with np.errstate(divide="ignore", over="ignore"):
+            if len(self.classes_) > 2:
+                eta = eta - eta.max(axis=1, keepdims=True)
+                return as_given(eta - np.log(np.exp(eta).sum(axis=1, keepdims=True)), X)
+            tails = self._family.link.log_tails
+            logs = np.column_stack(tails(eta.reshape(-1))[1::-1]) if tails else np.log(self._probabilities(X))
+        return as_given(logs, X)
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self._probabilities(X)
@@ -99,7 +106,7 @@ class GLMClassifier(_Classifier):
     """Logistic regression, multinomial for more than two classes, with scikit-learn's mild ridge by default.
 
     `C` is as in `LogisticRegression`; `C=np.inf` is unpenalised. By default it is 1, and with a `formula` there is no
-    penalty, as in `galton.fit`. `alpha`, if given, replaces it with galton's strength.
+    penalty, as in `galton.fit`. Or give `alpha`, galton's strength, in its place.
     """
 
     C: float | None = None
@@ -122,8 +129,14 @@ class GLMClassifier(_Classifier):
 
     def _alpha(self, weight: float) -> float:
         if self.alpha is not None:
+            if self.C is not None:
+                raise OptionError("C and alpha both set the penalty's strength. Leave one of them as None.")
             return require_number("alpha", self.alpha)
         if self.C is None:
+            if self.formula is not None and (self.l1_ratio or self.standardize or self.penalty_factor is not None):
+                raise OptionError(
+                    "A formula has no penalty by default, so l1_ratio, standardize and penalty_factor need C or alpha."
+                )
             return 1 / (weight or 1.0) if self.formula is None else 0.0
         if not require_number("C", self.C) > 0:
             raise OptionError(f"C must be above 0; got {self.C!r}.")

@@ -97,6 +97,8 @@ class Estimator(BaseEstimator):
             raise
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **more: Any) -> tuple[Any, Any, Any]:
+        for name in ("coef_", "fit_", "_learner") * reset:  # if this fit fails, old coefficients mustn't get its labels
+            vars(self).pop(name, None)
         require_same_order(X=X, y=y, sample_weight=sample_weight, **more)
         require_unseen(self.unseen)
         if (self.unseen != "error" or self.clamp is not False) and self.formula is None:
@@ -201,6 +203,8 @@ class Estimator(BaseEstimator):
             strata, groups = for_splitter(None if by_place else strata, "y"), for_splitter(adopted(groups), "groups")
             rows = np.empty((len(X), 0))
         splits = list(self._splitter(strata, groups).split(rows, strata, groups))
+        if self.rule == "1se" and len(splits) < 2:
+            raise OptionError('rule="1se" needs two or more splits, from which to take a standard error.')
         options = Options.parse(self._options(alpha="cv" if self.rule == "min" else "cv-1se", **more))
         with self._own_options(), ExitStack() as resources, np.errstate(all="ignore"), single_threaded_blas():
             training = self._loader(X, y)(options, resources)
@@ -222,10 +226,11 @@ class Estimator(BaseEstimator):
         return Grid(None, int(self.alphas), self.alpha_min_ratio)
 
     def _splitter(self, y: np.ndarray, groups: Any) -> Any:
-        if not isinstance(self.cv, int | np.integer):
-            return check_cv(self.cv, y, classifier=self._classifies)
+        cv = 5 if self.cv is None and groups is not None else self.cv
+        if not isinstance(cv, int | np.integer):
+            return check_cv(cv, y, classifier=self._classifies)
         kinds = (StratifiedKFold, StratifiedGroupKFold) if self._classifies else (KFold, GroupKFold)
-        return kinds[groups is not None](self.cv, shuffle=True, random_state=self.random_state)
+        return kinds[groups is not None](cv, shuffle=True, random_state=self.random_state)
 
     def _require_batches(self) -> None:
         for name in ("formula", "monotone", "bounds", "options"):
