@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -49,6 +50,10 @@ class Device:
             return np.array(array.get() if self.library == "cupy" else array.cpu().numpy())
         return np.array(np.from_dlpack(array, device="cpu"))
 
+    def made_current(self) -> AbstractContextManager[Any]:
+        """CuPy makes arrays on its current GPU, whichever is asked for."""
+        return import_module("cupy").cuda.Device(self.number) if self.library == "cupy" else nullcontext()
+
     def require_usable(self) -> None:
         if self.library == "cupy" and self.number != _current_gpu(import_module("cupy")):
             raise DataError(
@@ -56,7 +61,9 @@ class Device:
             )
         try:
             usable = self.xp.zeros(1, dtype=self.xp.float64, device=self.place).dtype == self.xp.float64
-        except (TypeError, ValueError, RuntimeError):
+        except (TypeError, ValueError, RuntimeError) as error:
+            if "float64" not in str(error):  # a driver that is too old, say
+                raise DataError(f"{self} can't be used: {_gist(error)}") from error
             usable = False
         if not usable:
             raise DataError(f"galton works in float64, which {self} doesn't offer. Move the arrays to the CPU.")
@@ -71,26 +78,37 @@ def numpy_dtype(xp: Any, dtype: Any) -> np.dtype:
 
 
 def named_device(name: str) -> Device:
-    """CuPy's if it sees the GPU, and otherwise PyTorch's."""
+    """CuPy's if it can run the GPU, and otherwise PyTorch's."""
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
         raise OptionError(f'device must be "cpu", "cuda", or one of several GPUs, such as "cuda:1"; got {name!r}.')
     seen = []
     for library, title in (("cupy", "CuPy"), ("torch", "PyTorch")):
         try:
             module = import_module(library)
-        except ImportError:
-            seen.append(f"{title} is not installed")
-            continue
-        if int(match[1] or 0) < (count := _count_gpus(module)):
-            number = int(match[1] or _current_gpu(module))
-            place = module.cuda.Device(number) if library == "cupy" else module.device("cuda", number)
-            (device := Device(import_module(f"array_api_compat.{library}"), place)).require_usable()
-            return device
-        seen.append(f"{title} finds {f'only {count}' if count else 'none'}")
+            if int(match[1] or 0) < (count := _count_gpus(module)):
+                return _tried_gpu(module, int(match[1] or _current_gpu(module)))
+            seen.append(f"{title} finds {f'only {count}' if count else 'none'}")
+        except (ImportError, OSError, RuntimeError) as error:
+            missing = isinstance(error, ModuleNotFoundError) and error.name == library
+            seen.append(f"{title} is not installed" if missing else f"{title} fails ({_gist(error)})")
     raise OptionError(
         f'device="{name}" needs that GPU, and CuPy or PyTorch to run it, but {" and ".join(seen)}. '
         "Leave device out to fit on the CPU."
     )
+
+
+def _tried_gpu(module: Any, number: int) -> Device:
+    """CuPy loads CUDA's compiler and its BLAS only when it needs them, so it may see a GPU that it can't run."""
+    place = module.cuda.Device(number) if module.__name__ == "cupy" else module.device("cuda", number)
+    device = Device(import_module(f"array_api_compat.{module.__name__}"), place)
+    with device.made_current():
+        square = device.send(np.eye(2))
+        device.fetch(square @ square + square)
+    return device
+
+
+def _gist(error: BaseException) -> str:
+    return str(error.__cause__ or error).strip().partition("\n")[0]
 
 
 def _current_gpu(module: Any) -> int:
