@@ -51,8 +51,8 @@ def _path_from(load: Callable[[Options, ExitStack], Training], given: dict[str, 
         if isinstance(training.predictors, Encoding) and training.predictors.smooths:
             raise OptionError("A path takes no smooths, which have penalties of their own. Use ns(x, 4).")
         if options.device is not None:
-            from galton.data.devices import sent_to_device
+            from galton.data.devices import visit_device
 
-            training = sent_to_device(training, options)
+            training = resources.enter_context(visit_device(training, options))
         with single_threaded_blas():
             return trace_path(training, options, grid)

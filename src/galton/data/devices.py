@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -43,7 +44,14 @@ def require_device(device: Device, options: Options) -> None:
         raise OptionError(f'X is on {device}, and is fitted there. Leave device="{options.device}" out, or move X.')
 
 
-def sent_to_device(training: Training, options: Options) -> Training:
+@contextmanager
+def visit_device(training: Training, options: Options) -> Iterator[Training]:
+    """The rows to fit, while the GPU that `device` names is the current one."""
+    with nullcontext() if options.device in (None, "cpu") else named_device(str(options.device)).made_current():
+        yield _sent_to_device(training, options)
+
+
+def _sent_to_device(training: Training, options: Options) -> Training:
     """As it is, unless `device` names one that its rows aren't on."""
     likelihood, layout = training.likelihood, training.likelihood.basis.layout
     if options.device in (None, "cpu"):

@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from galton.data.devices import brought_back, expanded, sent_to_device
+from galton.data.devices import brought_back, expanded, visit_device
 from galton.data.training import Training
 from galton.fitting.trained import Trained
 from galton.options import Options
 
 
 def train_on_device(train: Callable[[Training, Options], Trained], training: Training, options: Options) -> Trained:
-    visiting, options = sent_to_device(training, options), replace(options, device=None)
-    trained = train(visiting, options)
-    if visiting is training:
-        return trained
+    with visit_device(training, options) as visiting:
+        trained = train(visiting, replace(options, device=None))
+        return trained if visiting is training else _on_rows_of(training, trained)
+
+
+def _on_rows_of(training: Training, trained: Trained) -> Trained:
     likelihood, source = trained.training.likelihood, expanded(training).likelihood.source
     if trained.training.n_separated:
         source = brought_back(likelihood.source, source)
