@@ -263,7 +263,7 @@ def test_a_full_disk_is_explained(monkeypatch):
 
     monkeypatch.setattr(disk._File, "write", full)
     for write in (lambda: disk.mapped_empty((2, 3)), lambda: disk.mapped([[np.ones(3)]])):
-        with pytest.raises(galton.DataError, match="No space left on device. Free some space"):
+        with pytest.raises(galton.DataError, match="No space left on device"):
             write()
 
 

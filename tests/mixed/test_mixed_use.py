@@ -141,6 +141,6 @@ def test_a_crossed_design_too_large_is_refused_with_its_size():
 
 
 def test_what_would_ignore_the_random_effects_is_refused(fit):
-    for call in (fit.influence, fit.bootstrap, fit.predict_interval, lambda: fit.conf_int(method="profile")):
+    for call in (fit.influence, fit.bootstrap, lambda: fit.conf_int(method="profile")):
         with pytest.raises(galton.DataError, match="effects"):
             call()

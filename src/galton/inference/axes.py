@@ -17,7 +17,7 @@ from galton.formula.encoding import Encoding
 from galton.formula.functions import FACTORS, function_name
 from galton.formula.levels import ANSWERS, Levels, as_labels, in_order
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names, compact, label
-from galton.inference.populations import Axis, Pairs, Scenarios, cells_of, n_settings, require_settable
+from galton.inference.populations import Axis, Pairs, Scenarios, cells_of, n_settings, random_keys, require_settable
 from galton.linalg.block import Block
 from galton.tables.columns import Chunk, Labels, Level, plain_level
 
@@ -101,7 +101,7 @@ class Axes:
         known = list(self.encoding.inputs)
         if grouping:
             known += [column for node in self.encoding.formula.clusters for column in column_names(node)]
-            known += self.encoding.formula.absorbed_among([name])
+            known += self.encoding.formula.absorbed_among([name]) + random_keys(self.encoding, [name])
         terms = {compact(label(node)): list(column_names(node)) for node in self.encoding.shapes}
         found = [name] if name in known else terms.get(compact(name), [])
         if len(found) != 1:

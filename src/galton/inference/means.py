@@ -15,6 +15,7 @@ from galton.formula.syntax import column_names
 from galton.inference.axes import Axes
 from galton.inference.mean_function import MeanFunction, Predictions
 from galton.inference.populations import Axis, Pairs, Population, Scenarios, each_setting, n_settings, set_rows
+from galton.inference.random_sums import in_groups_of, random_sums
 from galton.linalg.block import Block
 from galton.sources.source import add
 from galton.tables.columns import Chunk, Column, Numbers
@@ -47,11 +48,11 @@ def sums_along(axis: Axis, population: Population, at: Predictions, part: tuple[
     """`Predictions.sums` at each of the axis's values, forming only the `part` of the design that changes."""
     rows, columns, weights, function = population.rows_of(part[0]), part[1], population.weights, at.function
     runs, sums = function.runs[columns], []
-    rest = at.eta - rows.design().times(runs)
+    rest = at.eta - rows.design().times(runs) - random_sums(rows)
     for code in range(len(axis.values)):
-        design = set_rows(rows, {axis: code}).design()
-        moved = Predictions(function, design, rest + design.times(runs))
-        by_column, constants = at.pulled(moved.jacobian, weights)
+        design = (changed := set_rows(rows, {axis: code})).design()
+        moved = Predictions(function, design, rest + design.times(runs) + random_sums(changed))
+        by_column, constants = in_groups_of(changed, at).pulled(moved.jacobian, weights)
         by_column[columns] = moved.pulled(moved.jacobian, weights)[0]
         sums.append(np.column_stack([weights @ moved.mean, function.joined(by_column, constants)]))
     return np.array(sums)

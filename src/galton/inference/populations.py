@@ -11,11 +11,13 @@ from itertools import product
 import numpy as np
 
 from galton.errors import DataError
-from galton.formula.encoding import Encoding, Rows, total_offset
+from galton.formula.encoding import GROUP_EFFECTS, Encoding, Rows, total_offset
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
-from galton.formula.syntax import Node, column_names, label
+from galton.formula.syntax import Name, Node, column_names, label
+from galton.formula.vocabulary import unwrapped
 from galton.inference.mean_function import MeanFunction, Predictions
+from galton.inference.random_sums import Part, RandomSums, with_parts
 from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.sources.source import Source
@@ -47,7 +49,15 @@ class Axis:
 Settings = Mapping[Axis, int | np.ndarray]  # which of its values each axis takes, in all the rows or in each
 
 
+def random_keys(encoding: Encoding, columns: Sequence[str]) -> list[str]:
+    """Those that name the groups of random effects, and are in no fixed term."""
+    keys = {name for each in encoding.formula.groupings if each.random for key in each.by for name in column_names(key)}
+    return [name for name in columns if name in keys and name not in encoding.inputs]
+
+
 def require_settable(encoding: Encoding, columns: Sequence[str]) -> None:
+    for name in random_keys(encoding, columns):
+        raise DataError(f"{name} has random effects, so each row keeps its own. Rows can be grouped by it, with by.")
     for name in encoding.formula.absorbed_among(columns):
         raise DataError(
             f"{name} is absorbed, so each row keeps its own. Rows can be grouped by it, with by. To set it or compare "
@@ -61,6 +71,7 @@ def set_rows(rows: Rows, settings: Settings) -> Rows:
     codes = {axis: np.full(chunk.n_rows, code, np.int32) for axis, code in settings.items()}
     columns = {axis.column: axis.filled(codes[axis]) for axis in codes if axis.column is not None}
     direct = {axis.variable: codes[axis] for axis in codes if axis.column is None}
+    chunk = with_parts(rows, partial(_set_part, settings))
     chunk, values, offset = replace(chunk, columns=chunk.columns | columns), rows.values | direct, rows.all_offsets
 
     def checked(node: Node, value: np.ndarray, is_factor: bool = False) -> np.ndarray:
@@ -81,7 +92,20 @@ def set_rows(rows: Rows, settings: Settings) -> Rows:
     if any(columns.keys() & column_names(node) for node in offsets):
         parts = [checked(node, evaluate_numbers(node, chunk, encoding.transforms)) for node in offsets]
         offset = total_offset(parts, chunk)
+    elif isinstance(sums := chunk.columns.get(GROUP_EFFECTS), RandomSums) and offset is not None:
+        offset = offset + (sums.values - rows.chunk.columns[GROUP_EFFECTS].values)  # type: ignore[union-attr]
     return replace(rows, chunk=chunk, values=values, all_offsets=offset)
+
+
+def _set_part(settings: Settings, part: Part) -> Part:
+    """A random term may read a factor's column in another way than the fixed terms do."""
+    encoding, own = part.rows.encoding, {}
+    for axis, code in settings.items():
+        if axis.column is None and axis.variable not in encoding.shapes:
+            axis = replace(axis, column=inner.name if isinstance(inner := unwrapped(axis.variable), Name) else None)
+        if axis.column in encoding.inputs or axis.variable in encoding.shapes:
+            own[axis] = code
+    return part.at(set_rows(part.rows, own)) if own else part
 
 
 @dataclass(frozen=True, eq=False)

@@ -140,6 +140,18 @@ class Shrinkage:
             total += value * (2 * across + (self._rest[0][column, rest] * values[effects:]).sum(axis=0))
         return total
 
+    def of_sums(self, sums: Csr) -> np.ndarray:
+        """The variance of any combination of effects in each row of a sparse matrix."""
+        gram, (levels, _), first = self.gram, self.gram.shapes[0], sums[:, : self.gram.end]
+        alone = scipy.sparse.bsr_array((self.alone.transpose(2, 0, 1), np.arange(levels), np.arange(levels + 1)))
+        total = ((moved := first @ alone.tocsr()) * first).sum(axis=1)
+        if gram.shapes[1:]:
+            step = max(2_000_000 // len(self.upper), 1)
+            for rows in (slice(top, top + step) for top in range(0, len(total), step)):
+                rest = sums[rows, gram.end :] - moved[rows] @ gram.border
+                total[rows] += (rest * (rest @ self._rest[0])).sum(axis=1)
+        return np.asarray(total)
+
 
 def _blocks_times(blocks: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return blocks_times(blocks, np.ascontiguousarray(vectors).reshape(len(vectors), -1)).reshape(vectors.shape)

@@ -12,6 +12,7 @@ from galton.errors import DataError, Remedy
 from galton.formula.encoding import GROUP_EFFECTS
 from galton.formula.groups import Groups
 from galton.formula.levels import MISSING
+from galton.inference.random_sums import RandomSums
 from galton.tables import Chunk, Numbers
 
 MOST_DRIFT = 1e-7  # of a row whose value is determined. Any other drifts by about one
@@ -112,4 +113,10 @@ def with_effects(
     if not fitted:
         return chunk
     totals = reduce(np.add, (each.of_rows(chunk, usable, refuse_unseen) for each in fitted))
-    return replace(chunk, columns=chunk.columns | {GROUP_EFFECTS: Numbers(totals)})
+    random = tuple((each.groups, each.effects) for each in largest_first(fitted) if each.spread)
+    column = RandomSums(totals, fitted=random) if random else Numbers(totals)
+    return replace(chunk, columns=chunk.columns | {GROUP_EFFECTS: column})
+
+
+def largest_first(fitted: Sequence[GroupEffects]) -> list[GroupEffects]:
+    return sorted(fitted, key=lambda each: -each.effects.size)
