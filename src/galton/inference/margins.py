@@ -14,11 +14,12 @@ from itertools import compress
 import numpy as np
 
 from galton.formula.encoding import Encoding
-from galton.formula.syntax import Name, Node
+from galton.formula.syntax import Name, Node, column_names
 from galton.inference.margin_plans import Slope, Switch, is_zero_one, plan_effects
 from galton.inference.mean_function import MeanFunction, Predictions
 from galton.inference.means import sums_along
 from galton.inference.populations import Pairs, Population, Scenarios
+from galton.inference.random_sums import along, in_groups_of, random_sums
 from galton.inference.slopes import Slopes
 from galton.linalg.block import Block
 from galton.linalg.design import Design
@@ -71,6 +72,10 @@ class Margins:
             if len(term.variables) > 1 or term.predictor
             for variable in term.variables
         }
+        random = (
+            variable for each in encoding.formula.groupings for part in each.parts for term in part for variable in term
+        )
+        crossed |= {Name(name) for variable in random for name in column_names(variable)}
         return {
             plan: encoding.spans[plan.column][0]
             for plan in self.plans
@@ -146,7 +151,9 @@ class _Effects:
         slope_of = Slopes(plan.column, rows.chunk, rows.encoding.transforms)
         moved = [self._part((variable,), {variable: slope_of(variable)}) for variable in plan.variables]
         speed = sum((design.times(runs[columns]) for design, columns in moved), np.zeros_like(self.at.eta))
-        change, by_column, constants = self._along(speed)
+        change, by_column, constants = self._along(speed + random_sums(sloped := along(rows, plan.column)))
+        if (own := in_groups_of(sloped, self.at)) is not self.at:
+            constants = constants + own.pulled(self.at.jacobian, self.population.weights)[1]
         for design, columns in moved:
             by_column[columns] += self._pulled(design, self.at.jacobian)[0]
         return self._packed(change, by_column, constants)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from galton.errors import note
 from galton.fitting.trained import Trained, is_robust
 from galton.inference.mean_function import MeanFunction
 from galton.inference.multiplicity import adjusted
-from galton.inference.populations import Pairs
+from galton.inference.populations import Pairs, random_keys
 from galton.inference.tails import critical_value, require_level, two_sided
 from galton.present.captions import LOG_ERRORS, Captioned, Note
 from galton.present.text import listed
@@ -93,7 +94,12 @@ def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: fl
         known = ~np.isnan(values)
         se, dfs = np.full(len(values), np.nan), np.full(len(values), model.test_df, float)
         if model.covariance is not None:
-            variances, dfs[known] = trained.figure_errors(gradients[known], lambda *at: figures.compute(*at)[known])
+            errors: Callable[..., np.ndarray] = trained.figure_errors
+            if random_keys(model.predictors.encoding, [name for name, _ in figures.labels]):
+                from galton.fitting.random_errors import RandomErrors
+
+                errors = partial(RandomErrors.of(trained).of_figures, trained.training.pairs)
+            variances, dfs[known] = errors(gradients[known], lambda *at: figures.compute(*at)[known])
             se[known] = np.sqrt(variances)
             if is_robust(model) and (lost := known & np.isnan(se)).any():
                 why = "the covariance doesn't determine one"
