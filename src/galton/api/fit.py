@@ -201,12 +201,13 @@ class Fit:
         **reading: Any,
     ) -> Table:
         """`prediction`, `lower` and `upper` for the mean; or, with kind="prediction", for a new gaussian response."""
-        model = with_groups(self._predictor(data, "response", clamp), groups, None if self.model.absorbs else kind)
+        model = with_groups(self._predictor(data, "response", clamp), groups, None if groups else kind)
         outcome = intervals(model, level, kind)
-        if model.absorbs:
-            from galton.results.absorbed_limits import AbsorbedLimits
+        if model.groups:
+            from galton.results.group_limits import GroupLimits
 
-            outcome = AbsorbedLimits(self._result.trained("An interval with absorbed effects"), outcome)  # type: ignore[arg-type]
+            purpose = "An interval with absorbed effects" if model.absorbs else "An interval without groups=False"
+            outcome = GroupLimits.of(self._result.trained(purpose), outcome, kind)
         values = self._predict(model, outcome, data, unseen, offset, reading)
         prefixes = [""] if values.ndim == 2 else [f"{label}:" for label in self.classes]
         names = [prefix + name for prefix in prefixes for name in ("prediction", "lower", "upper")]

@@ -195,7 +195,8 @@ def with_groups(model: Model, groups: bool, interval: str | None = None) -> Mode
         raise OptionError("groups=False (--no-groups) leaves out random effects, and this model has none.")
     if interval and model.groups and (groups or interval != "confidence"):
         remedy = " A confidence interval for a typical group takes groups=False (--no-groups)." * model.is_mixed
-        remedy += " A saved model doesn't keep it: use predict_interval() on the fit itself." * model.absorbs
+        remedy += " A saved model doesn't keep it: use predict_interval() on the fit itself." * groups
+        remedy += " For a row in a new group, name a group that the fit never saw." * (not groups)
         raise DataError(f"These limits would leave out the uncertainty of the groups' effects.{remedy}")
     return model if groups else replace(model, groups=())
 
