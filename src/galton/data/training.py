@@ -105,12 +105,12 @@ def choose_family(
     return response, family
 
 
-def checked(likelihood: Likelihood, response: Response, absorbs: bool = False) -> Likelihood:
+def checked(likelihood: Likelihood, response: Response, grouped: bool = False) -> Likelihood:
     """Weights of zero can leave nothing to fit, or one class alone."""
     family, totals = likelihood.family, likelihood.totals
     if not totals.n_rows:
         raise DataError("Every complete row has a weight of zero, so there is nothing to fit.")
-    if not likelihood.basis.layout.width and not absorbs and not totals.has_offset and family.has_mean:
+    if not likelihood.basis.layout.width and not grouped and not totals.has_offset and family.has_mean:
         raise DataError("The model has no terms and no intercept, so there is nothing to fit.")
     if family.n_thresholds and not likelihood.intercept:
         raise DataError("An ordinal model's thresholds are its intercepts, so it can't be fitted without one.")
@@ -209,7 +209,7 @@ def table_training(
     provenance = replace(provenance, family_inferred=options.family is None, notes=notes)
     names, weights = (
         tuple(map(label, formula.clusters)),
-        weights_of(options, checked(likelihood, response, formula.absorbs), response),
+        weights_of(options, checked(likelihood, response, bool(formula.groupings)), response),
     )
     groups = Groups.discover(formula, chunks) if formula.groupings else ()
     found = encoding, response, likelihood, pairs, survey.n_dropped, names, provenance, weights, design
