@@ -129,6 +129,10 @@ class _Parser:
         kind, word, position = self.tokens[self.at]
         found = "the end" if kind == "end" else f"{shortened(word)!r} at character {position + 1}"
         hint = "" if kind == "end" else " Put a column name with spaces or signs in backticks: `unit price`."
+        if word == "~" and "|" in self.text[:position]:
+            hint = " A formula has one ~: there are no instrumental variables."
+        elif word == "[" and "|" in self.text[:position]:
+            hint = " For a slope in each group, write C(group):x before the |."
         raise FormulaError(f"Expected {wanted} but found {found} in {shortened(self.text, position)!r}.{hint}")
 
     def expect(self, sign: str) -> None:

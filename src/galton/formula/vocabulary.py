@@ -24,6 +24,8 @@ FUNCTIONS = (
 )  # fmt: skip
 INSTEAD = {  # for functions of R and patsy that are written otherwise here
     "Treatment": "Choose a reference level with C(g, ref='a').",
+    "i": "For a factor, write C(g, ref=-1); for an event study, C(time_since_treatment, ref=-1).",
+    **dict.fromkeys(("lag", "lead", "diff", "L", "l"), "Rows are in no order here, so compute that column first."),
     "Q": "Put an awkward name in backticks: `unit price`.",
     **dict.fromkeys(("ti", "t2", "lo"), "For a smooth curve, write s(x); for a surface, te(x, z)."),
     **dict.fromkeys(("is.na", "addNA"), "Incomplete rows are left out. To keep them, write C(g, missing='level')."),
