@@ -273,16 +273,6 @@ def maps_rows(n_rows: int, width: int, n_factors: int, memory: float) -> bool:
     return 8 * n_rows * (3 * width + n_factors * (n_factors + 1) + 14) > max(memory, WORKING_BYTES)
 
 
-def require_rows_in_memory(n_rows: int, width: int, n_factors: int, memory: float) -> None:
-    """Absorbed effects tie every row to the others, so all are held at once."""
-    if (needed := 8 * n_rows * (3 * width + n_factors * (n_factors + 1) + 14)) > max(memory, WORKING_BYTES):
-        raise DataError(
-            f"With absorbed effects, the model's {n_rows:,} rows of {width:,} columns are held in memory, which needs "
-            f"about {needed / 1e6:,.0f} MB and is over the budget of {memory / 1e6:,.0f} MB. Raise memory= (--memory), "
-            "or move any large factor to after the |."
-        )
-
-
 def require_room(n_free: int, n_absorbed: int, memory: float = math.inf) -> None:
     """Rows can be streamed, but the curvature is held whole, a few copies at a time."""
     if n_free > (limit := min(MAX_FREE, MAX_BORDER_CELLS // max(n_absorbed, 1))):
