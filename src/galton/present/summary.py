@@ -171,7 +171,7 @@ def _curves(model: Model, header: list[str]) -> list[list[str]]:
         return []
     headings = ["Smooths", "edf", "test df", "χ²" if model.test_df == math.inf else "F", "p"]
     rows = [
-        [each.name, f"{each.edf:.2f}", f"{each.test_df:.2f}", _statistic(each.statistic), p_value(each.p_value)]
+        [each.name, f"{each.edf:.2f}", _statistic(each.test_df), _statistic(each.statistic), p_value(each.p_value)]
         for each in model.curves
     ]
     return [[*row, *[""] * len(header)][: len(header)] for row in ([], headings, *rows)]
