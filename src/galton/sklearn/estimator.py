@@ -270,7 +270,7 @@ class Estimator(BaseEstimator):
             return self._factors.design(X)
 
     def _new_learner(self) -> Learner:
-        options = Options.parse(self._options())
+        options = Options.parse(self._options(alpha=0))
         n_classes = len(getattr(self, "classes_", ()))
         family = make_family(str(options.family), options.link, n_classes, power=options.power).under_penalty()
         if family.ancillary:
