@@ -97,7 +97,9 @@ def counts_by_level(trained: Trained, wording: Wording) -> Counts:
 def _sums(model: Model, terms: list[CodedTerm], pair: tuple[Chunk, Block]) -> list[np.ndarray]:
     """Cells x amounts, for all the rows and then for each term."""
     chunk, block = pair
-    rows, amounts = model.predictors.encoding.rows(chunk, block.kept), _amounts(model, block)
+    own = {name: column for name, column in chunk.columns.items() if name != GROUP_EFFECTS}  # which are no exposure
+    rows = model.predictors.encoding.rows(replace(chunk, columns=own), block.kept)
+    amounts = _amounts(model, replace(block, offset=rows.offset) if model.groups else block)
     sums = [amounts.sum(axis=1)[None]]
     for term in terms:
         values = [rows.kept(rows.values[variable]) for variable in term.variables]
