@@ -219,9 +219,11 @@ def require_scale(model: Model, scale: str) -> None:
         raise OptionError(f"scale must be {choices}; got {scale!r}.")
 
 
-def require_threshold(threshold: float) -> None:
+def require_threshold(model: Model, threshold: float) -> None:
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
         raise OptionError(f"threshold must lie between 0 and 1; got {threshold!r}.")
+    if threshold != 0.5 and (model.family.per_class or not model.response.classes):
+        raise OptionError(f"threshold is for the event of a binomial model, not for a {model.family.label} one.")
 
 
 def require_unseen(unseen: str) -> None:
@@ -290,8 +292,8 @@ def _delta_limits(model: Model, design: Design, eta: np.ndarray, critical: float
 def class_codes(model: Model, probabilities: np.ndarray, threshold: float) -> np.ndarray:
     """Indices into the response's classes; -1 where there is no prediction."""
     if not model.response.classes:
-        raise DataError(f"classify is for binomial and multinomial models, not a {model.family.name} one. Use predict.")
-    require_threshold(threshold)
+        raise DataError(f"classify is for a response of classes, not a {model.family.name} one. Use predict.")
+    require_threshold(model, threshold)
     if probabilities.ndim == 2:
         return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
     return np.where(np.isnan(probabilities), -1, probabilities > threshold)

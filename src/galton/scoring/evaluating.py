@@ -45,7 +45,7 @@ def evaluate(
     level: float = 0.95,
     **reading: Any,
 ) -> Scores:
-    require_threshold(threshold)
+    require_threshold(model, threshold)
     require_unseen(unseen)
     require_level(level)
     model = with_clamp(model, clamp)
