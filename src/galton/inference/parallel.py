@@ -21,8 +21,7 @@ from galton.solvers.estimate import Estimate
 def freed(estimate: Estimate) -> tuple[Estimate, np.ndarray]:
     """The same fit, in the model with a run of coefficients for each threshold; and a scoring step from there."""
     ordinal = estimate.likelihood.family
-    if not isinstance(ordinal, Ordinal) or ordinal.n_thresholds < 2:
-        raise DataError("Proportional odds are an assumption of an ordinal model with three or more classes.")
+    assert isinstance(ordinal, Ordinal)
     if (width := ordinal.n_thresholds * len(estimate.working)) > MOST_JOINTLY:
         raise DataError(f"A slope for each threshold makes {width:,} coefficients; the limit is {MOST_JOINTLY:,}.")
     family = _Freed(ordinal.name, ordinal.link, ordinal, ordinal.n_thresholds)

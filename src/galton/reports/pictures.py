@@ -370,6 +370,6 @@ class Gallery:
     def _trace(self) -> list[Panel]:
         losses, coefs = self.result.trace()
         if len(losses) < 2:
-            raise DataError("This fit took no steps, so it has no trace. Try solver=galton.GradientDescent().")
+            raise DataError("This fit has no steps to trace. Try solver=galton.GradientDescent().")
         paths: list[Panel] = [partial(convergence.paths, self.model.names, coefs.T)] if len(coefs) else []
         return [partial(convergence.loss, losses), *paths]

@@ -17,6 +17,8 @@ from galton.results.figures import Columns
 def proportional_odds(trained: Trained) -> Columns:
     """Wald's statistic on one scoring step is the score statistic, and in that form it takes any covariance."""
     model, kind = trained.model, trained.model.provenance.cov
+    if model.family.n_thresholds < 2:
+        raise DataError("Proportional odds are an assumption of an ordinal model with three or more classes.")
     require_optimum(model, "The test of proportional odds")
     require_unconstrained(model, "The test of proportional odds")
     trained.informed("The test of proportional odds")

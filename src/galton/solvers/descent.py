@@ -48,7 +48,7 @@ class Goal:
 
 def require_descendable(likelihood: Likelihood) -> None:
     if not (family := likelihood.family).exponential:
-        raise OptionError(f"The gradient solvers are for generalized linear models, not the {family.name} family.")
+        raise OptionError(f"The gradient solvers are for generalized linear models, not the {family.label} model.")
 
 
 def descend(likelihood: Likelihood, recipe: GradientDescent, information: bool) -> Estimate:
