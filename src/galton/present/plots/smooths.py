@@ -70,7 +70,9 @@ def _curves(model: Model, series: Series, title: str, remark: str, axes: Axes) -
     series.draw(axes)
     axes.axhline(0.0, **GUIDE)
     link = model.family.link.name
-    axes.set_ylabel(plain(f"Share of {model.response_label}" if link == "identity" else f"On the {link} scale", 36))
+    axes.set_ylabel(
+        plain(f"Contribution to {model.response_label}" if link == "identity" else f"On the {link} scale", 36)
+    )
     heading(axes, title, remark)
 
 
