@@ -21,8 +21,10 @@ case <- function(ours, options, theirs, family, weights = rep(1, n), knots = NUL
   tests <- summary(fit)$s.table
   tests <- tests[rownames(tests) != "s(h)", , drop = FALSE]
   at <- predict(fit, new, se.fit = TRUE)
+  rows <- predict(fit, new, type = "lpmatrix")
   list(formula = ours, options = options, edf = I(tests[, 1]), test_df = I(tests[, 2]), p_value = I(tests[, 4]),
        link = I(at$fit), se = I(at$se.fit), dispersion = fit$sig2, total = sum(fit$edf),
+       corrected = sum(fit$edf2), robust = I(sqrt(rowSums(rows %*% vcov(fit, sandwich = TRUE) * rows))),
        setting = if (is.null(fit$family$getTheta)) NA else fit$family$getTheta(TRUE)[1])
 }
 cases <- list(

@@ -29,6 +29,12 @@ def test_fits_are_mgcvs(name):
     else:
         assert fit.n_obs - fit.df_resid == pytest.approx(case["total"], abs=3e-3)
     np.testing.assert_allclose(link, case["link"], atol=2e-3)
+    if name not in ("ordinal", "groups", "grouped_counts"):
+        extra = fit.model.statistics.n_parameters - fit.model.statistics.rank - len(fit.settings)
+        extra -= not fit.model.family.fixed_dispersion
+        assert extra == pytest.approx(
+            case["corrected"] - case["total"], abs=0.15, rel=0.45
+        )  # theirs depends on the basis
     assert fit.dispersion == pytest.approx(case["dispersion"], rel=1e-3)
     if fit.settings:
         assert [*fit.settings.values()] == pytest.approx([case["setting"]], rel=1e-3)
@@ -37,13 +43,46 @@ def test_fits_are_mgcvs(name):
         np.testing.assert_allclose(smooths["p_value"], case["p_value"], rtol=0.02, atol=2e-5)
 
 
+def errors_at_new(fit):
+    ends = fit.predict_interval(NEW, level=0.2).select("lower", "upper").to_numpy()
+    return np.ptp(fit.model.family.link.link(ends), axis=1) / (2 * stats.t.ppf(0.6, fit.model.test_df))
+
+
 @pytest.mark.parametrize("name", ["gaussian", "by_factor", "by_number", "cyclic", "tensor", "quasi", "theta"])
 def test_bands_are_mgcvs(name):
     case = R["cases"][name]
     fit = galton.fit(case["formula"], DATA, **case["options"])
-    ends = fit.predict_interval(NEW, level=0.2).select("lower", "upper").to_numpy()
-    width = np.ptp(fit.model.family.link.link(ends), axis=1) / (2 * stats.t.ppf(0.6, fit.model.test_df))
-    np.testing.assert_allclose(width, case["se"], rtol=5e-3)
+    np.testing.assert_allclose(errors_at_new(fit), case["se"], rtol=5e-3)
+
+
+@pytest.mark.parametrize("name", ["by_factor", "by_number", "cyclic"])
+def test_robust_bands_are_mgcvs(name):
+    case = R["cases"][name]
+    fit = galton.fit(case["formula"], DATA, cov="HC1", **case["options"])
+    np.testing.assert_allclose(errors_at_new(fit), case["robust"], rtol=5e-3)
+
+
+def test_clustered_and_survey_errors_are_the_penalised_sandwich():
+    fit = galton.fit("yes ~ s(x, k=6)", DATA, survey_weights="1000 * w", cluster="h")
+    [(_, smooth)], mean, weights = (
+        fit.model.predictors.smooths,
+        fit.predict(),
+        (DATA["w"] / DATA["w"].mean()).to_numpy(),
+    )
+    columns = np.column_stack([np.ones(len(DATA)), smooth(DATA["x"].to_numpy())])
+    penalty = np.diag(np.append(0, smooth.penalties[0])) * fit.model.curves[0].smoothness[0]
+    bread = np.linalg.inv(columns.T * weights * mean * (1 - mean) @ columns + penalty)
+    sums = DATA["h"].to_dummies().to_numpy().T * weights * (DATA["yes"].to_numpy() - mean) @ columns
+    np.testing.assert_allclose(sums.sum(axis=0), penalty @ np.array(fit.coef), atol=1e-6)
+    expected = bread @ (len(sums) * np.cov(sums.T) + penalty) @ bread
+    np.testing.assert_allclose(fit.se, np.sqrt(expected.diagonal()), rtol=1e-6)
+
+
+@pytest.mark.parametrize("curve", ["s(u)", "s(x, period=1)"])
+def test_copies_within_clusters_add_no_evidence(curve):
+    rows = DATA.with_row_index("id").with_columns(noise=np.random.default_rng(3).normal(size=len(DATA)))
+    plain, clustered = (galton.fit(f"noise ~ {curve}", pl.concat([rows] * 12), cluster=by) for by in (None, "id"))
+    assert plain.smooths()["p_value"][0] < 1e-4 < 0.05 < clustered.smooths()["p_value"][0]
 
 
 @pytest.mark.parametrize("cyclic", [False, True])
@@ -139,6 +178,15 @@ def test_many_rows_reach_the_exact_optimum_in_a_few_passes(monkeypatch):
     exact = galton.fit("y ~ s(x) + s(z)", data)
     np.testing.assert_allclose(found.predict(), exact.predict(), atol=2e-6)
     np.testing.assert_allclose(found.smooths()["edf"], exact.smooths()["edf"], atol=1e-4)
+
+
+def test_many_rows_of_rare_events_are_as_exact(monkeypatch):
+    random = np.random.default_rng(1)
+    x, z = random.uniform(size=105_000), random.gamma(2, size=105_000)
+    data = {"x": x, "z": z, "y": random.poisson(np.exp(np.sin(6 * x) - 3) * z**0.5)}
+    found = galton.fit("y ~ s(x) + s(z)", data, family="poisson").predict()
+    monkeypatch.setattr(plan, "curvature_is_cheap", lambda _: True)
+    np.testing.assert_allclose(found, galton.fit("y ~ s(x) + s(z)", data, family="poisson").predict(), rtol=plan.EXACT)
 
 
 def test_overlapping_terms_find_one_peak_however_the_rows_are_held(tmp_path):

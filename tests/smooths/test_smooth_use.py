@@ -60,6 +60,15 @@ def test_the_check_finds_too_few_knots(k, verdict):
     assert checks.select("check", "verdict").row(-1) == (f"knots of s(x, k={k})", verdict)
 
 
+def test_the_check_allows_for_clusters():
+    once, copied = (
+        galton.fit("y ~ s(x, k=8)", rows, cluster="id").check()["p_value"][-1]
+        for rows in (DATA.with_row_index("id"), pl.concat([DATA.with_row_index("id")] * 8))
+    )
+    assert copied == pytest.approx(once, abs=0.1)
+    assert copied > 0.05
+
+
 def test_a_tensor_is_drawn_as_a_surface():
     [axes] = galton.fit("y ~ te(x, z, k=4)", DATA).plot().axes
     assert (axes.get_xlabel(), axes.get_ylabel(), bool(axes.collections)) == ("x", "z", True)
@@ -95,7 +104,9 @@ def test_it_remarks_on_what_is_easily_missed():
         ("yes ~ s(x) + strata(h)", {}, "strata"),
         ("count ~ s(x)", {"family": "poisson", "zero": "~ 1"}, "zero part"),
         ("y ~ s(x)", {"alpha": 0.1}, "alpha"),
-        ("y ~ s(x)", {"cluster": "h"}, "independent rows"),
+        ("y ~ s(x)", {"cluster": "h", "cov": "CR2"}, "CR2"),
+        ("y ~ s(x) + (1 | g)", {"cluster": "h"}, "random effects"),
+        ("yes ~ s(x)", {"weights": "z + 0.1"}, "survey_weights"),
         ("y ~ s(x)", {"reml": False}, "REML"),
         ("I(2 * x) ~ s(x)", {}, "exactly"),
         ("I(x > 0.5) ~ s(x) + z", {}, r"perfectly in 240 rows by s\(x\)"),

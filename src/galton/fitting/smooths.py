@@ -70,15 +70,14 @@ def _require_suitable(training: Training, options: Options) -> None:
         )
     if options.penalised or options.firth or options.solver or options.separation == "drop":
         raise OptionError('A model with smooths is fitted without alpha, firth, solver or separation="drop".')
-    if options.is_survey or options.cov not in (None, "classical", "none"):
+    if training.groups and (options.is_survey or options.cov not in (None, "classical", "none")):
+        raise OptionError("A model with random effects takes no cluster, robust cov or survey design.")
+    if options.cov == "CR2":
+        raise OptionError('cov="CR2" doesn\'t allow for a penalty. Leave it out, or use a fixed curve: ns(x, 4).')
+    if not options.is_survey and not all(each.has_likelihood for each in training.weights):
         raise OptionError(
-            "Smoothness is chosen for independent rows, so smooths take no cluster, robust cov or survey design. "
-            "Add (1 | cluster), or use a fixed curve: ns(x, 4)."
-        )
-    if not all(each.has_likelihood for each in training.weights):
-        raise OptionError(
-            "These weights are not numbers of trials, and so give no likelihood to choose the smoothness by. "
-            'Use family="quasibinomial", or a fixed curve: ns(x, 4).'
+            "These weights are not numbers of trials, so their scale would decide the smoothness. "
+            'Give them as survey_weights (--survey-weights), or use family="quasibinomial".'
         )
     if options.reml is False or options.quadrature not in (None, 1):
         raise OptionError(
@@ -113,13 +112,18 @@ def _finished(
     loss = max(point.posterior.loss - (likelihood.totals.saturated if family.ancillary else 0.0), 0.0)
     remarks = (*(family.ancillary.remarks if family.ancillary else ()), *_remarks(training.predictors.encoding))
     estimate = Estimate(likelihood, point.coef, loss, None, [(loss, point.coef)], True, remarks)
-    estimate.information = _information(solution, posterior, estimate).factorise()
+    precisions = np.minimum(posterior.penalised / posterior.sds**2, STIFF * (posterior.reduced.diagonal() + 1))
+    estimate.information = _information(solution, posterior, estimate, precisions).factorise()
+    estimate.prior = np.pad(precisions * point.dispersion, (0, len(estimate.parameters) - len(precisions)))
     estimate = constraints.restricted(estimate)
     estimate.likelihood = replace(likelihood, n_effects=likelihood.n_effects + estimate.n_binding)  # which edf counted
     method = "REML" if family.least_squares else "REML, by Laplace's approximation"
     model = _with_fletchers_dispersion(assemble(training, estimate, options, method, edf), likelihood, point.coef)
     if model.covariance:
-        model = replace(model, provenance=replace(model.provenance, cov_details="Bayesian, given the smoothness"))
+        details = "Bayesian" if model.provenance.cov == "classical" else model.provenance.cov_details
+        model = replace(model, provenance=replace(model.provenance, cov_details=f"{details}, given the smoothness"))
+    n_parameters = model.statistics.n_parameters + solution.choice_df(posterior)
+    model = replace(model, statistics=replace(model.statistics, n_parameters=n_parameters))
     smoothness = units / np.sinh(point.parameters[smoothing.places]) ** 2
     model = replace(model, curves=tuple(_curves(model, estimate, posterior, smoothness)))
     return constraints.noted(model, estimate), training, estimate
@@ -139,9 +143,8 @@ def _remarks(encoding: Encoding) -> Iterator[str]:
                 )
 
 
-def _information(solution: Solution, posterior: Posterior, estimate: Estimate) -> Dense:
+def _information(solution: Solution, posterior: Posterior, estimate: Estimate, precisions: np.ndarray) -> Dense:
     """With the penalties, and with any groups' effects integrated out. Its inverse is the Bayesian covariance."""
-    precisions = np.minimum(posterior.penalised / posterior.sds**2, STIFF * (posterior.reduced.diagonal() + 1))
     information = Dense(posterior.reduced).plus_diagonal(precisions)
     if not (estimate.is_joint and (ancillary := estimate.likelihood.family.ancillary)):
         return information
@@ -165,26 +168,34 @@ def _with_fletchers_dispersion(model: Model, likelihood: Likelihood, coef: np.nd
 
     factor = 1 / (1 + max(likelihood.source.reduce(skew) / likelihood.totals.n_obs, -0.9))
     statistics = replace(model.statistics, dispersion=model.statistics.dispersion * factor)
-    return replace(model, statistics=statistics, covariance=model.covariance and model.covariance.scaled(factor))
+    covariance = model.covariance and model.covariance.scaled(factor if model.provenance.cov == "classical" else 1)
+    return replace(model, statistics=statistics, covariance=covariance)
 
 
 def _curves(model: Model, estimate: Estimate, posterior: Posterior, smoothness: np.ndarray) -> Iterator[Curve]:
-    basis, dispersion, df = estimate.likelihood.basis, model.statistics.dispersion, model.test_df
-    left = posterior.inverse * posterior.penalised * posterior.penalised[:, None]
-    ranks, multipliers = 1 - np.square(left).sum(axis=1), iter(smoothness.tolist())  # the diagonal of 2 F - F F
-    to_working = basis.to_working(np.eye(basis.layout.width))
-    covariance = basis.to_original(basis.to_original(posterior.inverse * posterior.sds * posterior.sds[:, None]).T)
+    kept, multipliers = estimate.likelihood.basis.kept, iter(smoothness.tolist())
     for term, level, columns, smooth in parts_of(model.predictors.encoding):
-        places = np.flatnonzero(np.isin(basis.kept, columns))
-        kept, rank, statistic, p_value = basis.kept[places], float(ranks[places].sum()), math.nan, math.nan
-        if model.covariance and not posterior.penalised[places].all():
-            gram = to_working[:, kept].T @ posterior.sums.gram @ to_working[:, kept]
-            statistic, p_value = curve_test(
-                estimate.coef[kept], covariance[np.ix_(kept, kept)] * dispersion, gram, rank, df
-            )
-        elif model.covariance:
-            normals = estimate.working[places] / np.maximum(posterior.sds[places], 1e-300) / math.sqrt(dispersion)
-            statistic, p_value = variance_test(normals, left[np.ix_(places, places)], df)
+        places = np.flatnonzero(np.isin(kept, columns))
+        edf, rank = float(posterior.edf[places].sum()), float(posterior.test_df[places].sum())
+        statistic, p_value = _tested(model, estimate, posterior, places)
+        statistic /= rank if model.test_df < math.inf and rank else 1
         own = tuple(next(multipliers) for _ in smooth.knots)
-        statistic /= rank if df < math.inf and rank else 1
-        yield Curve(term, level, float(posterior.edf[places].sum()), len(kept), rank, statistic, p_value, own)
+        yield Curve(term, level, edf, len(places), rank, statistic, p_value, own)
+
+
+def _tested(model: Model, estimate: Estimate, posterior: Posterior, places: np.ndarray) -> tuple[float, float]:
+    """That a curve is zero, under whichever covariance the model has."""
+    basis, lead = estimate.likelihood.basis, model.family.lead
+    if not model.covariance or np.isin(basis.kept[places] + lead, model.testing.untestable).any():
+        return math.nan, math.nan
+    removable = posterior.penalised[places].all()
+    if removable and not len(places := places[posterior.edf[places] > 1e-12]):
+        return 0.0, 1.0
+    chosen = np.eye(basis.layout.width)[kept := basis.kept[places]]
+    coef, covariance = estimate.coef[kept], model.covariance.of(np.pad(chosen, ((0, 0), (lead, 0)))).matrix()
+    if removable:
+        sds, left = posterior.sds[places] * model.statistics.dispersion**0.5, posterior.inverse[np.ix_(places, places)]
+        return variance_test(coef / sds, covariance / sds / sds[:, None], left, model.test_df)
+    working = basis.to_working(chosen.T)
+    gram, rank = working.T @ posterior.sums.gram @ working, float(posterior.test_df[places].sum())
+    return curve_test(coef, covariance, gram, rank, model.test_df)

@@ -28,13 +28,20 @@ def curve_test(
     ) / 2  # signs are open
 
 
-def variance_test(normals: np.ndarray, inverse: np.ndarray, df: float) -> tuple[float, float]:
-    """For a curve that the penalty can remove entirely. It takes the standardised coefficients and their covariance."""
+def variance_test(normals: np.ndarray, covariance: np.ndarray, inverse: np.ndarray, df: float) -> tuple[float, float]:
+    """For a curve that the penalty can remove entirely, from its standardised coefficients and their covariance.
+
+    `inverse` is the Bayesian covariance, and its square is the part of any covariance that allows for bias.
+    """
     left, directions = np.linalg.eigh(inverse)
     if left[0] > 1 - 1e-9:
         return 0.0, 1.0
-    statistic = float(np.square(normals @ directions) @ (1 / left - 1))
-    return statistic, weighted_tail(statistic, np.square(1 - left), df)
+    root = directions * np.sqrt(np.maximum(1 / left - 1, 0))
+    statistic, weights = (
+        np.square(normals @ root).sum(),
+        np.linalg.eigvalsh(root.T @ (covariance - inverse @ inverse) @ root),
+    )
+    return float(statistic), weighted_tail(statistic, np.maximum(weights, 1e-300), df)
 
 
 def weighted_tail(x: float, weights: np.ndarray, df: float) -> float:

@@ -73,6 +73,12 @@ class ConfinedSolution(Solution):
             marginal, replace(point, coef=coef, effects=effects, posterior=posterior), free.scales, free
         )
 
+    def choice_df(self, posterior: Posterior) -> float:
+        """The free fit's, for the share of its bending that the constraints leave."""
+        free = self.free.point.posterior
+        bent, freely = (float(each.edf @ each.penalised) for each in (posterior, free))
+        return self.free.choice_df(free) * min(bent / freely, 1.0) if freely else 0.0
+
     @property
     def uncertainty(self) -> Uncertainty:
         found = self.free.uncertainty

@@ -55,6 +55,21 @@ class Smoothing:
     def loss(self, posterior: Posterior | None, family: Family) -> float:
         return self.profiled(posterior, family)[1] if posterior else np.inf
 
+    def choice_df(self, posterior: Posterior, point: Fitted) -> float:
+        """What doubt over the log penalties adds to the edf (Wood, Pya and Säfken, 2016), through the mean and the root
+        of the covariance. That root is symmetric where the covariance is the identity, so no basis is special."""
+        shares = self._precisions(point.parameters) * posterior.sds**2  # of each coefficient's penalty
+        shares, inverse, scaled = shares[shares.any(axis=1)], posterior.inverse, posterior.scaled
+        normals = point.coef / np.maximum(posterior.sds, 1e-300) / np.sqrt(point.dispersion)
+        moves, squares = inverse @ (shares * normals).T, shares @ normals**2
+        hessian = (shares @ shares.T - shares @ inverse**2 @ shares.T) / 2 - (shares * normals) @ moves
+        hessian -= np.outer(squares, squares) / (2 * self.dispersion.df)
+        values, vectors = np.linalg.eigh(hessian)
+        values, vectors = values[values > 1e-9], vectors[:, values > 1e-9]
+        of_mean = np.diag(vectors.T @ moves.T @ scaled @ moves @ vectors)
+        of_root = np.diag(vectors.T @ shares @ (inverse * (inverse @ scaled @ inverse)) @ shares.T @ vectors) / 4
+        return float(of_mean @ (1 / values) + of_root @ (1 / (values + 0.1)))
+
     def evaluation(self, posterior: Posterior, parameters: np.ndarray, family: Family) -> Fitted | None:
         vector, (dispersion, loss) = posterior.mode[0], self.profiled(posterior, family)
         of_sds, of_roots = posterior.slopes(dispersion)

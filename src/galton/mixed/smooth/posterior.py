@@ -86,6 +86,11 @@ class Posterior:
         return np.where(large > 0.1, large, np.einsum("ij,ij->i", self.scaled, self.inverse))
 
     @cached_property
+    def test_df(self) -> np.ndarray:
+        """The diagonal of 2 F - F F, where that of F is the edf."""
+        return 1 - np.square(self.inverse * self.penalised * self.penalised[:, None]).sum(axis=1)
+
+    @cached_property
     def root_slopes(self) -> list[np.ndarray]:
         """Of half the log determinant, for each grouping's root."""
         if not (shrinkage := self.shrinkage):

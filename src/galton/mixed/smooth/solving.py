@@ -15,6 +15,7 @@ from galton.mixed.problem import Problem
 from galton.mixed.search import NEGLIGIBLE, examine, search
 from galton.mixed.smooth.dispersion import Dispersion
 from galton.mixed.smooth.marginal import Fitted, Smoothing, SmoothMarginal, WorkingMarginal
+from galton.mixed.smooth.posterior import Posterior
 from galton.mixed.smooth.rows import Passes, Sums
 from galton.mixed.uncertainty import Uncertainty
 
@@ -38,6 +39,11 @@ class Solution:
     @property
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(examine(self.marginal, self.point, self.scales), self.marginal.smoothing.dispersion.df)
+
+    def choice_df(self, posterior: Posterior) -> float:
+        """What choosing the smoothness costs in the AIC, which is at most what it costs in a test."""
+        most = float((posterior.test_df - posterior.edf).sum())
+        return max(min(self.marginal.smoothing.choice_df(self.point.posterior, self.point), most), 0.0)
 
     def climbed(self, start: np.ndarray) -> Solution:
         return _climbed(self.marginal, start, self.scales)
@@ -121,9 +127,15 @@ def _steered(
         found, start, last, posterior = following, following.point.parameters, move, following.point.posterior
         if family.least_squares and posterior.sums.loss < 1e3 * posterior.loss:  # or else its squares have cancelled
             return found, True
-        if explored and turn and move < min(SETTLED * n_rows, 1e-3):
+        if explored and turn and move < min(SETTLED * _telling_rows(passes, found.point), 1e-3):
             return found, True
     return found, False
+
+
+def _telling_rows(passes: Passes, point: Fitted) -> int:
+    """Where events are rare, many rows tell no more than a few."""
+    likelihood = passes.likelihood
+    return min(likelihood.totals.n_rows, int(8 * likelihood.typical.information / point.dispersion))
 
 
 def _move(solution: Solution) -> float:
@@ -135,7 +147,7 @@ def _next_sums(passes: Passes, family: Family, last: Fitted | np.ndarray) -> Sum
     if isinstance(last, np.ndarray):
         return passes.sums(family, last, "observed")
     posterior, before = last.posterior, last.posterior.sums
-    slight = posterior.decrement < last.dispersion * plan.slight_move(passes.likelihood.totals.n_rows)
+    slight = posterior.decrement < last.dispersion * plan.slight_move(_telling_rows(passes, last))
     kept = before.drift.any() and slight
     variances = None if kept or family.least_squares else posterior.variances(passes.mix)
     for length in 0.3 ** np.arange(6):  # a rare level may overshoot
