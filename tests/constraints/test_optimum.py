@@ -119,6 +119,14 @@ def test_a_monotone_smooth_minimises_the_penalised_deviance(rows):
     assert np.isnan(curve.p_value)
 
 
+def test_a_smooth_finds_its_way_into_bounds_under_the_inverse_link(rows):
+    fit = galton.fit("gamma ~ s(x) + z", rows, family="gamma", bounds={"z": (0.5, 1)})
+    [(_, smooth)], [curve], coef = fit.model.predictors.smooths, fit.model.curves, np.asarray(fit.coef)
+    X = np.column_stack([np.ones(600), smooth(rows["x"]), rows["z"]])
+    gradient = (rows["gamma"] - 1 / (X @ coef)) @ X + np.pad(curve.smoothness[0] * smooth.penalties[0], 1) * coef
+    assert kkt_error(gradient / 600, coef, np.eye(len(coef))[-1:], 0.5) < 1e-6 < gradient[-1]
+
+
 def test_constraints_that_stop_separation():
     data = {"g": np.repeat([1, 2, 3], 4), "y": [0, 1, 1, 0, 0, 0, 0, 0, 1, 1, 1, 0]}
     fit = galton.fit("y ~ C(g)", data, monotone={"g": "increasing"})

@@ -64,8 +64,7 @@ class Unconstrained:
     def confined(self, problem: Problem, pilot: Estimate) -> Problem:
         return problem
 
-    def smoothed(self, solution: Solution, pilot: Estimate, safe: np.ndarray) -> Solution:
-        """`safe` is a point in the link's domain."""
+    def smoothed(self, solution: Solution, pilot: Estimate) -> Solution:
         return solution
 
     def restricted(self, estimate: Estimate) -> Estimate:
@@ -133,12 +132,12 @@ class Constraints(Unconstrained):
         own, view = (getattr(problem, field.name) for field in fields(problem)), viewed(problem.likelihood, self.region)
         return ConfinedProblem(*own, programme=Programme(self.region, self.scales(pilot.loss)), view=view)
 
-    def smoothed(self, solution: Solution, pilot: Estimate, safe: np.ndarray) -> Solution:
+    def smoothed(self, solution: Solution, pilot: Estimate) -> Solution:
         from galton.mixed.smooth.confined import ConfinedSolution
 
         smoothing = solution.marginal.smoothing
         problem = self.confined(replace(smoothing.problem, likelihood=smoothing.passes.likelihood), pilot)
-        return ConfinedSolution.of(solution, problem, safe)
+        return ConfinedSolution.of(solution, problem)
 
     def restricted(self, estimate: Estimate) -> Estimate:
         return restricted(estimate, self.region, self.scales(estimate.loss))

@@ -44,7 +44,7 @@ def train_smooths(training: Training, options: Options) -> Trained:
     sample = sample if pilot.likelihood.totals.n_rows < likelihood.totals.n_rows else None  # else it misleads
     steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
     solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
-    solution = constraints.smoothed(solution, pilot, start)
+    solution = constraints.smoothed(solution, pilot)
     if (family := solution.point.family).likeliest_dispersion:
         family = replace(family, dispersion=solution.point.dispersion)  # type: ignore[call-arg]
     training = replace(training, likelihood=likelihood.with_family(family))

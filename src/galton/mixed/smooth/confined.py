@@ -7,15 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from galton.errors import ConvergenceError
 from galton.linalg.restricted import free_directions
 from galton.mixed.confined import ConfinedProblem
-from galton.mixed.smooth.marginal import Smoothing, SmoothMarginal
+from galton.mixed.smooth.marginal import Fitted, Smoothing, SmoothMarginal
 from galton.mixed.smooth.posterior import Posterior
 from galton.mixed.smooth.rows import Sums
-from galton.mixed.smooth.solving import UNSETTLED, Solution
+from galton.mixed.smooth.solving import Solution
 from galton.mixed.uncertainty import Uncertainty
-from galton.solvers.start import null_start
+from galton.solvers.constrained import Unsettled
 
 
 class ConfinedPosterior(Posterior):
@@ -52,26 +51,45 @@ class ConfinedSmoothing(Smoothing):
         free = super().posterior(sums, parameters)
         return free and ConfinedPosterior(free, self.confinement)
 
+    def entrance(self, point: Fitted, start: np.ndarray) -> Sums:
+        """Sums whose mode is in the link's domain. Until a point is in the region, its loss is no guide."""
+        sums, length = self.passes.sums(point.family, start, "larger"), 1.0
+        for _ in range(200):
+            if (posterior := self.posterior(sums, point.parameters)) is None:
+                break
+            moved = self.passes.sums(point.family, sums.vector + length * posterior.step, "larger")
+            if not np.isfinite(moved.loss):
+                length /= 2
+            elif length == 1:
+                return sums
+            else:
+                sums, length = moved, 1.0
+        raise Unsettled
+
 
 @dataclass(frozen=True, eq=False)
 class ConfinedSolution(Solution):
     free: Solution
 
     @staticmethod
-    def of(free: Solution, problem: ConfinedProblem, safe: np.ndarray) -> Solution:
-        point, own = free.point, free.marginal.smoothing
-        if problem.programme.region.holds(problem.view @ point.coef):
+    def of(free: Solution, problem: ConfinedProblem) -> Solution:
+        if problem.programme.region.holds(problem.view @ free.point.coef):
             return free
-        smoothing = ConfinedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem)
-        null = null_start(own.passes.likelihood)  # halved steps fall back towards it, so it should be inside
-        safe = null if problem.programme.region.holds(problem.view @ null) else safe
-        marginal = SmoothMarginal(smoothing, point.posterior.sums, point.family, np.pad(safe, (0, len(point.effects))))
-        if (posterior := marginal.mode(point.parameters, point.family)) is None:
-            raise ConvergenceError(UNSETTLED)
-        coef, effects = np.split(posterior.mode[0], [posterior.width])
-        return ConfinedSolution(
-            marginal, replace(point, coef=coef, effects=effects, posterior=posterior), free.scales, free
+        return ConfinedSolution.reached(free, free.marginal.smoothing, problem, free.point.posterior.mode[0])
+
+    @staticmethod
+    def reached(free: Solution, own: Smoothing, problem: ConfinedProblem, start: np.ndarray) -> Solution:
+        """On the rows of `own`, from any point in the link's domain."""
+        point, smoothing = (
+            free.point,
+            ConfinedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem),
         )
+        marginal = SmoothMarginal(smoothing, smoothing.entrance(point, start), point.family, start)
+        if (posterior := marginal.mode(point.parameters, point.family)) is None:
+            raise Unsettled
+        coef, effects = np.split(posterior.mode[0], [posterior.width])
+        found = replace(point, coef=coef, effects=effects, posterior=posterior)
+        return ConfinedSolution(marginal, found, free.scales, free)
 
     def choice_df(self, posterior: Posterior) -> float:
         """The free fit's, for the share of its bending that the constraints leave."""
