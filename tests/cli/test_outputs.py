@@ -182,3 +182,9 @@ def test_the_default_budget_is_half_the_memory(monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=6000))
     monkeypatch.setattr(budget, "usable_memory", budget.usable_memory.__wrapped__)
     assert budget.budget(None) == 3000
+
+
+def test_a_threshold_needs_classes(cli, examples, tmp_path):
+    cli("fit", examples / "teeth.csv", "len ~ dose", "--save", tmp_path / "m.json")
+    outcome = cli("predict", tmp_path / "m.json", examples / "teeth.csv", "--threshold", "0.3")
+    assert outcome.status == 1 and "--threshold chooses a class" in outcome.err

@@ -57,3 +57,11 @@ def test_the_command_line_draws_contrasts_and_saved_models(cli, trial, tmp_path)
 
 def test_a_smooth_leads_the_effects(trial):
     assert galton.fit("ill ~ arm + sex + s(age)", trial).plot().axes[0].get_xlabel() == "age"
+
+
+def test_the_files_labels_reach_every_table(trial):
+    fit = galton.fit("ill ~ arm + s(age) + (1 | sex)", trial)
+    table = fit.publish(labels={"age": "Years"})
+    assert "Groups: Sex at birth" in table and "s(Years)" in table
+    assert "\nTreatment " in fit.anova().publish() and "\nTreatment " in fit.means("arm").publish()
+    assert "Treatment: Drug" in galton.fit_by("ill ~ arm", trial, by="sex").table().publish()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -109,7 +110,7 @@ def estimates_sheet(
         for names, start in zip(absorbed, starts[bool(crude) :], strict=True):
             row.cells[start] = "Yes" if name in names else "No"
     for column, start in zip(columns, starts[bool(crude) :], strict=True):
-        for name, text in _figures(column.model).items():
+        for name, text in _figures(column.model, style.wording).items():
             figures.setdefault(name, _blank(style.wording.find(name) or name, 0, len(header))).cells[start] = text
     notes = _notes(columns, measures, style)
     if crude:
@@ -180,11 +181,13 @@ def _cells(column: Column, at: int | None, style: Style, alone: bool) -> list[st
     return cells + [paper_p_value(tail)] * (style.p_values and model.covariance is not None)
 
 
-def _figures(model: Model) -> dict[str, str]:
+def _figures(model: Model, wording: Wording) -> dict[str, str]:
     return {
         "Observations": f"{model.statistics.n_obs:,}",
-        **{curve.name: _curve_figures(curve) for curve in model.curves},
-        **{name: text for each in model.groups for name, text in _group_figures(each)},
+        **{_curve_name(model, curve, wording): _curve_figures(curve) for curve in model.curves},
+        **{
+            name: text for each in model.groups for name, text in _group_figures(each, wording.column(model, each.name))
+        },
         "Residual SD": number(math.sqrt(model.statistics.dispersion), 3)
         if model.is_mixed and model.family.normal
         else "",
@@ -196,17 +199,24 @@ def _figures(model: Model) -> dict[str, str]:
     }
 
 
+def _curve_name(model: Model, curve: Curve, wording: Wording) -> str:
+    """s(bmi) reads as s(Body mass index), unless the whole term has a label."""
+    plain = re.fullmatch(r"s\(`?([^`,]+)`?\)", curve.name)
+    words = plain and wording.column(model, plain[1])
+    return wording.find(curve.name) or (f"s({words})" if words else curve.name)
+
+
 def _curve_figures(curve: Curve) -> str:
     tail = f", p = {paper_p_value(curve.p_value)}".replace("= <", "< ") if math.isfinite(curve.p_value) else ""
     return f"edf {curve.edf:.1f}{tail}"
 
 
-def _group_figures(fitted: GroupEffects) -> Iterator[tuple[str, str]]:
-    yield f"Groups: {fitted.name}", f"{fitted.n_fitted:,}"
+def _group_figures(fitted: GroupEffects, grouping: str) -> Iterator[tuple[str, str]]:
+    yield f"Groups: {grouping}", f"{fitted.n_fitted:,}"
     for name, sd in zip(fitted.groups.names, fitted.spread.sds.tolist(), strict=True) if fitted.spread else ():
-        yield f"SD of {name} by {fitted.name}", number(sd, 3)
+        yield f"SD of {name} by {grouping}", number(sd, 3)
     for first, second, value in fitted.correlations:
-        yield f"Correlation of {first} and {second} by {fitted.name}", f"{value:.2f}"
+        yield f"Correlation of {first} and {second} by {grouping}", f"{value:.2f}"
 
 
 def _key(style: Style) -> list[str]:
