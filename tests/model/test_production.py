@@ -182,6 +182,7 @@ def test_a_model_without_ranges_predicts_but_cannot_clamp():
     changed = galton.fit_arrays(X, X.sum(axis=1) + np.sin(X[:, 0]))
     X *= 100
     assert "can't flag values" in notes_of(lambda: changed.predict(X))
+    assert "can't flag values" in " ".join(str(pickle.loads(pickle.dumps(changed))).split())
     for fit in (changed, galton.load(Path(__file__).with_name("version-1.json"))):
         with pytest.raises(DataError, match="clamp needs the training ranges"):
             fit.to_sql(clamp=True)
@@ -208,3 +209,10 @@ def test_command_line(cli, tmp_path):
     shown = cli("show", model, "--sql", "--unseen", "base", "--clamp-only", "age").out
     assert shown.strip() == fit.to_sql(unseen="base", clamp="age")
     assert "--clamp goes with --sql" in cli("show", model, "--clamp").err
+
+
+def test_an_edit_that_leaves_the_fit_as_it_was_leaves_the_ranges_too():
+    x = np.linspace(-1, 1, 50_001)
+    fit = galton.fit("y ~ I(x > 0)", {"y": np.sin(9 * x), "x": x})
+    x *= 1000
+    assert "-1 to 1," in notes_of(lambda: fit.predict({"x": [999]}))

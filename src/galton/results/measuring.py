@@ -16,7 +16,7 @@ from galton.devices import on_host
 from galton.errors import DataError, note
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Matrix, complete_rows
-from galton.formula.syntax import column_names
+from galton.formula.syntax import Name, column_names
 from galton.linalg.block import Block
 from galton.model.model import Model
 from galton.model.ranges import Ranges, column_ends
@@ -25,17 +25,28 @@ from galton.tables import Chunk, Numbers
 
 # The rows' count; then, for each column: its least, its greatest, its sum, its sum of squares, and whether it is whole.
 Tally = tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+UNMEASURED = "The data has changed since this model was fitted, so it can't flag values far outside their range."
 
 
 def measured_early(model: Model, trained: Trained) -> Model:
-    """Rows on a cluster can't wait, since it may close."""
-    if isinstance(trained.training.pairs, Local):
-        return model
-    return with_centres(with_ranges(model, trained, fresh=True), trained, fresh=True)
+    """Rows on a cluster can't wait, since it may close. Nor can those whose editing might go unnoticed."""
+    if not isinstance(trained.training.pairs, Local):
+        return with_centres(with_ranges(model, trained, fresh=True), trained, fresh=True)
+    return model if trained.training.owns_chunks or _shows_edits(model) else with_ranges(model, trained, fresh=True)
+
+
+def _shows_edits(model: Model) -> bool:
+    """Edits are found by the loss, which may not change if a number is only banded, capped or tested."""
+    if isinstance(model.predictors, Matrix):
+        return True
+    variables = model.predictors.formula.variables
+    if all(isinstance(each, Name) for each in variables):
+        return True
+    return set(_numbers(model)) <= {each.name for each in variables if isinstance(each, Name)}
 
 
 def with_ranges(model: Model, trained: Trained | None, fresh: bool = False) -> Model:
-    """As it is, if the rows are gone or have changed, which `fresh` ones can't have."""
+    """With a note instead, if the rows are gone or have changed, which `fresh` ones can't have."""
     if model.ranges is not None or trained is None:
         return model
     try:
@@ -45,9 +56,9 @@ def with_ranges(model: Model, trained: Trained | None, fresh: bool = False) -> M
                 tally = trained.training.likelihood.source.reduce(partial(_of_matrix, len(names)), _merged)
         else:
             tally = _of_table(names := _numbers(model), trained, fresh)
-    except DataError:
-        note("The data has changed since this model was fitted, so it can't flag values far outside their range.")
-        return model
+    except (DataError, OSError):
+        note(UNMEASURED)
+        return replace(model, provenance=replace(model.provenance, notes=(*model.provenance.notes, UNMEASURED)))
     return replace(model, ranges=_ranges(names, tally))
 
 
@@ -62,7 +73,7 @@ def with_centres(model: Model, trained: Trained | None, fresh: bool = False) -> 
         copies = np.ones(len(block)) if block.frequency is None else block.frequency
         return block.n_obs, block.design.transposed_times(copies)
 
-    with suppress(DataError), nullcontext() if fresh else trained.unchanged(columns=again):
+    with suppress(DataError, OSError), nullcontext() if fresh else trained.unchanged(columns=again):
         count, totals = (training.pairs.map(lambda pair: pair[1]) if again else training.likelihood.source).reduce(sums)
         return replace(model, centres=totals / count)
     return model
