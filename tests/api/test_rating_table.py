@@ -187,3 +187,58 @@ def test_command_line(cli, tmp_path):
     assert_allclose(pl.read_csv(tmp_path / "card.csv")[:, 2:], card[:, 2:])
     assert json.loads(cli("rating-table", model, "--json").out)[0]["exposure"] is None
     assert "odds of any = True" in cli("rating-table", model).out
+
+
+def notes_of(table):
+    return " ".join(table.whole_sheet().notes)
+
+
+@pytest.mark.parametrize("bands", ["cut(value, 4)", "cut(value, 3, right=FALSE)", "qcut(value, 4)"])
+def test_bands_state_their_exact_ends(bands):
+    fit = poisson(bands, BOOK.with_columns(value=pl.col("age") * 1234.5678 + pl.col("years")))
+    table = fit.rating_table()
+    for level, relativity in table[1:, 1:3].rows():
+        ends = np.array(level[1:-1].split(","), float).clip(0, 1e6)
+        inside = np.where([level[0] == "[", level[-1] == "]"], ends, np.nextafter(ends, ends[::-1]))
+        assert_allclose(fit.predict({"value": inside, "years": 1}), table[0, "relativity"] * relativity)
+    assert fit.rating_table(base={"value": level})[-1, "relativity"] == 1
+
+
+def test_named_bands_are_explained():
+    table = poisson("cut(age, c(18, 25, 40), labels=c('young', 'old'), include.lowest=TRUE)").rating_table()
+    assert table["level"].to_list() == [None, "young", "old"]
+    assert "In age, young is [18,25]; old is (25,40]." in notes_of(table)
+
+
+def test_a_new_zone_has_a_row_which_takes_its_exposure():
+    fit = poisson("(1 | zone)", BOOK.filter(pl.col("zone") != "z0"))
+    table = fit.rating_table(data=BOOK)
+    assert table[-1, :3].row(0) == ("zone", "(new)", 1)
+    assert_allclose(table[-1, "exposure"], BOOK.filter(zone="z0")["years"].sum())
+    assert_allclose(fit.predict({"zone": "z0", "years": 1}), table[0, "relativity"])
+    assert f"give it {np.exp(fit.variances()['sd'][0] ** 2 / 2):.4f}" in notes_of(table)
+
+
+def test_a_tariff_that_misses_its_total_says_so():
+    thin = BOOK.with_columns(street=pl.col("zone") + (pl.int_range(len(BOOK)) % 40).cast(pl.String))
+    fit = poisson("a + (1 | street)", thin)
+    assert f"actual is {thin['claims'].sum() / fit.predict(thin).sum():.4f} times" in notes_of(fit.rating_table())
+    assert "balance" not in notes_of(poisson("a").rating_table())
+
+
+@pytest.mark.parametrize(("family", "response", "exposed"), [("poisson", "claims", True), ("binomial", "any", False)])
+@pytest.mark.parametrize("offset", ["shift", "log(years)"])
+def test_exposure_is_the_same_everywhere(family, response, exposed, offset):
+    years = pl.col("years") * pl.when(make="C").then(5).otherwise(1)
+    data = BOOK.with_columns(years=years, shift=years.log())
+    fit = galton.fit(f"{response} ~ C(make, base='largest')", data, family=family, offset=offset)
+    table, total = fit.rating_table(), data["years"].sum() if exposed else len(data)
+    assert table[1, "level"] == ("C" if exposed else "A")
+    found = [table[0, "exposure"], fit.rating_table(data=data)[0, "exposure"], fit.evaluate(data)["exposure"]]
+    assert_allclose(found, total)
+
+
+def test_columns_that_could_be_mistaken():
+    table = poisson("base", BOOK.rename({"a": "base"})).rating_table()
+    assert table["variable"].to_list() == ["base", *["`base`"] * 3]
+    assert "before the offset log(years)" in notes_of(poisson("years").rating_table(at={"years": [0.5, 1]}))

@@ -128,7 +128,7 @@ def test_rows_without_exposure_are_left_out_counted_and_predicted_as_zero(book):
         ("merge(zone, c('a', 'b'), c('b', 'c'))", "two of the sets"),
         ("merge(zone, c=c('a', 'b'))", "a level already"),
         ("qcut(age, c(10, 50))", "between 0 and 1"),
-        ("qcut(age, 3, by='exposure')", "log offset or weights"),
+        ("qcut(age, 3, by='exposure')", "weights, or an offset"),
         ("C(zone, base='a')", "base='largest'"),
         ("ns(unsure, 3, missing='level')", "missing can only be"),
         ("C(gappy, missing='drop')", "missing can only be"),
@@ -144,3 +144,21 @@ def test_selection_and_pictures_keep_the_rows_with_a_missing_level(book):
     assert galton.stepwise(formula, book, **RATE).n_obs == len(book)
     panel = galton.fit(formula, book, **RATE).plot("effects").axes[0]
     assert "(missing)" in [label.get_text() for label in (*panel.get_xticklabels(), *panel.get_yticklabels())]
+
+
+@pytest.mark.parametrize("rates", [False, True])
+def test_arrays_leave_out_rows_with_no_exposure_as_a_formula_does(rates):
+    x, years, claims = np.array([[1, 2, 3, 4, 5, np.nan, 7], [1, 0, 2, 1, 0, 0, 3], [1, 0, 0, 2, 0, 0, 5]])
+    with np.errstate(all="ignore"):
+        y, (name, values) = (claims / years, ("weights", years)) if rates else (claims, ("offset", np.log(years)))
+    data = {"x": x, "years": years, "claims": claims}
+    written = ("claims / years ~ x", {"weights": "years"}) if rates else ("claims ~ x", {"offset": "log(years)"})
+    expected = galton.fit(written[0], data, family="quasipoisson", **written[1])
+    fit = galton.fit_arrays(x[:, None], y, family="quasipoisson", **{name: values})
+    assert_allclose(fit.table()[:, 1:], expected.table()[:, 1:])
+    assert (fit.n_obs, fit.n_dropped) == (expected.n_obs, expected.n_dropped) == (4, 1)
+    assert "Left out 2 rows with no exposure" in " ".join(str(fit).split())
+    if not rates:
+        assert fit.predict(x[:2, None], offset=values[:2])[1] == 0
+        with pytest.raises(DataError, match="row 2: the row has no exposure"):
+            galton.fit_arrays(x[:, None], y + 1, family="poisson", offset=values)

@@ -29,7 +29,7 @@ from galton.devices import OnDevice, looked_up
 from galton.errors import DataError
 from galton.formula.discovery import few_values, label_kind
 from galton.formula.encoding import Matrix
-from galton.formula.exposure import whole_counts
+from galton.formula.exposure import idle_rows, whole_counts
 from galton.formula.levels import Levels, in_order
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block, combined_weights
@@ -40,6 +40,7 @@ from galton.model.response import Response, checked_codes, empty_classes, propor
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
 from galton.plan import is_small
+from galton.present.text import counted
 from galton.sources.local import Local
 from galton.sources.source import Source
 from galton.tables import Labels, Level
@@ -123,6 +124,10 @@ class _Vectors:
         self.clusters = np.column_stack([way.codes for way in self.groupings.values()]) if self.groupings else None
         if self.clusters is not None:
             complete = _both(complete, self.clusters.min(axis=1) >= 0)
+        idle = _unexposed(values, given, self.offset)
+        if idle is not None:  # so that they are complete, and can be counted apart from those that aren't
+            values = np.where(idle, 0.0, values)
+            self.offset = None if self.offset is None else np.where(self.offset == -np.inf, 0.0, self.offset)
         named = ("y", values), ("y", trials), ("weights", given), ("frequency", frequency), ("offset", self.offset)
         for name, column in named:
             complete = complete if column is None else _both(complete, _present(column, name))
@@ -134,10 +139,18 @@ class _Vectors:
             self.n_dropped = 0 if complete is None else int(frequency @ ~complete)
             if not np.any(complete := _both(complete, frequency > 0)):
                 raise DataError("Every complete row has a frequency of zero, so there is nothing to fit.")
+        n_idle = 0
+        if idle is not None:
+            idle = idle if complete is None else idle & complete
+            n_idle = int(idle.sum() if frequency is None else frequency[idle].sum())
+            if not np.any(complete := _both(complete, ~idle)):
+                raise DataError("No complete row has any exposure, so there is nothing to fit.")
         seen = _distinct(values if complete is None or complete.all() else values[complete])
         self.response, self.family = choose_family("y", kind, seen, options)
         declared = values.levels if isinstance(values, Labels) and values.declared else ()
-        self.notes = empty_classes(self.response, self.family, declared)
+        self.notes = empty_classes(self.response, self.family, declared) + (
+            f"Left out {counted(n_idle, 'row')} with no exposure and a response of 0.",
+        ) * bool(n_idle)
         self.survey = _survey(options, given, list(self.groupings.values()), n_rows)
         if self.survey is not None and given is not None:
             given = given / self.survey.mean_weight
@@ -176,6 +189,19 @@ def _coded(response: Response, values: Any) -> np.ndarray:
 
 def _both(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | None:
     return right if left is None else left if right is None else left & right
+
+
+def _unexposed(y: np.ndarray | Labels, weights: np.ndarray | None, offset: np.ndarray | None) -> np.ndarray | None:
+    """As a formula finds them, or None if there are none."""
+    if isinstance(y, Labels) or (weights is None and offset is None):
+        return None
+    never, weightless = offset is not None and offset == -np.inf, weights is not None and weights == 0
+    if not (np.any(never) or np.any(weightless)):
+        return None
+    for row in np.flatnonzero(never & (np.abs(y) > 0))[:1]:
+        raise DataError(f"offset is -inf in {row_number(int(row))}: the row has no exposure, yet its y is not 0.")
+    idle = idle_rows(y, never, weightless)
+    return idle if idle.any() else None
 
 
 def _present(values: np.ndarray | Labels, name: str) -> np.ndarray | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -52,17 +53,28 @@ def logarithms(formula: Formula) -> list[Node]:
 
 
 def has_exposure(formula: Formula) -> bool:
-    return formula.weights is not None or bool(logarithms(formula) or counts_of(formula.response))
+    return formula.weights is not None or bool((formula.of_rates and formula.offsets) or counts_of(formula.response))
+
+
+def offset_of(formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform]) -> np.ndarray | None:
+    """The user's, without any groups' effects."""
+    offsets = [evaluate_numbers(node, chunk, transforms) for node in formula.offsets]
+    return np.sum(offsets, axis=0) if offsets else None
+
+
+def exposure(weights: Any, offset: np.ndarray | None, of_rates: bool) -> Any:
+    """The weights, which include any trials, times exp(offset) if the family `gives_rates`."""
+    return weights * np.exp(offset) if of_rates and offset is not None else weights
 
 
 def exposure_of(formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform]) -> np.ndarray:
-    """Of one copy of each row: its weight, times its trials, times what an offset is the logarithm of."""
-    exposure = np.exp(sum((evaluate_numbers(node, chunk, transforms) for node in logarithms(formula)), np.zeros(1)))
+    """Of one copy of each row."""
+    weights = np.ones(chunk.n_rows)
     if counts := counts_of(formula.response):
-        exposure = exposure * sum(evaluate_numbers(node, chunk, transforms) for node in counts)
+        weights = weights * sum(evaluate_numbers(node, chunk, transforms) for node in counts)
     if formula.weights is not None:
-        exposure = exposure * evaluate_numbers(formula.weights, chunk, transforms)
-    return np.broadcast_to(exposure, chunk.n_rows)
+        weights = weights * evaluate_numbers(formula.weights, chunk, transforms)
+    return exposure(weights, offset_of(formula, chunk, transforms), formula.of_rates)
 
 
 def unexposed(formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform]) -> np.ndarray | None:
@@ -76,7 +88,12 @@ def unexposed(formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform
     if not (never.any() or np.any(weightless)):
         return None
     y = evaluate(next(iter(counts_of(formula.response)), formula.response), chunk, transforms)
-    return (never & (y == 0)) | (weightless & np.isnan(y)) if isinstance(y, np.ndarray) else None
+    return idle_rows(y, never, weightless) if isinstance(y, np.ndarray) else None
+
+
+def idle_rows(y: np.ndarray, never: Any, weightless: Any) -> np.ndarray:
+    """`never` marks an offset of -inf."""
+    return (never & (y == 0)) | (weightless & np.isnan(y))
 
 
 def usable_rows(encoding: Encoding, chunk: Chunk) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:

@@ -75,7 +75,9 @@ class Learning:
             return _learnt(call, learn_lump, self.sizes(argument), positional, keywords)
         by = keywords.pop("by", "rows") if name == "qcut" else "rows"
         if by != "rows" and (by != "exposure" or not has_exposure(self.formula)):
-            raise FormulaError(f"In {call}, by is 'rows', or 'exposure' in a model with a log offset or weights.")
+            raise FormulaError(
+                f"In {call}, by is 'rows', or 'exposure' in a model with weights, or an offset and the log link."
+            )
         return _learnt(call, LEARNERS[name], self._values(argument, by == "exposure"), positional, keywords)
 
     def _values(self, argument: Node, by_exposure: bool) -> Source[Counted]:

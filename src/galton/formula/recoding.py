@@ -70,7 +70,9 @@ def learn_lump(
     if given.get("share", 0) >= 1 or given.get("keep", 1) % 1 or not isinstance(other, str):
         raise FormulaError("share is below 1, keep is a whole number, and other is a name in quotes")
     if exposure is not None and sizes.exposure is None:
-        raise FormulaError('the model has no exposure. Give it offset="log(years)" or weights, or lump by rows=')
+        raise FormulaError(
+            "the model has no exposure, which takes weights, or an offset and the log link. Lump by rows="
+        )
     size = sizes.natural
     least = max(exposure or 0, (share or 0) * size.sum(), np.sort(size)[-int(keep or 0) :].min(initial=np.inf))
     stays = (sizes.rows >= (rows or 0)) & (size >= least * (1 - 1e-7))

@@ -19,7 +19,7 @@ from galton.tables import Level
 class Heading:
     name: str
     labels: Sequence[Level]
-    base: int | None
+    base: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class RatingTable:
 
     @property
     def name(self) -> str:
-        return ":".join(heading.name for heading in self.headings) or "base"
+        joined = ":".join(heading.name for heading in self.headings)
+        return "`base`" if joined == "base" else joined or "base"
 
     @property
     def is_neutral(self) -> bool:

@@ -187,8 +187,7 @@ def _summary(page: _Page, tariff: Tariff, sheets: Sequence[str]) -> None:
     for table, sheet, row in zip(tariff.tables[1:], sheets, rows, strict=False):
         page.sheet.write_url(row, 0, f"internal:'{sheet}'!A1")
         page.put(row, 0, table.name.replace(":", " × "), "link")
-        bases = ("any new level" if each.base is None else str(each.labels[each.base]) for each in table.headings)
-        page.put(row, 1, " × ".join(bases))
+        page.put(row, 1, " × ".join(str(each.labels[each.base]) for each in table.headings))
 
 
 def _listed(page: _Page, frame: Table) -> None:

@@ -34,7 +34,6 @@ from galton.results.proportional_odds import proportional_odds
 from galton.results.result import Result
 from galton.results.tariffs import tariff
 from galton.results.term_tests import default_test, term_tests
-from galton.scoring.scored import predicts_rates
 from galton.scoring.scores import LABELS, TITLE, amount
 from galton.tables import write_whole
 
@@ -119,7 +118,7 @@ def _prices(gallery: Gallery) -> bool:
     """Whether it is a model of rates or costs, with its rows at hand."""
     model = gallery.model
     exposed = gallery.model.predictors.encoding.formula.offsets or any(own.kind == "prior" for own in model.weights)
-    return bool(gallery.result.rows and predicts_rates(model) and (exposed or model.family.name == "tweedie"))
+    return bool(gallery.result.rows and model.family.gives_rates and (exposed or model.family.name == "tweedie"))
 
 
 def _experience(gallery: Gallery) -> Section:

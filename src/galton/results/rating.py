@@ -18,7 +18,7 @@ from scipy import sparse
 
 from galton.errors import DataError
 from galton.formula.encoding import Encoding
-from galton.formula.levels import Levels
+from galton.formula.levels import UNSEEN, Levels
 from galton.formula.syntax import column_names
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias
@@ -31,6 +31,7 @@ from galton.present.tariff import Heading, RatingTable
 from galton.results.rating_factors import Bands, Factor
 from galton.tables import Chunk
 
+NEW = "(new)"  # any level of a random grouping that training never saw
 MOST_CELLS = 1_000_000  # in all the tables, which Excel's rows can hold
 Setting = Mapping[str, np.ndarray]  # for some columns, each row's level. The others are at their base
 
@@ -173,16 +174,22 @@ class Rater:
         groups, spread, columns = fitted.groups, fitted.spread, self._slopes(fitted)
         setting = self._grid(columns, np.arange(size := self._size(columns)))
         matrices, unseen = zip(*(self._matrix(part, setting, size, columns) for part in groups.parts), strict=True)
-        values = (fitted.effects - (0.0 if spread else fitted.effects[fitted.base])) @ sparse.hstack(
-            matrices
-        ).toarray().T
-        values[:, np.any(unseen, axis=0)] = np.nan
-        plain = spread is not None and not columns
-        margins = critical_value(self.level, math.inf) * spread.se if spread and plain else np.full_like(values, np.nan)
-        slopes = self._rated(columns, values.ravel(), margins.ravel())
         name = str(groups.grouping) if fitted.name in taken and spread else fitted.name
-        heading = Heading(name, groups.levels, None if spread else fitted.base)
-        return Rated(replace(slopes.table, headings=(heading, *slopes.table.headings)), [groups.codes, *slopes.finders])
+        heading = (
+            Heading(name, (*groups.levels, NEW), len(groups)) if spread else Heading(name, groups.levels, fitted.base)
+        )
+        effects = np.pad(fitted.effects, ((0, int(bool(spread))), (0, 0)))
+        values = (effects - effects[heading.base]) @ sparse.hstack(matrices).toarray().T
+        values[:, np.any(unseen, axis=0)] = np.nan
+        margins = np.full_like(values, np.nan)
+        if spread and not columns:
+            margins[:-1] = critical_value(self.level, math.inf) * spread.se
+        slopes = self._rated(columns, values.ravel(), margins.ravel())
+
+        def places(chunk: Chunk) -> np.ndarray:
+            return np.where((codes := groups.codes(chunk)) == UNSEEN, len(groups), codes)
+
+        return Rated(replace(slopes.table, headings=(heading, *slopes.table.headings)), [places, *slopes.finders])
 
 
 def _subsets(columns: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from galton.formula.functions import FACTORS, constant, evaluate, function_name
 from galton.formula.levels import MISSING, MISSING_LEVEL, UNSEEN, Levels, as_labels
 from galton.formula.recoding import Recoding
 from galton.formula.syntax import Call, Chain, Name, Node, children, column_names, label, walk
+from galton.formula.transforms import Bins
 from galton.inference.axes import as_shown, as_value, is_test, own_factor
 from galton.model.model import Model
 from galton.model.ranges import Ranges
@@ -24,6 +27,7 @@ from galton.tables import Chunk, Column, Labels, Level, Numbers
 from galton.tables.columns import plain_level
 
 OTHER = "(other)"
+INTERVAL = re.compile(r"[(\[][^,]+,[^,]+[)\]]")
 MOST_WHOLE, STEPS = 120, 20  # whole numbers are listed one by one up to the first; others in about so many steps
 Use = tuple[Encoding, Node]
 
@@ -102,12 +106,45 @@ class Bands(Factor):
             inner = inner.arguments[0]
         return label(inner)
 
+    @cached_property
+    def intervals(self) -> dict[Level, str]:
+        """Of the bins, by their names in the model, which may be rounded or be words. Dates name theirs exactly."""
+        assert self.encoding is not None
+        learnt = (self.encoding.transforms.get(str(node)) for node in walk(self.node))
+        bins = next((each for each in learnt if isinstance(each, Bins)), None)
+        if bins is None or self.encoding.inputs[self.column] == "date":
+            return {}
+        return dict(zip(bins.labels, _exact_intervals(bins), strict=True))
+
+    @property
+    def labels(self) -> tuple[Level, ...]:
+        rounded = {name: exact for name, exact in self.intervals.items() if INTERVAL.fullmatch(str(name))}
+        return tuple(rounded.get(value, value) for value in self.values)
+
+    @property
+    def legend(self) -> str:
+        """For the bins whose ends the table doesn't show."""
+        shown = " ".join(map(str, self.labels))
+        hidden = [f"{name} is {exact}" for name, exact in self.intervals.items() if exact not in shown]
+        return f"In {self.name}, {'; '.join(hidden)}." * bool(hidden)
+
+    def find(self, value: Any) -> int:
+        return self.labels.index(value) if isinstance(value, str) and value in self.labels else super().find(value)
+
     def filled(self, codes: np.ndarray) -> Column:
         return Numbers(np.full(len(codes), np.nan))
 
     def codes(self, chunk: Chunk) -> np.ndarray:
         assert self.encoding is not None
         return self.levels.codes(as_labels(evaluate(self.node, chunk, self.encoding.transforms)))
+
+
+def _exact_intervals(bins: Bins) -> list[str]:
+    ends = [repr(float(edge)).removesuffix(".0").replace("inf", "Inf") for edge in bins.breaks]
+    opens, closes = ([mark] * len(bins.labels) for mark in ("(]" if bins.right else "[)"))
+    if bins.include_lowest:
+        opens[0], closes[-1] = "[]"
+    return [f"{opens[at]}{low},{high}{closes[at]}" for at, (low, high) in enumerate(pairwise(ends))]
 
 
 def rating_factors(model: Model, at: Any, base: Any) -> dict[str, Factor]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -16,8 +16,8 @@ from galton.errors import DataError, OptionError, note
 from galton.fitting.trained import Trained
 from galton.formula.discovery import training_roles
 from galton.formula.encoding import Matrix, complete_rows
-from galton.formula.exposure import counts_of, exposure_of, frequency_of, logarithms
-from galton.formula.syntax import Call, Name, Node, label
+from galton.formula.exposure import counts_of, exposure, exposure_of, frequency_of, logarithms
+from galton.formula.syntax import Call, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.inference.tails import require_level
 from galton.linalg.block import Block
@@ -28,8 +28,8 @@ from galton.options import read_options
 from galton.present.frames import Table
 from galton.present.tariff import Points, Tariff
 from galton.present.tariff_book import tariff_suffix, written
-from galton.results.rating import Rated, Rater, require_tariff
-from galton.results.rating_factors import Factor, Values, rating_factors
+from galton.results.rating import NEW, Rated, Rater, require_tariff
+from galton.results.rating_factors import Bands, Factor, Values, rating_factors
 from galton.tables import Chunk
 
 RULES = {
@@ -63,14 +63,14 @@ def tariff(
     tables = [replace(each.table, exposure=totals[count] if totals else None) for count, each in enumerate(rated)]
     formula, response = model.predictors.encoding.formula, model.response_label
     event = response if model.event is None else f"{response} = {model.event}"
-    rule = RULES[model.family.link.name].format(event=event) + _per_unit(formula)
-    exposure = _exposure_name(model) + " in the data given" * (data is not None) if totals else ""
+    rule = RULES[model.family.link.name].format(event=event) + _per_unit(formula, factors)
+    measure = _exposure_name(model) + " in the data given" * (data is not None) if totals else ""
     about = {"Model": str(formula), "Family": f"{model.family.label}, {model.family.link.name} link"}
     about |= {
         "Fitted on": f"{model.statistics.n_obs:,} rows" + (model.provenance.data and f" of {model.provenance.data}")
     }
-    notes = _notes(model, list(factors.values()), tables, bool(totals))
-    return written(Tariff(tables, model.family.link.name, level, f"{rule}.", exposure, about, notes, points), path)
+    notes = _balance(trained if data is None else None) + _notes(model, list(factors.values()), tables, bool(totals))
+    return written(Tariff(tables, model.family.link.name, level, f"{rule}.", measure, about, notes, points), path)
 
 
 def points_for(model: Model, points: float, odds: float, double: float) -> Points:
@@ -97,13 +97,8 @@ def _exposures(rated: Sequence[Rated], chunk: Chunk, kept: np.ndarray, amounts: 
 
 
 def _amounts(formula: Formula, chunk: Chunk, model: Model) -> np.ndarray:
-    copies = frequency_of(formula, chunk)
+    formula, copies = replace(formula, of_rates=model.family.gives_rates), frequency_of(formula, chunk)
     return exposure_of(formula, chunk, model.predictors.encoding.transforms) * (1.0 if copies is None else copies)
-
-
-def _logged(model: Model) -> bool:
-    """A fit on arrays has no name for its offset, but under the log link it can only be a logarithm."""
-    return isinstance(model.predictors, Matrix) and model.predictors.has_offset and model.family.link.name == "log"
 
 
 def _of_training(trained: Trained, rated: Sequence[Rated]) -> tuple[np.ndarray, ...]:
@@ -114,8 +109,8 @@ def _of_training(trained: Trained, rated: Sequence[Rated]) -> tuple[np.ndarray, 
         kept = np.ones(chunk.n_rows, bool) if block.kept is None else block.kept
         if not isinstance(model.predictors, Matrix):
             return _exposures(rated, chunk, kept, _amounts(model.predictors.formula, chunk, model)[kept])
-        exposure = np.exp(block.offset) if block.offset is not None and _logged(model) else np.ones(len(block))
-        return _exposures(rated, chunk, kept, block.weighted(exposure))
+        weights = block.weighted(np.ones(len(block)))
+        return _exposures(rated, chunk, kept, exposure(weights, block.offset, model.family.gives_rates))
 
     with trained.unchanged(columns=True):
         return trained.training.pairs.reduce(exposures)
@@ -123,7 +118,6 @@ def _of_training(trained: Trained, rated: Sequence[Rated]) -> tuple[np.ndarray, 
 
 def _of_data(model: Model, rated: Sequence[Rated], data: Any, reading: dict[str, Any]) -> tuple[np.ndarray, ...]:
     formula = model.predictors.encoding.formula
-    formula = replace(formula, offsets=(Call("log", (Call("exp", formula.offsets),)),)) if _logged(model) else formula
     needed = [(node,) for node in (*counts_of(formula.response), formula.weights, formula.frequency) if node]
     extra = dict.fromkeys(training_roles(Formula(Name(""), tuple(needed))).keys() - {""}, "number")
     options = read_options({name: value for name, value in reading.items() if name != "memory"})
@@ -148,26 +142,42 @@ def _unlogged(offset: Node) -> str:
 
 def _exposure_name(model: Model) -> str:
     formula = model.predictors.encoding.formula
-    parts = [*map(_unlogged, formula.offsets if _logged(model) else logarithms(formula))]
+    parts = [*map(_unlogged, formula.offsets * model.family.gives_rates)]
     parts += ["trials"] * bool(counts_of(formula.response))
     return (
         " × ".join(dict.fromkeys(parts + [each.name for each in model.weights if not model.response.counted])) or "rows"
     )
 
 
-def _per_unit(formula: Formula) -> str:
-    return " and".join(
-        f", for {_unlogged(offset)} = 1" if offset in logarithms(formula) else f", for {offset} = 0"
-        for offset in formula.offsets
-    ).replace(" and, for", " and")
+def _per_unit(formula: Formula, factors: Mapping[str, Factor]) -> str:
+    if any(name in factors for offset in formula.offsets for name in column_names(offset)):
+        return f", before the offset {' + '.join(map(str, formula.offsets))}, which the tables leave out"
+    units = (f"{_unlogged(each)} = 1" if each in logarithms(formula) else f"{each} = 0" for each in formula.offsets)
+    return f", for {' and '.join(units)}" * bool(formula.offsets)
 
 
 def _credibility(each: GroupEffects, spread: Spread, model: Model) -> str:
     """A new level's effect is zero. Under the log link, that makes it the median level, which is below the mean."""
-    weighed = f"{each.name} is weighed by credibility, and measured from the median level, which a new one gets."
+    weighed = f"{each.name} is weighed by credibility. Any level that is not listed is {NEW}, and rated as the median."
     if model.family.link.name != "log" or each.groups.names != ["Intercept"]:
         return weighed
-    return f"{weighed} The mean level's relativity is {math.exp(spread.covariance[0, 0] / 2):.3f}."
+    return f"{weighed} To charge it the mean level's rate, give it {math.exp(spread.covariance[0, 0] / 2):.4f}."
+
+
+def _balance(trained: Trained | None) -> list[str]:
+    """Only a plain Poisson fit is sure to reproduce its total. Thin credibility levels leave it well short."""
+    if trained is None or not (model := trained.model).family.gives_rates:
+        return []
+
+    def totals(pair: tuple[Chunk, Block]) -> np.ndarray:
+        block = pair[1]
+        return np.array([block.total(block.y), block.total(model.family.mean(block.predictor(model.shaped_coef)))])
+
+    with trained.unchanged(columns=True):
+        actual, expected = trained.training.pairs.reduce(totals)
+    if not abs((ratio := actual / expected) - 1) >= 5e-4:
+        return []
+    return [f"On the training rows, actual is {ratio:.4f} times expected. To balance them, multiply the base by that."]
 
 
 def _notes(model: Model, factors: Sequence[Factor], tables: Sequence[Any], has_exposure: bool) -> list[str]:
@@ -177,8 +187,9 @@ def _notes(model: Model, factors: Sequence[Factor], tables: Sequence[Any], has_e
         numbers and f"Exact at the values listed of {', '.join(numbers)}."
         + " Each row's exposure goes to the nearest." * has_exposure,
         rest and f"Any level that is not listed for {'; for '.join(rest)}.",
+        *(each.legend for each in factors if isinstance(each, Bands)),
         *(_credibility(each, each.spread, model) for each in model.groups if each.spread),
         any(np.isnan(table.values).any() for table in tables) and "A blank is a cell that the data never determined.",
         model.provenance.alpha and "The fit is penalised.",
     ]  # fmt: skip
-    return [*(each for each in notes if isinstance(each, str)), *model.footnotes]
+    return [*(each for each in notes if isinstance(each, str) and each), *model.footnotes]

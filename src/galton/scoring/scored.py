@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from galton.families.links import LOG
-from galton.formula.functions import evaluate_numbers
+from galton.formula.exposure import exposure, offset_of
 from galton.inference.experience import Totals
 from galton.linalg.block import Block
 from galton.model.model import Model
@@ -98,14 +97,9 @@ def has_independent_rows(model: Model) -> bool:
 
 def own_offset(model: Model, chunk: Chunk) -> np.ndarray | None:
     encoding = model.predictors.encoding
-    offsets = [evaluate_numbers(node, chunk, encoding.transforms) for node in encoding.formula.offsets]
-    return np.sum(offsets, axis=0) if offsets else None
-
-
-def predicts_rates(model: Model) -> bool:
-    return model.family.link is LOG and not model.response.classes
+    return offset_of(encoding.formula, chunk, encoding.transforms)
 
 
 def span_of(model: Model, offset: np.ndarray | None) -> np.ndarray | float:
-    """Each row's exposure for a weight of one. Only under the log link is an offset one."""
-    return np.exp(offset) if offset is not None and predicts_rates(model) else 1.0
+    """Each row's exposure for a weight of one."""
+    return exposure(1.0, offset, model.family.gives_rates)
