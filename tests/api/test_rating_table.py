@@ -242,3 +242,32 @@ def test_columns_that_could_be_mistaken():
     table = poisson("base", BOOK.rename({"a": "base"})).rating_table()
     assert table["variable"].to_list() == ["base", *["`base`"] * 3]
     assert "before the offset log(years)" in notes_of(poisson("years").rating_table(at={"years": [0.5, 1]}))
+
+
+def test_a_value_picks_the_base_band():
+    fit = poisson("cut(age, c(17, 25, 30, 40))")
+    assert fit.rating_table(base={"age": 30}).filter(relativity=1)["level"].to_list() == ["(25,30]"]
+    with pytest.raises(DataError, match="99 is not a level"):
+        fit.rating_table(base={"age": 99})
+
+
+@pytest.mark.parametrize("right", ["cut(age / power, c(0, 10, 50)) * b", "I(age / power > 10) * b"])
+def test_a_banded_ratio_is_one_factor(right):
+    fit, high = poisson(right), pl.col("age") / pl.col("power") > 10
+    spelt = {"age / power": pl.when(high).then(pl.lit("(10,50]")).otherwise(pl.lit("(0,10]"))}
+    table = fit.rating_table()
+    assert len(table) == 1 + 2 + 2 + 4
+    rates = looked_up(table, BOOK, **spelt, **{"I(age / power > 10)": high}).prod(axis=0)
+    assert_allclose(rates * BOOK["years"], fit.predict(BOOK))
+    assert_allclose(table.group_by("variable").agg(pl.col("exposure").sum())["exposure"], BOOK["years"].sum())
+    for other in (poisson(f"{right} + power").rating_table(), fit.rating_table(at={"power": [1, 2]})):
+        assert "age:power" in other["variable"]
+
+
+def test_missing_values_that_were_lumped_keep_a_row():
+    data = BOOK.with_columns(make=pl.when(pl.col("make") != "E").then("make"))
+    fit = poisson("lump(C(make, missing='level'), rows=50)", data)
+    table = fit.rating_table()
+    rates = looked_up(table, data, make=pl.col("make").fill_null("(missing)")).prod(axis=0)
+    assert_allclose(rates * data["years"], fit.predict(data))
+    assert_allclose(table[1:, "exposure"].sum(), data["years"].sum())

@@ -125,7 +125,7 @@ class _Vectors:
         if self.clusters is not None:
             complete = _both(complete, self.clusters.min(axis=1) >= 0)
         idle = _unexposed(values, given, self.offset)
-        if idle is not None:  # so that they are complete, and can be counted apart from those that aren't
+        if idle is not None and not isinstance(values, Labels):  # made complete, to be counted apart
             values = np.where(idle, 0.0, values)
             self.offset = None if self.offset is None else np.where(self.offset == -np.inf, 0.0, self.offset)
         named = ("y", values), ("y", trials), ("weights", given), ("frequency", frequency), ("offset", self.offset)

@@ -84,7 +84,7 @@ class Rater:
         return Rated(RatingTable((), base.table.values + sum(absorbed), np.full(1, np.nan))) if absorbed else base
 
     def _columns(self, variables: Any) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for variable in variables for name in column_names(variable)))
+        return tuple(dict.fromkeys(self.factors[name].column for each in variables for name in column_names(each)))
 
     def _slopes(self, fitted: GroupEffects) -> tuple[str, ...]:
         return self._columns(fitted.groups.grouping.variables)
@@ -130,13 +130,14 @@ class Rater:
         if not used:
             return sparse.csr_array(np.ones((n_rows, int(encoding.intercept)))), unseen
         codes = {each: setting.get(each.column, np.full(n_rows, each.base)) for each in used}
-        rows = encoding.rows(Chunk({each.column: each.filled(codes[each]) for each in used}, n_rows), unseen.copy())
+        columns = {name: each.filled(codes[each]) for name, each in self.factors.items() if each in codes}
+        rows = encoding.rows(Chunk(columns, n_rows), unseen.copy())
         for each in used:
             if isinstance(each, Bands):
                 rows.values[each.node] = np.array(each.places)[codes[each]]
         for variable, shape in encoding.shapes.items():
             if isinstance(shape, Levels):
-                unseen |= (rows.values[variable] < 0) & set(within).issuperset(column_names(variable))
+                unseen |= (rows.values[variable] < 0) & set(within).issuperset(self._columns([variable]))
                 rows.values[variable] = rows.values[variable].clip(0)
         return replace(rows, complete=np.ones(n_rows, bool)).design().to_csr(), unseen
 

@@ -94,7 +94,7 @@ class Values(Factor):
 
 @dataclass(frozen=True, eq=False)
 class Bands(Factor):
-    """The levels of a cut() or a test, which is all that the model knows of a number."""
+    """The levels of a cut() or a test, which is all that the model knows of a number, or of several as in a ratio."""
 
     encoding: Encoding | None = None
     places: tuple[int, ...] = ()  # of the values, among the model's levels
@@ -129,7 +129,14 @@ class Bands(Factor):
         return f"In {self.name}, {'; '.join(hidden)}." * bool(hidden)
 
     def find(self, value: Any) -> int:
-        return self.labels.index(value) if isinstance(value, str) and value in self.labels else super().find(value)
+        """A band, by its name or by a value within it."""
+        if isinstance(value, str) and value in self.labels:
+            return self.labels.index(value)
+        if self.intervals and self.name == self.column and isinstance(value, int | float) and value not in self.values:
+            [code] = self.codes(Chunk({self.column: Numbers(np.array([value], float))}, 1))
+            if code >= 0:
+                return int(code)
+        return super().find(value)
 
     def filled(self, codes: np.ndarray) -> Column:
         return Numbers(np.full(len(codes), np.nan))
@@ -148,7 +155,7 @@ def _exact_intervals(bins: Bins) -> list[str]:
 
 
 def rating_factors(model: Model, at: Any, base: Any) -> dict[str, Factor]:
-    """By column, in the formula's order."""
+    """By column, in the formula's order. Columns that are banded together share their factor."""
     uses: dict[str, list[Use]] = {}
     for encoding in (model.predictors.encoding, *(part for each in model.groups for part in each.groups.parts)):
         for variable in encoding.shapes:
@@ -159,9 +166,14 @@ def rating_factors(model: Model, at: Any, base: Any) -> dict[str, Factor]:
     for name, own in uses.items():
         if len(wanted := bases.get(name, [])) > 1:
             raise OptionError(f"base gives {name} one value, not {len(wanted):,}.")
+        if name in factors:
+            continue
+        if together := _banded_together(own, uses, kinds, [*chosen, *bases]):
+            factors |= dict.fromkeys(column_names(together.node), together)
+            continue
         if kinds[name] in ("text", "label"):
             factor = _of_levels(name, own, chosen.get(name))
-        elif name in chosen or not (factor := _of_bands(name, own)):  # type: ignore[assignment]
+        elif name in chosen or len(column_names(own[0][1])) > 1 or not (factor := _of_bands(name, own)):  # type: ignore[assignment]
             factors[name] = _of_values(model, name, own, chosen.get(name), wanted)
             continue
         factors[name] = replace(factor, base=factor.find(wanted[0])) if wanted else factor
@@ -187,10 +199,23 @@ def _by_column(given: Any, option: str, known: Mapping[str, Any]) -> dict[str, l
     return found
 
 
+def _banded_together(
+    own: Sequence[Use], uses: Mapping[str, Sequence[Use]], kinds: Mapping[str, str], asked: Sequence[str]
+) -> Bands | None:
+    """Numbers that the model reads only through one set of bands, such as cut(loan / value, 4)."""
+    encoding, node = own[0]
+    names, learnt = column_names(node), [encoding.transforms.get(str(part)) for part in walk(node)]
+    if len(names) < 2 or any(kinds[name] != "number" or name in asked for name in names):
+        return None
+    if any(isinstance(each, Crossing) for each in learnt):
+        return None
+    return _of_bands(names[0], [use for name in names for use in uses[name]])
+
+
 def _of_bands(name: str, uses: Sequence[Use]) -> Bands | None:
     (encoding, node), *others = uses
     shape = encoding.shapes[node]
-    if any(other != node for _, other in others) or len(column_names(node)) > 1:
+    if any(other != node for _, other in others):
         return None
     if not isinstance(shape, Levels):
         return Bands(name, node, (False, True), encoding=encoding, places=(0, 1)) if is_test(node) else None
@@ -240,8 +265,16 @@ def _known_levels(name: str, uses: Sequence[Use]) -> tuple[list[Level], Level | 
             elif isinstance(node, Chain) and column_names(node) == [name] and node.rest[0][0] in ("==", "!=", "%in%"):
                 for fixed in (constant(part, node) for part in children(node) if not column_names(part)):
                     values += fixed if isinstance(fixed, list) else [fixed]
-        values += [MISSING_LEVEL] * (isinstance(shape, Levels) and MISSING_LEVEL in shape.values)
+        values += [MISSING_LEVEL] * (isinstance(shape, Levels) and _rates_missing(name, encoding, variable, shape))
     return list(dict.fromkeys(values)), other if values else None
+
+
+def _rates_missing(name: str, encoding: Encoding, variable: Node, shape: Levels) -> bool:
+    """As a level of its own, or lumped with others."""
+    if name not in encoding.formula.optional or column_names(variable) != [name]:
+        return MISSING_LEVEL in shape.values
+    blank = Chunk({name: Labels(np.array([MISSING]), ())}, 1)
+    return bool(shape.codes(as_labels(evaluate(variable, blank, encoding.transforms)))[0] >= 0)
 
 
 def _of_values(model: Model, name: str, uses: Sequence[Use], chosen: list[Any] | None, wanted: list[Any]) -> Values:

@@ -69,7 +69,9 @@ def tariff(
     about |= {
         "Fitted on": f"{model.statistics.n_obs:,} rows" + (model.provenance.data and f" of {model.provenance.data}")
     }
-    notes = _balance(trained if data is None else None) + _notes(model, list(factors.values()), tables, bool(totals))
+    notes = _balance(trained if data is None else None) + _notes(
+        model, list(dict.fromkeys(factors.values())), tables, bool(totals)
+    )
     return written(Tariff(tables, model.family.link.name, level, f"{rule}.", measure, about, notes, points), path)
 
 
