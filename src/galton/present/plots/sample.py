@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from galton.formula.encoding import Encoding, Rows, complete_rows
+from galton.formula.exposure import exposure
 from galton.formula.levels import Levels, as_labels, in_order, missing_as_level
 from galton.formula.syntax import Name, column_names
 from galton.formula.vocabulary import unwrapped
@@ -126,17 +127,13 @@ class Sample:
     @cached_property
     def held_offset(self) -> float:
         """Zero where the response can be put on that footing, as a rate is."""
-        plain = self.offset is None or self.model.family.link.name == "identity" or self._is_rate
+        plain = self.offset is None or self.model.family.link.name == "identity" or self.model.family.gives_rates
         return 0.0 if plain or self.offset is None else float(np.median(self.offset))
-
-    @property
-    def _is_rate(self) -> bool:
-        return self.model.family.link.name == "log" and not self.model.response.classes
 
     def response(self) -> tuple[np.ndarray, str]:
         """What the curves are to be compared with, and its name."""
         name, net = self.model.response_label, ", net of groups" * self.model.predictors.encoding.formula.absorbs
-        if self.offset is not None and self._is_rate:
+        if self.offset is not None and self.model.family.gives_rates:
             exposed = " per unit of exposure" * bool(self.model.predictors.encoding.formula.offsets)
             return self.y / np.exp(self.offset), f"{name}{exposed}{net}"
         if self.offset is not None and self.model.family.link.name == "identity":
@@ -147,7 +144,7 @@ class Sample:
     @cached_property
     def exposure(self) -> np.ndarray:
         """The weights under which `response` averages to the pooled rate."""
-        return self.weights * np.exp(self.offset) if self.offset is not None and self._is_rate else self.weights
+        return exposure(self.weights, self.offset, self.model.family.gives_rates)
 
     def under(self, model: Model) -> Sample:
         """The same rows, for another fit of the same formula."""
