@@ -123,7 +123,11 @@ def test_guesses_are_noted(form, said, copies, save):
     assert sum(said in note for note in table.notes) == 1
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("gbk", "北京"), ("cp1252", "Müller"), ("cp1252", "café €")])
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [("gbk", word) for word in ("北京", "王堃", "李玥", "朱镕基", "臺灣大學")]
+    + [("cp1252", word) for word in ("Müller", "café €", "São Conceição", "Hämeenlinnassa pääsy")],
+)
 @pytest.mark.parametrize("above", [1, 60_000])
 def test_legacy_encodings_even_if_they_show_late(encoding, word, above, save, cells):
     table = open_table(save(("x,site\n" + "1,abc\n" * above + f"2,{word}\n").encode(encoding)))

@@ -118,8 +118,9 @@ class Text:
         from bs4 import UnicodeDammit
 
         sample = b"\n".join(match[0] for match in islice(_BEYOND_ASCII.finditer(data), _SAMPLE_LINES))
-        guess = UnicodeDammit(b" " + sample, user_encodings=["utf-8", "gb2312", "cp1252", "gb18030", "latin-1"])
-        # GBK files are told by their common characters, but may hold any.
+        # GBK files are told by their common characters, or by long runs beyond ASCII, but may hold any.
+        chinese = "gb18030" if _has_long_runs(sample) else "gb2312"
+        guess = UnicodeDammit(b" " + sample, user_encodings=["utf-8", chinese, "cp1252", "gb18030", "latin-1"])
         encoding = codecs.lookup(guess.original_encoding or "utf-8").name.replace("gb2312", "gb18030")
         if encoding != "utf-8":
             self.guessed = True
@@ -132,6 +133,12 @@ class Text:
             f"{self.file.name} is not valid {self.encoding} {where}: it is damaged, or in another encoding. "
             "Name that with encoding= (--encoding)."
         )
+
+
+def _has_long_runs(sample: bytes) -> bool:
+    """Accented letters come alone or in pairs, and a Chinese word is several bytes."""
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample)]
+    return 2 * sum(run for run in runs if run > 2) > sum(runs)
 
 
 def one_guess(texts: Iterable[Text]) -> str | None:
