@@ -38,24 +38,27 @@ class Bootstrap:
         return Table(dict(zip(self._model.names, self._replicates.coef.T, strict=True)))
 
     def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
+        """The coefficients, as in `Fit.table`."""
         require_level(level)
         figures = analyses.coefficients(self._model, exponentiate)
         return self._table(percentiles(figures, np.asarray(self._model.estimates), self._replicates.coef, level), level)
 
     def means(self, *arguments: Any, level: float = 0.95, **options: Any) -> Table:
+        """Takes the arguments of `Fit.means`."""
         return self._estimated(effects.means, arguments, options, level)
 
     def contrasts(self, *arguments: Any, level: float = 0.95, **options: Any) -> Table:
-        """All pairs are adjusted by Holm's method."""
+        """Takes the arguments of `Fit.contrasts`. All pairs are adjusted by Holm's method."""
         if options.get("against") == "all" and options.get("adjust") is None:
             options["adjust"] = "holm"
         return self._estimated(effects.contrasts, arguments, options, level)
 
     def margins(self, level: float = 0.95, **options: Any) -> Table:
+        """Takes the arguments of `Fit.margins`."""
         return self._estimated(effects.margins, (), options, level)
 
     def test(self, hypothesis: str | Sequence[str], exponentiate: bool = False, level: float = 0.95) -> Table:
-        """Of one equation."""
+        """As `Fit.test`, of one equation."""
         return self._estimated(analyses.expression, (hypothesis, exponentiate), {}, level)
 
     def _estimated(self, plan: Callable[..., Figures], arguments: tuple, options: dict, level: float) -> Table:

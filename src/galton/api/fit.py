@@ -49,7 +49,12 @@ At = Mapping[str, Any] | None
 
 
 class Fit:
-    """A fitted model. `print` it for the summary. One that was loaded from a file has no training rows."""
+    """A fitted model. `print` it for the summary. One that was loaded from a file has no training rows.
+
+    Its figures are `n_obs`, `n_dropped`, `df_resid`, `deviance`, `null_deviance`, `r_squared`, `within_r_squared`,
+    `dispersion`, `residual_sd`, `loglik`, `aic`, `bic` and `converged`. What was fitted is in `family`, `link`,
+    `event`, `classes`, `theta`, `power` and `alpha`. Tables are polars frames.
+    """
 
     def __init__(self, model: Model, trained: Trained | None = None, path: PenaltyPath | None = None) -> None:
         model = measured_early(model, trained) if trained else model
@@ -82,18 +87,22 @@ class Fit:
 
     @cached_property
     def coef(self) -> ByName:
+        """The estimates, by name or position; `dict()` and `np.asarray()` work. NaN for an aliased column."""
         return ByName(self.model, self.model.estimates)
 
     @cached_property
     def se(self) -> ByName:
+        """Their standard errors, from the fit's covariance."""
         return ByName(self.model, self.model.se)
 
     @cached_property
     def statistic(self) -> ByName:
+        """Each estimate over its standard error."""
         return ByName(self.model, self.model.statistic)
 
     @cached_property
     def p_value(self) -> ByName:
+        """Two-sided, from t or the normal distribution."""
         return ByName(self.model, self.model.p_value)
 
     @cached_property
@@ -403,13 +412,20 @@ class Fit:
         return _frame(analyses.inflation(self.model, self._result.rows))
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
-        """A matplotlib figure: the natural picture of this fit, or the one named."""
+        """A matplotlib figure: the natural picture of this fit, or the one named. `path` saves it as PNG, SVG or PDF.
+
+        Among the kinds are "curve", "forest", "effects", "interaction", "smooths", "diagnostics" and "calibration".
+        `terms` chooses what to draw, `labels` gives words for names, and `size` is a panel's, in inches.
+        """
         from galton.reports.pictures import plot
 
         return plot(self._result, kind, **options)
 
     def report(self, path: Path, **options: Any) -> None:
-        """Write one self-contained HTML page with the model, its tables and its plots."""
+        """Write one self-contained HTML page with the model, its tables and its plots.
+
+        `profile=True` gives profile-likelihood intervals. The plots show training rows.
+        """
         from galton.reports.reporting import write_report
 
         write_report(self._result, path, **options)
@@ -421,7 +437,10 @@ class Fit:
     def to_sql(
         self, dialect: str = "duckdb", scale: str = "response", unseen: str = "nan", clamp: Clamp = False
     ) -> str:
-        """One SQL expression for the mean. The options are those of `predict`, with NULL for NaN."""
+        """One SQL expression for the mean. The options are those of `predict`, with NULL for NaN.
+
+        `dialect` is "duckdb", "sqlite", "postgres", "mysql", "bigquery" or "spark".
+        """
         from galton.model.sql import to_sql
 
         return to_sql(self._predictor(None, scale, clamp), dialect, scale, unseen)
