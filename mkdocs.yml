@@ -13,7 +13,7 @@ theme:
   name: material
   font: false # nothing comes from another host
   palette: { primary: blue grey }
-  features: [navigation.sections, content.code.copy, search.highlight]
+  features: [navigation.sections, toc.integrate, content.code.copy, search.highlight]
 
 plugins:
   - search:
