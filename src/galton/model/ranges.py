@@ -11,6 +11,7 @@ import numpy as np
 from galton.devices import on_host
 from galton.errors import OptionError
 from galton.formula import dates
+from galton.formula.syntax import Node, column_names
 from galton.linalg.design import Design
 from galton.tables import Chunk, Numbers
 
@@ -46,12 +47,15 @@ class Ranges:
         places = () if self.clamped is None else np.flatnonzero(self.clamped).tolist()
         return {self.names[at]: (float(self.low[at]), float(self.high[at])) for at in places}
 
-    def clamping(self, clamp: Clamp) -> Ranges:
-        chosen = self.names if clamp is True else [clamp] if isinstance(clamp, str) else clamp
+    def clamping(self, clamp: Clamp, offsets: Sequence[Node] = ()) -> Ranges:
+        """A column that an offset reads is spared, even if a term reads it too."""
+        spared = {name for offset in offsets for name in column_names(offset)}
+        names = [name for name in self.names if name not in spared]
+        chosen = names if clamp is True else [clamp] if isinstance(clamp, str) else clamp
         if not isinstance(chosen, list | tuple) or not all(isinstance(name, str) for name in chosen):
             raise OptionError(f"clamp is True, or names the columns to clamp; got {clamp!r}.")
-        for name in sorted(set(chosen).difference(self.names)):
-            listed = ", ".join(self.names[:12]) or "none"
+        for name in sorted(set(chosen).difference(names)):
+            listed = ", ".join(names[:12]) or "none"
             raise OptionError(f"Can't clamp {name!r}. The model's numbers, besides any offset, are {listed}.")
         return replace(self, clamped=np.isin(self.names, chosen))
 
