@@ -210,7 +210,7 @@ def with_clamp(model: Model, clamp: Clamp) -> Model:
             "clamp needs the training ranges, which this model lacks: an earlier galton saved it, or its data was "
             "changed after the fit. Fit it again."
         )
-    return replace(model, ranges=model.ranges.clamping(clamp))
+    return replace(model, ranges=model.ranges.clamping(clamp, model.predictors.encoding.formula.offsets))
 
 
 def require_scale(model: Model, scale: str) -> None:
