@@ -241,7 +241,7 @@ def test_exposure_is_the_same_everywhere(family, response, exposed, offset):
 def test_columns_that_could_be_mistaken():
     table = poisson("base", BOOK.rename({"a": "base"})).rating_table()
     assert table["variable"].to_list() == ["base", *["`base`"] * 3]
-    assert "before the offset log(years)" in notes_of(poisson("years").rating_table(at={"years": [0.5, 1]}))
+    assert "before the offset log(years)" in notes_of(poisson("years").rating_table())
 
 
 def test_a_value_picks_the_base_band():

@@ -216,3 +216,12 @@ def test_an_edit_that_leaves_the_fit_as_it_was_leaves_the_ranges_too():
     fit = galton.fit("y ~ I(x > 0)", {"y": np.sin(9 * x), "x": x})
     x *= 1000
     assert "-1 to 1," in notes_of(lambda: fit.predict({"x": [999]}))
+
+
+@quiet
+def test_an_exposure_that_is_also_a_term_is_flagged_but_not_clamped():
+    fit, row = poisson("age + years"), {"age": 40, "years": 30}
+    assert "years is far outside" in notes_of(lambda: fit.predict(row, clamp=True))
+    assert_array_equal(fit.predict(row, clamp=True), fit.predict(row))
+    with pytest.raises(OptionError, match="Can't clamp 'years'"):
+        fit.predict(row, clamp="years")

@@ -80,8 +80,10 @@ def with_centres(model: Model, trained: Trained | None, fresh: bool = False) -> 
 
 
 def _numbers(model: Model) -> list[str]:
-    """An exposure may be of any size."""
-    offsets = {name for offset in model.predictors.encoding.formula.offsets for name in column_names(offset)}
+    """An exposure may be of any size, unless a term reads it too."""
+    formula = model.predictors.encoding.formula
+    offsets = {name for offset in formula.offsets for name in column_names(offset)}
+    offsets -= {name for variable in formula.variables for name in column_names(variable)} if offsets else set()
     return [name for name, kind in model.inputs.items() if kind in ("number", "date") and name not in offsets]
 
 
