@@ -49,3 +49,24 @@ def test_mistakes_are_refused(rig):
     ):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_what_needs_the_host_is_refused_in_a_sentence(rig):
+    rows, y = rig.put(X), rig.put(CLASSES)
+    for call, message in (
+        (lambda: GLMClassifier().fit(X, y), "y is on .* but X is on the host"),
+        (lambda: GLMRegressor().fit(X, COUNTS, rig.put(WEIGHTS)), "sample_weight is on"),
+        (lambda: GLMClassifier().fit(X, CLASSES).score(X, y), "y is on"),
+        (lambda: GLMClassifier(formula="x1").fit(rows, y), "A formula is encoded on the host"),
+        (lambda: GLMClassifier(formula="x1").fit(X, CLASSES).predict(rows), "needs the rows on the host"),
+        (lambda: GLMClassifier().partial_fit(rows, y, rig.put(np.unique(CLASSES))), "only on the CPU"),
+    ):
+        with pytest.raises(galton.GaltonError, match=message):
+            call()
+
+
+def test_cpu_tensors_of_any_kind_are_read_on_the_host():
+    torch = pytest.importorskip("torch")
+    rows, y = torch.asarray(X).requires_grad_(), torch.asarray(COUNTS).bfloat16()
+    found = GLMRegressor("poisson", formula="x1 + x2 + x3").fit(rows, y)
+    assert_allclose(found.predict(rows), GLMRegressor("poisson").fit(X, COUNTS).predict(X), rtol=1e-6)

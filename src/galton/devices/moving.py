@@ -30,7 +30,7 @@ def host_view(array: Any) -> np.ndarray | None:
     """If it lies in the host's own memory, where NumPy is quickest and nothing need be refused."""
     with suppress(TypeError, ValueError, RuntimeError, BufferError):
         if array.__dlpack_device__()[0] in HOST_MEMORY:
-            return np.asarray(array)
+            return np.asarray(array.float() if str(array.dtype) == "torch.bfloat16" else array)  # which NumPy lacks
     return None
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from galton.devices import OnDevice, adopted, as_given, looked_up
+from galton.data.vectors import together
+from galton.devices import OnDevice, adopted, as_given, looked_up, on_host
 from galton.errors import DataError, OptionError
 from galton.sklearn.devices import accuracy
 from galton.sklearn.estimator import Estimator, require_number
@@ -98,7 +99,7 @@ class _Classifier(ClassifierMixin, Estimator):
         """The accuracy."""
         if isinstance(X := adopted(X), OnDevice):
             return accuracy(self.classes_, self._probabilities(X).argmax(axis=1), y, sample_weight)
-        return super().score(X, y, sample_weight)
+        return super().score(*together({"X": X, "y": y, "sample_weight": sample_weight}).values())
 
 
 @dataclass(repr=False, eq=False)
@@ -151,7 +152,7 @@ class GLMClassifier(_Classifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One pass of SGD over these rows. The first call needs all the `classes`."""
         self._require_batches()
-        first = not hasattr(self, "coef_")
+        first, classes = not hasattr(self, "coef_"), on_host(adopted(classes))
         X, y, weights = self._checked(X, y, sample_weight, reset=first)
         if first and classes is None:
             raise OptionError("classes must be passed on the first call to partial_fit.")

@@ -49,6 +49,7 @@ from galton.tables.frames.pairing import index_error, indexes_of, reordering
 from galton.validation.folds import given_folds
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_NATIVE = {np.ndarray, type(None)}
 _SHARED = ("link", "l1_ratio", "standardize", "penalty_factor", "monotone", "bounds", "threads")
 _OTHERS = ("cov", "cluster", "firth", "separation", "reml", "quadrature")  # that `options` may hold
 
@@ -98,14 +99,16 @@ class Estimator(BaseEstimator):
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **more: Any) -> tuple[Any, Any, Any]:
         for name in ("coef_", "fit_", "_learner") * reset:  # if this fit fails, old coefficients mustn't get its labels
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         require_same_order(X=X, y=y, sample_weight=sample_weight, **more)
         require_unseen(self.unseen)
         if (self.unseen != "error" or self.clamp is not False) and self.formula is None:
             raise OptionError('unseen or clamp goes with a formula. For a term for every column, give formula=".".')
-        if self.formula is None and type(X) is not np.ndarray and is_foreign(X):
+        if {type(X), type(y), type(sample_weight)} - _NATIVE and any(map(is_foreign, (X, y, sample_weight))):
             X, y, sample_weight = together({"X": X, "y": y, "sample_weight": sample_weight}).values()
             if isinstance(X, OnDevice):
+                if self.formula is not None:
+                    raise OptionError(f"A formula is encoded on the host, and X is on {X.device}. Give it a frame.")
                 X, y = checked_matrix(self, X, reset), checked_target(y, len(X), not self._classifies)
                 return X, y, None if sample_weight is None else checked_weights(sample_weight, X)
         if reset and self.formula is None and (plain := plain_pair(X, y)):

@@ -14,6 +14,7 @@ from galton.data.loading import Loaded
 from galton.data.matrices import is_sparse, vector
 from galton.data.placing import threaded
 from galton.data.training import Training, formula_for
+from galton.devices import adopted
 from galton.errors import DataError, FormulaError
 from galton.formula.discovery import training_roles
 from galton.formula.syntax import Name
@@ -71,7 +72,7 @@ def _named(X: Any) -> Any:
     """An array's columns are x1, x2 and so on."""
     if hasattr(X, "columns"):
         return X
-    if is_sparse(X) or np.ndim(X) != 2:
+    if is_sparse(X := adopted(X)) or np.ndim(X) != 2:
         raise DataError("With a formula, X is a frame, or a dense array whose columns are then x1, x2 and so on.")
     columns = np.asarray(X, None if isinstance(X, np.ndarray) else object).T
     return {f"x{at}": column for at, column in enumerate(columns, 1)}
