@@ -13,7 +13,7 @@ import numpy as np
 from galton.errors import OptionError
 from galton.families.choice import FAMILIES
 from galton.families.links import Link
-from galton.solvers.recipes import GradientDescent
+from galton.solvers.recipes import SGD, GradientDescent
 from galton.tables import Level, ReadOptions
 from galton.tables.threads import available_threads
 
@@ -70,6 +70,7 @@ class Options:
         options._check_values()
         options._check_constraints()
         options._check_combinations()
+        options._check_used({name for name, value in given.items() if value is not None})
         return options
 
     @property
@@ -184,6 +185,15 @@ class Options:
             if not isinstance(self.alpha, str):
                 raise OptionError('fold_group is for cross-validation: alpha="cv" or "cv-1se".')
             self.cluster = self.fold_group  # blocks carry its codes as they would a cluster's
+
+    def _check_used(self, given: set[str]) -> None:
+        """alpha=0 may keep the settings of a penalty, as it does in a loop over strengths."""
+        if "alpha" not in given and (idle := given & {"l1_ratio", "standardize", "penalty_factor"}):
+            raise OptionError(f'{min(idle)} shapes a penalty, so it needs alpha: a number, or "cv".')
+        if "folds" in given and not isinstance(self.alpha, str):
+            raise OptionError('folds is for cross-validation: alpha="cv" or "cv-1se".')
+        if "seed" in given and isinstance(self.solver, SGD) and self.solver.seed != self.seed:
+            raise OptionError(f"SGD shuffles by its own seed. Give it as galton.SGD(seed={self.seed}).")
 
     def _check_form(self) -> None:
         form, text = self.form, getattr(self, self.form)

@@ -41,7 +41,8 @@ class Bootstrap:
         """The coefficients, as in `Fit.table`."""
         require_level(level)
         figures = analyses.coefficients(self._model, exponentiate)
-        return self._table(percentiles(figures, np.asarray(self._model.estimates), self._replicates.coef, level), level)
+        estimates, pinned = np.asarray(self._model.estimates), np.array(self._model.testing.pinned, int)
+        return self._table(percentiles(figures, estimates, self._replicates.coef, level, pinned), level)
 
     def means(self, *arguments: Any, level: float = 0.95, **options: Any) -> Table:
         """Takes the arguments of `Fit.means`."""

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SHOWN = 30
+UNUSED = {"solver", "alpha", "firth", "separation", "cov", "cluster", "survey_strata", "monotone", "bounds"}
 SETTINGS = (
     "Textbook runs start from ones, on the raw columns: batch takes 500 steps of 0.001; plain SGD makes one pass in "
     "order at 0.01; improved SGD makes two shuffled passes at 4 / (1 + epoch + i) + 0.0001. Automatic runs scale the "
@@ -73,7 +74,7 @@ def compare(formula: str | None, data: object, **options: Any) -> Comparison:
 
     The options are those of `fit` that describe the model and the file, and `seed`. Print the result, or `plot()` it.
     """
-    for name in options.keys() & {"solver", "alpha", "firth", "separation", "cov", "cluster", "monotone", "bounds"}:
+    for name in sorted(options.keys() & UNUSED):
         raise OptionError(f"compare runs each solver on the plain likelihood, so it takes no {name}.")
     parsed = Options.parse(options | {"cov": "none"})
     with ExitStack() as resources, np.errstate(all="ignore"):

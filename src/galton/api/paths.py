@@ -46,6 +46,8 @@ def _path_from(load: Callable[[Options, ExitStack], Training], given: dict[str, 
     if not isinstance(given.get("alpha", ""), str):
         raise OptionError('A path takes alphas=[...], or alpha="cv" to cross-validate. For one alpha, use fit().')
     options = Options.parse({"alpha": "cv" if {"folds", "fold_group"} & given.keys() else 1.0} | given)
+    if options.reml is not None or options.quadrature is not None:
+        raise OptionError("reml and quadrature are for random effects, which a path doesn't take.")
     with ExitStack() as resources, np.errstate(all="ignore"):
         training = load(options, resources)
         if isinstance(training.predictors, Encoding) and training.predictors.smooths:

@@ -173,6 +173,8 @@ def table_training(
     encoding, survey = discover(formula, chunks, options.names_classes)
     name, matched = formula.response_name, bool(formula.strata)
     response, family = choose_family(name, survey.response_kind, survey.response, options, matched)
+    if family.n_thresholds and formula.absorbs:
+        raise OptionError("An ordinal model takes no absorbed effects. Write them as C(group).")
     if family.per_class and not family.n_thresholds and len(response.classes) >= max(0.8 * survey.n_complete, 4):
         raise DataError(
             f"The response, {response.name}, has {len(response.classes):,} different values, "

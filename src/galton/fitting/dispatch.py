@@ -38,7 +38,7 @@ def train(training: Training, options: Options) -> Trained:
         if options.reml is not None or options.quadrature is not None:
             raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")
         if training.groups and options.constrained:
-            raise OptionError("A model with absorbed effects takes no monotone or bounds. Write them as C(group).")
+            raise OptionError("A model with absorbed effects takes no monotone or bounds. Use C(group) instead.")
         if training.groups:
             from galton.fitting.absorbed import train_absorbed
 

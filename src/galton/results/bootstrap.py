@@ -120,7 +120,10 @@ class Replicates:
             estimates = figures.at_fit(self.trained)[0]
             if figures.adjust == "tukey":
                 raise OptionError('Tukey\'s method rests on normal errors. With the bootstrap, use adjust="holm".')
-            return percentiles(figures, estimates, self._values(figures), level)
+            pinned = figures.pinned(self.trained, estimates)
+            if self.trained.model.testing.pinned:  # a bound of zero, or levels that were pooled
+                pinned |= np.abs(estimates) <= 1e-12 * np.abs(self.trained.model.coef).max()
+            return percentiles(figures, estimates, self._values(figures), level, pinned)
 
 
 def _moved(replicate: Model, model: Model) -> np.ndarray:
@@ -142,8 +145,10 @@ def _drawn(multipliers: np.ndarray, located: tuple[Block, np.ndarray]) -> Block:
     return reweighted(located[0], own).keep(own > 0)
 
 
-def percentiles(figures: Figures, estimates: np.ndarray, values: np.ndarray, level: float) -> Columns:
-    """A p-value is the least level at which the interval leaves out zero."""
+def percentiles(
+    figures: Figures, estimates: np.ndarray, values: np.ndarray, level: float, pinned: np.ndarray
+) -> Columns:
+    """A p-value is the least level at which the interval leaves out zero. What a constraint has `pinned` gets none."""
     counts = np.where(np.isnan(estimates), 0, np.count_nonzero(~np.isnan(values), axis=0))
     sound = counts >= max((1 - MOST_LOST) * len(values), 2)
     if (lost := ~sound & ~np.isnan(estimates)).any():
@@ -161,6 +166,7 @@ def percentiles(figures: Figures, estimates: np.ndarray, values: np.ndarray, lev
             raise OptionError(
                 f"These intervals need at least {math.ceil(2 / alpha - 1 - 1e-9):,} replicates that can be fitted."
             )
+    tails[pinned] = np.nan
     table = figures.table(estimates, se * np.abs(figures.slope(estimates)), {"p_value": tails}, limits)
     table["replicates"] = counts
     return table

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -57,6 +57,16 @@ class Figures:
             note(f"No {self.noun} for {self.named(~estimable)}: {self.why_not}.")
         return np.where(estimable, values, np.nan), gradients
 
+    def pinned(self, trained: Trained, values: np.ndarray) -> np.ndarray:
+        """Those that owe their all to pinned coefficients, so that a test of them would only repeat the bound."""
+        model = trained.model
+        if not model.coef[held := list(model.testing.pinned)].any():
+            return np.zeros(len(values), bool)
+        coef = model.coef.copy()
+        coef[held] = 0
+        without = self.compute(replace(model, coef=coef).mean_function, trained.training.pairs)[:, 0]
+        return np.abs(without) <= 1e-9 * np.abs(values)
+
     def named(self, marks: np.ndarray) -> str:
         def words(name: str, value: Level) -> str:
             lead = "" if name in ("term", "level", "hypothesis") else "against " if name == "against" else f"{name}="
@@ -101,10 +111,14 @@ def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: fl
                 errors = partial(RandomErrors.of(trained).of_figures, trained.training.pairs)
             variances, dfs[known] = errors(gradients[known], lambda *at: figures.compute(*at)[known])
             se[known] = np.sqrt(variances)
-            if is_robust(model) and (lost := known & np.isnan(se)).any():
+            noun, pinned = figures.noun.split()[-1], figures.pinned(trained, values) & figures.tested
+            if pinned.any():
+                se[pinned] = np.nan
+                note(f"No standard error for the {noun} of {figures.named(pinned)}: a constraint decides it.")
+            if is_robust(model) and (lost := known & ~pinned & np.isnan(se)).any():
                 why = "the covariance doesn't determine one"
                 why += ", as where it rests on absorbed effects that lie within clusters" * model.absorbs
-                note(f"No standard error for the {figures.noun.split()[-1]} of {figures.named(lost)}: {why}.")
+                note(f"No standard error for the {noun} of {figures.named(lost)}: {why}.")
         statistic = values / se
         tails, critical = _tests(figures, statistic, dfs if (dfs != model.test_df).any() else model.test_df, level)
         limits = values + critical * se * np.array([[-1.0], [1.0]])
