@@ -77,6 +77,7 @@ nav:
       - examples.md
   - Look up:
       - reference.md
+      - grid.md
       - api.md
       - guarantees.md
       - benchmarks.md
