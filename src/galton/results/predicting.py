@@ -78,11 +78,14 @@ def fitted(trained: Trained, outcome: Outcome, offset: Any, reading: dict[str, A
     training, groups = trained.training, trained.model.groups
     if groups and isinstance(outcome, ByGroup):  # a block knows only the sum of its groups' effects
         with trained.unchanged(columns=True):
-            return np.concatenate(
+            values = np.concatenate(
                 training.pairs.gather(
                     lambda pair: run(among_input(pair), outcome.within(groups, pair[0], pair[1].kept))
                 )
             )
+        if trained.model.absorbs:
+            Gaps(no_limits=int((np.isnan(values[:, -1]) & ~np.isnan(values[:, 0])).sum())).report()
+        return values
     with trained.unchanged(columns=training.matching is not None):  # matched blocks are in the order of their sets
         blocks = training.pairs.map(among_input) if training.matching else training.likelihood.source
         return np.concatenate(blocks.gather(run))
