@@ -91,6 +91,8 @@ def test_it_remarks_on_what_is_easily_missed():
     ("formula", "options", "cause"),
     [
         ("y ~ s(x, bs='tp')", {}, "bs is 'cr'"),
+        ("y ~ s(h, bs='re')", {}, r"\(1 \| group\)"),
+        ("y ~ s(x, bs='mpi')", {}, "use monotone"),
         ("y ~ s(x, z)", {}, r"te\(x, z\)"),
         ("y ~ s(x) * g", {}, "by=g"),
         ("y ~ log(s(x))", {}, "term of its own"),

@@ -146,7 +146,7 @@ def _requests(call: Call) -> list[_Request]:
 
     bases, ks = each("bs", "cc" if "period" in given and count == 1 else "cr"), each("k", None)
     if not all(basis in ("cr", "cc") for basis in bases):
-        instead = " Write a random effect as (1 | group)." * ("re" in bases)
+        instead = " For a curve that only rises or falls, use monotone." * ("mpi" in bases or "mpd" in bases)
         raise FormulaError(f"In {call}, bs is 'cr' for a cubic regression spline, or 'cc' for a cyclic one.{instead}")
     cyclic, usual = [basis == "cc" for basis in bases], 10 if count == 1 else 5
     for k, closed in zip(ks, cyclic, strict=True):

@@ -24,6 +24,8 @@ def written(term: tuple[Node, ...]) -> tuple[Node, ...]:
 
 def smooth_term(call: Call) -> tuple[Node, ...]:
     by = [value for key, value in call.keywords if key == "by"]
+    if any(key == "bs" and str(value).strip("'\"") in ("re", "fs") for key, value in call.keywords):
+        raise FormulaError(f"In place of {call}, write (1 | group), or for a curve by level, s(x, by=group).")
     if not call.arguments or not all(map(column_names, (*call.arguments, *by))):
         raise FormulaError(f"In {call}, give columns first and the rest by name, as in s(x, k=20, by=group).")
     if (len(call.arguments) > 1) != (call.function == "te") or len(set(call.arguments)) < len(call.arguments):
