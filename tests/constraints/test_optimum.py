@@ -127,6 +127,19 @@ def test_a_smooth_finds_its_way_into_bounds_under_the_inverse_link(rows):
     assert kkt_error(gradient / 600, coef, np.eye(len(coef))[-1:], 0.5) < 1e-6 < gradient[-1]
 
 
+def test_a_constraint_stops_separation_beside_a_smooth(rows):
+    data = rows | {"y": rows["poisson"] * (rows["g"] != 1)}
+    fit = galton.fit("y ~ s(x) + C(g)", data, family="poisson", monotone={"g": "increasing"})
+    [(_, smooth)], [curve], coef = fit.model.predictors.smooths, fit.model.curves, np.asarray(fit.coef)
+    rest = galton.fit(f"y ~ s(x, knots=c{smooth.knots[0]}) + C(g)", data, family="poisson", subset="g != 1")
+    assert curve.smoothness == pytest.approx(rest.model.curves[0].smoothness, rel=1e-4)
+    X, steps = np.column_stack([np.ones(600), smooth(rows["x"]), np.eye(5)[rows["g"], 1:]]), np.diff(np.eye(5), axis=0)
+    gradient = (np.exp(X @ coef) - data["y"]) @ X + np.pad(curve.smoothness[0] * smooth.penalties[0], (1, 4)) * coef
+    assert kkt_error(gradient / 600, coef, np.pad(steps[:, 1:], ((0, 0), (10, 0))), 0.0) < 1e-6
+    with pytest.raises(galton.SeparationError, match="perfectly"):
+        galton.fit("y ~ s(x) + C(g) + z", data, family="poisson", bounds={"z": (0, None)})
+
+
 def test_constraints_that_stop_separation():
     data = {"g": np.repeat([1, 2, 3], 4), "y": [0, 1, 1, 0, 0, 0, 0, 0, 1, 1, 1, 0]}
     fit = galton.fit("y ~ C(g)", data, monotone={"g": "increasing"})

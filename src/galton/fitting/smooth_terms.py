@@ -91,12 +91,12 @@ def free_fit(training: Training, sample: Likelihood | None, free: np.ndarray) ->
     try:
         pilot = maximise_fully(_narrowed(likelihood, free), False)
     except Separated as separated:
-        raise _explained(training, separated.separation, free) from None
+        raise Separated(likelihood, _in_all_columns(separated.separation, likelihood.basis.layout, free)) from None
     return pilot, _widened(pilot.likelihood.basis, likelihood.basis.layout, free)
 
 
-def _explained(training: Training, separation: Separation, free: np.ndarray) -> SeparationError:
-    basis = _widened(separation.basis, training.likelihood.basis.layout, free)
+def _in_all_columns(separation: Separation, layout: Layout, free: np.ndarray) -> Separation:
+    basis = _widened(separation.basis, layout, free)
     places = np.isin(basis.kept, free)
 
     def widened(direction: Direction) -> Direction:
@@ -104,7 +104,11 @@ def _explained(training: Training, separation: Separation, free: np.ndarray) -> 
         coef[: len(places)][places] = direction.coef[: places.sum()]
         return replace(direction, coef=coef)
 
-    found = examine(training, [replace(separation, basis=basis, directions=tuple(map(widened, separation.directions)))])
+    return replace(separation, basis=basis, directions=tuple(map(widened, separation.directions)))
+
+
+def explained(training: Training, separation: Separation) -> SeparationError:
+    found = examine(training, [separation])
     return SeparationError(
         f"{training.response.name} is predicted perfectly in {counted(found.n_rows, 'row')} by {found.causes()}, so "
         "the likelihood has no maximum. Leave out the term, or merge such levels."

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +13,30 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import ConvergenceError, DataError, OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.constrained import Unconstrained, constraints_of
-from galton.fitting.smooth_terms import free_fit, grouped_passes, parts_of, passes_of, penalties_of, sample_of
+from galton.fitting.constrained import Constraints, Unconstrained, constraints_of
+from galton.fitting.curves import curves_of
+from galton.fitting.smooth_terms import (
+    explained,
+    free_fit,
+    grouped_passes,
+    passes_of,
+    penalties_of,
+    sample_of,
+)
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding
-from galton.inference.smooth_tests import curve_test, variance_test
+from galton.formula.groups import Groups
 from galton.linalg.block import Block
 from galton.linalg.curvature import Dense
+from galton.mixed.problem import Problem
 from galton.mixed.smooth.posterior import Posterior
 from galton.mixed.smooth.solving import UNSETTLED, Solution, solve_smooths
 from galton.model.model import Model
-from galton.model.smooths import Curve
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
 from galton.solvers.estimate import Estimate
+from galton.solvers.separation import Separated, Separation
+from galton.solvers.start import null_start
 
 STIFF = 1e40  # a penalty, against a column's information, that holds its coefficient at zero
 
@@ -33,21 +44,15 @@ STIFF = 1e40  # a penalty, against a column's information, that holds its coeffi
 def train_smooths(training: Training, options: Options) -> Trained:
     _require_suitable(training, options)
     constraints = constraints_of(training, options)
-    encoding, groups = training.predictors.encoding, sorted(training.groups, key=lambda g: -len(g) * len(g.names))
-    penalties, sample = penalties_of(encoding), None if groups else sample_of(training.likelihood)
-    pilot, basis = free_fit(training, sample, free := np.flatnonzero(~penalties.any(axis=0)))
-    _require_residuals(pilot)
-    likelihood = replace(training.likelihood, basis=basis).with_family(family := pilot.likelihood.family)
-    problem, passes, mixes = grouped_passes(training, likelihood, pilot, free, groups)
-    start = np.zeros(len(basis.kept))
-    start[np.isin(basis.kept, free)] = pilot.working
-    sample = sample if pilot.likelihood.totals.n_rows < likelihood.totals.n_rows else None  # else it misleads
-    steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
-    solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
-    solution = constraints.smoothed(solution, pilot)
-    if (family := solution.point.family).likeliest_dispersion:
-        family = replace(family, dispersion=solution.point.dispersion)  # type: ignore[call-arg]
-    training = replace(training, likelihood=likelihood.with_family(family))
+    groups = sorted(training.groups, key=lambda g: -len(g) * len(g.names))
+    try:
+        solution, units, pilot, problem, mixes = _unconstrained(training, groups)
+    except Separated as separated:
+        if isinstance(constraints, Constraints) and not (groups or training.likelihood.family.per_class):
+            with suppress(ConvergenceError):
+                return _despite(separated.separation, training, options, constraints)
+        raise explained(training, separated.separation) from None
+    training = _as_solved(training, solution := constraints.smoothed(solution, pilot))
     if not groups:
         return Trained(*_finished(training, solution, units, options, constraints), options=options)
     from galton.fitting.mixed import Mixed
@@ -60,6 +65,60 @@ def train_smooths(training: Training, options: Options) -> Trained:
     alone = Estimate(training.likelihood, estimate.working, training.likelihood.at(estimate.working).loss)
     fixed, about = Trained(model, training, alone, options=options), replace(model.provenance, notes=notes)
     return Mixed(replace(model, groups=fitted, provenance=about), given, estimate, None, options, fixed=fixed)
+
+
+class _Free(NamedTuple):
+    solution: Solution
+    units: np.ndarray  # of the penalties
+    pilot: Estimate
+    problem: Problem  # of any groups
+    mixes: list[np.ndarray]
+
+
+def _unconstrained(training: Training, groups: Sequence[Groups]) -> _Free:
+    penalties = penalties_of(training.predictors.encoding)
+    sample = None if groups else sample_of(training.likelihood)
+    pilot, basis = free_fit(training, sample, free := np.flatnonzero(~penalties.any(axis=0)))
+    _require_residuals(pilot)
+    likelihood = replace(training.likelihood, basis=basis).with_family(family := pilot.likelihood.family)
+    problem, passes, mixes = grouped_passes(training, likelihood, pilot, free, groups)
+    start = np.zeros(len(basis.kept))
+    start[np.isin(basis.kept, free)] = pilot.working
+    sample = sample if pilot.likelihood.totals.n_rows < likelihood.totals.n_rows else None  # else it misleads
+    steering = passes_of(replace(sample, basis=basis).with_family(family)) if sample else None
+    solution, units = solve_smooths(problem, passes, steering, penalties[:, basis.kept], family, start)
+    return _Free(solution, units, pilot, problem, mixes)
+
+
+def _despite(separation: Separation, training: Training, options: Options, constraints: Constraints) -> Trained:
+    """Without the constraints, separated rows would be fitted perfectly, and so the rest choose the smoothness."""
+    from galton.mixed.smooth.confined import ConfinedSolution
+
+    free, units, pilot, *_ = _without(separation, training)
+    likelihood = replace(training.likelihood, basis=separation.basis).with_family(free.point.family)
+    own, penalties = free.marginal.smoothing, penalties_of(training.predictors.encoding)[:, separation.basis.kept]
+    problem = replace(own.problem, likelihood=likelihood)
+    smoothing = replace(own, problem=problem, passes=passes_of(likelihood), penalties=penalties * units[:, None])
+    solution = ConfinedSolution.reached(free, smoothing, constraints.confined(problem, pilot), null_start(likelihood))
+    if np.abs(solution.point.posterior.step * likelihood.units.reach).max() > 0.01:  # it is still running off
+        raise ConvergenceError(UNSETTLED)
+    return Trained(*_finished(_as_solved(training, solution), solution, units, options, constraints), options=options)
+
+
+def _without(separation: Separation, training: Training) -> _Free:
+    rest = training.keeping(lambda block: ~separation.rows(block))
+    if not 0 < rest.likelihood.totals.n_rows < training.likelihood.totals.n_rows:
+        raise ConvergenceError(UNSETTLED)
+    try:
+        return _unconstrained(rest, [])
+    except Separated as more:
+        return _without(more.separation, rest)
+
+
+def _as_solved(training: Training, solution: Solution) -> Training:
+    if (family := solution.point.family).likeliest_dispersion:
+        family = replace(family, dispersion=solution.point.dispersion)  # type: ignore[call-arg]
+    return replace(training, likelihood=solution.marginal.smoothing.passes.likelihood.with_family(family))
 
 
 def _require_suitable(training: Training, options: Options) -> None:
@@ -125,7 +184,7 @@ def _finished(
     n_parameters = model.statistics.n_parameters + solution.choice_df(posterior)
     model = replace(model, statistics=replace(model.statistics, n_parameters=n_parameters))
     smoothness = units / np.sinh(point.parameters[smoothing.places]) ** 2
-    model = replace(model, curves=tuple(_curves(model, estimate, posterior, smoothness)))
+    model = replace(model, curves=tuple(curves_of(model, estimate, posterior, smoothness)))
     return constraints.noted(model, estimate), training, estimate
 
 
@@ -170,32 +229,3 @@ def _with_fletchers_dispersion(model: Model, likelihood: Likelihood, coef: np.nd
     statistics = replace(model.statistics, dispersion=model.statistics.dispersion * factor)
     covariance = model.covariance and model.covariance.scaled(factor if model.provenance.cov == "classical" else 1)
     return replace(model, statistics=statistics, covariance=covariance)
-
-
-def _curves(model: Model, estimate: Estimate, posterior: Posterior, smoothness: np.ndarray) -> Iterator[Curve]:
-    kept, multipliers = estimate.likelihood.basis.kept, iter(smoothness.tolist())
-    for term, level, columns, smooth in parts_of(model.predictors.encoding):
-        places = np.flatnonzero(np.isin(kept, columns))
-        edf, rank = float(posterior.edf[places].sum()), float(posterior.test_df[places].sum())
-        statistic, p_value = _tested(model, estimate, posterior, places)
-        statistic /= rank if model.test_df < math.inf and rank else 1
-        own = tuple(next(multipliers) for _ in smooth.knots)
-        yield Curve(term, level, edf, len(places), rank, statistic, p_value, own)
-
-
-def _tested(model: Model, estimate: Estimate, posterior: Posterior, places: np.ndarray) -> tuple[float, float]:
-    """That a curve is zero, under whichever covariance the model has."""
-    basis, lead = estimate.likelihood.basis, model.family.lead
-    if not model.covariance or np.isin(basis.kept[places] + lead, model.testing.untestable).any():
-        return math.nan, math.nan
-    removable = posterior.penalised[places].all()
-    if removable and not len(places := places[posterior.edf[places] > 1e-12]):
-        return 0.0, 1.0
-    chosen = np.eye(basis.layout.width)[kept := basis.kept[places]]
-    coef, covariance = estimate.coef[kept], model.covariance.of(np.pad(chosen, ((0, 0), (lead, 0)))).matrix()
-    if removable:
-        sds, left = posterior.sds[places] * model.statistics.dispersion**0.5, posterior.inverse[np.ix_(places, places)]
-        return variance_test(coef / sds, covariance / sds / sds[:, None], left, model.test_df)
-    working = basis.to_working(chosen.T)
-    gram, rank = working.T @ posterior.sums.gram @ working, float(posterior.test_df[places].sum())
-    return curve_test(coef, covariance, gram, rank, model.test_df)

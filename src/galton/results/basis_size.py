@@ -13,6 +13,7 @@ from galton.families.family import Family
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
 from galton.formula.smooths import Smooth
+from galton.inference.pinned import Keys
 from galton.inference.sandwich import cluster_keys, sums_by_cluster
 from galton.inference.tails import joint_test
 from galton.linalg.block import Block
@@ -86,7 +87,7 @@ def _spread(finer: Encoding, fit: Examined, added: np.ndarray) -> float:
     """The mean variance of these scores, as the rows or the coarsest clusters show it: Rao and Scott's correction."""
     training, terms = fit.trained.training, partial(_terms, finer, fit.family, fit.trained.estimate.coef)
     survey = training.survey
-    ways = [partial(cluster_keys, (way,)) for way in range(len(training.cluster_names))]
+    ways: list[Keys] = [partial(cluster_keys, (way,)) for way in range(len(training.cluster_names))]
     ways = [survey.units_of] * survey.clustered if survey else ways
 
     def scores(pair: tuple[Chunk, Block]) -> Block:
