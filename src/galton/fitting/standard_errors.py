@@ -132,6 +132,7 @@ def _of_clusters(
     if fewest < FEW_CLUSTERS:
         one_way = "" if len(counts) == 1 else ", with one way of clustering,"
         remedy = f' cov="CR2" (--cov CR2){one_way} corrects for that.' * estimate.likelihood.family.exponential
+        remedy *= estimate.prior is None  # smooths take no CR2
         remarks.append(f"With only {fewest} clusters, these standard errors tend to be too small.{remedy}")
     if len(counts) > 1 and (covariance.variances() < 0).any():
         note("Two-way clustering gave a negative variance, as it can with few clusters. That standard error is NaN.")
