@@ -12,6 +12,7 @@ from scipy import sparse
 
 from galton.data.beside_groups import grouped_rows
 from galton.errors import DataError
+from galton.fitting.mixed import Mixed
 from galton.fitting.trained import Trained
 from galton.formula.encoding import GROUP_EFFECTS
 from galton.inference.mean_function import ByLevel, MeanFunction
@@ -20,11 +21,13 @@ from galton.inference.random_sums import RandomSums
 from galton.linalg.design import Design
 from galton.linalg.grouped import Grouped
 from galton.linalg.shrinkage import GroupGram, Shrinkage
+from galton.mixed.uncertainty import Satterthwaite
 from galton.model.groups import GroupEffects, largest_first
 from galton.model.model import Model
 from galton.tables import Chunk
 
 MOST_GRADIENT_CELLS = 50_000_000  # figures x effects
+Share = tuple[Any, Any]  # a part of some variances, and its degrees of freedom
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +37,15 @@ class RandomErrors:
     model: Model
     shrinkage: Shrinkage  # the effects' covariance, were the coefficients known
     shifts: np.ndarray  # effects x coefficients: how far each effect falls as each coefficient rises
+    satterthwaite: Satterthwaite | None
+    to_working: np.ndarray  # takes a gradient by coefficient to the basis of that
 
     @staticmethod
     def of(trained: Trained) -> RandomErrors:
         model, fitted = trained.model, largest_first(trained.model.groups)
         if model.family.per_class:
-            raise DataError("An ordinal model has errors only for a typical group, and not for each group's own.")
+            raise DataError("An ordinal model has no errors for single groups. A typical one takes groups=False.")
+        model.require_covariance("The error of a group's effect")
         shapes = [(len(each.groups), len(each.groups.names)) for each in fitted]
 
         def summarise(rows: Grouped) -> tuple[Any, ...]:
@@ -50,20 +56,30 @@ class RandomErrors:
 
         gram, across = grouped_rows(trained.training, [each.groups for each in fitted]).reduce(summarise)
         shrinkage = Shrinkage(GroupGram(gram[0], gram[1], shapes), [_root(_covariance(each)) for each in fitted])
-        return RandomErrors(model, shrinkage, shrinkage.times(across) if across.size else across)
+        shifts = shrinkage.times(across) if across.size else across
+        satterthwaite = trained.satterthwaite if isinstance(trained, Mixed) else None
+        return RandomErrors(
+            model, shrinkage, shifts, satterthwaite, trained.estimate.pulled_back(np.eye(len(model.coef)))
+        )
 
     def parts(self, by_coefficient: np.ndarray, by_effect: Any) -> tuple[np.ndarray, np.ndarray]:
         """The variances of some combinations: through the coefficients, and through the effects with those known."""
-        following = Design.of(by_coefficient - by_effect @ self.shifts)
-        return self.model.variances(lambda each: each.of_rows(following)), self.shrinkage.of_sums(by_effect)
+        return self.through_coefficients(by_coefficient, by_effect), self.shrinkage.of_sums(by_effect)
 
-    def _with_df(self, between: np.ndarray, within: np.ndarray, noise: float = 0.0) -> np.ndarray:
-        """Satterthwaite's rule, with the fewest degrees of freedom for what varies between groups."""
-        model, dfs = self.model, np.full(len(between), self.model.test_df)
-        if model.family.least_squares:
-            fewest = min(model.test_df, *(len(each.groups) - 1 for each in model.groups))
-            spread = np.square(between) / fewest + np.square(within + noise) / max(model.statistics.df_resid, 1)
-            np.divide(np.square(between + within + noise), spread, out=dfs, where=spread > 0)
+    def through_coefficients(self, by_coefficient: np.ndarray, by_effect: Any) -> np.ndarray:
+        following = Design.of(by_coefficient - by_effect @ self.shifts)
+        return self.model.variances(lambda each: each.of_rows(following))
+
+    def _with_df(self, by_coefficient: np.ndarray, by_effect: Any, more: Sequence[Share] = ()) -> np.ndarray:
+        """Variances, and degrees of freedom by Satterthwaite's rule, in which `more` variances take part."""
+        model, (between, within) = self.model, self.parts(by_coefficient, by_effect)
+        dfs = np.full(len(between), model.test_df)
+        if self.satterthwaite:
+            with np.errstate(all="ignore"):
+                own = self.satterthwaite.each((by_coefficient - by_effect @ self.shifts) @ self.to_working)
+            shares = [(between, np.nan_to_num(own, nan=np.inf)), (within, max(model.statistics.df_resid, 1)), *more]
+            spread = sum(np.square(variance) / df for variance, df in shares)
+            np.divide(np.square(sum(variance for variance, _ in shares)), spread, out=dfs, where=spread > 0)
         return np.array([between + within, dfs])
 
     def of_predictors(
@@ -76,14 +92,16 @@ class RandomErrors:
         _: Any,
     ) -> np.ndarray:
         """Variances and degrees of freedom. A new group's effects vary as all groups' do, and `noise` will be added."""
-        blocks, unknown, rows = [], np.zeros(len(design)), slice(None) if kept is None else kept
+        blocks, unknown, rows = [], list[Share](), slice(None) if kept is None else kept
         for each in largest_first(fitted):
             codes, values = each.groups.codes(chunk)[rows], each.groups.values(chunk, kept)[:, rows].T
-            unknown += (codes < 0) * np.vecdot(values @ _covariance(each), values)
+            unknown.append(((codes < 0) * np.vecdot(values @ _covariance(each), values), len(each.groups) - 1))
             places = codes.clip(0)[:, None] * np.int64(values.shape[1]) + np.arange(values.shape[1])
             blocks.append(_matrix(places, values * (codes >= 0)[:, None], each.effects.size))
-        between, within = self.parts(design.to_array(), sparse.hstack(blocks, format="csr"))
-        return self._with_df(between + unknown, within, noise)
+        more = [*unknown, (noise, max(self.model.statistics.df_resid, 1))]
+        found = self._with_df(design.to_array(), sparse.hstack(blocks, format="csr"), more)
+        found[0] += sum(variance for variance, _ in unknown)
+        return found
 
     def of_figures(
         self, pairs: Pairs, gradients: np.ndarray, compute: Callable[[MeanFunction, Pairs], np.ndarray]
@@ -96,7 +114,7 @@ class RandomErrors:
             )
         coef, places = np.pad(function.coef, (0, width)), np.append(function.places, function.width + np.arange(width))
         wider = replace(function, coef=coef, places=places, by_level=partial(_by_effect, width))
-        return self._with_df(*self.parts(gradients, sparse.csr_array(compute(wider, pairs)[:, -width:])))
+        return self._with_df(gradients, sparse.csr_array(compute(wider, pairs)[:, -width:]))
 
 
 def _covariance(fitted: GroupEffects) -> np.ndarray:

@@ -57,7 +57,7 @@ def random_keys(encoding: Encoding, columns: Sequence[str]) -> list[str]:
 
 def require_settable(encoding: Encoding, columns: Sequence[str]) -> None:
     for name in random_keys(encoding, columns):
-        raise DataError(f"{name} has random effects, so each row keeps its own. Rows can be grouped by it, with by.")
+        raise DataError(f'{name} has random effects, so each row keeps its own. Group by it: by="{name}", over="rows".')
     for name in encoding.formula.absorbed_among(columns):
         raise DataError(
             f"{name} is absorbed, so each row keeps its own. Rows can be grouped by it, with by. To set it or compare "

@@ -114,7 +114,8 @@ def collinearity(fit: Examined) -> Finding | None:
     if not (model.predictors.intercept or model.absorbs) and family.has_mean and not family.n_thresholds:
         raise DataError("Variance inflation needs an intercept.")
     if aliased := [name for name, lost in zip(model.names, model.aliased, strict=True) if lost]:
-        finding = f"{listed(aliased, 4)} can't be told from the other columns, and was dropped."
+        others = "the absorbed effects and other columns" if model.absorbs else "the other columns"
+        finding = f"{listed(aliased, 4)} can't be told from {others}, and {'were' if aliased[1:] else 'was'} dropped."
         return judged(math.inf, math.nan, True, finding, "Leave out a term, or merge levels to fill empty cells.")
     if len(spans) < 2:
         return None
@@ -249,7 +250,7 @@ def _within_groups(model: Model, run: Callable[[Examined], Finding | None], foun
             )
         return found
     if run is not dispersion:
-        raise DataError("Shrunken group effects distort this test. See the diagnostic plots.")
+        raise DataError("Shrunken group effects distort this test in such a model. See the diagnostic plots.")
     fault = found.verdict == "problem" and found.figure > 1
     finding = f"Within groups, the variance is at least {found.figure:,.2f} times what the family implies."
     return judged(found.figure, found.p_value if found.figure > 1 else math.nan, fault, finding, WITHIN_GROUPS)
@@ -261,11 +262,15 @@ def check(trained: Trained) -> dict[str, list[Any]]:
     fit, findings = (ExaminedWithin if trained.model.absorbs else Examined)(trained), []
     smooths = trained.model.predictors.encoding.smooths
     checks = CHECKS | {f"knots of {term.name}": partial(basis_size, term, smooth) for term, smooth in smooths}
-    with trained.unchanged(columns=bool(smooths)):
-        for name, run in checks.items():
+    if is_linear_mixed := trained.model.is_mixed and trained.model.family.least_squares and not smooths:
+        from galton.results.examining_mixed import checks_of
+
+        checks |= checks_of(trained)
+    with trained.unchanged(columns=bool(smooths) or is_linear_mixed):
+        for run in checks.values():
             try:
                 found = run(fit)
-                if found and trained.model.groups and name in CHECKS and run not in (collinearity, events):
+                if found and trained.model.groups and run in CHECKS.values() and run not in (collinearity, events):
                     found = _within_groups(trained.model, run, found)
                 findings.append(found or Finding(math.nan, math.nan, "does not apply", ""))
             except DataError as error:

@@ -15,6 +15,7 @@ from galton.results.examining import Examined, Rows
 ALPHA = 0.01  # for each check, shared among the columns that it tries
 NOTABLE = 1.2  # a ratio of variances, of spreads or of zeros
 ROBUST = 'cov="HC3"'
+TRANSFORM = "Transform it, or give it a spline, ns({name}, 3); or C({name}) if it has few values."
 
 
 class Finding(NamedTuple):
@@ -50,7 +51,7 @@ def _sandwiched(fit: Examined) -> str:
     return "The robust standard errors allow for it." * robust
 
 
-def _least(p_values: np.ndarray) -> tuple[int, float]:
+def least(p_values: np.ndarray) -> tuple[int, float]:
     """With Bonferroni's allowance for the tests that could be made."""
     return int(p_values.argmin()), min(float(p_values.min()) * max(int((p_values < 1).sum()), 1), 1.0)
 
@@ -58,6 +59,11 @@ def _least(p_values: np.ndarray) -> tuple[int, float]:
 def _bounded(z: np.ndarray) -> np.ndarray:
     """An S-shape, so that no far value decides a test."""
     return z / np.sqrt(1 + z * z)
+
+
+def bends(z: np.ndarray) -> np.ndarray:
+    """A bend in each column, and then an S-shape in each."""
+    return np.hstack([np.sqrt(1 + np.square(z)), _bounded(z)])
 
 
 def dispersion(fit: Examined) -> Finding | None:
@@ -158,7 +164,7 @@ def curvature(fit: Examined) -> Finding | None:
     (names, scores), scale = fit.columns(lambda term: term.shapes == (0,)), fit.scale
 
     def shapes(rows: Rows) -> np.ndarray:
-        return np.hstack([np.sqrt(1 + np.square(z := scores(rows))), _bounded(z)])
+        return bends(scores(rows))
 
     def terms(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         (score, information), added = rows.derivatives, shapes(rows) - explained(rows)
@@ -168,11 +174,11 @@ def curvature(fit: Examined) -> Finding | None:
     explained = fit.explained(lambda rows: rows.derivatives[1] * shapes(rows))
     sums = fit.sums(terms)
     p_values = sums.p_values.reshape(2, -1)
-    at, p_value = _least(p_values.ravel())
+    at, p_value = least(p_values.ravel())
     chi_squared, own = np.nan_to_num(np.square(sums.totals[at]) / sums.variances[at]), p_values.min(axis=0)[:-1]
     # A bend in one term shows in the linear predictor too, so a term that has one is named first.
     name = names[own.argmin() if len(own) and own.min() * p_values.size < ALPHA else at % len(names)]
-    remedy = f"Transform it, or give it a spline, ns({name}, 3); or C({name}) if it has few values."
+    remedy = TRANSFORM.format(name=name)
     if name == names[-1]:
         remedy = "Try an interaction, another link, or a transformed response."
     fault = p_value < ALPHA and matters(fit, chi_squared)
@@ -207,7 +213,7 @@ def unequal_variance(fit: Examined) -> Finding | None:
         return np.column_stack([high, ~high, high * np.square(rows.pearson), ~high * np.square(rows.pearson)])
 
     typical, square, *centres = fit.mean(moments)
-    at, p_value = _least(fit.sums(terms, cautious=True).p_values)
+    at, p_value = least(fit.sums(terms, cautious=True).p_values)
     n_high, n_low, high, low = fit.mean(halves)
     if not n_high * n_low:
         return None
