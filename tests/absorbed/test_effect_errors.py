@@ -177,3 +177,26 @@ def test_effects_that_cancel_a_large_column_are_no_change_in_the_data():
         for shift in (1e5, 0)
     )
     assert_tables(far.means("arm"), near.means("arm"), rtol=1e-4)
+
+
+def test_the_fits_own_rows_say_why_they_have_no_limits():
+    fit = galton.fit("y ~ x | worker", DATA, cluster="worker")
+    with pytest.warns(galton.GaltonNote) as own:
+        fit.predict_interval()
+    with pytest.warns(galton.GaltonNote) as new:
+        fit.predict_interval(DATA)
+    assert str(own[0].message) in [str(each.message) for each in new]
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("y ~ i(year, ref=1) | worker", "For a factor, write C"),
+        ("y ~ lag(x) | worker", "compute that column first"),
+        ("y ~ 1 | worker | x ~ z", "no instrumental variables"),
+        ("y ~ x | worker[year]", "For a slope in each group"),
+    ],
+)
+def test_fixests_syntax_gets_advice(formula, advice):
+    with pytest.raises(galton.FormulaError, match=advice):
+        galton.fit(formula, DATA)
