@@ -69,6 +69,12 @@ def test_the_check_allows_for_clusters():
     assert copied > 0.05
 
 
+def test_a_curve_with_more_freedom_than_the_clusters_has_no_test():
+    fit = galton.fit("y ~ s(x)", DATA, cluster="w")
+    assert np.isnan(fit.model.curves[0].p_value)
+    assert "CR2" not in str(fit)
+
+
 def test_a_tensor_is_drawn_as_a_surface():
     [axes] = galton.fit("y ~ te(x, z, k=4)", DATA).plot().axes
     assert (axes.get_xlabel(), axes.get_ylabel(), bool(axes.collections)) == ("x", "z", True)

@@ -33,6 +33,9 @@ def _tested(model: Model, estimate: Estimate, posterior: Posterior, places: np.n
     basis, lead = estimate.likelihood.basis, model.family.lead
     if not model.covariance or np.isin(basis.kept[places] + lead, model.testing.untestable).any():
         return math.nan, math.nan
+    rank = float(posterior.test_df[places].sum())
+    if model.provenance.cov == "cluster" and rank > model.test_df:  # too few clusters to show so many variances
+        return math.nan, math.nan
     removable = posterior.penalised[places].all()
     if removable and not len(places := places[posterior.edf[places] > 1e-12]):
         return 0.0, 1.0
@@ -42,5 +45,4 @@ def _tested(model: Model, estimate: Estimate, posterior: Posterior, places: np.n
         sds, left = posterior.sds[places] * model.statistics.dispersion**0.5, posterior.inverse[np.ix_(places, places)]
         return variance_test(coef / sds, covariance / sds / sds[:, None], left, model.test_df)
     working = basis.to_working(chosen.T)
-    gram, rank = working.T @ posterior.sums.gram @ working, float(posterior.test_df[places].sum())
-    return curve_test(coef, covariance, gram, rank, model.test_df)
+    return curve_test(coef, covariance, working.T @ posterior.sums.gram @ working, rank, model.test_df)
