@@ -6,7 +6,7 @@ import json
 import pickle
 import tempfile
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +15,7 @@ import polars as pl
 
 import galton
 from galton.cli import main
+from galton.fitting.penalty_path import Grid
 
 
 def _simulated(n=144):
@@ -211,7 +212,8 @@ def penalty(model):
 
 
 def cross_validation(model):
-    found = model(alpha="cv", folds=2, fold_group="firm", seed=1)
+    with mock.patch("galton.fitting.penalised.Grid", partial(Grid, n_alphas=5)):  # for speed
+        found = model(alpha="cv", folds=2, fold_group="firm", seed=1)
     close(found.coef, model.known(alpha=found.alpha).coef, 3)
 
 
