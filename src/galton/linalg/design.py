@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -220,11 +222,17 @@ def transposed(matrix: Csr) -> Any:
 
 def _sharing(kind: str, shape: tuple[int, int], values: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> Any:
     """A sparse matrix on these very arrays. SciPy's constructor would scan them, and copy a slice."""
-    from scipy import sparse
-
-    matrix = getattr(sparse, kind)(shape)
+    matrix = copy(_empty(kind, shape))
     matrix.data, matrix.indices, matrix.indptr = values, indices, starts
     return matrix
+
+
+@lru_cache(maxsize=8)
+def _empty(kind: str, shape: tuple[int, int]) -> Any:
+    """Blocks share their shapes, and the constructor would hold the GIL for each."""
+    from scipy import sparse
+
+    return getattr(sparse, kind)(shape)
 
 
 def with_values(matrix: Csr, values: np.ndarray) -> Csr:
