@@ -107,7 +107,12 @@ def _scores(fit: ExaminedMixed, fewest: int) -> Iterator[tuple[str, str, list[An
         for at, name in enumerate(each.groups.names):
             if len(told := np.flatnonzero(variances[:, at] > 1e-6 * own[at])) >= fewest:
                 scores, levels, found = each.effects[told, at] / np.sqrt(variances[told, at]), each.groups.levels, True
-                yield each.name, name, [levels[code] for code in told], scores / np.sqrt(np.mean(np.square(scores)))
+                yield (
+                    each.name,
+                    name,
+                    [levels[code] for code in told.tolist()],
+                    scores / np.sqrt(np.mean(np.square(scores))),
+                )
     if not found:
         raise DataError(f"It takes {fewest} groups, and a variance above zero.")
 
