@@ -31,6 +31,7 @@ def refines_least_squares(n_cells: int) -> bool:
 BLOCK_CELLS = 409_600  # fits in cache, yet dwarfs the cost of the Python that handles it
 PART_ROWS = 131_072
 STACKED_ROWS = 512  # in each small product of a Gram matrix
+TILE_CELLS = 2_000_000  # in a temporary array that has many values for each row
 
 
 def is_small(n_rows: int, n_columns: int) -> bool:
@@ -69,6 +70,11 @@ def threshold_rows(n_thresholds: int) -> int:
 def in_one_block(n_rows: int, n_columns: int) -> bool:
     """For a copy of some columns, which is quicker without threads."""
     return n_rows * (n_columns + 8) <= 1_000_000
+
+
+def piece_bytes(memory: int) -> int:
+    """The reader and each thread hold a few pieces at a time. The thread count is left out, so no result needs it."""
+    return min(max(memory // 16, 1 << 16), 1 << 26)
 
 
 def blas_shares_sums(n_cells: int) -> bool:
@@ -166,6 +172,30 @@ def guides_profile(n_rows: int) -> bool:
     return n_rows >= 2_000
 
 
+# Stochastic gradient descent
+
+WINDOW_CELLS = 8_000_000  # how much of a source that is not in memory is shuffled together
+LONG_EPOCH = 200_000  # rows
+
+
+def most_epochs(n_rows: int) -> int:
+    return min(100_000, max(100, int(2e9 / n_rows)))
+
+
+def n_walks(n_rows: int, width: int) -> int:
+    """That share a shuffled epoch, and are averaged."""
+    return 2 if n_rows > max(4_000 * width, LONG_EPOCH) else 1
+
+
+# Random effects
+
+FEW_LEVELS = 50  # below which the likelihood may have several peaks
+
+
+def starts_variances_once(fewest_levels: int, n_rows: int, n_effects: int) -> bool:
+    return fewest_levels >= FEW_LEVELS or n_rows >= 5_000 or n_effects >= 2_000
+
+
 # Absorbed effects
 
 
@@ -254,6 +284,17 @@ def climbs_down(n_columns: int) -> bool:
 def screens(row_values: float, width: int, n_columns: int, n_chosen: int) -> bool:
     """Whether to work on a copy of the chosen columns."""
     return (row_values > 64 or width > 600) and 0 < n_chosen <= n_columns / (3 if n_columns < 2000 else 1.5)
+
+
+# Naming the terms that separate
+
+
+def searches_separation_again(n_rows: int, width: int) -> bool:
+    return width <= 300 and n_rows <= 100_000
+
+
+def finds_fewest_terms(n_rows: int, width: int, n_terms: int) -> bool:
+    return width <= 300 and n_rows * width * n_terms <= 5e7
 
 
 # Limits
