@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from galton import plan
 from galton.data.libsvm import is_libsvm, libsvm_rows
-from galton.data.placing import piece_bytes
 from galton.errors import OptionError, note
 from galton.formula.encoding import count
 from galton.model.model import Model
@@ -85,7 +85,7 @@ def annotated(
         required = [name for name in roles if name not in model.predictors.encoding.formula.optional]
         try:
             with progress("Predicting", unit="rows") as advance:
-                for written, chunk in table.batches(roles, piece_bytes(budget(memory))):
+                for written, chunk in table.batches(roles, plan.piece_bytes(budget(memory))):
                     yield beside(written, partial(predict_chunk, model, unseen=unseen, chunk=chunk))
                     missing.update({name: count(chunk.columns[name].missing) for name in required})
                     if watched:
