@@ -111,6 +111,8 @@ def test_threads_do_not_change_the_answer(simulate):
         ({"alphas": []}, "alphas must"),
         ({"n_alpha": 3}, "Did you mean n_alphas"),
         ({"alpha_min_ratio": 2}, "between 0 and 1"),
+        ({"alphas": [1, 0.1], "alpha_min_ratio": 0.5}, "not both"),
+        ({"alphas": [1, 0.1], "n_alphas": 5}, "not both"),
         ({"penalty_factor": {"x11": 0}}, "Did you mean x1"),
         ({"penalty_factor": {"x1": -1}}, "0 or more"),
         ({"penalty_factor": [1, 2]}, "lists 8"),
@@ -158,3 +160,13 @@ def test_a_broken_libsvm_file_is_named(tmp_path):
     (tmp_path / "rows.svm").write_text("1 1:x\n")
     with pytest.raises(galton.DataError, match=r"rows\.svm as LIBSVM"):
         read_libsvm(tmp_path / "rows.svm")
+
+
+def test_one_split_has_no_standard_error(simulate):
+    from galton.sklearn import GLMRegressorCV
+
+    X, y = simulate("gaussian")
+    rows = np.arange(len(y))
+    path = GLMRegressorCV(alphas=4, cv=[(rows[::2], rows[1::2])]).fit(X, y).path_
+    assert np.isnan(path.cv_se).all() and path.alpha_1se == path.alpha_min
+    assert "cv" in path.summary() and path.plot("cv").axes

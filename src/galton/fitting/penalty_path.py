@@ -38,6 +38,8 @@ class Grid:
         if ratio is not None and not (isinstance(ratio, Real) and 0 < ratio < 1):
             raise OptionError(f"alpha_min_ratio must lie between 0 and 1; got {ratio!r}.")
         if self.alphas is not None:
+            if ratio is not None or self.n_alphas != Grid.n_alphas:
+                raise OptionError("Give a list of alphas, or n_alphas and alpha_min_ratio to make one, not both.")
             values = np.atleast_1d(self.alphas)
             sound = values.ndim == 1 and len(values) and values.dtype.kind in "iuf"
             if not sound or not ((values >= 0) & (values < 1e300)).all():
@@ -97,9 +99,9 @@ class PenaltyPath:
 
     @property
     def alpha_1se(self) -> float:
-        """The largest alpha within one standard error of that."""
+        """The largest alpha within one standard error of that. One split has no such error, and gives `alpha_min`."""
         mean, se = self._scores()
-        return float(self.alphas[mean <= mean.min() + se[mean.argmin()]].max())
+        return float(self.alphas[mean <= mean.min() + np.nan_to_num(se[mean.argmin()])].max())
 
     def figures(self) -> dict[str, np.ndarray]:
         """Each has a value for every alpha."""

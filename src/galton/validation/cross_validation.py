@@ -54,7 +54,7 @@ def cross_validate(
     if not np.isfinite(mean).any():
         raise DataError("Every penalty predicts an impossible mean for some held-out row. Try the log link.")
     variance = np.average(np.square(by_fold - mean), axis=0, weights=weights)
-    return mean, np.sqrt(variance / max(len(weights) - 1, 1))
+    return mean, np.sqrt(variance / (len(weights) - 1 or np.nan))
 
 
 def _fold_net(kind: type[ElasticNet], rows: Likelihood, shape: Shape) -> ElasticNet:
