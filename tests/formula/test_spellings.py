@@ -118,3 +118,11 @@ def test_a_chinese_keyboards_quotes_comparisons_and_brackets():
     assert list(dict(fit.coef).values()) == pytest.approx([7, -5.5])
     line = galton.fit("y～重（kg）", data)
     assert line.means(at={"重（kg）": [0]})["estimate"][0] == pytest.approx(line.coef["Intercept"])
+
+
+def test_a_name_with_brackets_matches_in_any_case():
+    data = {"y": [1.0, 3, 2, 5], "体重(KG)": [1.0, 2, 4, 7]}
+    exact, other = (galton.fit(f"y ~ 体重({unit})", data).table() for unit in ("KG", "kg"))
+    assert other.equals(exact)
+    with pytest.raises(galton.FormulaError, match="could mean"):
+        galton.fit("y ~ 体重(kg)", data | {"体重(Kg)": [0.0, 1, 1, 0]})

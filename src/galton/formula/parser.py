@@ -64,17 +64,20 @@ def parse_expression(text: str) -> Node:
 
 
 def with_backticks(text: str, names: Collection[str]) -> str:
-    """The text with these column names quoted, wherever they stand whole and outside quotes."""
+    """The text with these column names quoted, wherever they stand whole and outside quotes, in any case."""
     plain = text.translate(NARROW)
-    found = {narrow: name for name in names if (narrow := name.translate(NARROW)) in plain}
+    folded = plain.casefold()
+    found = {narrow: name for name in names if (narrow := name.translate(NARROW)).casefold() in folded}
     if not found:
         return text
     choices = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
     pieces, end = [], 0
-    for match in re.finditer(rf"(?<![\w.])(?P<column>{choices})(?![\w.])|{_QUOTED}|{_TEXT}", plain):
+    for match in re.finditer(rf"(?<![\w.])(?P<column>(?i:{choices}))(?![\w.])|{_QUOTED}|{_TEXT}", plain):
         if match["column"]:
             written = text[match.start() : match.end()]
-            pieces += [text[end : match.start()], str(Name(written if written in names else found[match[0]]))]
+            alike = [name for narrow, name in found.items() if narrow.casefold() == match[0].casefold()]
+            meant = written if written in names else found.get(match[0], alike[0] if len(alike) == 1 else written)
+            pieces += [text[end : match.start()], str(Name(meant))]
             end = match.end()
     return "".join([*pieces, text[end:]])
 
