@@ -189,3 +189,12 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     with pytest.raises(GaltonError, match=r"\[sql\]"):
         fit.to_sql()
+
+
+def test_a_column_that_the_lasso_left_out_is_only_checked_for_a_value(database):
+    fit = galton.fit("y ~ x + z + n + big + I(n * n)", TRAIN, alpha=9.0, penalty_factor={"x": 0})
+    assert np.count_nonzero(fit.model.coef) == 2
+    assert [fit.to_sql(database.dialect).count("big") <= 3, np.isnan(database.agrees(fit, NEW)).sum()] == [True, 4]
+    spelt = ["-.5", "1e-9", "NaN", "-inf", "", "NA", "#DIV/0!"]
+    new = {"x": [0.5] * 7, "n": [1] * 7, "big": [1] * 7, "z": spelt}
+    assert np.isnan(database.select(fit.to_sql(database.dialect), new)).tolist() == [False] * 2 + [True] * 5

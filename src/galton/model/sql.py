@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby
@@ -14,7 +14,7 @@ from galton.formula.coding import CodedTerm
 from galton.formula.crossing import Crossing
 from galton.formula.encoding import Encoding
 from galton.formula.levels import Levels
-from galton.formula.syntax import Call, Name, Node, walk
+from galton.formula.syntax import Call, Name, Node, column_names, walk
 from galton.formula.transforms import Bins
 from galton.linalg.basis import Alias
 from galton.model.base_levels import CrossingOrBase, OrBase
@@ -38,7 +38,8 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response", unsee
     model, bounds = model.or_base if unseen == "base" else model, model.ranges.bounds if model.ranges else {}
     with np.errstate(all="ignore"):
         writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect), bounds), model.family, 0
-        checked, runs = writer.checks(model.binding_aliases), model.mean_function.runs.T
+        runs = model.mean_function.runs.T
+        checked = writer.checks(model.binding_aliases, unread=_unread(model, runs))
         offsets = [writer.expressions.offset(offset) for offset in writer.encoding.formula.offsets]
         for fitted in model.groups:
             checked, effect = _group_effects(fitted, writer, checked)
@@ -60,6 +61,20 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response", unsee
         if len(values) == 1:
             return limited(checked(values[0]))
         return _named(list(map(str, model.response.classes)), values, writer.dialect, checked)
+
+
+def _unread(model: Model, runs: np.ndarray) -> set[str]:
+    """The numeric columns that a penalty left out. A row still needs them, since `predict` asks for complete rows."""
+    if not model.provenance.alpha:
+        return set()
+    encoding, used = model.predictors.encoding, runs.any(axis=0)
+    for alias in model.binding_aliases:
+        used[alias.columns] = True
+    nodes = [node for node, shape in encoding.shapes.items() if shape or not isinstance(node, Name)]
+    for term, span in zip(encoding.terms, encoding.spans.values(), strict=True):
+        nodes += term.variables if used[span.start : span.stop].any() else ()
+    read = {name for node in (*nodes, *encoding.formula.offsets) for name in column_names(node)}
+    return {name for name in encoding.required if encoding.inputs[name] == "number"} - read
 
 
 def _named(names: list[str], values: list[str], dialect: Dialect, checked: Check) -> str:
@@ -172,19 +187,24 @@ class _Writer:
     def of(self, encoding: Encoding) -> _Writer:
         return _Writer(encoding, self.dialect, self.expressions.bounds)
 
-    def checks(self, aliases: Sequence[Alias], new_levels: bool = False) -> Check:
+    def checks(self, aliases: Sequence[Alias], new_levels: bool = False, unread: Set[str] = frozenset()) -> Check:
         """Makes a value NULL where `predict` gives none. Only CASE, not AND, promises an order of evaluation."""
-        readable = list(filter(None, map(self.expressions.readable, self.encoding.inputs)))
-        conditions = (readable, self._present(), [] if new_levels else self._known(), self._determined(aliases))
+        read = (name for name in self.encoding.inputs if name not in unread)
+        readable = list(filter(None, map(self.expressions.readable, read)))
+        conditions = (readable, self._present(unread), [] if new_levels else self._known(), self._determined(aliases))
         stages = [joined("AND", stage) for stage in conditions if stage]
         return lambda value: "".join(f"CASE WHEN {stage}\nTHEN " for stage in stages) + value + " END" * len(stages)
 
-    def _present(self) -> list[str]:
+    def _present(self, unread: Set[str]) -> list[str]:
         conditions = []
         for name in self.encoding.required:
             column = self.dialect.identifier(name)
-            is_label = self.encoding.inputs[name] in ("text", "label")
-            conditions.append(f"{column} IS NOT NULL" if is_label else finite(self.expressions.unclamped(name)))
+            if self.encoding.inputs[name] in ("text", "label"):
+                conditions.append(f"{column} IS NOT NULL")
+            elif name in unread:
+                conditions.append(self.dialect.is_present(column))
+            else:
+                conditions.append(finite(self.expressions.unclamped(name)))
         return conditions
 
     def _known(self) -> list[str]:

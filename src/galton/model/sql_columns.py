@@ -15,6 +15,7 @@ _MINUTES = ":[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
 _TIME = f"[T ]([01][0-9]|2[0-3]){_MINUTES}"
 _UP_TO_99999 = "[0-9]" + 4 * "[0-9]?"
 _DURATION = f"^-?{_UP_TO_99999}({_MINUTES}| days?( [-+]?[0-9][0-9]?{_MINUTES})?)$"
+_STARTS_A_NUMBER = "^([-+ .]*[0-9]|true$|false$)"  # as no missing value, NaN or infinity does
 ISO_MOMENT = f"^{_DAY}({_TIME}(Z|[-+](0[0-9]|1[0-4])(:[0-5][0-9])?)?)?$"
 
 
@@ -48,6 +49,7 @@ class Clock:
 @dataclass(frozen=True)
 class Readings:
     is_numeric: str  # whether the column's type is a number or a boolean
+    is_present: str  # a short test of a number whose value isn't needed
     number: Reading
     microseconds: Reading  # since 1970 in UTC, whatever the session's time zone
     level: Reading | None = None  # where a number is read otherwise as a level: a four-byte 0.1 is the level 0.1
@@ -59,6 +61,7 @@ _DUCKDB_CLOCK = Clock(
 )
 _DUCKDB = Readings(
     "REGEXP_MATCHES(TYPEOF({x}), '^(BOOLEAN|BIT|FLOAT|DOUBLE|DECIMAL.*|[A-Z]*INT(EGER)?)$')",
+    f"REGEXP_MATCHES(CAST({{x}} AS TEXT), '{_STARTS_A_NUMBER}')",
     _DUCKDB_CLOCK.or_else(Reading("TRY_CAST({x} AS DOUBLE)", "TYPEOF({x}) <> 'BIT'")),  # or its bits make a float
     Reading(
         "EPOCH_US(CASE WHEN TYPEOF({x}) IN ('DATE', 'TIMESTAMP') OR NOT REGEXP_MATCHES(CAST({x} AS TEXT), ':.*[-+Z]')"
@@ -85,6 +88,7 @@ _PG_NUMBER = Reading(
 )
 _POSTGRES = Readings(
     _PG_NUMERIC,
+    f"{_PG_TEXT} ~ '{_STARTS_A_NUMBER}'",
     _PG_CLOCK.or_else(_PG_NUMBER),
     Reading(
         f"1000000 * EXTRACT(EPOCH FROM CAST({_PG_ISO} ||"
@@ -105,6 +109,7 @@ _SQLITE_CLOCK = Clock(
 )
 _SQLITE = Readings(
     "TYPEOF({x}) IN ('integer', 'real')",
+    "LTRIM({x}, '-+ .') GLOB '[0-9]*'",
     _SQLITE_CLOCK.or_else(Reading("CAST({x} AS REAL)", "{x} = CAST({x} AS NUMERIC)")),
     Reading(
         "1e6 * STRFTIME('%s', SUBSTR({x}, 1, 19) || LTRIM(SUBSTR({x}, 20), '.0123456789'))"
@@ -128,6 +133,7 @@ _MYSQL_NUMBER = Reading(
 )
 _MYSQL = Readings(
     _MYSQL_NUMERIC,
+    f"IF(CHARSET({{x}}) = 'binary', {{x}} IS NOT NULL, CAST({{x}} AS CHAR) REGEXP '{_STARTS_A_NUMBER}')",
     _MYSQL_CLOCK.or_else(_MYSQL_NUMBER),
     Reading(
         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', REPLACE(CAST({x} AS CHAR), 'Z', ''))",
@@ -137,12 +143,14 @@ _MYSQL = Readings(
 
 _BIGQUERY = Readings(
     "TYPEOF({x}) IN ('BOOL', 'INT64', 'FLOAT64', 'NUMERIC', 'BIGNUMERIC')",
+    f"REGEXP_CONTAINS(CAST({{x}} AS STRING), '{_STARTS_A_NUMBER}')",
     Reading("SAFE_CAST(REPLACE(REPLACE(CAST({x} AS STRING), 'true', '1'), 'false', '0') AS FLOAT64)"),
     Reading("UNIX_MICROS(SAFE_CAST(CAST({x} AS STRING) AS TIMESTAMP))"),
 )
 
 _SPARK = Readings(
     "TYPEOF({x}) RLIKE '^(boolean|float|double|decimal.*|[a-z]*int)$'",
+    f"CAST({{x}} AS STRING) RLIKE '{_STARTS_A_NUMBER}'",
     Reading("TRY_CAST({x} AS DOUBLE)", "NOT TYPEOF({x}) RLIKE '^(date|timestamp)'"),
     Reading("UNIX_MICROS(TRY_CAST({x} AS TIMESTAMP))", f"CAST({{x}} AS STRING) RLIKE '{ISO_MOMENT}'"),
 )

@@ -102,6 +102,9 @@ class Dialect:
     def is_numeric(self, column: str) -> str:
         return self._readings.is_numeric.format(x=column)
 
+    def is_present(self, column: str) -> str:
+        return self._readings.is_present.format(x=column)
+
     def number(self, column: str) -> Reading:
         return self._readings.number.of(column)
 
