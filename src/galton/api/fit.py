@@ -424,7 +424,7 @@ class Fit:
     def report(self, path: Path, **options: Any) -> None:
         """Write one self-contained HTML page with the model, its tables and its plots.
 
-        `profile=True` gives profile-likelihood intervals. The plots show training rows.
+        It takes `level`, `labels`, and `profile=True` for profile-likelihood intervals. The plots show training rows.
         """
         from galton.reports.reporting import write_report
 

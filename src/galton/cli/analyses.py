@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from galton.cli.output import fit_fields, print_json
-from galton.cli.papers import labels, shaping
+from galton.cli.papers import labels, labels_a_table, shaping
 from galton.errors import DataError, GaltonError, OptionError, note
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ def table_options(parsed: argparse.Namespace) -> dict[str, Any]:
 
 
 def wants_table(parsed: argparse.Namespace) -> bool:
-    labelled = parsed.label and not getattr(parsed, "plot", None)
-    return bool(parsed.ratios or parsed.profile or parsed.format or parsed.level or shaping(parsed) or labelled)
+    asked = parsed.ratios or parsed.profile or parsed.format or parsed.level or shaping(parsed)
+    return bool(asked) or labels_a_table(parsed)
 
 
 def hypothesis_tests(fit: Fit, parsed: argparse.Namespace) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, r
 from galton.cli.effects import add_effects, check_effects, chosen_values, effect_analyses
 from galton.cli.groups import add_groups, chosen_fit, run_groups
 from galton.cli.output import tell
-from galton.cli.papers import add_paper, check_paper
+from galton.cli.papers import add_paper, check_paper, labels
 from galton.cli.paths import require_separate
 from galton.cli.plots import add_plot, check_drawing, draw
 from galton.errors import OptionError
@@ -64,6 +64,8 @@ def run(parsed: argparse.Namespace) -> None:
     check_drawing(parsed)
     check_effects(parsed)
     check_paper(parsed)
+    is_random = parsed.solver == "sgd" or parsed.bootstrap is not None or bool(parsed.residuals)
+    flags.check_seed(parsed, is_random, "--alpha cv, --solver sgd, --bootstrap or --residuals")
     parsed.anova = parsed.anova or parsed.anova_type is not None
     if parsed.anova_test and not (parsed.anova or parsed.against):
         raise OptionError("--anova-test chooses the test for --anova or --against. Add one of them.")
@@ -95,7 +97,7 @@ def run(parsed: argparse.Namespace) -> None:
             draw(fit, level, chosen_values(parsed), parsed, results.frames)
     if parsed.report:
         with results.attempt("--report"):
-            fit.report(parsed.report, profile=parsed.profile)
+            fit.report(parsed.report, profile=parsed.profile, level=level, labels=labels(parsed))
     results.finish()
 
 

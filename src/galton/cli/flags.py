@@ -158,6 +158,13 @@ def add_penalty(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="for the folds, the bootstrap and SGD's shuffling (0)")
 
 
+def check_seed(parsed: argparse.Namespace, is_random: bool, uses: str) -> None:
+    """`is_random` tells whether the command draws anything besides folds."""
+    has_folds = isinstance(parsed.alpha, str) or parsed.folds is not None or parsed.fold_group is not None
+    if parsed.seed is not None and not (is_random or has_folds):
+        raise OptionError(f"Nothing here is random. --seed goes with {uses}.")
+
+
 def _number_or_word(text: str) -> float | str:
     try:
         return float(text)

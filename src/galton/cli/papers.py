@@ -40,13 +40,18 @@ def labels(parsed: argparse.Namespace) -> dict[str, str] | None:
     return given or None
 
 
+def labels_a_table(parsed: argparse.Namespace) -> bool:
+    """Whether there are labels that no picture or page takes."""
+    return bool(parsed.label) and not (getattr(parsed, "plot", None) or getattr(parsed, "report", None))
+
+
 def check_paper(parsed: argparse.Namespace) -> None:
     """Before a long fit."""
     if parsed.table:
         from galton.present.formats import table_suffix
 
         table_suffix(parsed.table)
-    elif parsed.json and (shaping(parsed) or (parsed.label and not getattr(parsed, "plot", None))):
+    elif parsed.json and (shaping(parsed) or labels_a_table(parsed)):
         flag = next(iter(shaping(parsed)), "label").replace("_", "-")
         raise OptionError(f"--{flag} shapes a table, which --json doesn't print. Add --table OUT.docx.")
     labels(parsed)

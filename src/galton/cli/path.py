@@ -45,6 +45,7 @@ def run(parsed: argparse.Namespace) -> None:
 
     require_separate([parsed.file], [parsed.output, parsed.plot])
     check_plot(parsed.plot, parsed.plot_kind)
+    flags.check_seed(parsed, False, "--alpha cv, --folds or --fold-group")
     path = galton.path(
         parsed.formula, parsed.file, **flags.given(parsed, GRID, flags.MODEL, flags.PENALTY, flags.READING)
     )

@@ -213,6 +213,10 @@ class Wording:
         self._used: set[str] = set()
         self._unlabelled: dict[str, str] = {}
 
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._given)
+
     def find(self, *spellings: str) -> str | None:
         for spelling in spellings if self._given else ():
             if (key := self._keys.get(spelling) or self._keys.get(compact(spelling))) is not None:

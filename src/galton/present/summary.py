@@ -51,9 +51,9 @@ def _labelled(pairs: list[tuple[str, str]]) -> list[str]:
     return [line for name, text in pairs for line in _wrapped(name.ljust(width) + text, " " * width)]
 
 
-def summarise(model: Model, full: bool = False, reading_notes: bool = True) -> Summary:
+def summarise(model: Model, full: bool = False, reading_notes: bool = True, level: float = 0.95) -> Summary:
     """Unless `full`, a long table shows the start of each large term, and says what it leaves out."""
-    header, rows, hidden = _coefficients(model, full)
+    header, rows, hidden = _coefficients(model, full, level)
     notes = [*(model.provenance.reading_notes if reading_notes else ()), *model.provenance.notes]
     notes = [note for note in (*notes, model.provenance.selection) if note and note not in model.provenance.cautions]
     if aliased := [model.predictors.names[alias.column] for alias in model.aliases]:
@@ -140,12 +140,12 @@ def _shown(model: Model, full: bool) -> np.ndarray:
     return shown & (np.cumsum(shown) <= 2 * MOST_ROWS)
 
 
-def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]], int]:
+def _coefficients(model: Model, full: bool, level: float) -> tuple[list[str], list[list[str]], int]:
     header, tested, own_df = ["", "estimate"], model.covariance is not None, model.testing.own_df
     if tested:
         test = ["z" if model.test_df == math.inf else "t", *["df"] * bool(own_df), "p"]
-        header += ["std. error", *test, "95% lower", "95% upper"]
-    limits = model.wald_limits() if tested else (model.se, model.se)
+        header += ["std. error", *test, *limit_headings(level).values()]
+    limits = model.wald_limits(level) if tested else (model.se, model.se)
     values = np.array([model.estimates, model.se, *limits, model.statistic, model.p_value]).T
 
     def cells(at: int) -> list[str]:
@@ -163,6 +163,10 @@ def _coefficients(model: Model, full: bool) -> tuple[list[str], list[list[str]],
             rows.append([model.names[at] + carrying(model, at), *cells(at)])
         following = at + 1
     return header, rows + _curves(model, header), int(plain.sum()) - len(shown)
+
+
+def limit_headings(level: float) -> dict[str, str]:
+    return {end: f"{100 * level:g}% {end}" for end in ("lower", "upper")}
 
 
 def _curves(model: Model, header: list[str]) -> list[list[str]]:

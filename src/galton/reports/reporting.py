@@ -13,15 +13,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from galton.errors import GaltonError, OptionError
-from galton.model.model import Model
+from galton.inference.tails import require_level
 from galton.options import unknown_option
+from galton.present.entries import Wording, outcomes_of
 from galton.present.frames import Table
 from galton.present.plots.composing import WITH_LEVELS, compose, panels_of
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
 from galton.present.report import Section, coefficient_sheet, page_html
 from galton.present.results import results_sheet, row_cells, verdict_sheet
 from galton.present.sheet import Row, Sheet
-from galton.present.summary import Summary, summarise
+from galton.present.summary import Summary, limit_headings, summarise
 from galton.present.tariff import TariffFrame
 from galton.present.text import justified, number
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
@@ -43,13 +44,23 @@ MOST_WORK = 3e10  # in multiplications, for any one table or plot
 MOST_SCORED_ROWS = 5_000_000  # an exact AUC holds every prediction
 
 
-def write_report(result: Result, path: str | os.PathLike[str], profile: bool = False, **unknown: Any) -> None:
+def write_report(
+    result: Result,
+    path: str | os.PathLike[str],
+    profile: bool = False,
+    level: float = 0.95,
+    labels: Mapping[Any, Any] | None = None,
+    **unknown: Any,
+) -> None:
     for name in unknown:
-        raise unknown_option(name, ["profile"])
+        raise unknown_option(name, ["profile", "level", "labels"])
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"report() takes the name of the page to write, such as 'report.html'; got {path!r}.")
-    gallery = Gallery(result, limits=analyses.limits(result, 0.95, "profile") if profile else None)
-    summary = summarise(result.model, full=len(result.model.coef) <= MOST_TABLE_ROWS)
+    require_level(level)
+    wording = Wording(labels, outcomes_of(result.model), result.model.provenance)
+    limits = analyses.limits(result, level, "profile") if profile else None
+    gallery = Gallery(result, level, wording=wording, limits=limits)
+    summary = summarise(result.model, full=len(result.model.coef) <= MOST_TABLE_ROWS, level=level)
     if gallery.result.rows:
         with result.trained("A report").unchanged():  # changed data is an error, and no reason to leave parts out
             pass
@@ -60,6 +71,7 @@ def write_report(result: Result, path: str | os.PathLike[str], profile: bool = F
     page = page_html(summary, picture, list(_sections(gallery, summary)), version("galton"))
     with write_whole(path) as stream:
         stream.write(page.encode())
+    wording.remark_on_unused()
 
 
 def _sections(gallery: Gallery, summary: Summary) -> Iterator[Section]:
@@ -91,14 +103,22 @@ def _figures(gallery: Gallery, kind: str, size: tuple[float, float] = PANEL) -> 
     return [compose([panel], size) for panel in gallery.panels(kind)]
 
 
-def _sheet(model: Model, columns: analyses.Columns, headings: Mapping[str, str]) -> Sheet:
+def _sheet(gallery: Gallery, columns: analyses.Columns, headings: Mapping[str, str]) -> Sheet:
     n_rows = len(columns["term"])
     shown = (
         {name: np.asarray(columns[name][at]).item() for name in headings} for at in range(min(n_rows, MOST_TABLE_ROWS))
     )
     rows = [Row([cells[name] for name in headings]) for cells in (row_cells(row, {"term"}) for row in shown)]
     notes = [f"The first {len(rows)} of {n_rows:,} rows."] * (len(rows) < n_rows)
-    return Sheet(list(headings.values()), rows, notes=notes + model.footnotes)
+    return _labelled(gallery, Sheet(list(headings.values()), rows, notes=notes + gallery.model.footnotes))
+
+
+def _labelled(gallery: Gallery, sheet: Sheet) -> Sheet:
+    """With the user's labels, if there are any, for the terms that lead its rows."""
+    if not gallery.wording.has_labels:
+        return sheet
+    rows = [row._replace(cells=[gallery.wording.cell("term", row.cells[0]), *row.cells[1:]]) for row in sheet.rows]
+    return replace(sheet, rows=rows)
 
 
 def _pass_cost(gallery: Gallery) -> float:
@@ -140,7 +160,7 @@ def _rating(gallery: Gallery) -> Section | None:
         return None
     if len(model.coef) + sum(len(each.effects) for each in model.groups) > 5 * MOST_TABLE_ROWS:
         return _too_slow("Rating table", "rating_table()")
-    table = tariff(with_ranges(model, rows), rows, None, None, None, None, None, 0.95, {})
+    table = tariff(with_ranges(model, rows), rows, None, None, None, None, None, gallery.level, {})
     assert isinstance(table, TariffFrame)
     sheet = table.whole_sheet()
     cut = [f"The first {MOST_TABLE_ROWS} of {len(table):,} rows; rating_table() has all."] * (
@@ -155,7 +175,9 @@ def _rating(gallery: Gallery) -> Section | None:
 def _coefficients(gallery: Gallery, summary: Summary) -> Section:
     model, sheet, about = gallery.model, coefficient_sheet(summary), gallery.model.provenance
     if model.covariance is None:
-        return Section("Coefficients", f"There are no standard errors: {about.cov_details}.", [sheet])
+        return Section(
+            "Coefficients", f"There are no standard errors: {about.cov_details}.", [_labelled(gallery, sheet)]
+        )
     if gallery.limits:
         figures = dict(zip(model.names, np.transpose([model.se, *gallery.limits]), strict=True))
         limits = (figures.get(row.cells[0], [np.nan] * 3) for row in sheet.rows)
@@ -163,7 +185,8 @@ def _coefficients(gallery: Gallery, summary: Summary) -> Section:
         sheet = replace(sheet, rows=list(map(Row, rows)))
     scale = "" if model.family.link.name == "identity" else f"On the {model.family.link.name} scale. "
     kind = "profile-likelihood" if gallery.limits else "Wald"
-    return Section("Coefficients", f"{scale}Standard errors are {about.cov_details}, with {kind} intervals.", [sheet])
+    lead = f"{scale}Standard errors are {about.cov_details}, with {kind} intervals."
+    return Section("Coefficients", lead, [_labelled(gallery, sheet)])
 
 
 def _ratios(gallery: Gallery) -> Section | None:
@@ -173,8 +196,9 @@ def _ratios(gallery: Gallery) -> Section | None:
     plain = model.spans.keys() - {curve.term for curve in model.curves}
     if not plain or model.family.n_predictors == len(model.response.classes):
         return None
-    column = Column("", model, *(gallery.limits or model.wald_limits()), model.p_value)
-    sheet = estimates_sheet([column], Style(True, 0.95, "profile" if gallery.limits else "wald"))
+    column = Column("", model, *(gallery.limits or model.wald_limits(gallery.level)), model.p_value)
+    style = Style(True, gallery.level, "profile" if gallery.limits else "wald", wording=gallery.wording)
+    sheet = estimates_sheet([column], style)
     title = ratio_name(model)
     lead = "For one unit more, or for a level against its reference. A ratio of 1 is no effect."
     return Section("Ratios of means" if title == "Ratio of means" else f"{title}s", lead, [sheet])
@@ -188,7 +212,7 @@ def _smooths(gallery: Gallery) -> Section | None:
 def _groups(gallery: Gallery) -> Section | None:
     if not (model := gallery.model).groups:
         return None
-    tables = [results_sheet("", Table(variances(model, 0.95)), [])] if model.is_mixed else []
+    tables = [results_sheet("", Table(variances(model, gallery.level)), [])] if model.is_mixed else []
     return Section(
         "Groups",
         "How the groups differ, on the scale of the linear predictor.",
@@ -206,7 +230,7 @@ def _term_tests(gallery: Gallery) -> Section | None:
     test = "Wald" if default_test(model) == "wald" else "F" if model.is_least_squares else "likelihood-ratio"
     statistic = "χ²" if test == "likelihood-ratio" or model.test_df == np.inf else "F"
     sheet = _sheet(
-        gallery.model,
+        gallery,
         {
             key: column[: None if model.curves else n_terms]
             for key, column in term_tests(gallery.result.trained("A report"), None).items()
@@ -223,7 +247,7 @@ def _proportional_odds(gallery: Gallery) -> Section | None:
     if len(model.spans) > MOST_TERMS or model.family.n_thresholds * _pass_cost(gallery) > MOST_WORK:
         return _too_slow(title, "proportional_odds()")
     headings = {"term": "", "df": "df", "statistic": "χ²" if model.test_df == np.inf else "F", "p_value": "p"}
-    sheet = _sheet(model, proportional_odds(gallery.result.trained("A report")), headings)
+    sheet = _sheet(gallery, proportional_odds(gallery.result.trained("A report")), headings)
     return Section(title, "Score tests that one slope suits every threshold. A small p says that it doesn't.", [sheet])
 
 
@@ -238,9 +262,9 @@ def _margins(gallery: Gallery) -> Section | None:
         return _too_slow("Marginal effects", "margins()")
     headings = {"term": "", "effect": "effect", "se": "std. error", "p_value": "p"}
     sheet = _sheet(
-        gallery.model,
-        delta_method(gallery.result.trained("A report"), effects.margins, 0.95),
-        headings | {"lower": "95% lower", "upper": "95% upper"},
+        gallery,
+        delta_method(gallery.result.trained("A report"), effects.margins, gallery.level),
+        headings | limit_headings(gallery.level),
     )
     mean = "probability" if model.response.classes else f"mean of {model.response.name}"
     lead = f"The change in the {mean} for one unit more, or against the reference level, averaged over the rows."
@@ -316,7 +340,7 @@ def _inflation(gallery: Gallery) -> Section | None:
     if len(model.predictors.spans) < 2 or len(model.coef) > MOST_TABLE_ROWS:
         return None
     sheet = _sheet(
-        gallery.model,
+        gallery,
         analyses.inflation(model, gallery.result.rows),
         {"term": "", "df": "df", "vif": "VIF", "adjusted": "adjusted"},
     )
