@@ -4,9 +4,9 @@ from oracles import plain_fit, simulate, with_ones
 from scipy import sparse
 
 import galton
+from galton import plan
 from galton.linalg.block import Block
 from galton.linalg.design import Design
-from galton.solvers import stochastic
 from galton.solvers.stochastic import deal
 from galton.sources.local import in_memory
 
@@ -128,7 +128,7 @@ def excess(fit, X, y):
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "streamed"])
 def test_a_shared_epoch_depends_on_the_seed_and_not_on_threads(long_table, form, monkeypatch):
-    monkeypatch.setattr(stochastic, "WINDOW_CELLS", 100_000)
+    monkeypatch.setattr(plan, "WINDOW_CELLS", 100_000)
     order = np.argsort(long_table[1])
     X, y = (part if form == "streamed" else part[order] for part in long_table)
 

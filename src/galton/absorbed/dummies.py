@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from galton import plan
 from galton.absorbed.levels import Levels, runs
 from galton.absorbed.projection import Projection
 from galton.absorbed.within import Within
@@ -67,7 +68,7 @@ class Dummies:
         tables = sparse.hstack([sparse.csr_array(projection.tables[0, at]) for at in projection.spans], format="csr")
         used, ranks, counts = np.unique(own, return_inverse=True, return_counts=True)
         ends = np.append(0, counts.cumsum())
-        for some in runs(len(used), 2_000_000 // len(inverse)):
+        for some in runs(len(used), plan.TILE_CELLS // len(inverse)):
             shares = sparse.diags_array(1 / projection.first[used[some]]) @ tables[used[some]]
             rows, moved = order[ends[some.start] : ends[min(some.stop, len(used))]], shares @ inverse
             at = ranks[rows] - some.start

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain
 
+from galton import plan
 from galton.formula.functions import function_name, settings
 from galton.formula.syntax import Call, Node
 from galton.formula.terms import Formula
@@ -30,8 +31,6 @@ from galton.tables.threads import available_threads
 Roles = Mapping[str, Role]
 Place = tuple[int, int]  # a part, and a piece within it
 
-_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 16, 1 << 26
-
 
 def fits(table: Table, roles: Roles, memory: int, formula: Formula | None = None) -> bool:
     """Whether the columns can be held, and with them the design that a formula makes of them."""
@@ -48,18 +47,13 @@ def _width(variable: Node) -> float:
     return 3 + max((min(size, 1000) for size in sizes if isinstance(size, int | float)), default=0)
 
 
-def piece_bytes(memory: int) -> int:
-    """The reader and each thread hold a few pieces at a time. The thread count is left out, so no result needs it."""
-    return min(max(memory // 16, _SMALLEST_PIECE), _LARGEST_PIECE)
-
-
 def threaded(whole: Chunk, threads: int) -> Local[Chunk]:
     return in_memory(list(whole.split(part_rows(whole.n_rows, len(whole.columns)))), threads)
 
 
 def on_disk(table: Table, roles: Roles, memory: int, threads: int, resources: ExitStack) -> Source[Chunk]:
     """Parsed once, into a cache that `resources` removes. A frame stays where it is, and only its design is cached."""
-    disk, size = Disk(), piece_bytes(memory)
+    disk, size = Disk(), plan.piece_bytes(memory)
     resources.callback(disk.close)
     if not table.estimated_bytes(roles):
         parts = [[chunk] for chunk in table.read(roles).split(size // (24 * len(roles)) + 1)]
@@ -96,7 +90,7 @@ def read_once(table: Table, roles: Roles, memory: object) -> Source[Chunk]:
         return on_cluster(table, roles, current_client())
     if fits(table, roles, allowed := budget(memory)):
         return threaded(table.read(roles), available_threads())
-    return Local([[table]]).transform(lambda _: _read_as_it_goes(table, roles, piece_bytes(allowed)))
+    return Local([[table]]).transform(lambda _: _read_as_it_goes(table, roles, plan.piece_bytes(allowed)))
 
 
 def _read_as_it_goes(table: Table, roles: Roles, size: int) -> Iterator[Chunk]:

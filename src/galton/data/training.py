@@ -73,6 +73,17 @@ class Training:
         single_trials = self.response.classes and not self.likelihood.totals.saturated
         return Weighing(self.response.counted or not (sampled or single_trials), sampled)
 
+    @property
+    def groups_by_size(self) -> list[Groups]:
+        """Those with the most effects first, as solvers want them."""
+        return sorted(self.groups, key=lambda each: -len(each) * len(each.names))
+
+    def cluster_ways(self, block: Block) -> list[np.ndarray]:
+        """Each row's cluster, for each way in which the errors are clustered."""
+        if self.survey is not None:
+            return [self.survey.units_of(block)] if self.survey.clustered else []
+        return [] if block.clusters is None else list(block.clusters.T)
+
     def keeping(self, keep: Callable[[Block], np.ndarray]) -> Training:
         """Without some rows, which are predicted perfectly."""
         source, pairs, matching = self.likelihood.source, self.pairs, self.matching
@@ -175,7 +186,7 @@ def table_training(
     response, family = choose_family(name, survey.response_kind, survey.response, options, matched)
     if family.n_thresholds and formula.absorbs:
         raise OptionError("An ordinal model takes no absorbed effects. Write them as C(group).")
-    if family.per_class and not family.n_thresholds and len(response.classes) >= max(0.8 * survey.n_complete, 4):
+    if family.nominal and len(response.classes) >= max(0.8 * survey.n_complete, 4):
         raise DataError(
             f"The response, {response.name}, has {len(response.classes):,} different values, "
             "so it looks like a name or an ID."

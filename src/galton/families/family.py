@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from galton.devices import on_host
 from galton.errors import DataError
-from galton.families.links import LOG, PROBABILITY_LINKS, Link, Sql
+from galton.families.links import PROBABILITY_LINKS, Link
+from galton.families.predicting import Predicting
 from galton.linalg.block import Block, thin
 from galton.linalg.design import Design
 
@@ -21,7 +21,6 @@ Information = Literal["observed", "expected", "larger", "positive"] | None
 # The loss, the score (minus its slope) and, if wanted, its Hessian: an array for one predictor, or a `RowHessian`.
 Derivatives = tuple[np.ndarray, np.ndarray, Any]
 Tails = tuple[np.ndarray, np.ndarray] | None
-SMALLEST_MEAN = 1e-150
 RATIOS = {"logit": "Odds ratio", "cloglog": "Hazard ratio", "log": "Ratio of means"}
 
 
@@ -36,29 +35,17 @@ class JointDerivatives(NamedTuple):
     own_hessian: Any = None
 
 
-@dataclass(frozen=True)
-class Edge:
-    """An end of the link's domain at which some rows' loss stays finite, so that a maximum can lie on it."""
-
-    eta: float
-    response: float | None = None  # of those rows; None for all
-
-    def reachable(self, y: np.ndarray) -> np.ndarray | bool:
-        return True if self.response is None else y == self.response
-
-
 @dataclass(frozen=True, eq=False)
-class Family(ABC):
+class Family(Predicting, ABC):
     """The defaults are those of one linear predictor for a mean above zero. A family restates what differs."""
 
     name: str
     link: Link
 
     # The response
-    mean_range = (0.0, np.inf)
-    attainable_ends: ClassVar[tuple[float, ...]] = ()  # those of `mean_range` that a response may equal
     classifies = False  # the response is labels
     per_class = False  # the mean is rows x classes
+    nominal = False  # those classes have no order, and each has a predictor of its own
     continuous = False
     has_mean = True  # otherwise a predictor means something only beside another row's
     if_overdispersed = ""  # what to fit instead
@@ -94,6 +81,11 @@ class Family(ABC):
 
     def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
         return constant - loss
+
+    @property
+    def is_plain(self) -> bool:
+        """One peak, no edge that it could lie on, and nothing to estimate but coefficients."""
+        return self.exponential and self.convex and not (self.edges or self.ancillary)
 
     @property
     def gives_rates(self) -> bool:
@@ -237,100 +229,6 @@ class Family(ABC):
         """For each unit of weight, if the means are enough to tell it."""
         return None
 
-    # The range, and its ends
-
-    def outside_range(self, y: np.ndarray) -> np.ndarray:
-        (low, high), ends = self.mean_range, self.attainable_ends
-        return ~((y >= low if low in ends else y > low) & (y <= high if high in ends else y < high))
-
-    def requirement(self, value: object) -> str:
-        """Ends the sentence "A response must ...", on meeting `value`."""
-        advice = ' For costs that can be zero, use family="tweedie".' if value == 0 else ""
-        return "be zero or more." if self.attainable_ends else f"be above zero.{advice}"
-
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        """What each fold should hold its share of."""
-        return sum(
-            ((y == end) * np.int8(at) for at, end in enumerate(self.attainable_ends, 1)), np.zeros(len(y), "i1", like=y)
-        )
-
-    @cached_property
-    def edges(self) -> tuple[Edge, ...]:
-        return tuple(Edge(eta, end) for end in self.attainable_ends if np.isfinite(eta := self.link.at(end)))
-
-    @cached_property
-    def escapes(self) -> tuple[tuple[float, float], ...]:
-        """(response, direction) wherever a row is fitted perfectly only as the predictor goes to infinity."""
-        ends = ((end, self.link.at(end)) for end in self.attainable_ends)
-        return tuple((end, float(np.sign(eta))) for end, eta in ends if np.isinf(eta))
-
-    @property
-    def n_rivals(self) -> int:
-        """The ways in which one row can be separated."""
-        return 1
-
-    def gains(self, y: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows x rivals: how far `moves` favour the outcome, and the sizes of what makes that up.
-
-        `moves` has a column for each predictor, and then for each threshold but the first; and so has `pulls`.
-        """
-        signs = self.pulls(y, np.ones((len(y), 1), like=y))
-        return np.where(signs == 0, -np.abs(moves), signs * moves), sizes
-
-    def pulls(self, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-        """Rows x predictors: the slopes of the marked gains, summed. Zero for a row that may not move at all."""
-        return sum((sign * (y == end) for end, sign in self.escapes), np.zeros(len(y), like=y))[:, None] * rivals
-
-    # Predicting
-
-    def shaped(self, coef: np.ndarray) -> np.ndarray:
-        """Flat coefficients as `Design.times` wants them."""
-        return coef
-
-    def require_mean(self) -> None:
-        return None
-
-    def mean(self, eta: np.ndarray) -> np.ndarray:
-        return self.link.inverse(eta)
-
-    def valid_mean(self, eta: np.ndarray) -> np.ndarray:
-        """NaN outside the model's domain, which makes a solver step back."""
-        mean = self.link.inverse(eta)
-        if self.link is LOG and self.mean_range[1] == np.inf:
-            return np.add(mean, SMALLEST_MEAN, out=mean)  # quicker than a maximum
-        low, high = self.mean_range
-        inside = (mean > low) & (mean < high)
-        return np.where(inside & (eta > 0) if self.link.positive else inside, mean, np.nan)
-
-    def outcomes(self, y: np.ndarray) -> np.ndarray:
-        """The response in the shape of the mean."""
-        return y
-
-    @property
-    def scales(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-        """What it can predict, from the predictors."""
-        return {"response": self.mean, "link": self.link_scale}
-
-    def link_scale(self, eta: np.ndarray) -> np.ndarray:
-        """The predictors as users see them."""
-        return eta
-
-    def jacobian(self, eta: np.ndarray) -> np.ndarray:
-        """Of the means, as rows x outcomes x (predictors, then any constants), from rows x predictors."""
-        return self.link.derivative(eta)[:, :, None]
-
-    def jacobian_slope(self, eta: np.ndarray, speed: np.ndarray) -> np.ndarray:
-        """How fast the Jacobian changes when the predictors move at `speed`, which may be one row for all."""
-        return (self.link.derivative(eta) * speed * self.link.log_slope_at(eta))[:, :, None]
-
-    def mean_sql(self, runs: np.ndarray, predictor: Callable[..., str], sql: Sql) -> list[str]:
-        """One for each outcome. `predictor` writes the SQL for a run of coefficients."""
-        return [self.link.inverse_in(sql, predictor(runs[0]))]
-
-    def scale_sql(self, scale: str, runs: np.ndarray, predictor: Callable[..., str], sql: Sql) -> list[str]:
-        """For one of `scales` besides the response."""
-        return list(map(predictor, self.link_scale(runs.T).T))
-
     # In words
 
     @property
@@ -350,6 +248,11 @@ class Family(ABC):
     def ratio_name(self) -> str | None:
         """What exp(coefficient) is."""
         return RATIOS.get(self.link.name)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """On where its ancillary values ended."""
+        return ()
 
     def part_titles(self, response: str) -> tuple[str, ...]:
         """Headings for the main predictor and each submodel."""
@@ -418,10 +321,6 @@ class Ancillary(Family):
     def reach(self) -> np.ndarray:
         """How much a unit of each value matters."""
         return np.ones(len(self.values))
-
-    @property
-    def remarks(self) -> tuple[str, ...]:
-        return ()
 
 
 def chosen(information: Information, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Derivatives, Edge, Information, Tails
+from galton.families.family import Derivatives, Information, Tails
 from galton.families.links import IDENTITY, SQRT
+from galton.families.support import Edge
 from galton.linalg.block import Block
 
 

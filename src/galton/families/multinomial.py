@@ -29,7 +29,7 @@ class Multinomial(Classes):
 
     n_classes: int = 2
     symmetric: bool = False
-    canonical, takes_offset = True, False
+    nominal, canonical, takes_offset = True, True, False
     title, ratio_name = "Multinomial logistic regression", "Relative risk ratio"
 
     @property

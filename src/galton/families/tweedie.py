@@ -13,10 +13,11 @@ import scipy  # which loads scipy.special on first use
 from galton.errors import DataError
 from galton.families.compound import log_series
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Ancillary, Edge, Family, Information, Tails
+from galton.families.family import Ancillary, Family, Information, Tails
 from galton.families.gaussian import Gaussian
 from galton.families.links import INVERSE, INVERSE_SQUARED, LOG
 from galton.families.poisson import QuasiPoisson
+from galton.families.support import Edge
 from galton.linalg.block import Block
 
 

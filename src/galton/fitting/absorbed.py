@@ -157,7 +157,7 @@ def _estimate(
 
     likelihood = replace(likelihood, source=rows.in_runs(given), basis=basis, n_effects=n_effects, n_nested=n_nested)
     vars(likelihood)["blocks"] = rows.in_runs(within)
-    remarks = family.ancillary.remarks if family.ancillary else ()
+    remarks = family.remarks
     dummies = Dummies(block, climb.within, information, np.vstack([climb.within.effects, *climb.shifts]))
     return WithinEstimate(likelihood, point.coef, loss, information, climb.trace, True, remarks, null, dummies=dummies)
 
@@ -189,7 +189,7 @@ def _fitted(
 
 def _require_suitable(training: Training, options: Options) -> None:
     family = training.likelihood.family
-    if family.n_predictors > 1 or family.n_submodels or family.per_class:
+    if family.n_submodels or family.per_class:
         raise OptionError(f"A {family.label} model takes no absorbed effects. Write them as C(group).")
     is_robust = options.cov not in (None, "classical") or not all(each.has_likelihood for each in training.weights)
     if family.ancillary and not family.ancillary.orthogonal and is_robust and options.cov != "none":
@@ -229,13 +229,7 @@ def _nested_rank(training: Training, rows: _Rows, projection: Projection) -> int
                 return False
         return True
 
-    ways = [] if rows.block.clusters is None else list(rows.block.clusters.T)
-    if training.survey is not None:
-        ways = (
-            [np.unique(training.survey.units_of(rows.block), return_inverse=True)[1]]
-            if training.survey.clustered
-            else []
-        )
+    ways = training.cluster_ways(rows.block)
     nested = [at for at in range(len(rows.codes)) if any(is_nested(at, way) for way in ways)]
     if len(nested) < 2:
         return len(rows.places[nested[0]]) - 1 if nested else 0

@@ -89,13 +89,10 @@ class EffectErrors:
 
         Of those levels: a factor's codes, and one over their weights.
         """
-        estimate, dummies, rows, survey = self.estimate, self.estimate.dummies, self._rows, self.training.survey
-        ways = [] if rows.clusters is None else list(rows.clusters.T)
-        if survey is not None:
-            ways = [survey.units_of(rows)] if survey.clustered else []
+        estimate, dummies, rows = self.estimate, self.estimate.dummies, self._rows
         levels = [
             (codes, marks / tally(codes, dummies.weights, len(marks)))
-            for way in ways
+            for way in self.training.cluster_ways(rows)
             for codes, marks in zip(dummies.levels.codes, dummies.confined(way), strict=True)
             if marks.any()
         ]

@@ -17,7 +17,7 @@ from galton.errors import DataError, note
 from galton.fitting.absorbed_errors import EffectErrors
 from galton.fitting.trained import Trained
 from galton.formula.groups import Groups
-from galton.inference.mean_function import ByLevel, MeanFunction
+from galton.inference.mean_function import MOST_GRADIENT_CELLS, ByLevel, MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
 from galton.linalg.design import Design
@@ -25,7 +25,6 @@ from galton.model.groups import MOST_DRIFT, GroupEffects
 from galton.solvers.estimate import Estimate
 from galton.tables import Chunk
 
-MOST_GRADIENT_CELLS = 50_000_000  # figures x levels
 MOST_SOLVED_CELLS = 2_000_000_000  # predictions x the fit's rows
 
 
@@ -117,8 +116,7 @@ class Absorbed(Trained):
             )
             found[0, moved] = np.nan
             return found
-        coef, places = np.pad(function.coef, (0, width)), np.append(function.places, function.width + np.arange(width))
-        wider = replace(function, coef=coef, places=places, by_level=finder.by_level)
+        wider = function.with_levels(width, finder.by_level)
         found[:, moved] = self._errors.of(gradients[moved], compute(wider, self.training.pairs)[moved, -width:])
         return found
 

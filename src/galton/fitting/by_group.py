@@ -35,7 +35,7 @@ from galton.model.model import Model
 from galton.options import Options
 from galton.present.progress import progress
 from galton.present.text import counted
-from galton.solvers.many import Stack, fit_many, suits
+from galton.solvers.many import Stack, fit_many
 from galton.sources.local import in_memory
 from galton.tables import Chunk, Role
 
@@ -222,7 +222,7 @@ def _batched(grouped: Grouped) -> tuple[np.ndarray, ...]:
     plain = _is_plain(replace(options, cov=None) if options.cov == "classical" else options, PLAIN_OPTIONS)
     width = maker.encoding.layout.width if maker else 0
     parts: list[tuple[np.ndarray, ...]] = [(np.empty(0, int), *np.empty((2, 0, width)), *np.empty((2, 0), int))]
-    if maker and plain and _is_shared(maker.encoding) and suits(maker.family):
+    if maker and plain and _is_shared(maker.encoding) and maker.family.is_plain:
         tiles = list(_tiles(grouped.groups.sizes, maker.encoding.layout.n_stored))
         with single_threaded_blas():
             found = in_memory(tiles, options.n_threads).gather(partial(_fit_tile, grouped, maker)) if tiles else []

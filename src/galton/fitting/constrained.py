@@ -164,17 +164,8 @@ class Constraints(Unconstrained):
             rows = self.region.binding(estimate.coef[self.region.columns], self.scales(estimate.loss))[0]
             for curve, part in zip(model.curves, parts_of(model.predictors.encoding), strict=True):
                 bound = rows[:, np.isin(self.region.columns, part.columns)].any()
-                yield (
-                    replace(
-                        curve,
-                        edf=max(round(curve.edf, 12), 0.0) + 0.0,
-                        test_df=np.nan,
-                        statistic=np.nan,
-                        p_value=np.nan,
-                    )
-                    if bound
-                    else curve
-                )
+                untested = replace(curve, test_df=np.nan, statistic=np.nan, p_value=np.nan)
+                yield replace(untested, edf=max(round(curve.edf, 12), 0.0) + 0.0) if bound else curve
 
 
 def constraints_of(training: Training, options: Options) -> Unconstrained:

@@ -32,7 +32,7 @@ MOST_CONSTRAINED = 2_000  # coefficients; under a penalty, all of the model's
 
 def region_of(training: Training, options: Options) -> Region:
     family, predictors = training.likelihood.family, training.predictors
-    if family.n_predictors > 1 or family.n_submodels or (family.per_class and not family.n_thresholds):
+    if family.nominal or family.n_submodels:
         raise OptionError(
             f"monotone and bounds are for models with one linear predictor, not for a {family.label} one."
         )

@@ -65,14 +65,12 @@ def train_mixed(training: Training, options: Options) -> Mixed:
     _require_suitable(training, options)
     constraints = constraints_of(training, options)
     pilot = constraints.estimate()
-    if pilot.information is None or not pilot.loss > 1e-24 * pilot.likelihood.typical.information:
+    if pilot.information is None or pilot.fits_exactly:
         raise DataError("Without its random terms, the model fits exactly or lies on the edge of its link's domain.")
-    groups = sorted(training.groups, key=lambda each: -len(each) * len(each.names))
-    problem, mixes = random_problem(training, pilot.likelihood, groups)
+    problem, mixes = random_problem(training, pilot.likelihood)
     problem = constraints.confined(problem, pilot)
     solution, method = _solved(problem, pilot, options)
-    found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
-    fitted, family = tuple(found[each] for each in training.groups), solution.point.family
+    fitted, family = group_effects(training, problem, solution.uncertainty, mixes), solution.point.family
     given = given_effects(replace(training, likelihood=replace(pilot.likelihood, family=family)), fitted)
     estimate = constraints.restricted(_estimate(problem, given, solution))
     satterthwaite = (
@@ -125,7 +123,7 @@ def _with_errors(model: Model, estimate: Estimate, satterthwaite: Satterthwaite 
 def _require_suitable(training: Training, options: Options) -> None:
     likelihood = training.likelihood
     family, scalar = likelihood.family, sum(len(each.names) for each in training.groups) == 1
-    if family.n_predictors > 1 or (family.per_class and not family.n_thresholds):
+    if family.nominal:
         raise OptionError('A multinomial model takes no random effects. For ordered classes, use family="ordinal".')
     if not family.fixed_dispersion:
         family.log_density_at_mean(np.ones(1), np.ones(1))  # refuses a family that has none
@@ -156,10 +154,9 @@ def _solved(problem: Problem, pilot: Estimate, options: Options) -> tuple[Soluti
 
 def _estimate(problem: Problem, given: Training, solution: Solution) -> Estimate:
     """Its information allows for the estimated variances, where those are not orthogonal to the coefficients."""
-    point, likelihood, ancillary = solution.point, given.likelihood, solution.point.family.ancillary
+    point, likelihood = solution.point, given.likelihood
     loss = likelihood.at(point.coef).loss
-    remarks = ancillary.remarks if ancillary else ()
-    estimate = Estimate(likelihood, point.coef, loss, None, [(loss, point.coef)], True, remarks, math.nan)
+    estimate = Estimate(likelihood, point.coef, loss, None, [(loss, point.coef)], True, point.family.remarks, math.nan)
     information, end = point.information, len(point.parameters)
     if not point.family.least_squares:
         n_values, count = len(estimate.parameters) - len(point.coef), len(problem.unit_theta)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from galton.formula.groups import Groups
+from galton.data.training import Training
 from galton.linalg.shrinkage import by_grouping
 from galton.mixed.problem import Evaluation, Problem
 from galton.mixed.uncertainty import Uncertainty
@@ -15,16 +15,18 @@ from galton.model.groups import GroupEffects, Spread
 
 
 def group_effects(
-    problem: Problem, uncertainty: Uncertainty, groups: Sequence[Groups], mixes: Sequence[np.ndarray]
-) -> Iterator[GroupEffects]:
-    point = uncertainty.optimum.point
+    training: Training, problem: Problem, uncertainty: Uncertainty, mixes: Sequence[np.ndarray]
+) -> tuple[GroupEffects, ...]:
+    """In the formula's order."""
+    point, found = uncertainty.optimum.point, {}
     effects, variances = by_grouping(point.effects, problem.shapes), point.shrinkage.variances()
-    for at, (each, mix) in enumerate(zip(groups, mixes, strict=True)):
+    for at, (each, mix) in enumerate(zip(training.groups_by_size, mixes, strict=True)):
         moves = uncertainty.moves(partial(_unbounded, at, mix), np.eye(len(mix)))
         errors = np.sqrt(np.square(moves).sum(axis=0))
         se = np.sqrt(np.maximum(((mix @ variances[at]) * mix).sum(axis=2), 0) * point.variance_unit)
         spread = Spread(_covariance(at, mix, point), np.where(np.isfinite(errors), errors, np.nan), se)
-        yield GroupEffects(each, effects[at] @ mix.T, spread)
+        found[each] = GroupEffects(each, effects[at] @ mix.T, spread)
+    return tuple(found[each] for each in training.groups)
 
 
 def _covariance(at: int, mix: np.ndarray, point: Evaluation) -> np.ndarray:

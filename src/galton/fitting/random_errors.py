@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from galton.errors import DataError
 from galton.fitting.mixed import Mixed
 from galton.fitting.trained import Trained
 from galton.formula.encoding import GROUP_EFFECTS
-from galton.inference.mean_function import ByLevel, MeanFunction
+from galton.inference.mean_function import MOST_GRADIENT_CELLS, ByLevel, MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.random_sums import RandomSums
 from galton.linalg.design import Design
@@ -26,7 +26,6 @@ from galton.model.groups import GroupEffects, largest_first
 from galton.model.model import Model
 from galton.tables import Chunk
 
-MOST_GRADIENT_CELLS = 50_000_000  # figures x effects
 Share = tuple[Any, Any]  # a part of some variances, and its degrees of freedom
 
 
@@ -112,8 +111,7 @@ class RandomErrors:
                 f"With {width:,} random effects, a call may have {MOST_GRADIENT_CELLS // width:,} figures by group, "
                 f"and this has {len(gradients):,}. Use predict_interval() on a row for each."
             )
-        coef, places = np.pad(function.coef, (0, width)), np.append(function.places, function.width + np.arange(width))
-        wider = replace(function, coef=coef, places=places, by_level=partial(_by_effect, width))
+        wider = function.with_levels(width, partial(_by_effect, width))
         return self._with_df(gradients, sparse.csr_array(compute(wider, pairs)[:, -width:]))
 
 

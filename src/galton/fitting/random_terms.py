@@ -25,10 +25,9 @@ from galton.sources.source import Source
 MOST_CROSSED = 8_000  # effects outside the largest grouping, which are factorised whole
 
 
-def random_problem(
-    training: Training, likelihood: Likelihood, groups: Sequence[Groups]
-) -> tuple[Problem, list[np.ndarray]]:
+def random_problem(training: Training, likelihood: Likelihood) -> tuple[Problem, list[np.ndarray]]:
     """And for each grouping, the matrix that takes the problem's effects to the user's. The largest comes first."""
+    groups = training.groups_by_size
     if (crossed := sum(len(each) * len(each.names) for each in groups[1:])) > MOST_CROSSED:
         raise DataError(
             f"Besides {groups[0].grouping.name}, the random terms have {crossed:,} effects, and factorising them would "

@@ -8,6 +8,7 @@ from functools import reduce
 
 import numpy as np
 
+from galton import plan
 from galton.data.training import Training
 from galton.errors import Remedy, SeparationError
 from galton.families.family import Family
@@ -21,9 +22,6 @@ from galton.solvers.conditioning import conditioned
 from galton.solvers.estimate import Estimate
 from galton.solvers.separation import Separated, Separation, find_separation, one_sided_columns
 from galton.tables import Chunk
-
-MOST_WORK_TO_NAME = 5e7  # rows x coefficients x terms, for finding the fewest terms that separate
-MOST_WIDTH_TO_SEARCH = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +96,7 @@ def _separating_terms(training: Training, separations: list[Separation]) -> list
     likelihood, spans = training.likelihood, training.predictors.spans
     used = np.logical_or.reduce([separation.moved_columns for separation in separations])
     names = [name for name, span in spans.items() if used[span.start : span.stop].any()]
-    if (
-        len(names) < 2
-        or likelihood.width > MOST_WIDTH_TO_SEARCH
-        or likelihood.totals.n_rows * likelihood.width * len(names) > MOST_WORK_TO_NAME
-    ):
+    if len(names) < 2 or not plan.finds_fewest_terms(likelihood.totals.n_rows, likelihood.width, len(names)):
         return names
 
     def separate(terms: list[str]) -> bool:
@@ -129,7 +123,7 @@ WHY = (
 
 def explain(training: Training, separated: Separated) -> SeparationError:
     likelihood, n_rows = separated.likelihood, separated.likelihood.totals.n_rows
-    thorough = likelihood.width <= MOST_WIDTH_TO_SEARCH and n_rows <= 100_000
+    thorough = plan.searches_separation_again(n_rows, likelihood.width)
     findings = examine(training, [(thorough and find_separation(likelihood)) or separated.separation])
     family, complete = likelihood.family, findings.n_rows == n_rows
     extent = "every row (complete" if complete else f"{findings.n_rows:,} of {n_rows:,} rows (quasi-complete"

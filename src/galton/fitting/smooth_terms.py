@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,6 @@ from galton.errors import GaltonError, SeparationError
 from galton.families.links import CLOGLOG, LOG, LOGIT, PROBIT
 from galton.fitting.separation import examine
 from galton.formula.encoding import Encoding
-from galton.formula.groups import Groups
 from galton.formula.smooths import Smooth
 from galton.linalg.banded import Banded, Bands, Full
 from galton.linalg.basis import Basis
@@ -159,20 +158,21 @@ def _in_bands(block: Block) -> Rows:
 
 
 def grouped_passes(
-    training: Training, likelihood: Likelihood, pilot: Estimate, free: np.ndarray, groups: Sequence[Groups]
+    training: Training, likelihood: Likelihood, pilot: Estimate, free: np.ndarray
 ) -> tuple[Problem, Passes, list[np.ndarray]]:
     """With any random terms' own problem, and the matrices that take its effects to the user's."""
-    if not groups:
+    if not training.groups:
         return Problem(likelihood, in_memory([]), (), ()), passes_of(likelihood), []
     from galton.data.beside_groups import grouped_rows  # late, as these load Numba
     from galton.fitting.random_terms import random_problem
 
     narrow = replace(training, pairs=training.pairs.map(lambda pair: (pair[0], _only(free, pair[1]))))
-    problem, mixes = random_problem(narrow, pilot.likelihood, groups)
+    problem, mixes = random_problem(narrow, pilot.likelihood)
     mix, basis = scipy.linalg.block_diag(*mixes), likelihood.basis
 
     def in_full(rows: Grouped) -> Rows:
         return Rows(rows.block, Full(basis.working(rows.block.design).to_array()), rows)
 
-    rows = grouped_rows(training, groups).map(lambda some: replace(some, values=mix.T @ some.values)).cache()
+    rows = grouped_rows(training, training.groups_by_size)
+    rows = rows.map(lambda some: replace(some, values=mix.T @ some.values)).cache()
     return problem, Passes(likelihood, rows.map(in_full), np.eye(len(basis.kept)), problem.shapes), mixes

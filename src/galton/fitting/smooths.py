@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,7 +25,6 @@ from galton.fitting.smooth_terms import (
 )
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding
-from galton.formula.groups import Groups
 from galton.linalg.block import Block
 from galton.linalg.curvature import Dense
 from galton.mixed.problem import Problem
@@ -44,22 +43,20 @@ STIFF = 1e40  # a penalty, against a column's information, that holds its coeffi
 def train_smooths(training: Training, options: Options) -> Trained:
     _require_suitable(training, options)
     constraints = constraints_of(training, options)
-    groups = sorted(training.groups, key=lambda g: -len(g) * len(g.names))
     try:
-        solution, units, pilot, problem, mixes = _unconstrained(training, groups)
+        solution, units, pilot, problem, mixes = _unconstrained(training)
     except Separated as separated:
-        if isinstance(constraints, Constraints) and not (groups or training.likelihood.family.per_class):
+        if isinstance(constraints, Constraints) and not (training.groups or training.likelihood.family.per_class):
             with suppress(ConvergenceError):
                 return _despite(separated.separation, training, options, constraints)
         raise explained(training, separated.separation) from None
     training = _as_solved(training, solution := constraints.smoothed(solution, pilot))
-    if not groups:
+    if not training.groups:
         return Trained(*_finished(training, solution, units, options, constraints), options=options)
     from galton.fitting.mixed import Mixed
     from galton.fitting.random_effects import group_effects, remarks_on
 
-    found = dict(zip(groups, group_effects(problem, solution.uncertainty, groups, mixes), strict=True))
-    fitted = tuple(found[each] for each in training.groups)
+    fitted = group_effects(training, problem, solution.uncertainty, mixes)
     model, given, estimate = _finished(given_effects(training, fitted), solution, units, options, constraints)
     notes = (*model.provenance.notes, *(remark for each in fitted for remark in remarks_on(each)))
     alone = Estimate(training.likelihood, estimate.working, training.likelihood.at(estimate.working).loss)
@@ -75,13 +72,14 @@ class _Free(NamedTuple):
     mixes: list[np.ndarray]
 
 
-def _unconstrained(training: Training, groups: Sequence[Groups]) -> _Free:
+def _unconstrained(training: Training) -> _Free:
     penalties = penalties_of(training.predictors.encoding)
-    sample = None if groups else sample_of(training.likelihood)
+    sample = None if training.groups else sample_of(training.likelihood)
     pilot, basis = free_fit(training, sample, free := np.flatnonzero(~penalties.any(axis=0)))
-    _require_residuals(pilot)
+    if not pilot.likelihood.family.fixed_dispersion and pilot.fits_exactly:
+        raise DataError("Straight lines already fit every row exactly, so there is nothing to smooth. Leave out s().")
     likelihood = replace(training.likelihood, basis=basis).with_family(family := pilot.likelihood.family)
-    problem, passes, mixes = grouped_passes(training, likelihood, pilot, free, groups)
+    problem, passes, mixes = grouped_passes(training, likelihood, pilot, free)
     start = np.zeros(len(basis.kept))
     start[np.isin(basis.kept, free)] = pilot.working
     sample = sample if pilot.likelihood.totals.n_rows < likelihood.totals.n_rows else None  # else it misleads
@@ -110,7 +108,7 @@ def _without(separation: Separation, training: Training) -> _Free:
     if not 0 < rest.likelihood.totals.n_rows < training.likelihood.totals.n_rows:
         raise ConvergenceError(UNSETTLED)
     try:
-        return _unconstrained(rest, [])
+        return _unconstrained(rest)
     except Separated as more:
         return _without(more.separation, rest)
 
@@ -123,7 +121,7 @@ def _as_solved(training: Training, solution: Solution) -> Training:
 
 def _require_suitable(training: Training, options: Options) -> None:
     family = training.likelihood.family
-    if family.n_predictors > 1 or (family.per_class and not family.n_thresholds):
+    if family.nominal:
         raise OptionError(
             'A multinomial model takes no smooths. Use ns(x, 4), or family="ordinal" for ordered classes.'
         )
@@ -142,12 +140,6 @@ def _require_suitable(training: Training, options: Options) -> None:
         raise OptionError(
             "Smooths are always fitted by REML and Laplace's approximation. Leave out reml and quadrature."
         )
-
-
-def _require_residuals(pilot: Estimate) -> None:
-    likelihood = pilot.likelihood
-    if not likelihood.family.fixed_dispersion and not pilot.loss > 1e-24 * likelihood.typical.information:
-        raise DataError("Straight lines already fit every row exactly, so there is nothing to smooth. Leave out s().")
 
 
 def _finished(
@@ -169,7 +161,7 @@ def _finished(
         raise DataError("These curves can pass through every row, so the rows are too few to smooth. Lower k.")
     likelihood = replace(training.likelihood, n_effects=edf - posterior.width)  # type: ignore[arg-type]
     loss = max(point.posterior.loss - (likelihood.totals.saturated if family.ancillary else 0.0), 0.0)
-    remarks = (*(family.ancillary.remarks if family.ancillary else ()), *_remarks(training.predictors.encoding))
+    remarks = (*family.remarks, *_remarks(training.predictors.encoding))
     estimate = Estimate(likelihood, point.coef, loss, None, [(loss, point.coef)], True, remarks)
     precisions = np.minimum(posterior.penalised / posterior.sds**2, STIFF * (posterior.reduced.diagonal() + 1))
     estimate.information = _information(solution, posterior, estimate, precisions).factorise()

@@ -16,6 +16,7 @@ from galton.inference.axes import is_test
 from galton.inference.mean_function import MeanFunction
 from galton.inference.wald import MOST_JOINTLY, picks
 from galton.linalg.basis import Alias, Basis
+from galton.linalg.restricted import free_directions
 from galton.solvers.ancillary import maximise_fully
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import maximise
@@ -139,13 +140,11 @@ def identified(rows: np.ndarray, aliases: Sequence[Alias]) -> np.ndarray:
     """A basis for those combinations of the rows that no alias can move."""
     if not aliases or not len(rows):
         return rows
-    from scipy.linalg import null_space
-
     terms = [rows[:, alias.columns] * alias.weights for alias in aliases]
     null = np.array([np.where(abs(each.sum(1)) > 1e-6 * abs(each).sum(1), each.sum(1), 0.0) for each in terms])
     if not (moved := null.any(axis=0)).any():
         return rows
     units = np.abs(null[:, moved]).max(axis=0)
     null = null[null.any(axis=1)][:, moved] / units
-    mixed = null_space(null / np.linalg.norm(null, axis=1)[:, None], 1e-8).T / units
+    mixed = free_directions(null, 1e-8).T / units
     return np.vstack([rows[~moved], mixed @ rows[moved]])

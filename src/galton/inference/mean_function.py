@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from galton.linalg.covariance import Covariance
 from galton.linalg.design import Design
 from galton.tables.columns import Chunk
 
+MOST_GRADIENT_CELLS = 50_000_000  # figures x levels
 ByLevel = Callable[[np.ndarray], np.ndarray]  # sums rows x outcomes into outcomes x absorbed levels
 
 
@@ -59,6 +60,11 @@ class MeanFunction:
     def runs(self) -> np.ndarray:
         """Columns x predictors."""
         return self.split(self.coef)[0].T
+
+    def with_levels(self, count: int, by_level: Callable[[Chunk, np.ndarray | None], ByLevel]) -> MeanFunction:
+        """Its gradients go on to so many groups' effects."""
+        coef, places = np.pad(self.coef, (0, count)), np.append(self.places, self.width + np.arange(count))
+        return replace(self, coef=coef, places=places, by_level=by_level)
 
     def at(self, design: Design, offset: np.ndarray | None = None) -> Predictions:
         eta = design.times(self.runs)

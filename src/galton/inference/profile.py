@@ -8,6 +8,7 @@ import numpy as np
 from galton import plan
 from galton.errors import ConvergenceError
 from galton.inference.wald import picks
+from galton.linalg.restricted import free_directions
 from galton.objectives.firth import Firth
 from galton.objectives.objective import Objective
 from galton.solvers.ascent import ascend, whitening
@@ -34,12 +35,10 @@ class Profile:
 
     def _ascended(self, start: np.ndarray, held: Any) -> Result:
         """With some held, the others may have their best at infinity."""
-        from scipy.linalg import null_space
-
         root = whitening(self.estimate.likelihood)
         assert root is not None
         root = root[: len(start), : len(start)]
-        ascent = ascend(self.objective, start, self.units, root @ null_space(held @ root), lambda *_: False)
+        ascent = ascend(self.objective, start, self.units, root @ free_directions(held @ root), lambda *_: False)
         return Result(ascent.point, np.zeros(len(start)), ascent.settled, None, [])
 
     def deviance_without(self, combinations: np.ndarray) -> float:

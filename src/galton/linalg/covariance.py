@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from galton import plan
 from galton.errors import DataError
 from galton.linalg.curvature import Factorisation
 from galton.linalg.design import Design
@@ -51,7 +52,7 @@ class Covariance:
 
     def of_rows(self, design: Design) -> np.ndarray:
         """The variance of each row's linear predictor."""
-        step = max(256, 2_000_000 // max(self.root.shape[1], 1))
+        step = max(256, plan.TILE_CELLS // max(self.root.shape[1], 1))
         if self.inexact is not None:
             rows = (design[at : at + 256].to_array() for at in range(0, max(len(design), 1), 256))
             return np.concatenate([self._exactly(piece).diagonal() for piece in rows])

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from galton import plan
 from galton.linalg.block import Block
-
-TILE_CELLS = 2_000_000
 
 
 def pair_grams(block: Block, shares: np.ndarray) -> np.ndarray:
@@ -12,7 +11,7 @@ def pair_grams(block: Block, shares: np.ndarray) -> np.ndarray:
     n_classes, width = len(shares), block.design.layout.width
     left, right = np.triu_indices(width)
     packed, weighted = np.zeros((n_classes, n_classes, len(left))), block.weighted(shares.T).T
-    step = TILE_CELLS // max(len(left), n_classes)
+    step = plan.TILE_CELLS // max(len(left), n_classes)
     for rows in (slice(first, first + step) for first in range(0, len(block), step)):
         columns = np.ascontiguousarray(block.design[rows].to_array().T)
         products = (columns[left] * columns[right]).T

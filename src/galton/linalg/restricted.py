@@ -21,11 +21,11 @@ def explicit_inverse(factor: Factorisation, combinations: np.ndarray) -> tuple[n
     return np.hstack([root, own]), extra
 
 
-def free_directions(normals: np.ndarray) -> np.ndarray:
+def free_directions(normals: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
     """Orthonormal columns that are orthogonal to these rows."""
     if not len(normals):
         return np.eye(normals.shape[1])
-    return scipy.linalg.null_space(normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300), 1e-9)
+    return scipy.linalg.null_space(normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300), tolerance)
 
 
 @dataclass(eq=False)

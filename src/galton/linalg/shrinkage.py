@@ -13,6 +13,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import scipy
 
+from galton import plan
 from galton.linalg.design import Csr
 from galton.linalg.elimination import less_products, sampled_products
 from galton.linalg.group_loops import blocks_times, entries_at, within_levels
@@ -146,7 +147,7 @@ class Shrinkage:
         alone = scipy.sparse.bsr_array((self.alone.transpose(2, 0, 1), np.arange(levels), np.arange(levels + 1)))
         total = ((moved := first @ alone.tocsr()) * first).sum(axis=1)
         if gram.shapes[1:]:
-            step = max(2_000_000 // len(self.upper), 1)
+            step = max(plan.TILE_CELLS // len(self.upper), 1)
             for rows in (slice(top, top + step) for top in range(0, len(total), step)):
                 rest = sums[rows, gram.end :] - moved[rows] @ gram.border
                 total[rows] += (rest * (rest @ self._rest[0])).sum(axis=1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError
 from galton.linalg.shrinkage import by_grouping
 from galton.mixed.laplace import LaplaceMarginal
@@ -20,7 +21,6 @@ from galton.solvers.estimate import Estimate
 
 NODES = (7, 15, 31, 63, 127, 255)
 SETTLED = 1e-5  # twice the log-likelihood that more nodes would gain: the step would be 0.003 standard errors
-FEW_LEVELS = 50  # below which the likelihood may have several peaks
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def solve_generalized(problem: Problem, pilot: Estimate, dispersion: float, n_no
     if near is not None and near.loss < limit.point.loss - NEGLIGIBLE:
         start[count] = size + 1
         return _solve(problem, pilot, response, n_nodes, start)
-    if min(problem.n_levels) < FEW_LEVELS and not family.ancillary.at_limit:
+    if min(problem.n_levels) < plan.FEW_LEVELS and not family.ancillary.at_limit:
         with suppress(ConvergenceError):  # which is how a search ends that heads for the limit
             if (other := _solve(problem, pilot, Conditional(family), n_nodes)).point.loss < limit.point.loss - 1e-6:
                 return other
@@ -98,7 +98,7 @@ def _settles(solution: Solution, finer: LaplaceMarginal) -> bool:
 
 def _starts(marginal: Marginal, scales: np.ndarray, sizes: tuple[float, ...]) -> list[np.ndarray]:
     problem, unit = marginal.problem, marginal.problem.unit_theta
-    if min(problem.n_levels) >= FEW_LEVELS or problem.likelihood.totals.n_rows >= 5_000 or problem.width >= 2_000:
+    if plan.starts_variances_once(min(problem.n_levels), problem.likelihood.totals.n_rows, problem.width):
         start = np.append(unit * scales[: len(unit)], marginal.rest)
         with suppress(np.linalg.LinAlgError):
             if (

@@ -189,8 +189,7 @@ def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Esti
     if likelihood.family.edges and rows_on_edge(likelihood, working):
         raise Unsettled
     point = likelihood.at(working, "expected")
-    remarks = likelihood.family.ancillary.remarks if likelihood.family.ancillary else ()
-    estimate = Estimate(likelihood, working, max(point.loss, 0.0), remarks=remarks)
+    estimate = Estimate(likelihood, working, max(point.loss, 0.0), remarks=likelihood.family.remarks)
     curvature = (
         estimate.objective.at(estimate.parameters, "expected").curvature if estimate.is_joint else point.curvature
     )

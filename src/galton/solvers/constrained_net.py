@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from galton import plan
-from galton.families.family import Ancillary, Family, Information
+from galton.families.family import Family, Information
 from galton.linalg.curvature import Dense
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point, Units
@@ -61,14 +61,14 @@ class ConstrainedNet(ElasticNet):
 
         def refit(penalty: Penalty, family: Family) -> tuple[tuple[Point, Family], Likelihood, np.ndarray]:
             nonlocal coef
-            held = problem.with_family(family) if isinstance(family, Ancillary) else problem
+            held = problem.with_family(family) if family.ancillary else problem
             point = descent.minimise(_Loss(held), coef, share * self.unit + 1e-13 * units.information / step, penalty)
             return (point, family), held.likelihood, held.stored(coef := point.coef)[0]
 
         for alpha in alphas:
             fit = partial(refit, self.penalty * max(alpha, 1e-30 * self.largest_alpha))
             point, family = (
-                take_turns(family, fit, max(10 * share, 1e-10)) if isinstance(family, Ancillary) else fit(family)[0]
+                take_turns(family.ancillary, fit, max(10 * share, 1e-10)) if family.ancillary else fit(family)[0]
             )
             original = self._original(point.coef)
             original[region.columns] = region.snapped(original[region.columns], self.scales)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from galton import plan
 from galton.errors import ConvergenceError, OptionError, Remedy
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
@@ -22,8 +23,7 @@ from galton.solvers.separation import Separated
 from galton.solvers.start import fit_sample, valid_start
 
 TOLERANCE = 1e-7
-MOST_EPOCHS, MOST_ROW_VISITS = 100_000, 2e9
-CLOSE_ENOUGH, LONG_EPOCH = 5e-4, 200_000  # automatic SGD on this many rows stops within this share of the least loss
+CLOSE_ENOUGH = 5e-4  # where epochs are long, automatic SGD stops within this share of the least loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ def _run(likelihood: Likelihood, goal: Goal, recipe: GradientDescent) -> tuple[P
             f"With every coefficient at {recipe.start:g}, some means are not valid. Leave start out."
         )
     trace, n_rows = [traced(point.loss, point.coef)], likelihood.totals.n_rows
-    most = recipe.epochs or min(MOST_EPOCHS, max(100, int(MOST_ROW_VISITS / n_rows)))
+    most = recipe.epochs or plan.most_epochs(n_rows)
     for point in _epochs(likelihood, point, recipe) if likelihood.width else ():  # noqa: B020
         trace.append(traced(point.loss, point.coef))
         if not point.is_valid:
@@ -127,7 +127,7 @@ def _converged(likelihood: Likelihood, goal: Goal, point: Point) -> bool:
 def _finished(likelihood: Likelihood, goal: Goal, recipe: GradientDescent, point: Point, trace: Trace) -> bool:
     if goal.separated and point.loss < 1 and _all_on_their_side(likelihood, point):
         return True
-    in_a_hurry = isinstance(recipe, SGD) and recipe.fixed_step is None and likelihood.totals.n_rows >= LONG_EPOCH
+    in_a_hurry = isinstance(recipe, SGD) and recipe.fixed_step is None and likelihood.totals.n_rows >= plan.LONG_EPOCH
     if in_a_hurry and goal.remaining(point)[1] <= CLOSE_ENOUGH * point.loss:
         return True
     if _converged(likelihood, goal, point):

@@ -49,6 +49,10 @@ class Estimate:
         return self.likelihood.basis.to_original(self.working) if self.refined is None else self.refined
 
     @property
+    def fits_exactly(self) -> bool:
+        return not self.loss > 1e-24 * self.likelihood.typical.information
+
+    @property
     def is_joint(self) -> bool:
         return isinstance(self.objective, Joint)
 

@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 
 from galton import plan
-from galton.families.exponential import ExponentialFamily
 from galton.families.family import Family, Information
 from galton.linalg.rank import GROWTH_LIMIT
 
 MOST_STEPS, MOST_ROUGH_STEPS = 15, 6
 ROUGH = 3e-3  # after a step of this size, the next is near the rounding of single precision
-
-
-def suits(family: Family) -> bool:
-    """One peak, no edge that it could lie on, and nothing to estimate but coefficients."""
-    return isinstance(family, ExponentialFamily) and family.convex and not (family.edges or family.ancillary)
 
 
 @dataclass(frozen=True, eq=False)

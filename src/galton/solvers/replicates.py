@@ -31,8 +31,7 @@ class Replicator:
     def of(estimate: Estimate) -> Replicator | None:
         """None unless there is one plain predictor with one peak, and few enough rows and columns."""
         likelihood, family = estimate.likelihood, estimate.likelihood.family
-        plain = family.exponential and family.convex and not family.ancillary and not family.edges
-        if not plain or not plan.batches_replicates(likelihood.totals.n_rows, likelihood.width):
+        if not family.is_plain or not plan.batches_replicates(likelihood.totals.n_rows, likelihood.width):
             return None
         block = stack(likelihood.blocks.gather(lambda block: block))
         eta, matrix = block.predictor(estimate.working), block.design.to_array()

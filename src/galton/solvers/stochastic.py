@@ -9,6 +9,7 @@ from operator import call
 
 import numpy as np
 
+from galton import plan
 from galton.families.exponential import ExponentialFamily
 from galton.families.family import Family
 from galton.linalg.block import Block
@@ -23,8 +24,6 @@ from galton.sources.source import Source
 
 HAND = 256  # rows dealt from one block before moving to another
 MOST_HANDS = 1000  # with many blocks, larger hands mix them well enough
-WINDOW_CELLS = 8_000_000  # how much of a source that is not in memory is shuffled together
-ROWS_FOR_TWO = 4_000  # for each coefficient, above which two walkers share a shuffled epoch and are averaged
 
 Hand = tuple[Block, np.ndarray]
 
@@ -88,7 +87,7 @@ def _windows(source: Source[Block]) -> Iterator[list[Block]]:
     for block in source:
         window.append(contiguous(block))
         cells += block.design.dense.size + (0 if block.design.sparse is None else 2 * len(block.design.sparse.data))
-        if cells > WINDOW_CELLS and not source.in_memory:
+        if cells > plan.WINDOW_CELLS and not source.in_memory:
             yield window
             window, cells = [], 0
     if window:
@@ -126,7 +125,7 @@ def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Itera
     gains = 1 / np.maximum(scaling.variances, spreads)
     rate = safe_rate = 0.5 * n_rows * likelihood.typical.step**2 / units.information / (gains @ scaling.variances)
     patience = 100 * likelihood.width if recipe.schedule == "decay" else np.inf
-    n_walks = 2 if recipe.shuffle and n_rows > max(ROWS_FOR_TWO * likelihood.width, 200_000) else 1
+    n_walks = plan.n_walks(n_rows, likelihood.width) if recipe.shuffle else 1
     while rate > 1e-12 * safe_rate:
         walks = [_Walk(likelihood, scaling, gains, point, n_rows / n_walks) for _ in range(n_walks)]
         for window in _windows(likelihood.blocks):

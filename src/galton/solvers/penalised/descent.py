@@ -122,9 +122,7 @@ def goes_by_columns(problem: Standardised) -> bool:
     n_rows, price = likelihood.totals.n_rows, curvature_price(problem)[1]
     if not (likelihood.source.in_memory and plan.sweeps_columns(n_rows, *problem.entries, price, likelihood.memory)):
         return False
-    eta = np.ones((1, family.n_predictors) if family.n_predictors > 1 else 1)
-    hessian = family.derivatives(np.zeros(1), eta, "positive")[2]
-    return isinstance(hessian, np.ndarray) or hasattr(hessian, "probabilities")
+    return family.nominal or isinstance(family.derivatives(np.zeros(1), np.ones(1), "positive")[2], np.ndarray)
 
 
 class Newton:
