@@ -157,7 +157,7 @@ def _absorbed(fit: Examined, chance: Callable[[Rows], np.ndarray]) -> float:
 def curvature(fit: Examined) -> Finding | None:
     """Score tests of a bend and of an S-shape, in each numeric term and in the linear predictor."""
     family = fit.family
-    if (family.per_class and not family.n_thresholds) or family.n_submodels or not family.has_mean:
+    if family.nominal or family.n_submodels or not family.has_mean:
         return None
     if not any(term.numbers for term in fit.model.predictors.encoding.terms):
         return None
