@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from galton.api.paths import path, path_arrays
     from galton.api.selecting import stepwise
     from galton.families.links import Link
-    from galton.solvers.recipes import SGD, GradientDescent
+    from galton.solvers.gradient.recipes import SGD, GradientDescent
 
 __version__ = "0.2.0"
 __all__ = [
@@ -62,7 +62,7 @@ _HOMES = {
     "api.comparing": ("compare",),
     "api.paths": ("path", "path_arrays"),
     "families.links": ("Link",),
-    "solvers.recipes": ("SGD", "GradientDescent"),
+    "solvers.gradient.recipes": ("SGD", "GradientDescent"),
 }
 
 

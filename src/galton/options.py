@@ -13,7 +13,7 @@ import numpy as np
 from galton.errors import OptionError
 from galton.families.choice import FAMILIES
 from galton.families.links import Link
-from galton.solvers.recipes import SGD, GradientDescent
+from galton.solvers.gradient.recipes import SGD, GradientDescent
 from galton.tables import Level, ReadOptions
 from galton.tables.threads import available_threads
 

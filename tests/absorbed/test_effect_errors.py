@@ -13,7 +13,7 @@ from scipy import stats
 import galton
 from galton import plan
 from galton.absorbed import dummies, levels
-from galton.fitting import absorbed_trained
+from galton.fitting.absorbed import trained
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
@@ -101,8 +101,8 @@ def test_a_row_that_only_effects_fit_leaves_hc3_defined():
 def test_sizes_past_the_limits_are_refused(monkeypatch):
     absorbed, plain = both("count ~ x + arm", **POISSON)
     monkeypatch.setattr(dummies, "MOST_INVERTED", 5)
-    monkeypatch.setattr(absorbed_trained, "MOST_SOLVED_CELLS", 3_000)
-    monkeypatch.setattr(absorbed_trained, "MOST_GRADIENT_CELLS", 100)
+    monkeypatch.setattr(trained, "MOST_SOLVED_CELLS", 3_000)
+    monkeypatch.setattr(trained, "MOST_GRADIENT_CELLS", 100)
     with pytest.raises(galton.DataError, match="limited to 5 absorbed levels"):
         galton.fit("y ~ x | worker + firm", DATA, cov="HC2")
     assert_tables(absorbed.predict_interval(DATA.head(10)), plain.predict_interval(DATA.head(10)))

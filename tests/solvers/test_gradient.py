@@ -7,7 +7,7 @@ import galton
 from galton import plan
 from galton.linalg.block import Block
 from galton.linalg.design import Design
-from galton.solvers.stochastic import deal
+from galton.solvers.gradient.stochastic import deal
 from galton.sources.local import in_memory
 
 

@@ -23,8 +23,8 @@ from galton.options import Options
 from galton.present.summary import formula_text
 from galton.present.text import aligned, number, printable
 from galton.scoring.evaluating import evaluate_blocks
-from galton.solvers.descent import require_descendable
-from galton.solvers.recipes import SGD, GradientDescent
+from galton.solvers.gradient.descent import require_descendable
+from galton.solvers.gradient.recipes import SGD, GradientDescent
 
 if TYPE_CHECKING:
     import polars as pl

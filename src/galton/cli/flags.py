@@ -223,7 +223,7 @@ def add_solver(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_solver(parsed: argparse.Namespace) -> Any:
-    from galton.solvers.recipes import SGD, GradientDescent
+    from galton.solvers.gradient.recipes import SGD, GradientDescent
 
     settings, stochastic = given(parsed, ("step", "epochs", "start")), given(parsed, ("schedule", "shuffle"))
     if parsed.solver == "sgd":

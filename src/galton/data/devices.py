@@ -20,7 +20,7 @@ from galton.linalg.basis import Basis
 from galton.linalg.block import Block, stack
 from galton.linalg.design import Design
 from galton.options import Options
-from galton.solvers.recipes import SGD
+from galton.solvers.gradient.recipes import SGD
 from galton.sources.cluster import Cluster
 from galton.sources.local import Local
 from galton.sources.source import Source

@@ -12,9 +12,9 @@ from galton.fitting.trained import Trained, fixed_order
 from galton.formula.encoding import Encoding
 from galton.options import Options
 from galton.solvers.ancillary import maximise_fully
-from galton.solvers.descent import descend
 from galton.solvers.estimate import Estimate
 from galton.solvers.firth import reduce_bias
+from galton.solvers.gradient.descent import descend
 from galton.solvers.separation import Separated
 from galton.sources.budget import budget
 
@@ -28,11 +28,11 @@ def train(training: Training, options: Options) -> Trained:
         training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):
         if isinstance(training.predictors, Encoding) and training.predictors.smooths:
-            from galton.fitting.smooths import train_smooths
+            from galton.fitting.smooth.train import train_smooths
 
             return train_smooths(training, options)
         if any(groups.grouping.random for groups in training.groups):
-            from galton.fitting.mixed import train_mixed
+            from galton.fitting.mixed.train import train_mixed
 
             return train_mixed(training, options)
         if options.reml is not None or options.quadrature is not None:
@@ -40,7 +40,7 @@ def train(training: Training, options: Options) -> Trained:
         if training.groups and options.constrained:
             raise OptionError("A model with absorbed effects takes no monotone or bounds. Use C(group) instead.")
         if training.groups:
-            from galton.fitting.absorbed import train_absorbed
+            from galton.fitting.absorbed.train import train_absorbed
 
             return train_absorbed(training, options)
         if options.penalised:
@@ -48,7 +48,7 @@ def train(training: Training, options: Options) -> Trained:
 
             return train_penalised(training, options)
         if options.constrained:
-            from galton.fitting.constrained import train_constrained
+            from galton.fitting.constrained.train import train_constrained
 
             return train_constrained(training, options)
         training, estimate, method = estimated(training, options)
@@ -58,7 +58,7 @@ def train(training: Training, options: Options) -> Trained:
 def estimated(training: Training, options: Options) -> tuple[Training, Estimate, str]:
     likelihood, information = training.likelihood, options.cov != "none"
     if options.constrained:
-        from galton.fitting.constrained import constraints_of
+        from galton.fitting.constrained.train import constraints_of
 
         return training, constraints_of(training, options).estimate(), "maximum likelihood"
     if options.firth:

@@ -13,8 +13,8 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError, SeparationError
 from galton.fitting.assembly import assemble
-from galton.fitting.constrained import Constraints
-from galton.fitting.constraints import region_of
+from galton.fitting.constrained.regions import region_of
+from galton.fitting.constrained.train import Constraints
 from galton.fitting.penalty_path import Grid, PenaltyPath
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding, Predictors
@@ -22,7 +22,7 @@ from galton.formula.syntax import compact
 from galton.options import Options
 from galton.present.progress import progress
 from galton.present.text import listed
-from galton.solvers.constrained_net import ConstrainedNet, ConstrainedShape
+from galton.solvers.constrained.elastic_net import ConstrainedNet, ConstrainedShape
 from galton.solvers.estimate import Estimate, traced
 from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape
 from galton.validation.cross_validation import cross_validate

@@ -13,7 +13,7 @@ import numpy as np
 from galton.data.loading import Loaded
 from galton.data.training import Training
 from galton.errors import GaltonError, OptionError
-from galton.fitting.constraints import only_present, region_of
+from galton.fitting.constrained.regions import only_present, region_of
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained
 from galton.formula.smooth_terms import written

@@ -51,7 +51,7 @@ class LinearMarginal:
         # The inverse's last column is the residual; the others are the fixed columns, made orthonormal.
         whitened, pivots = factor.inverse()[0], np.square(factor.upper.diagonal())
         residual, root = whitened[:, -1] / whitened[-1, -1], whitened[:-1, :-1]
-        move = problem.confining(self.pilot - residual[:-1], root @ root.T)
+        move = problem.into_region(self.pilot - residual[:-1], root @ root.T)
         residual[:-1] -= move
         variance = (pivots[-1] + move @ reduced[:-1, :-1] @ move) / self.df
         twice = shrinkage.log_determinant + self.restricted * np.log(pivots[:-1]).sum()

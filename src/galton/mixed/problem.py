@@ -52,7 +52,7 @@ class Problem:
 
     # Under constraints on the coefficients, which are the last of these parameters
 
-    def confining(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    def into_region(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         """The least move, in standard errors, that meets them."""
         return np.zeros(len(parameters))
 

@@ -112,7 +112,7 @@ def _climb(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> Evaluat
             inverse = _downhill_inverse(hessian, sizes)
         step = -inverse @ point.gradient
         if marginal.n_searched < len(step):
-            step += marginal.problem.confining(point.parameters + step, inverse)
+            step += marginal.problem.into_region(point.parameters + step, inverse)
         if (gain := -point.gradient @ step) <= TOLERANCE:
             return point
         following = _line_search(marginal, point, step / max(np.abs(step / sizes).max() / 2, 1.0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from galton.data.training import table_training
 from galton.errors import DataError
-from galton.fitting.constraints import only_present
+from galton.fitting.constrained.regions import only_present
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained, require_inference
 from galton.formula.coding import CodedTerm

@@ -13,7 +13,7 @@ import scipy  # which loads its parts on first use
 
 from galton.data.beside_groups import grouped_rows
 from galton.errors import DataError
-from galton.fitting.random_errors import RandomErrors
+from galton.fitting.mixed.errors import RandomErrors
 from galton.fitting.trained import Trained
 from galton.inference.sandwich import PINNED
 from galton.inference.tails import two_sided

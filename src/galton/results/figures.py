@@ -106,7 +106,7 @@ def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: fl
         if model.covariance is not None:
             errors: Callable[..., np.ndarray] = trained.figure_errors
             if random_keys(model.predictors.encoding, [name for name, _ in figures.labels]):
-                from galton.fitting.random_errors import RandomErrors
+                from galton.fitting.mixed.errors import RandomErrors
 
                 errors = partial(RandomErrors.of(trained).of_figures, trained.training.pairs)
             variances, dfs[known] = errors(gradients[known], lambda *at: figures.compute(*at)[known])

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from galton.fitting.absorbed_trained import Absorbed
+from galton.fitting.absorbed.trained import Absorbed
 from galton.fitting.trained import Trained
 from galton.linalg.design import Design
 from galton.model.groups import GroupEffects
@@ -27,7 +27,7 @@ class GroupLimits:
     def of(trained: Trained, limits: Callable[..., np.ndarray], kind: str) -> GroupLimits:
         if isinstance(trained, Absorbed):
             return GroupLimits(trained.predictor_errors, limits)
-        from galton.fitting.random_errors import RandomErrors
+        from galton.fitting.mixed.errors import RandomErrors
 
         noise = trained.model.statistics.dispersion * (kind == "prediction")
         with trained.unchanged(columns=True):

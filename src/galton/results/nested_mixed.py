@@ -10,7 +10,7 @@ import numpy as np
 
 from galton.data.beside_groups import grouped_rows
 from galton.errors import DataError, OptionError, note
-from galton.fitting.mixed import Mixed
+from galton.fitting.mixed.train import Mixed
 from galton.fitting.trained import Trained
 from galton.inference.tails import joint_test
 from galton.mixed.components import free_pairs, lie_within, probed

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from galton.fitting.smooth_terms import parts_of
 from galton.inference.smooth_tests import curve_test, variance_test
+from galton.mixed.smooth.parts import parts_of
 from galton.mixed.smooth.posterior import Posterior
 from galton.model.model import Model
 from galton.model.smooths import Curve

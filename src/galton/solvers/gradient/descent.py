@@ -12,13 +12,13 @@ from galton import plan
 from galton.errors import ConvergenceError, OptionError, Remedy
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
-from galton.solvers import batch
 from galton.solvers.ancillary import maximise_fully
 from galton.solvers.conditioning import require_room
 from galton.solvers.estimate import Estimate, Trace, traced
 from galton.solvers.exact import expected_information
+from galton.solvers.gradient import batch
+from galton.solvers.gradient.recipes import SGD, GradientDescent
 from galton.solvers.newton import Solve
-from galton.solvers.recipes import SGD, GradientDescent
 from galton.solvers.separation import Separated
 from galton.solvers.start import fit_sample, valid_start
 
@@ -88,7 +88,7 @@ def _epochs(likelihood: Likelihood, point: Point, recipe: GradientDescent) -> It
     step = recipe.fixed_step
     if not isinstance(recipe, SGD):
         return batch.textbook_epochs(likelihood, point, step) if step else batch.automatic_epochs(likelihood, point)
-    from galton.solvers import stochastic
+    from galton.solvers.gradient import stochastic
 
     if step is None:
         return stochastic.automatic_epochs(likelihood, point, recipe)

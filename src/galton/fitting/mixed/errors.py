@@ -12,7 +12,7 @@ from scipy import sparse
 
 from galton.data.beside_groups import grouped_rows
 from galton.errors import DataError
-from galton.fitting.mixed import Mixed
+from galton.fitting.mixed.train import Mixed
 from galton.fitting.trained import Trained
 from galton.formula.encoding import GROUP_EFFECTS
 from galton.inference.mean_function import MOST_GRADIENT_CELLS, ByLevel, MeanFunction

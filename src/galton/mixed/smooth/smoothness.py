@@ -31,7 +31,7 @@ UNSETTLED = (
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Smoothness:
     marginal: WorkingMarginal | SmoothMarginal
     point: Fitted
     scales: np.ndarray
@@ -45,19 +45,19 @@ class Solution:
         most = float((posterior.test_df - posterior.edf).sum())
         return max(min(self.marginal.smoothing.choice_df(self.point.posterior, self.point), most), 0.0)
 
-    def climbed(self, start: np.ndarray) -> Solution:
+    def climbed(self, start: np.ndarray) -> Smoothness:
         return _climbed(self.marginal, start, self.scales)
 
 
-def _climbed(marginal: WorkingMarginal | SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Solution:
+def _climbed(marginal: WorkingMarginal | SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Smoothness:
     point = search(marginal, [start], scales)
     assert isinstance(point, Fitted)
-    return Solution(marginal, point, scales)
+    return Smoothness(marginal, point, scales)
 
 
 def solve_smooths(
     groups: Problem, passes: Passes, sample: Passes | None, penalties: np.ndarray, family: Family, pilot: np.ndarray
-) -> tuple[Solution, np.ndarray]:
+) -> tuple[Smoothness, np.ndarray]:
     """And what each penalty was multiplied by. `pilot` and `family` are from the fit of the free columns alone."""
     likelihood, safe = passes.likelihood, np.pad(pilot, (0, groups.width))
     sums, totals = (sample or passes).sums(family, safe, "expected"), likelihood.totals
@@ -85,14 +85,14 @@ def solve_smooths(
 
 def _solved(
     smoothing: Smoothing, family: Family, vector: np.ndarray, safe: np.ndarray, start: np.ndarray, scales: np.ndarray
-) -> Solution:
+) -> Smoothness:
     steered, settled = _steered(smoothing, family, vector, start, scales)
     if steered and settled:
         return steered
     sums = steered.point.posterior.sums if steered else smoothing.passes.sums(family, safe, "expected")
     sums, start = sums._replace(drift=0 * safe), steered.point.parameters if steered else start
 
-    def exact(family: Family) -> Solution:
+    def exact(family: Family) -> Smoothness:
         return _exact(SmoothMarginal(smoothing, sums, family, safe), start, scales)
 
     if not (family.limit_name and (ancillary := family.ancillary)):
@@ -109,7 +109,7 @@ def _solved(
 
 def _steered(
     smoothing: Smoothing, family: Family, vector: np.ndarray, start: np.ndarray, scales: np.ndarray
-) -> tuple[Solution | None, bool]:
+) -> tuple[Smoothness | None, bool]:
     """With the drift as one more sum, the working models' fixed point is the exact optimum. Many rows soon reach it."""
     passes, found, last, explored = smoothing.passes, None, np.inf, False
     n_rows = passes.likelihood.totals.n_rows
@@ -138,7 +138,7 @@ def _telling_rows(passes: Passes, point: Fitted) -> int:
     return min(likelihood.totals.n_rows, int(8 * likelihood.typical.information / point.dispersion))
 
 
-def _move(solution: Solution) -> float:
+def _move(solution: Smoothness) -> float:
     return solution.point.posterior.decrement / solution.point.dispersion
 
 
@@ -162,12 +162,12 @@ def _off_zero(parameters: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return np.where(np.abs(parameters) < 1e-3 * scales, 0.05 * scales, parameters)
 
 
-def _exact(marginal: SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Solution:
+def _exact(marginal: SmoothMarginal, start: np.ndarray, scales: np.ndarray) -> Smoothness:
     start, scales = np.append(_off_zero(start, scales), marginal.rest), np.append(scales, np.ones(len(marginal.rest)))
     return _explored(_climbed(marginal, start, scales))
 
 
-def _explored(best: Solution) -> Solution:
+def _explored(best: Smoothness) -> Smoothness:
     """REML often has several peaks. Scan each penalty on the working model, and climb from any other dip."""
     for _ in range(4):
         before = best
@@ -183,7 +183,7 @@ def _explored(best: Solution) -> Solution:
     return best
 
 
-def _dips(solution: Solution, at: int) -> Iterator[np.ndarray]:
+def _dips(solution: Smoothness, at: int) -> Iterator[np.ndarray]:
     """A surface may bend along one variable in place of another, so its scans are repeated with the others moved."""
     point, smoothing = solution.point, solution.marginal.smoothing
     own, sums, used = abs(point.parameters[at]), point.posterior.sums, smoothing.penalties > 0
@@ -199,7 +199,7 @@ def _dips(solution: Solution, at: int) -> Iterator[np.ndarray]:
         yield from trials[dips & ((values != own) | (moved is not None))]
 
 
-def _handed_over(solution: Solution, at: int) -> list[np.ndarray]:
+def _handed_over(solution: Smoothness, at: int) -> list[np.ndarray]:
     """If the other curves could do this one's work, a start where they have learnt to."""
     point, smoothing, count = solution.point, solution.marginal.smoothing, len(solution.marginal.problem.unit_theta)
     sums, own = point.posterior.sums, point.parameters[:count]

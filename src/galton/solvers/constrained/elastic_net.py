@@ -17,9 +17,9 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.region import Region
 from galton.objectives.standardised import Standardised
 from galton.solvers.ancillary import take_turns
-from galton.solvers.constrained import Descent, scales_of
+from galton.solvers.constrained.newton import ConstrainedNewton, scales_of
+from galton.solvers.constrained.programme import Programme
 from galton.solvers.penalised.elastic_net import ElasticNet, Shape, Solution
-from galton.solvers.programme import Programme
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +56,13 @@ class ConstrainedNet(ElasticNet):
         units = Units(
             np.full(problem.width, 1 / step), information / likelihood.totals.weight, likelihood.totals.n_rows
         )
-        descent, coef, family = Descent(programme, view, units), self.null.coef, likelihood.family
+        solver, coef, family = ConstrainedNewton(programme, view, units), self.null.coef, likelihood.family
         share = plan.kkt_tolerance(share, likelihood.totals.n_rows * sum(problem.entries))
 
         def refit(penalty: Penalty, family: Family) -> tuple[tuple[Point, Family], Likelihood, np.ndarray]:
             nonlocal coef
             held = problem.with_family(family) if family.ancillary else problem
-            point = descent.minimise(_Loss(held), coef, share * self.unit + 1e-13 * units.information / step, penalty)
+            point = solver.minimise(_Loss(held), coef, share * self.unit + 1e-13 * units.information / step, penalty)
             return (point, family), held.likelihood, held.stored(coef := point.coef)[0]
 
         for alpha in alphas:

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from galton.mixed.problem import Problem
-from galton.solvers.programme import Programme
+from galton.solvers.constrained.programme import Programme
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ConfinedProblem(Problem):
+class ConstrainedProblem(Problem):
     programme: Programme
     view: np.ndarray  # the region's coefficients, as combinations of the working ones
 
-    def confining(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    def into_region(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         lengths = np.sqrt(covariance.diagonal())
         values, vectors = np.linalg.eigh(covariance / lengths / lengths[:, None])
         return self.least_move(parameters, lengths[:, None] * vectors * np.sqrt(np.maximum(values, 1e-16)))
 
     def least_move(self, parameters: np.ndarray, root: np.ndarray) -> np.ndarray:
-        """`confining`, from a root of the covariance."""
+        """`into_region`, from a root of the covariance."""
         view = self._widened(len(parameters))
         return root @ self.programme.solve(view @ parameters, view @ root, np.zeros(len(root)), np.empty(0))
 

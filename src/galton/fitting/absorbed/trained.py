@@ -14,7 +14,7 @@ from galton.absorbed.dummies import WithinEstimate
 from galton.absorbed.within import Within
 from galton.data.grouped import with_given
 from galton.errors import DataError, note
-from galton.fitting.absorbed_errors import EffectErrors
+from galton.fitting.absorbed.errors import EffectErrors
 from galton.fitting.trained import Trained
 from galton.formula.groups import Groups
 from galton.inference.mean_function import MOST_GRADIENT_CELLS, ByLevel, MeanFunction

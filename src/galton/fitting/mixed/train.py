@@ -11,16 +11,16 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import DataError, OptionError
 from galton.fitting.assembly import WITHIN_GROUPS, assemble
-from galton.fitting.constrained import constraints_of, pinned
-from galton.fitting.random_effects import group_effects, remarks_on
-from galton.fitting.random_terms import random_problem
+from galton.fitting.constrained.train import constraints_of, pinned
+from galton.fitting.mixed.effects import group_effects, remarks_on
+from galton.fitting.mixed.terms import random_problem
 from galton.fitting.trained import Trained
 from galton.inference.ancillary import has_errors
 from galton.inference.diagnostics import overdispersion, pearson_statistic
 from galton.inference.sandwich import bread
 from galton.linalg.curvature import Dense
+from galton.mixed.maximum import Solution, solve_generalized, solve_linear
 from galton.mixed.problem import Problem
-from galton.mixed.solving import Solution, solve_generalized, solve_linear
 from galton.mixed.uncertainty import Satterthwaite
 from galton.model.model import Model, Testing
 from galton.options import Options
@@ -68,7 +68,7 @@ def train_mixed(training: Training, options: Options) -> Mixed:
     if pilot.information is None or pilot.fits_exactly:
         raise DataError("Without its random terms, the model fits exactly or lies on the edge of its link's domain.")
     problem, mixes = random_problem(training, pilot.likelihood)
-    problem = constraints.confined(problem, pilot)
+    problem = constraints.imposed(problem, pilot)
     solution, method = _solved(problem, pilot, options)
     fitted, family = group_effects(training, problem, solution.uncertainty, mixes), solution.point.family
     given = given_effects(replace(training, likelihood=replace(pilot.likelihood, family=family)), fitted)

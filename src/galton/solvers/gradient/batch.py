@@ -6,7 +6,7 @@ import numpy as np
 
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
-from galton.solvers.preconditioner import Preconditioner
+from galton.solvers.gradient.scaling import Scaling
 
 
 def textbook_epochs(likelihood: Likelihood, point: Point, step: float) -> Iterator[Point]:
@@ -16,7 +16,7 @@ def textbook_epochs(likelihood: Likelihood, point: Point, step: float) -> Iterat
 
 def automatic_epochs(likelihood: Likelihood, point: Point) -> Iterator[Point]:
     """Steepest descent on scaled columns. Each step is Barzilai and Borwein's, halved until the loss falls."""
-    scaling, units = Preconditioner.of(likelihood, centre_sparse=True), likelihood.units
+    scaling, units = Scaling.of(likelihood, centre_sparse=True), likelihood.units
     length = likelihood.typical.step**2 / units.information
     while True:
         direction = scaling.direction(point.gradient)

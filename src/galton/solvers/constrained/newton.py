@@ -19,10 +19,10 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.region import Region
 from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned
+from galton.solvers.constrained.programme import Programme
 from galton.solvers.edge import rows_on_edge
 from galton.solvers.estimate import Estimate, traced
 from galton.solvers.newton import SLOW
-from galton.solvers.programme import Programme
 from galton.solvers.start import valid_start
 
 DAMPING = 1e-7  # of a penalised problem's curvature, which may be singular. It shortens steps, and moves no optimum
@@ -53,7 +53,7 @@ class _Metric(NamedTuple):
 
 
 @dataclass(eq=False)
-class Descent:
+class ConstrainedNewton:
     """Each search begins with the last one's active set and curvature."""
 
     programme: Programme
@@ -175,13 +175,13 @@ def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Esti
     likelihood, working = start.likelihood, start.working
     factor = None if start.is_joint else start.information
     first = None if likelihood.family.ancillary else likelihood.first_point(working, None if factor else "positive")
-    descent = Descent(Programme(region, scales), viewed(likelihood, region), likelihood.units, factor)
+    solver = ConstrainedNewton(Programme(region, scales), viewed(likelihood, region), likelihood.units, factor)
     tolerance = plan.newton_tolerance(likelihood.totals.n_rows)
 
     def refit(family: Ancillary | None) -> tuple[Likelihood, Likelihood, np.ndarray]:
         nonlocal working
         held = likelihood.with_family(family) if family else likelihood
-        working = descent.minimise(held, first or working, tolerance).coef
+        working = solver.minimise(held, first or working, tolerance).coef
         return held, held, working
 
     ancillary = likelihood.family.ancillary

@@ -20,7 +20,7 @@ from galton.data.grouped import with_given
 from galton.data.subsetting import input_rows
 from galton.data.training import Training
 from galton.errors import DataError, OptionError, Remedy, SeparationError
-from galton.fitting.absorbed_trained import Absorbed
+from galton.fitting.absorbed.trained import Absorbed
 from galton.fitting.assembly import assemble
 from galton.fitting.separation import WHY
 from galton.fitting.small_groups import bias_remarks

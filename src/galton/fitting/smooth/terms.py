@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -16,8 +16,6 @@ from galton.data.training import Training
 from galton.errors import GaltonError, SeparationError
 from galton.families.links import CLOGLOG, LOG, LOGIT, PROBIT
 from galton.fitting.separation import examine
-from galton.formula.encoding import Encoding
-from galton.formula.smooths import Smooth
 from galton.linalg.banded import Banded, Bands, Full
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block, one_in, stack
@@ -36,31 +34,6 @@ if TYPE_CHECKING:  # these load Numba, which a small model without groups can sp
     from galton.linalg.grouped import Grouped
 
 PRECISION = 1e-12  # of a smooth's free columns, which are lines computed as splines
-
-
-class Part(NamedTuple):
-    """A smooth, or its part for one level."""
-
-    term: str
-    level: str | None
-    columns: np.ndarray
-    smooth: Smooth
-
-
-def parts_of(encoding: Encoding) -> Iterator[Part]:
-    for term, smooth in encoding.smooths:
-        levels: list[str | None] = [*map(str, term.factors[0][1].values)] if term.factors else [None]
-        for level, columns in zip(levels, np.reshape(encoding.spans[term.name], (len(levels), -1)), strict=True):
-            yield Part(term.name, level, columns, smooth)
-
-
-def penalties_of(encoding: Encoding) -> np.ndarray:
-    """Penalties x the design's columns. Each is a diagonal, and has a multiplier of its own."""
-    found = []
-    for part in parts_of(encoding):
-        found.append(own := np.zeros((len(part.smooth.knots), encoding.layout.width)))
-        own[:, part.columns] = part.smooth.penalties
-    return np.vstack(found)
 
 
 def sample_of(likelihood: Likelihood) -> Likelihood | None:
@@ -164,7 +137,7 @@ def grouped_passes(
     if not training.groups:
         return Problem(likelihood, in_memory([]), (), ()), passes_of(likelihood), []
     from galton.data.beside_groups import grouped_rows  # late, as these load Numba
-    from galton.fitting.random_terms import random_problem
+    from galton.fitting.mixed.terms import random_problem
 
     narrow = replace(training, pairs=training.pairs.map(lambda pair: (pair[0], _only(free, pair[1]))))
     problem, mixes = random_problem(narrow, pilot.likelihood)

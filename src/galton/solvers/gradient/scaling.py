@@ -11,12 +11,12 @@ from galton.objectives.moments import sums_and_squares
 
 
 @dataclass(frozen=True, eq=False)
-class Preconditioner:
+class Scaling:
     centres: np.ndarray  # all zero unless the first coefficient is an intercept
     variances: np.ndarray
 
     @staticmethod
-    def of(likelihood: Likelihood, centre_sparse: bool) -> Preconditioner:
+    def of(likelihood: Likelihood, centre_sparse: bool) -> Scaling:
         """A sample's moments serve, if it holds every column."""
         sample, layout = likelihood.sample, likelihood.basis.working_layout
         rows = sample if sample is not None and sample.rough_magnitudes.all() else likelihood
@@ -25,7 +25,7 @@ class Preconditioner:
         centred[:1] = False
         centres = np.where(centred & likelihood.intercept, means, 0.0)
         variances = np.maximum(squares - centres**2, 1e-14 * squares)
-        return Preconditioner(centres, np.where(variances > 0, variances, 1.0))
+        return Scaling(centres, np.where(variances > 0, variances, 1.0))
 
     def centred_gradient(self, gradient: np.ndarray) -> np.ndarray:
         return gradient - self.centres * gradient[0]

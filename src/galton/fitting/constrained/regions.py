@@ -13,7 +13,7 @@ import numpy as np
 
 from galton.data.training import Training
 from galton.errors import OptionError
-from galton.fitting.directions import Variable, level_order, power_of
+from galton.fitting.constrained.directions import Variable, level_order, power_of
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Predictors
 from galton.formula.functions import first_argument
@@ -25,7 +25,7 @@ from galton.formula.transforms import Polynomial
 from galton.objectives.region import Constraint, Region, Rising
 from galton.options import Options
 from galton.present.text import listed
-from galton.solvers.programme import Contradiction, Programme
+from galton.solvers.constrained.programme import Contradiction, Programme
 
 MOST_CONSTRAINED = 2_000  # coefficients; under a penalty, all of the model's
 

@@ -132,5 +132,5 @@ def _by_moments(marginal: Marginal, start: np.ndarray) -> np.ndarray:
         start = np.append(problem.theta(roots), start[len(problem.unit_theta) :])
         if (count := marginal.n_searched) < len(start):
             start[count:] -= np.linalg.solve(point.information, point.gradient[count:])
-            start[count:] += problem.confining(start[count:], np.linalg.inv(point.information))
+            start[count:] += problem.into_region(start[count:], np.linalg.inv(point.information))
     return start

@@ -8,19 +8,19 @@ from functools import cached_property
 import numpy as np
 
 from galton.linalg.restricted import free_directions
-from galton.mixed.confined import ConfinedProblem
+from galton.mixed.constrained import ConstrainedProblem
 from galton.mixed.smooth.marginal import Fitted, Smoothing, SmoothMarginal
 from galton.mixed.smooth.posterior import Posterior
 from galton.mixed.smooth.rows import Sums
-from galton.mixed.smooth.solving import Solution
+from galton.mixed.smooth.smoothness import Smoothness
 from galton.mixed.uncertainty import Uncertainty
-from galton.solvers.constrained import Unsettled
+from galton.solvers.constrained.newton import Unsettled
 
 
-class ConfinedPosterior(Posterior):
+class ConstrainedPosterior(Posterior):
     """Its mode is the likeliest point of the region, and its covariance is given the constraints that bind there."""
 
-    def __init__(self, free: Posterior, problem: ConfinedProblem) -> None:
+    def __init__(self, free: Posterior, problem: ConstrainedProblem) -> None:
         super().__init__(free.sums, free.penalised, free.sds, free.shrinkage.roots if free.shrinkage else [])
         self.free, self.problem = free, problem
 
@@ -44,12 +44,12 @@ class ConfinedPosterior(Posterior):
 
 
 @dataclass(frozen=True, eq=False)
-class ConfinedSmoothing(Smoothing):
-    confinement: ConfinedProblem
+class ConstrainedSmoothing(Smoothing):
+    constrained: ConstrainedProblem
 
     def posterior(self, sums: Sums, parameters: np.ndarray) -> Posterior | None:
         free = super().posterior(sums, parameters)
-        return free and ConfinedPosterior(free, self.confinement)
+        return free and ConstrainedPosterior(free, self.constrained)
 
     def entrance(self, point: Fitted, start: np.ndarray) -> Sums:
         """Sums whose mode is in the link's domain. Until a point is in the region, its loss is no guide."""
@@ -68,28 +68,28 @@ class ConfinedSmoothing(Smoothing):
 
 
 @dataclass(frozen=True, eq=False)
-class ConfinedSolution(Solution):
-    free: Solution
+class ConstrainedSmoothness(Smoothness):
+    free: Smoothness
 
     @staticmethod
-    def of(free: Solution, problem: ConfinedProblem) -> Solution:
+    def of(free: Smoothness, problem: ConstrainedProblem) -> Smoothness:
         if problem.programme.region.holds(problem.view @ free.point.coef):
             return free
-        return ConfinedSolution.reached(free, free.marginal.smoothing, problem, free.point.posterior.mode[0])
+        return ConstrainedSmoothness.reached(free, free.marginal.smoothing, problem, free.point.posterior.mode[0])
 
     @staticmethod
-    def reached(free: Solution, own: Smoothing, problem: ConfinedProblem, start: np.ndarray) -> Solution:
+    def reached(free: Smoothness, own: Smoothing, problem: ConstrainedProblem, start: np.ndarray) -> Smoothness:
         """On the rows of `own`, from any point in the link's domain."""
         point, smoothing = (
             free.point,
-            ConfinedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem),
+            ConstrainedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem),
         )
         marginal = SmoothMarginal(smoothing, smoothing.entrance(point, start), point.family, start)
         if (posterior := marginal.mode(point.parameters, point.family)) is None:
             raise Unsettled
         coef, effects = np.split(posterior.mode[0], [posterior.width])
         found = replace(point, coef=coef, effects=effects, posterior=posterior)
-        return ConfinedSolution(marginal, found, free.scales, free)
+        return ConstrainedSmoothness(marginal, found, free.scales, free)
 
     def choice_df(self, posterior: Posterior) -> float:
         """The free fit's, for the share of its bending that the constraints leave."""

@@ -13,23 +13,17 @@ from galton.data.grouped import given_effects
 from galton.data.training import Training
 from galton.errors import ConvergenceError, DataError, OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.constrained import Constraints, Unconstrained, constraints_of
-from galton.fitting.curves import curves_of
-from galton.fitting.smooth_terms import (
-    explained,
-    free_fit,
-    grouped_passes,
-    passes_of,
-    penalties_of,
-    sample_of,
-)
+from galton.fitting.constrained.train import Constraints, Unconstrained, constraints_of
+from galton.fitting.smooth.curves import curves_of
+from galton.fitting.smooth.terms import explained, free_fit, grouped_passes, passes_of, sample_of
 from galton.fitting.trained import Trained
 from galton.formula.encoding import Encoding
 from galton.linalg.block import Block
 from galton.linalg.curvature import Dense
 from galton.mixed.problem import Problem
+from galton.mixed.smooth.parts import penalties_of
 from galton.mixed.smooth.posterior import Posterior
-from galton.mixed.smooth.solving import UNSETTLED, Solution, solve_smooths
+from galton.mixed.smooth.smoothness import UNSETTLED, Smoothness, solve_smooths
 from galton.model.model import Model
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
@@ -53,8 +47,8 @@ def train_smooths(training: Training, options: Options) -> Trained:
     training = _as_solved(training, solution := constraints.smoothed(solution, pilot))
     if not training.groups:
         return Trained(*_finished(training, solution, units, options, constraints), options=options)
-    from galton.fitting.mixed import Mixed
-    from galton.fitting.random_effects import group_effects, remarks_on
+    from galton.fitting.mixed.effects import group_effects, remarks_on
+    from galton.fitting.mixed.train import Mixed
 
     fitted = group_effects(training, problem, solution.uncertainty, mixes)
     model, given, estimate = _finished(given_effects(training, fitted), solution, units, options, constraints)
@@ -65,7 +59,7 @@ def train_smooths(training: Training, options: Options) -> Trained:
 
 
 class _Free(NamedTuple):
-    solution: Solution
+    solution: Smoothness
     units: np.ndarray  # of the penalties
     pilot: Estimate
     problem: Problem  # of any groups
@@ -90,14 +84,15 @@ def _unconstrained(training: Training) -> _Free:
 
 def _despite(separation: Separation, training: Training, options: Options, constraints: Constraints) -> Trained:
     """Without the constraints, separated rows would be fitted perfectly, and so the rest choose the smoothness."""
-    from galton.mixed.smooth.confined import ConfinedSolution
+    from galton.mixed.smooth.constrained import ConstrainedSmoothness
 
     free, units, pilot, *_ = _without(separation, training)
     likelihood = replace(training.likelihood, basis=separation.basis).with_family(free.point.family)
     own, penalties = free.marginal.smoothing, penalties_of(training.predictors.encoding)[:, separation.basis.kept]
     problem = replace(own.problem, likelihood=likelihood)
     smoothing = replace(own, problem=problem, passes=passes_of(likelihood), penalties=penalties * units[:, None])
-    solution = ConfinedSolution.reached(free, smoothing, constraints.confined(problem, pilot), null_start(likelihood))
+    imposed = constraints.imposed(problem, pilot)
+    solution = ConstrainedSmoothness.reached(free, smoothing, imposed, null_start(likelihood))
     if np.abs(solution.point.posterior.step * likelihood.units.reach).max() > 0.01:  # it is still running off
         raise ConvergenceError(UNSETTLED)
     return Trained(*_finished(_as_solved(training, solution), solution, units, options, constraints), options=options)
@@ -113,7 +108,7 @@ def _without(separation: Separation, training: Training) -> _Free:
         return _without(more.separation, rest)
 
 
-def _as_solved(training: Training, solution: Solution) -> Training:
+def _as_solved(training: Training, solution: Smoothness) -> Training:
     if (family := solution.point.family).likeliest_dispersion:
         family = replace(family, dispersion=solution.point.dispersion)  # type: ignore[call-arg]
     return replace(training, likelihood=solution.marginal.smoothing.passes.likelihood.with_family(family))
@@ -143,7 +138,7 @@ def _require_suitable(training: Training, options: Options) -> None:
 
 
 def _finished(
-    training: Training, solution: Solution, units: np.ndarray, options: Options, constraints: Unconstrained
+    training: Training, solution: Smoothness, units: np.ndarray, options: Options, constraints: Unconstrained
 ) -> tuple[Model, Training, Estimate]:
     """The training rows have any groups' effects as a part of their offset."""
     point, smoothing, family = solution.point, solution.marginal.smoothing, solution.point.family
@@ -194,7 +189,7 @@ def _remarks(encoding: Encoding) -> Iterator[str]:
                 )
 
 
-def _information(solution: Solution, posterior: Posterior, estimate: Estimate, precisions: np.ndarray) -> Dense:
+def _information(solution: Smoothness, posterior: Posterior, estimate: Estimate, precisions: np.ndarray) -> Dense:
     """With the penalties, and with any groups' effects integrated out. Its inverse is the Bayesian covariance."""
     information = Dense(posterior.reduced).plus_diagonal(precisions)
     if not (estimate.is_joint and (ancillary := estimate.likelihood.family.ancillary)):

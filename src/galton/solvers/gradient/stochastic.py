@@ -16,9 +16,9 @@ from galton.linalg.block import Block
 from galton.linalg.layout import Layout
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Point
-from galton.solvers.preconditioner import Preconditioner
-from galton.solvers.recipes import SGD
-from galton.solvers.row_loop import score_of, visit_rows
+from galton.solvers.gradient.recipes import SGD
+from galton.solvers.gradient.row_loop import score_of, visit_rows
+from galton.solvers.gradient.scaling import Scaling
 from galton.sources.local import in_memory
 from galton.sources.source import Source
 
@@ -119,7 +119,7 @@ def textbook_epochs(likelihood: Likelihood, point: Point, recipe: SGD, step: flo
 def automatic_epochs(likelihood: Likelihood, point: Point, recipe: SGD) -> Iterator[Point]:
     """Variance-reduced SGD on scaled columns. An epoch that raises the loss is undone, and the step halved."""
     random, n_rows, units = _random(recipe), likelihood.totals.n_rows, likelihood.units
-    scaling = Preconditioner.of(likelihood, centre_sparse=False)
+    scaling = Scaling.of(likelihood, centre_sparse=False)
     # A column with a few large values is scaled by those, or their rows would overshoot.
     spreads = np.square(np.maximum(likelihood.magnitudes - np.abs(scaling.centres), 0.0)) / (likelihood.width + 8)
     gains = 1 / np.maximum(scaling.variances, spreads)
@@ -147,7 +147,7 @@ class _Walk(Walker):
     """A share of one automatic epoch, from `point`. A long one is averaged over its last three quarters."""
 
     def __init__(
-        self, likelihood: Likelihood, scaling: Preconditioner, gains: np.ndarray, point: Point, length: float
+        self, likelihood: Likelihood, scaling: Scaling, gains: np.ndarray, point: Point, length: float
     ) -> None:
         super().__init__(likelihood.basis.working_layout, likelihood.family)
         self.centres[self.places], self.gains[self.places] = scaling.centres, gains

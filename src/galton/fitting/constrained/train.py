@@ -12,14 +12,14 @@ import numpy as np
 from galton.data.training import Training
 from galton.errors import ConvergenceError, DataError, SeparationError
 from galton.fitting.assembly import assemble
-from galton.fitting.constraints import described, region_of
+from galton.fitting.constrained.regions import described, region_of
 from galton.fitting.separation import explain
 from galton.fitting.trained import Trained
 from galton.inference.blind_spots import BlindSpots
 from galton.inference.sandwich import bread
 from galton.linalg.basis import Basis
 from galton.linalg.covariance import Covariance
-from galton.mixed.confined import ConfinedProblem
+from galton.mixed.constrained import ConstrainedProblem
 from galton.mixed.problem import Problem
 from galton.model.model import Model
 from galton.model.smooths import Curve
@@ -27,7 +27,7 @@ from galton.objectives.region import Region
 from galton.options import Options
 from galton.present.text import listed
 from galton.solvers.ancillary import maximise_fully
-from galton.solvers.constrained import (
+from galton.solvers.constrained.newton import (
     Unsettled,
     from_sample,
     maximise_within,
@@ -36,12 +36,12 @@ from galton.solvers.constrained import (
     viewed,
     without_terms,
 )
+from galton.solvers.constrained.programme import Programme
 from galton.solvers.estimate import Estimate
-from galton.solvers.programme import Programme
 from galton.solvers.separation import Separated
 
 if TYPE_CHECKING:
-    from galton.mixed.smooth.solving import Solution
+    from galton.mixed.smooth.smoothness import Smoothness
 
 GIVEN = (
     "The fit's standard errors and degrees of freedom take these as given, and leave out the doubt over which would "
@@ -61,10 +61,10 @@ class Unconstrained:
         except Separated as separated:
             raise explain(self.training, separated) from None
 
-    def confined(self, problem: Problem, pilot: Estimate) -> Problem:
+    def imposed(self, problem: Problem, pilot: Estimate) -> Problem:
         return problem
 
-    def smoothed(self, solution: Solution, pilot: Estimate) -> Solution:
+    def smoothed(self, solution: Smoothness, pilot: Estimate) -> Smoothness:
         return solution
 
     def restricted(self, estimate: Estimate) -> Estimate:
@@ -127,17 +127,17 @@ class Constraints(Unconstrained):
                 why = f"a combination of {others}" if others else "zero in every row that counts"
                 raise DataError(f"{names[tangled[-1]]} is {why}, so no constraint on it has a meaning. Leave one out.")
 
-    def confined(self, problem: Problem, pilot: Estimate) -> ConfinedProblem:
+    def imposed(self, problem: Problem, pilot: Estimate) -> ConstrainedProblem:
         self.require_identified(problem.likelihood.basis)
         own, view = (getattr(problem, field.name) for field in fields(problem)), viewed(problem.likelihood, self.region)
-        return ConfinedProblem(*own, programme=Programme(self.region, self.scales(pilot.loss)), view=view)
+        return ConstrainedProblem(*own, programme=Programme(self.region, self.scales(pilot.loss)), view=view)
 
-    def smoothed(self, solution: Solution, pilot: Estimate) -> Solution:
-        from galton.mixed.smooth.confined import ConfinedSolution
+    def smoothed(self, solution: Smoothness, pilot: Estimate) -> Smoothness:
+        from galton.mixed.smooth.constrained import ConstrainedSmoothness
 
         smoothing = solution.marginal.smoothing
-        problem = self.confined(replace(smoothing.problem, likelihood=smoothing.passes.likelihood), pilot)
-        return ConfinedSolution.of(solution, problem)
+        problem = self.imposed(replace(smoothing.problem, likelihood=smoothing.passes.likelihood), pilot)
+        return ConstrainedSmoothness.of(solution, problem)
 
     def restricted(self, estimate: Estimate) -> Estimate:
         return restricted(estimate, self.region, self.scales(estimate.loss))
@@ -159,7 +159,7 @@ class Constraints(Unconstrained):
     def _curves(self, model: Model, estimate: Estimate) -> Iterator[Curve]:
         """A smooth's test takes it to be free."""
         if model.curves:
-            from galton.fitting.smooth_terms import parts_of
+            from galton.mixed.smooth.parts import parts_of
 
             rows = self.region.binding(estimate.coef[self.region.columns], self.scales(estimate.loss))[0]
             for curve, part in zip(model.curves, parts_of(model.predictors.encoding), strict=True):

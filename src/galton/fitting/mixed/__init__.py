@@ -1,0 +1,1 @@
+"""A model with random effects: its terms, its fit, and its groups' effects with their errors."""

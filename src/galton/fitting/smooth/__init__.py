@@ -1,0 +1,1 @@
+"""A model with smooths: its terms, its fit and its curves."""

@@ -1,0 +1,1 @@
+"""Minimise within a region, with or without a penalty."""
