@@ -72,6 +72,10 @@ def in_one_block(n_rows: int, n_columns: int) -> bool:
     return n_rows * (n_columns + 8) <= 1_000_000
 
 
+def imports_while_reading(n_rows: int) -> bool:
+    return n_rows >= 200_000
+
+
 def piece_bytes(memory: int) -> int:
     """The reader and each thread hold a few pieces at a time. The thread count is left out, so no result needs it."""
     return min(max(memory // 16, 1 << 16), 1 << 26)
@@ -167,6 +171,10 @@ def slight_move(n_rows: int) -> float:
     return (n_rows / 500_000) ** 4 if n_rows >= 250_000 else 0.0
 
 
+def traces_coefficients(width: int) -> bool:
+    return width <= 2_000
+
+
 def guides_profile(n_rows: int) -> bool:
     """Whether the fit's own curvature steers its many refits."""
     return n_rows >= 2_000
@@ -219,6 +227,11 @@ def forms_complement(n_levels: int, n_products: int, n_rows: int) -> bool:
 
 def factorises_sparsely(n_products: int, n_rows: int) -> bool:
     return n_products <= 30 * n_rows + 10_000_000
+
+
+def sways_at_once(n_rows: int) -> int:
+    """How many estimates' errors to solve for together. Each takes a value for every row."""
+    return min(10_000_000 // n_rows, 64)
 
 
 # The bootstrap
@@ -295,6 +308,11 @@ def searches_separation_again(n_rows: int, width: int) -> bool:
 
 def finds_fewest_terms(n_rows: int, width: int, n_terms: int) -> bool:
     return width <= 300 and n_rows * width * n_terms <= 5e7
+
+
+def finds_fewest_runaways(n_rows: int, n_terms: int) -> bool:
+    """In a model of counts and their zeros, where each term takes a search for the highest peak."""
+    return n_rows * n_terms <= 100_000
 
 
 # Limits
