@@ -38,4 +38,4 @@ def test_a_new_zone_gets_the_median_rate_which_is_below_the_books(zones):
     lift = np.exp(fit.variances()["sd"][0] ** 2 / 2)
     assert_allclose([new, new * lift], [np.median(risk), risk.mean()], rtol=0.015)
     assert new < 0.975 * risk.mean()
-    assert f"The mean level's relativity is {lift:.3f}" in " ".join(str(fit.rating_table()).split())
+    assert f"mean level's rate, give it {lift:.4f}" in " ".join(str(fit.rating_table()).split())

@@ -1,4 +1,3 @@
-import sys
 
 import pandas as pd
 import polars as pl
@@ -24,13 +23,6 @@ def test_a_polars_categorical_has_no_order(tmp_path):
     frame = pl.DataFrame({"dose": pl.Series(["mid", "low"] * 2, dtype=pl.Categorical), "y": [1.5, 2, 4, 8]})
     frame.write_parquet(path := tmp_path / "doses.parquet")
     assert list(dict(galton.fit("y ~ dose", path).coef)) == ["Intercept", "dose[T.mid]"]
-
-
-def test_without_pyarrow_a_note_says_so(tmp_path, monkeypatch):
-    FRAME.to_parquet(path := tmp_path / "doses.parquet")
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.warns(galton.GaltonNote, match="Sorted the levels"):
-        assert galton.read(path).height == 8
 
 
 @pytest.mark.parametrize("levels", [[6, 2, 4], ["mid", "low", "high"], [0.5, 2.5, 1.5]])

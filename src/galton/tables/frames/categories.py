@@ -24,12 +24,10 @@ def pandas_columns(metadata: Mapping[Any, Any] | None) -> tuple[list[str], list[
 
 
 def first_batch(content: Any, format: str, columns: list[str]) -> Any:
-    """It has each whole dictionary. None if there is no row, or no pyarrow."""
-    try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-    except ImportError:
-        return None
+    """It has each whole dictionary. None if there is no row."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     try:
         if format == "Parquet":
             with pq.ParquetFile(content) as file:

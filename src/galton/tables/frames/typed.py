@@ -124,7 +124,7 @@ def open_typed_file(file: File, format: Format) -> Typed:
         orders |= {name: from_dictionary(batch[name])[:0] for name in dictionaries(batch)}
     names, notes = _without_index(list(schema), index)
     if batch is None and set(coded) & set(names):
-        notes.append("Sorted the levels of categorical columns. With pyarrow installed, their stored order is kept.")
+        notes.append("Sorted the levels of categorical columns, whose stored order can't be read.")
     return Typed(file, names, format, orders, file.name, notes)
 
 
