@@ -12,8 +12,8 @@ import galton
 from galton import DataError, GaltonError
 from galton.families.links import LINKS
 from galton.formula.functions import MATHEMATICS
-from galton.model.sql import to_sql
-from galton.model.sql_dialects import DIALECTS
+from galton.model.sql.dialects import DIALECTS
+from galton.model.sql.writing import to_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
 

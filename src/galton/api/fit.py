@@ -441,7 +441,7 @@ class Fit:
 
         `dialect` is "duckdb", "sqlite", "postgres", "mysql", "bigquery" or "spark".
         """
-        from galton.model.sql import to_sql
+        from galton.model.sql.writing import to_sql
 
         return to_sql(self._predictor(None, scale, clamp), dialect, scale, unseen)
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from galton.errors import GaltonError, OptionError
-from galton.model.sql_columns import READINGS, Reading
+from galton.model.sql.columns import READINGS, Reading
 
 DIALECTS = tuple(READINGS)
 _EXACT = {  # a cast to text keeps the column's collation, which may be blind to case, accents or padding

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from galton.formula.levels import ANSWERS
-from galton.model.sql_columns import ISO_MOMENT
-from galton.model.sql_dialects import Dialect, joined, number
+from galton.model.sql.columns import ISO_MOMENT
+from galton.model.sql.dialects import Dialect, joined, number
 from galton.tables import Level
 
 Match = tuple[str, list[str]]  # an expression, and the value that it has at each level

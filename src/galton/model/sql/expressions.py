@@ -21,8 +21,8 @@ from galton.formula.smooths import Margin, Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names, keeps_missing
 from galton.formula.transforms import Affine, Bins, Polynomial, Transform
-from galton.model.sql_dialects import Dialect, finite, joined, number, total
-from galton.model.sql_levels import LevelColumn, Match
+from galton.model.sql.dialects import Dialect, finite, joined, number, total
+from galton.model.sql.levels import LevelColumn, Match
 from galton.tables import Level
 
 MAX_CHARACTERS = 50_000_000

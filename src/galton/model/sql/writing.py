@@ -22,8 +22,8 @@ from galton.model.groups import MOST_DRIFT, GroupEffects
 from galton.model.model import Model
 from galton.model.prediction import means, require_scale, require_unseen
 from galton.model.shares import Shares, average_effect
-from galton.model.sql_dialects import Dialect, finite, joined, number, total
-from galton.model.sql_expressions import Expressions, limited, require_length
+from galton.model.sql.dialects import Dialect, finite, joined, number, total
+from galton.model.sql.expressions import Expressions, limited, require_length
 
 Check = Callable[[str], str]
 Bounds = Mapping[str, tuple[float, float]]
