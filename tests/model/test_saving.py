@@ -14,7 +14,7 @@ from scipy import sparse
 
 import galton
 from galton import DataError, GaltonError
-from galton.model import saving
+from galton.model.saved import file as saving
 
 pytestmark = pytest.mark.filterwarnings("ignore::galton.GaltonNote")
 

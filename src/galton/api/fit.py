@@ -20,7 +20,7 @@ from galton.inference import diagnostics
 from galton.model.model import Model
 from galton.model.prediction import Outcome, class_codes, intervals, means, with_clamp, with_groups
 from galton.model.ranges import Clamp
-from galton.model.saving import load_model, save_model
+from galton.model.saved.file import load_model, save_model
 from galton.model.shares import Shares
 from galton.options import Options, read_options, unknown_option
 from galton.present.captions import covariance_notes, notes_of

@@ -13,8 +13,8 @@ from galton.formula.encoding import Encoding
 from galton.formula.groups import MOST_EFFECTS, Groups
 from galton.formula.terms import Grouping
 from galton.model.groups import GroupEffects, Spread
-from galton.model.plain import numbers, typed
-from galton.model.saved_predictors import predictor_data, read_predictors
+from galton.model.saved.predictors import predictor_data, read_predictors
+from galton.model.saved.values import numbers, typed
 
 
 def effects_data(fitted: GroupEffects) -> dict[str, Any]:

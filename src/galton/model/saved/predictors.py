@@ -19,7 +19,7 @@ from galton.formula.smooths import MOST_VARIABLES, Smooth
 from galton.formula.splines import Spline
 from galton.formula.terms import Formula, Grouping, Submodel
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform
-from galton.model.plain import record, typed
+from galton.model.saved.values import record, typed
 from galton.tables import Chunk, Column, Labels, Numbers
 
 TRANSFORMS: dict[str, type[Transform]] = {

@@ -19,13 +19,13 @@ from galton.formula.encoding import Encoding
 from galton.inference.blind_spots import BlindSpots
 from galton.linalg.basis import Alias
 from galton.linalg.covariance import Covariance
-from galton.model.migrations import migrated
 from galton.model.model import Model, Provenance, Statistics, Testing
-from galton.model.plain import numbers, record, to_plain, typed
 from galton.model.ranges import Ranges
 from galton.model.response import Response
-from galton.model.saved_groups import effects_data, read_effects
-from galton.model.saved_predictors import predictor_data, read_predictors
+from galton.model.saved.groups import effects_data, read_effects
+from galton.model.saved.migrations import migrated
+from galton.model.saved.predictors import predictor_data, read_predictors
+from galton.model.saved.values import numbers, record, to_plain, typed
 from galton.model.smooths import Curve
 from galton.model.weights import Weights
 from galton.tables import write_whole

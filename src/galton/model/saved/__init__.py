@@ -1,0 +1,1 @@
+"""The saved format: a model as versioned JSON."""
