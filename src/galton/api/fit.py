@@ -328,7 +328,7 @@ class Fit:
     def check(self) -> Table:
         """Checks of the model's assumptions: `check`, `figure`, `p_value`, `verdict`, `finding` and `remedy`."""
         from galton.present.verdicts import Verdicts
-        from galton.results.checklist import check
+        from galton.results.checks.checklist import check
 
         return Verdicts(check(self._result.trained("check()")))
 

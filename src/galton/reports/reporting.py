@@ -27,7 +27,7 @@ from galton.present.tariff import TariffFrame
 from galton.present.text import justified, number
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
-from galton.results.checklist import check
+from galton.results.checks.checklist import check
 from galton.results.figures import delta_method
 from galton.results.grouped import variances
 from galton.results.measuring import with_ranges

@@ -21,10 +21,19 @@ from galton.inference.tails import two_sided
 from galton.inference.wald import beyond
 from galton.model.model import Model
 from galton.present.text import counted, listed
-from galton.results.basis_size import basis_size
-from galton.results.checks import ALPHA, Finding, curvature, dispersion, excess_zeros, judged, matters, unequal_variance
-from galton.results.examining import Examined, Rows
-from galton.results.examining_within import ExaminedWithin
+from galton.results.checks.absorbed import ExaminedWithin
+from galton.results.checks.assumptions import (
+    ALPHA,
+    Finding,
+    curvature,
+    dispersion,
+    excess_zeros,
+    judged,
+    matters,
+    unequal_variance,
+)
+from galton.results.checks.examining import Examined, Rows
+from galton.results.checks.smooths import basis_size
 from galton.results.proportional_odds import proportional_odds
 
 MOST_INFLATION, FEWEST_EVENTS = 10, 10
@@ -263,7 +272,7 @@ def check(trained: Trained) -> dict[str, list[Any]]:
     smooths = trained.model.predictors.encoding.smooths
     checks = CHECKS | {f"knots of {term.name}": partial(basis_size, term, smooth) for term, smooth in smooths}
     if is_linear_mixed := trained.model.is_mixed and trained.model.family.least_squares and not smooths:
-        from galton.results.examining_mixed import checks_of
+        from galton.results.checks.mixed import checks_of
 
         checks |= checks_of(trained)
     with trained.unchanged(columns=bool(smooths) or is_linear_mixed):

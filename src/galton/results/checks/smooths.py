@@ -18,8 +18,8 @@ from galton.inference.sandwich import cluster_keys, sums_by_cluster
 from galton.inference.tails import joint_test
 from galton.linalg.block import Block
 from galton.linalg.design import Design
-from galton.results.checks import ALPHA, Finding, judged, matters
-from galton.results.examining import Examined
+from galton.results.checks.assumptions import ALPHA, Finding, judged, matters
+from galton.results.checks.examining import Examined
 from galton.tables import Chunk
 
 MOST_COLUMNS = 1_500

@@ -10,7 +10,7 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.present.text import counted
-from galton.results.examining import Examined, Rows
+from galton.results.checks.examining import Examined, Rows
 
 ALPHA = 0.01  # for each check, shared among the columns that it tries
 NOTABLE = 1.2  # a ratio of variances, of spreads or of zeros

@@ -20,9 +20,9 @@ from galton.inference.tails import two_sided
 from galton.linalg.block import Block
 from galton.linalg.grouped import Grouped
 from galton.model.groups import largest_first
-from galton.results import checks
-from galton.results.checks import ALPHA, Finding, bends, judged, least
-from galton.results.examining import Examined, Rows
+from galton.results.checks import assumptions as checks
+from galton.results.checks.assumptions import ALPHA, Finding, bends, judged, least
+from galton.results.checks.examining import Examined, Rows
 from galton.sources.source import Source
 
 FEWEST_GROUPS = 20  # to show a shape, or to serve as clusters

@@ -12,7 +12,7 @@ import numpy as np
 from galton.absorbed.dummies import Dummies, WithinEstimate
 from galton.inference.sandwich import sums_by_cluster
 from galton.linalg.block import stack
-from galton.results.examining import Examined, Rows
+from galton.results.checks.examining import Examined, Rows
 from galton.sources.local import in_memory
 
 

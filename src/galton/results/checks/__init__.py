@@ -1,0 +1,1 @@
+"""check(): whether a fit's assumptions hold, and whether its rows can bear it."""
