@@ -381,7 +381,7 @@ class Fit:
         the identity link, each is an `addition` instead. `at` chooses the values to list, as in {"age": range(18, 91)},
         and `base` the base levels, as in {"age": 40}. Exposure is that of the training rows, or of `data`.
         """
-        from galton.results.tariffs import tariff
+        from galton.results.rating.tables import tariff
 
         return tariff(self._ranged, self._result.rows, None, at, base, data, path, level, reading)
 
@@ -402,7 +402,7 @@ class Fit:
 
         The score is `points` at `odds` to one against the event, and rises by `double` each time those odds double.
         """
-        from galton.results.tariffs import points_for, tariff
+        from galton.results.rating.tables import points_for, tariff
 
         scale = points_for(self.model, points, odds, double)
         return tariff(self._ranged, self._result.rows, scale, at, base, data, path, level, reading)

@@ -32,8 +32,8 @@ from galton.results.figures import delta_method
 from galton.results.grouped import variances
 from galton.results.measuring import with_ranges
 from galton.results.proportional_odds import proportional_odds
+from galton.results.rating.tables import tariff
 from galton.results.result import Result
-from galton.results.tariffs import tariff
 from galton.results.term_tests import default_test, term_tests
 from galton.scoring.scores import LABELS, TITLE, amount
 from galton.tables import write_whole

@@ -28,8 +28,8 @@ from galton.options import read_options
 from galton.present.frames import Table
 from galton.present.tariff import Points, Tariff
 from galton.present.tariff_book import tariff_suffix, written
-from galton.results.rating import NEW, Rated, Rater, require_tariff
-from galton.results.rating_factors import Bands, Factor, Values, rating_factors
+from galton.results.rating.decomposing import NEW, Rated, Rater, require_tariff
+from galton.results.rating.factors import Bands, Factor, Values, rating_factors
 from galton.tables import Chunk
 
 RULES = {

@@ -28,7 +28,7 @@ from galton.model.groups import GroupEffects
 from galton.model.model import Model
 from galton.model.prediction import PIECE_CELLS
 from galton.present.tariff import Heading, RatingTable
-from galton.results.rating_factors import Bands, Factor
+from galton.results.rating.factors import Bands, Factor
 from galton.tables import Chunk
 
 NEW = "(new)"  # any level of a random grouping that training never saw

@@ -1,0 +1,1 @@
+"""Rating tables and scorecards."""
