@@ -28,13 +28,13 @@ from galton.present.entries import outcomes_of
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
 from galton.results import analyses, effects, grouped, predicting
+from galton.results.anova.nested import nested_tests
+from galton.results.anova.terms import term_tests
 from galton.results.effects import Names
 from galton.results.figures import Columns, Figures, delta_method
 from galton.results.measuring import measured_early, with_centres, with_ranges
 from galton.results.named import ByName
-from galton.results.nested import nested_tests
 from galton.results.result import Result
-from galton.results.term_tests import term_tests
 from galton.tables import Level, open_table
 
 if TYPE_CHECKING:
@@ -255,7 +255,7 @@ class Fit:
         if others and type != 2:
             raise OptionError("type chooses among tests by term, and has no meaning when fits are compared.")
         if others:
-            from galton.results.nested_mixed import mixed_tests
+            from galton.results.anova.mixed import mixed_tests
 
             fits = [fit._result.trained("anova()") for fit in (self, *others)]
             return _frame((mixed_tests if any(each.model.is_mixed for each in fits) else nested_tests)(fits, test))

@@ -106,7 +106,7 @@ def _is_stream(path: str) -> bool:
 
 
 def _analyses(fit: Fit, fit_formula: Callable[[str], Fit], level: float, parsed: argparse.Namespace) -> list[Analysis]:
-    from galton.results.term_tests import default_test
+    from galton.results.anova.terms import default_test
 
     test, df_resid, number = parsed.anova_test, fit.model.test_df, parsed.anova_type or 2
     term_test = test or default_test(fit.model)

@@ -27,6 +27,7 @@ from galton.present.tariff import TariffFrame
 from galton.present.text import justified, number
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects
+from galton.results.anova.terms import default_test, term_tests
 from galton.results.checks.checklist import check
 from galton.results.figures import delta_method
 from galton.results.grouped import variances
@@ -34,7 +35,6 @@ from galton.results.measuring import with_ranges
 from galton.results.proportional_odds import proportional_odds
 from galton.results.rating.tables import tariff
 from galton.results.result import Result
-from galton.results.term_tests import default_test, term_tests
 from galton.scoring.scores import LABELS, TITLE, amount
 from galton.tables import write_whole
 

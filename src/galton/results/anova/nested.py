@@ -14,7 +14,7 @@ from galton.fitting.trained import Trained, is_robust, require_inference, requir
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.summary import formula_text
-from galton.results.term_tests import APPROXIMATE, testable
+from galton.results.anova.terms import APPROXIMATE, testable
 
 NOT_NESTED = "These models are not nested: neither is a special case of the other. Compare their aic."
 

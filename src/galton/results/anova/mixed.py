@@ -15,7 +15,7 @@ from galton.fitting.trained import Trained
 from galton.inference.tails import joint_test
 from galton.mixed.components import free_pairs, lie_within, probed
 from galton.present.summary import formula_text
-from galton.results.nested import NOT_NESTED, require_comparable, require_nested, require_same_rows
+from galton.results.anova.nested import NOT_NESTED, require_comparable, require_nested, require_same_rows
 
 
 def mixed_tests(fits: Sequence[Trained], test: str | None) -> dict[str, Sequence | np.ndarray]:

@@ -1,0 +1,1 @@
+"""anova(): tests of a fit's terms, and between nested fits."""
