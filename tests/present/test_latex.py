@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import galton
-from galton.present import latex
-from galton.present.formats import Row, Sheet, renderer
+from galton.present.formats import latex
+from galton.present.formats.rendering import Row, Sheet, renderer
 
 DOCUMENT = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
 

@@ -461,7 +461,7 @@ def side_by_side(
     - `path`: also write it, as .docx, .xlsx, .html, .md, .tex or .txt
     - `digits`: significant digits (3); `p_values`: by default for one model, and not for several
     """
-    from galton.present.formats import published, renderer, table_suffix
+    from galton.present.formats.rendering import published, renderer, table_suffix
     from galton.reports.publishing import sheet
 
     known = list(signature(sheet).parameters)[1:]

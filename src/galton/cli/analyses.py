@@ -105,7 +105,7 @@ class Results:
         self.print_analyses(fit, analyses)
 
     def estimates(self, fits: Sequence[Fit], names: Sequence[str] | None = None) -> str | None:
-        from galton.present.formats import renderer
+        from galton.present.formats.rendering import renderer
         from galton.reports.publishing import sheet
 
         parsed = self.parsed
@@ -116,7 +116,7 @@ class Results:
         return None
 
     def print_analyses(self, fit: Fit, analyses: Sequence[Analysis], suffix: str = "") -> None:
-        from galton.present.formats import renderer
+        from galton.present.formats.rendering import renderer
 
         for flag, title, compute in analyses:
             with self.attempt(f"--{flag.replace('_', '-')}{suffix}"):
@@ -152,7 +152,7 @@ class Results:
 
     def finish(self) -> None:
         if self.sheets and self.parsed.table:
-            from galton.present.formats import write_sheets
+            from galton.present.formats.rendering import write_sheets
 
             with self.attempt("--table"):
                 write_sheets(self.sheets, self.parsed.table, self.parsed.format or "text")

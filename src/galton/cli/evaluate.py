@@ -91,7 +91,7 @@ def _check(parsed: argparse.Namespace, rivals: list[str]) -> None:
         if getattr(parsed, flag) and not any(getattr(parsed, other) for other in others):
             raise OptionError(f"--{flag.replace('_', '-')} goes with --{' or --'.join(others)}.")
     if parsed.table and not parsed.table.lower().endswith(DATA_FILES):
-        from galton.present.formats import table_suffix
+        from galton.present.formats.rendering import table_suffix
 
         table_suffix(parsed.table)
 

@@ -48,7 +48,7 @@ def labels_a_table(parsed: argparse.Namespace) -> bool:
 def check_paper(parsed: argparse.Namespace) -> None:
     """Before a long fit."""
     if parsed.table:
-        from galton.present.formats import table_suffix
+        from galton.present.formats.rendering import table_suffix
 
         table_suffix(parsed.table)
     elif parsed.json and (shaping(parsed) or labels_a_table(parsed)):

@@ -41,7 +41,7 @@ def register(commands: Any) -> None:
 
 
 def run(parsed: argparse.Namespace) -> None:
-    from galton.present.formats import renderer
+    from galton.present.formats.rendering import renderer
 
     require_separate(list(filter(None, [parsed.model, parsed.file])), [parsed.output])
     fit, scoring = galton.load(parsed.model), flags.given(parsed, SCORING)

@@ -12,7 +12,7 @@ import polars as pl
 from galton.model.model import Provenance
 from galton.present.captions import Note
 from galton.present.entries import Wording
-from galton.present.formats import published, renderer
+from galton.present.formats.rendering import published, renderer
 from galton.present.results import results_sheet
 from galton.present.sheet import Row, Sheet
 

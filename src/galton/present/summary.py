@@ -15,7 +15,7 @@ from galton.formula.syntax import Call
 from galton.inference.tails import joint_test
 from galton.model.model import Model
 from galton.present.entries import smooth_columns
-from galton.present.formats import text_lines
+from galton.present.formats.rendering import text_lines
 from galton.present.sheet import Row, Sheet
 from galton.present.text import counted, justified, listed, number, p_value, printable
 

@@ -19,11 +19,11 @@ from galton.present.entries import Wording, outcomes_of
 from galton.present.frames import Table
 from galton.present.plots.composing import WITH_LEVELS, compose, panels_of
 from galton.present.publication import Column, Style, estimates_sheet, ratio_name
+from galton.present.rating.tariff import TariffFrame
 from galton.present.report import Section, coefficient_sheet, page_html
 from galton.present.results import results_sheet, row_cells, verdict_sheet
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, limit_headings, summarise
-from galton.present.tariff import TariffFrame
 from galton.present.text import justified, number
 from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
 from galton.results import analyses, effects

@@ -27,7 +27,7 @@ from galton.linalg.layout import Layout
 from galton.model.groups import GroupEffects
 from galton.model.model import Model
 from galton.model.prediction import PIECE_CELLS
-from galton.present.tariff import Heading, RatingTable
+from galton.present.rating.tariff import Heading, RatingTable
 from galton.results.rating.factors import Bands, Factor
 from galton.tables import Chunk
 

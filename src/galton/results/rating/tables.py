@@ -26,8 +26,8 @@ from galton.model.model import Model
 from galton.model.prediction import open_for
 from galton.options import read_options
 from galton.present.frames import Table
-from galton.present.tariff import Points, Tariff
-from galton.present.tariff_book import tariff_suffix, written
+from galton.present.rating.tariff import Points, Tariff
+from galton.present.rating.workbook import tariff_suffix, written
 from galton.results.rating.decomposing import NEW, Rated, Rater, require_tariff
 from galton.results.rating.factors import Bands, Factor, Values, rating_factors
 from galton.tables import Chunk

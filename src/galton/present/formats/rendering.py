@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from galton.errors import OptionError
-from galton.present import latex
+from galton.present.formats import latex
 from galton.present.notebook import Text
 from galton.present.sheet import Row, Sheet, digits_wide
 from galton.present.text import aligned, printable
@@ -34,7 +34,7 @@ def table_suffix(path: Path) -> str:
     """Refuses a file that can't be written, so call it before long work."""
     suffix = os.path.splitext(path)[1].lower() if isinstance(path, str | os.PathLike) else None
     if suffix in OFFICE:
-        from galton.present.office import library
+        from galton.present.formats.office import library
 
         library(OFFICE[suffix])
     elif suffix not in SUFFIXES:
@@ -47,7 +47,7 @@ def write_sheets(sheets: Sequence[Sheet], path: Path, format: str = "text") -> N
     suffix = table_suffix(path)
     with write_whole(path) as stream:
         if suffix in OFFICE:
-            from galton.present.office import write_excel, write_word
+            from galton.present.formats.office import write_excel, write_word
 
             (write_word if suffix == ".docx" else write_excel)(sheets, stream)
         else:

@@ -13,10 +13,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from galton.errors import OptionError
-from galton.present.formats import Path
+from galton.present.formats.office import legal, library, write_text
+from galton.present.formats.rendering import Path
 from galton.present.frames import Table
-from galton.present.office import legal, library, write_text
-from galton.present.tariff import Heading, RatingTable, Tariff
+from galton.present.rating.tariff import Heading, RatingTable, Tariff
 from galton.present.text import display_width
 from galton.tables import write_table, write_whole
 

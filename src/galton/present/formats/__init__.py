@@ -1,0 +1,1 @@
+"""A table of strings in each format. Every cell is escaped, so users' text stays text."""

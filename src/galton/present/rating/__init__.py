@@ -1,0 +1,1 @@
+"""How a rating table or scorecard looks."""
