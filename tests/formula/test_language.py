@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import galton
 from galton import DataError, FormulaError, GaltonError
+from galton.formula.building import build_formula
 from galton.formula.parser import MAX_LENGTH, MAX_NESTING, parse_expression
-from galton.formula.terms import build_formula
 from galton.formula.transforms import LEARNERS
 
 rng = np.random.default_rng(0)

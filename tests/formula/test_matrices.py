@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import galton
-from galton.formula.discovery import discover, training_roles
-from galton.formula.terms import build_formula
+from galton.formula.building import build_formula
+from galton.formula.learning.discovery import discover, training_roles
 from galton.sources.local import in_memory
 from galton.sources.statistics import Counted, quantiles
 from galton.tables import open_table

@@ -11,7 +11,7 @@ from sklearn import metrics
 import galton
 from galton.present import style
 from galton.present.plots import ranking, residuals, sample
-from galton.reports.pictures import Gallery
+from galton.reports.gallery import Gallery
 
 N = 300
 random = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from scipy import integrate, interpolate, optimize, stats
 
 import galton
 from galton import plan
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.inference.smooth_tests import weighted_tail
 
 R = json.loads(Path(__file__).with_name("mgcv.json").read_text())

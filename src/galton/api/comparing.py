@@ -170,7 +170,7 @@ class Comparison:
         from galton.present import style
         from galton.present.plots import convergence
         from galton.present.plots.composing import compose
-        from galton.reports.pictures import Gallery
+        from galton.reports.gallery import Gallery
 
         colours = dict(zip(("exact", "batch", "plain SGD", "improved SGD"), (style.INK, *style.PALETTE), strict=False))
         runs = [

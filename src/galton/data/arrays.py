@@ -27,9 +27,9 @@ from galton.data.vectors import CLUSTERS, cluster_ways
 from galton.data.weighing import weights_of
 from galton.devices import OnDevice, looked_up
 from galton.errors import DataError
-from galton.formula.discovery import few_values, label_kind
 from galton.formula.encoding import Matrix
 from galton.formula.exposure import idle_rows, whole_counts
+from galton.formula.learning.discovery import few_values, label_kind
 from galton.formula.levels import Levels, in_order
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block, combined_weights

@@ -8,11 +8,11 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.families.family import Family
+from galton.formula.banded import Banding
 from galton.formula.encoding import Encoding, Rows, require_finite
 from galton.formula.exposure import counts_of, usable_rows
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import Levels, as_labels
-from galton.formula.smooth_design import Banding
 from galton.formula.syntax import label
 from galton.linalg.block import Block, combined_weights
 from galton.model.response import Response, checked_codes, proportions, require_amounts

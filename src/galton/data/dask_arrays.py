@@ -16,8 +16,8 @@ from galton.data.training import Training, checked, choose_family, formula_for
 from galton.data.vectors import CLUSTERS, as_columns, column_names, named_vectors, sized
 from galton.data.weighing import survey_design, weights_of
 from galton.errors import DataError, OptionError
-from galton.formula.discovery import discover, training_roles
 from galton.formula.encoding import Matrix
+from galton.formula.learning.discovery import discover, training_roles
 from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.linalg.layout import Layout

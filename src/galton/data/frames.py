@@ -15,7 +15,7 @@ from galton.data.placing import threaded
 from galton.data.training import Training, formula_for, table_training
 from galton.data.vectors import as_columns, column_names, named_vectors
 from galton.errors import DataError
-from galton.formula.discovery import training_roles
+from galton.formula.learning.discovery import training_roles
 from galton.formula.syntax import Name
 from galton.formula.terms import Formula
 from galton.model.model import Provenance

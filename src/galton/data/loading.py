@@ -19,7 +19,7 @@ from galton.data.training import Training, formula_for, table_training
 from galton.data.vectors import row_for_row
 from galton.data.weighing import sampled_rows
 from galton.errors import FormulaError, OptionError, note
-from galton.formula.discovery import training_roles
+from galton.formula.learning.discovery import training_roles
 from galton.formula.syntax import column_names
 from galton.formula.terms import Formula
 from galton.inference.survey import Sampled

@@ -10,13 +10,13 @@ import numpy as np
 
 from galton.errors import DataError, FormulaError
 from galton.formula.dates import require_dated_columns
-from galton.formula.discovery import kinds_in
 from galton.formula.encoding import count
 from galton.formula.functions import evaluate, evaluate_numbers, roles
-from galton.formula.learning import learn_transforms
+from galton.formula.learning.discovery import kinds_in
+from galton.formula.learning.transforms import learn_transforms
 from galton.formula.levels import in_order
+from galton.formula.names import expression
 from galton.formula.syntax import Call, Chain, Node, Unary, children, column_names
-from galton.formula.terms import expression
 from galton.formula.transforms import Transform
 from galton.linalg.block import Block
 from galton.model.model import Provenance

@@ -18,13 +18,14 @@ from galton.errors import DataError, OptionError
 from galton.families.choice import CONDITIONAL, FAMILIES, make_family
 from galton.families.family import Family
 from galton.families.links import LOG, PROBABILITY_LINKS
+from galton.formula.building import build_formula, with_submodel
 from galton.formula.coding import precedence
-from galton.formula.discovery import Survey, discover
 from galton.formula.encoding import Encoding, Predictors
 from galton.formula.exposure import LOGARITHM, counts_of, logarithms
 from galton.formula.groups import Groups
+from galton.formula.learning.discovery import Survey, discover
 from galton.formula.syntax import Call, Chain, Constant, Name, Node, column_names, compact, label
-from galton.formula.terms import Formula, build_formula, with_submodel
+from galton.formula.terms import Formula
 from galton.inference.shares import Weighing
 from galton.inference.survey import Sampled, SurveyDesign
 from galton.linalg.block import Block

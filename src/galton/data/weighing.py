@@ -10,7 +10,7 @@ import numpy as np
 
 from galton.errors import OptionError
 from galton.formula.functions import evaluate, evaluate_numbers
-from galton.formula.learning import learn_transforms
+from galton.formula.learning.transforms import learn_transforms
 from galton.formula.levels import Levels, as_labels
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform

@@ -20,13 +20,14 @@ from galton.data.weighing import sampled_rows
 from galton.errors import DataError, GaltonError, OptionError, note
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained
-from galton.formula.discovery import discover, training_roles
 from galton.formula.encoding import Encoding
 from galton.formula.functions import roles
-from galton.formula.learning import learn_transforms
+from galton.formula.learning.discovery import discover, training_roles
+from galton.formula.learning.transforms import learn_transforms
 from galton.formula.levels import Levels
+from galton.formula.names import expression
 from galton.formula.syntax import Node, label
-from galton.formula.terms import Formula, expression
+from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
 from galton.inference.diagnostics import OVERDISPERSED
 from galton.linalg.blas import single_threaded_blas

@@ -16,7 +16,7 @@ from galton.errors import GaltonError, OptionError
 from galton.fitting.constrained.regions import only_present, region_of
 from galton.fitting.dispatch import train
 from galton.fitting.trained import Trained
-from galton.formula.smooth_terms import written
+from galton.formula.smooths.terms import written
 from galton.formula.syntax import Call, Chain, Constant, Node, column_names, compact, label
 from galton.formula.terms import Term
 from galton.formula.vocabulary import unwrapped

@@ -7,7 +7,7 @@ from itertools import chain
 
 from galton.errors import FormulaError
 from galton.formula.parser import shortened
-from galton.formula.smooth_terms import is_smooth, smooth_term
+from galton.formula.smooths.terms import is_smooth, smooth_term
 from galton.formula.syntax import (
     Call,
     Chain,

@@ -15,7 +15,7 @@ from galton.errors import FormulaError
 from galton.formula.algebra import Term
 from galton.formula.levels import Levels
 from galton.formula.parser import shortened
-from galton.formula.smooth_terms import smooth_of, written
+from galton.formula.smooths.terms import smooth_of, written
 from galton.formula.syntax import Call, Node, label
 from galton.formula.terms import Formula
 from galton.linalg.layout import Layout

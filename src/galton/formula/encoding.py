@@ -16,7 +16,7 @@ from galton.formula.algebra import Term
 from galton.formula.coding import CodedTerm, Shape, arrange, code_terms
 from galton.formula.functions import evaluate, evaluate_numbers
 from galton.formula.levels import MISSING, UNSEEN, Levels, as_labels
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.formula.syntax import Name, Node, column_names, compact, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform

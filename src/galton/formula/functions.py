@@ -13,8 +13,8 @@ from galton.formula.crossing import Crossing
 from galton.formula.levels import MISSING, Levels, as_labels, missing_as_level
 from galton.formula.mathematics import MATHEMATICS, OPERATORS, UNARY_OPERATORS, truth
 from galton.formula.recoding import Recoding
-from galton.formula.smooth_terms import is_smooth
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
+from galton.formula.smooths.terms import is_smooth
 from galton.formula.syntax import (
     PRECEDENCE,
     Call,

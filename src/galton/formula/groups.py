@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from galton.errors import FormulaError
-from galton.formula.discovery import discover
 from galton.formula.encoding import Encoding, InputKind, complete_rows
+from galton.formula.learning.discovery import discover
 from galton.formula.levels import MISSING, UNSEEN, Levels
 from galton.formula.syntax import Call, column_names, walk
 from galton.formula.terms import Formula, Grouping, Term

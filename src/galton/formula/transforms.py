@@ -14,7 +14,7 @@ import numpy as np
 from galton.errors import DataError, FormulaError
 from galton.formula.crossing import Crossing
 from galton.formula.recoding import Recoding
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.formula.splines import Spline
 from galton.sources.source import Source
 from galton.sources.statistics import Counted, extent, quantiles

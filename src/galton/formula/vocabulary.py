@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from galton.errors import FormulaError
 from galton.formula.mathematics import MATHEMATICS
-from galton.formula.smooth_terms import SMOOTHS
+from galton.formula.smooths.terms import SMOOTHS
 from galton.formula.syntax import Call, Name, Node, walk
 from galton.formula.transforms import LEARNERS
 

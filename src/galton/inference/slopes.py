@@ -10,7 +10,7 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.formula.functions import FACTORS, OPERATORS, evaluate_numbers, function_name
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names
 from galton.formula.transforms import Transform

@@ -12,9 +12,9 @@ import numpy as np
 from galton.errors import DataError, OptionError, note
 from galton.families.links import INVERSE, LOGIT, PROBABILITY_LINKS
 from galton.formula.encoding import Encoding, InputKind, count
+from galton.formula.names import Spellings
 from galton.formula.parser import shortened
 from galton.formula.syntax import Name, column_names
-from galton.formula.terms import Spellings
 from galton.inference.mean_function import Predictions
 from galton.inference.tails import critical_value
 from galton.linalg.basis import breaks_alias

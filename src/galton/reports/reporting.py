@@ -25,7 +25,8 @@ from galton.present.results import results_sheet, row_cells, verdict_sheet
 from galton.present.sheet import Row, Sheet
 from galton.present.summary import Summary, limit_headings, summarise
 from galton.present.text import justified, number
-from galton.reports.pictures import MOST_EFFECTS, Gallery, plot
+from galton.reports.gallery import MOST_EFFECTS, Gallery
+from galton.reports.pictures import plot
 from galton.results import analyses, effects
 from galton.results.anova.terms import default_test, term_tests
 from galton.results.checks.checklist import check

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from galton.errors import DataError, OptionError, note
-from galton.formula.discovery import learn_transforms
 from galton.formula.functions import evaluate, evaluate_numbers, roles
+from galton.formula.learning.discovery import learn_transforms
+from galton.formula.names import expression
 from galton.formula.syntax import Name, Node, column_names, label
-from galton.formula.terms import expression
 from galton.formula.transforms import Transform
 from galton.model.model import Model
 from galton.model.prediction import ROLES, means, predict_chunk

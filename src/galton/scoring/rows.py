@@ -16,11 +16,12 @@ from galton.data.placing import read_once
 from galton.data.vectors import at_hand
 from galton.errors import DataError, OptionError, note
 from galton.fitting.trained import Trained
-from galton.formula.discovery import training_roles
+from galton.formula.building import build_formula
 from galton.formula.encoding import Matrix
 from galton.formula.exposure import frequency_of
+from galton.formula.learning.discovery import training_roles
 from galton.formula.syntax import Name, column_names, label
-from galton.formula.terms import Formula, build_formula
+from galton.formula.terms import Formula
 from galton.linalg.block import Block
 from galton.model.base_levels import n_at_base
 from galton.model.groups import drift, n_in_new_groups, with_effects

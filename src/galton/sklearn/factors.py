@@ -10,8 +10,8 @@ import numpy as np
 
 from galton.data.frames import additive, needs_encoding, read_columns
 from galton.errors import DataError
-from galton.formula.discovery import discover
 from galton.formula.encoding import Encoding, Rows
+from galton.formula.learning.discovery import discover
 from galton.formula.levels import UNSEEN, Levels
 from galton.formula.syntax import Name, Node, label
 from galton.formula.terms import Formula

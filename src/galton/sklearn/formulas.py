@@ -16,7 +16,7 @@ from galton.data.placing import threaded
 from galton.data.training import Training, formula_for
 from galton.devices import adopted
 from galton.errors import DataError, FormulaError
-from galton.formula.discovery import training_roles
+from galton.formula.learning.discovery import training_roles
 from galton.formula.syntax import Name
 from galton.model.model import Model, Provenance
 from galton.model.prediction import open_for

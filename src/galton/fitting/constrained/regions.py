@@ -18,7 +18,7 @@ from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Predictors
 from galton.formula.functions import first_argument
 from galton.formula.levels import Levels
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Name, Node, column_names, compact, label
 from galton.formula.transforms import Polynomial

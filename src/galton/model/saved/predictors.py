@@ -15,7 +15,7 @@ from galton.formula.functions import evaluate
 from galton.formula.levels import Levels
 from galton.formula.parser import parse_expression
 from galton.formula.recoding import Recoding
-from galton.formula.smooths import MOST_VARIABLES, Smooth
+from galton.formula.smooths.basis import MOST_VARIABLES, Smooth
 from galton.formula.splines import Spline
 from galton.formula.terms import Formula, Grouping, Submodel
 from galton.formula.transforms import MAX_DEGREE, MAX_KNOTS, Affine, Bins, Polynomial, Transform

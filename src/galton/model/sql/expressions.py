@@ -17,7 +17,7 @@ from galton.formula.encoding import Encoding
 from galton.formula.functions import FACTORS, MATHEMATICS, as_number, constant, function_name
 from galton.formula.levels import ANSWERS, MISSING_LEVEL, Levels
 from galton.formula.recoding import Recoding
-from galton.formula.smooths import Margin, Smooth
+from galton.formula.smooths.basis import Margin, Smooth
 from galton.formula.splines import Spline
 from galton.formula.syntax import Call, Chain, Name, Node, Unary, column_names, keeps_missing
 from galton.formula.transforms import Affine, Bins, Polynomial, Transform

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from galton.errors import DataError
 from galton.formula.coding import CodedTerm
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.formula.syntax import Node, label
 from galton.inference.tails import critical_value
 from galton.model.model import Model

@@ -12,7 +12,7 @@ from galton.errors import DataError
 from galton.families.family import Family
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 from galton.inference.pinned import Keys
 from galton.inference.sandwich import cluster_keys, sums_by_cluster
 from galton.inference.tails import joint_test

@@ -14,9 +14,9 @@ from galton.data.frames import as_frame
 from galton.data.placing import read_once
 from galton.errors import DataError, OptionError, note
 from galton.fitting.trained import Trained
-from galton.formula.discovery import training_roles
 from galton.formula.encoding import Matrix, complete_rows
 from galton.formula.exposure import counts_of, exposure, exposure_of, frequency_of, logarithms
+from galton.formula.learning.discovery import training_roles
 from galton.formula.syntax import Call, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.inference.tails import require_level

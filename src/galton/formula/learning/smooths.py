@@ -12,13 +12,13 @@ import numpy as np
 
 from galton import plan
 from galton.errors import DataError, FormulaError
+from galton.formula.banded import bands_of
 from galton.formula.encoding import Encoding
 from galton.formula.exposure import usable_rows
 from galton.formula.functions import constant
 from galton.formula.levels import Levels
-from galton.formula.smooth_design import bands_of
-from galton.formula.smooth_terms import smooth_of
-from galton.formula.smooths import MOST_VARIABLES, Smooth
+from galton.formula.smooths.basis import MOST_VARIABLES, Smooth
+from galton.formula.smooths.terms import smooth_of
 from galton.formula.syntax import Call, Node
 from galton.formula.terms import Formula
 from galton.formula.transforms import MAX_KNOTS

@@ -14,10 +14,10 @@ from galton.formula.dates import require_dated_columns
 from galton.formula.encoding import Encoding, InputKind, complete_rows, count, require_finite
 from galton.formula.exposure import counts_of, frequency_of, unexposed
 from galton.formula.functions import FACTORS, factor_settings, function_name, roles, wants_largest_base
-from galton.formula.learning import Learning, learn_transforms, variable
+from galton.formula.learning.levels import UsedLevels, arranged
+from galton.formula.learning.smooths import unsmoothed, with_smooths
+from galton.formula.learning.transforms import Learning, learn_transforms, variable
 from galton.formula.levels import Levels, as_labels
-from galton.formula.ordering import UsedLevels, arranged
-from galton.formula.smooth_learning import unsmoothed, with_smooths
 from galton.formula.syntax import Call, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform

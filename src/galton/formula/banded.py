@@ -13,8 +13,8 @@ import scipy
 from galton.formula.coding import CodedTerm
 from galton.formula.encoding import Encoding, Rows
 from galton.formula.functions import Value, evaluate, evaluate_numbers
-from galton.formula.smooth_terms import is_smooth
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
+from galton.formula.smooths.terms import is_smooth
 from galton.formula.syntax import Call, Node
 from galton.formula.transforms import Transform
 from galton.linalg.banded import Banded, Bands

@@ -16,8 +16,8 @@ from galton.formula.crossing import Crossing
 from galton.formula.encoding import complete_rows
 from galton.formula.exposure import exposure_of, frequency_of, has_exposure, unexposed
 from galton.formula.functions import constant, evaluate, evaluate_numbers, first_argument, function_name, settings
+from galton.formula.learning.levels import UsedLevels, arranged
 from galton.formula.levels import Levels, as_labels
-from galton.formula.ordering import UsedLevels, arranged
 from galton.formula.recoding import Recoding, Sizes, learn_lump, learn_merge
 from galton.formula.syntax import Call, Name, Node, walk
 from galton.formula.terms import Formula

@@ -1,0 +1,1 @@
+"""What an encoding learns from the training data."""

@@ -1,0 +1,1 @@
+"""Smooths: how they are written, and their columns."""
