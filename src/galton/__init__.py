@@ -19,12 +19,12 @@ from galton.errors import (
 )
 
 if TYPE_CHECKING:
+    from galton.api.by_group import fit_by
     from galton.api.comparing import compare
     from galton.api.fit import Fit, load, read, side_by_side
     from galton.api.fitting import fit, fit_arrays
-    from galton.api.groups import fit_by
     from galton.api.paths import path, path_arrays
-    from galton.api.selecting import stepwise
+    from galton.api.stepwise import stepwise
     from galton.families.links import Link
     from galton.solvers.gradient.recipes import SGD, GradientDescent
 
@@ -57,8 +57,8 @@ __all__ = [
 _HOMES = {
     "api.fit": ("Fit", "load", "read", "side_by_side"),
     "api.fitting": ("fit", "fit_arrays"),
-    "api.groups": ("fit_by",),
-    "api.selecting": ("stepwise",),
+    "api.by_group": ("fit_by",),
+    "api.stepwise": ("stepwise",),
     "api.comparing": ("compare",),
     "api.paths": ("path", "path_arrays"),
     "families.links": ("Link",),

@@ -27,7 +27,7 @@ from galton.present.captions import covariance_notes, notes_of
 from galton.present.entries import outcomes_of
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
-from galton.results import analyses, effects, grouped, predicting
+from galton.results import analyses, effects, groups, predicting
 from galton.results.anova.nested import nested_tests
 from galton.results.anova.terms import term_tests
 from galton.results.effects import Names
@@ -353,7 +353,7 @@ class Fit:
 
     def variances(self, level: float = 0.95) -> Table:
         """Of random effects: `group`, `term`, `sd` or `correlation`, limits, and the intraclass correlation `icc`."""
-        return self._table(grouped.variances(self.model, level), level, "Random effects")
+        return self._table(groups.variances(self.model, level), level, "Random effects")
 
     def smooths(self) -> Table:
         """Of each curve: `term`, any `level`, its effective degrees of freedom `edf`, and a test that it is zero."""
@@ -363,7 +363,7 @@ class Fit:
 
     def group_effects(self) -> Table:
         """Each group's absorbed or random effects: `group`, `level`, `term`, `estimate`, and `se` for random ones."""
-        return _frame(grouped.group_effects(self.model))
+        return _frame(groups.group_effects(self.model))
 
     def rating_table(
         self,

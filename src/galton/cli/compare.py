@@ -6,7 +6,7 @@ from typing import Any
 import galton
 from galton.cli import flags
 from galton.cli.output import check_plot, print_json, tell
-from galton.cli.paths import require_separate
+from galton.cli.overwriting import require_separate
 
 EXAMPLES = """
     galton compare points.txt --plot solvers.png

@@ -6,8 +6,8 @@ from typing import Any
 import galton
 from galton.cli import flags
 from galton.cli.output import check_plot, print_json
+from galton.cli.overwriting import require_separate
 from galton.cli.papers import labels
-from galton.cli.paths import require_separate
 from galton.errors import OptionError
 
 EXAMPLES = """

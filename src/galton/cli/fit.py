@@ -14,8 +14,8 @@ from galton.cli.analyses import Analysis, Results, add_tables, model_analyses, r
 from galton.cli.effects import add_effects, check_effects, chosen_values, effect_analyses
 from galton.cli.groups import add_groups, chosen_fit, run_groups
 from galton.cli.output import tell
+from galton.cli.overwriting import require_separate
 from galton.cli.papers import add_paper, check_paper, labels
-from galton.cli.paths import require_separate
 from galton.cli.plots import add_plot, check_drawing, draw
 from galton.errors import OptionError
 

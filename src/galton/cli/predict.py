@@ -6,7 +6,7 @@ from typing import Any
 
 import galton
 from galton.cli import flags
-from galton.cli.paths import require_separate
+from galton.cli.overwriting import require_separate
 from galton.errors import OptionError
 
 EXAMPLES = """

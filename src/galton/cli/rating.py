@@ -8,7 +8,7 @@ import galton
 from galton.cli import flags
 from galton.cli.effects import chosen_values
 from galton.cli.output import print_json
-from galton.cli.paths import require_separate
+from galton.cli.overwriting import require_separate
 from galton.errors import OptionError
 
 EXAMPLES = """

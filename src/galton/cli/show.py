@@ -9,8 +9,8 @@ import galton
 from galton.cli import flags
 from galton.cli.analyses import Results, add_tables, model_analyses, table_options, wants_table
 from galton.cli.output import print_json
+from galton.cli.overwriting import require_separate
 from galton.cli.papers import add_paper, check_paper
-from galton.cli.paths import require_separate
 from galton.cli.plots import add_plot, check_drawing, draw
 from galton.cli.predict import add_production
 from galton.errors import OptionError

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import galton
 from galton.cli.output import tell
-from galton.cli.paths import require_separate
+from galton.cli.overwriting import require_separate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -31,7 +31,7 @@ from galton.results import analyses, effects
 from galton.results.anova.terms import default_test, term_tests
 from galton.results.checks.checklist import check
 from galton.results.figures import delta_method
-from galton.results.grouped import variances
+from galton.results.groups import variances
 from galton.results.measuring import with_ranges
 from galton.results.proportional_odds import proportional_odds
 from galton.results.rating.tables import tariff
