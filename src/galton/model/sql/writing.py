@@ -67,7 +67,7 @@ def _unread(model: Model, runs: np.ndarray) -> set[str]:
     """The numeric columns that a penalty left out. A row still needs them, since `predict` asks for complete rows."""
     if not model.provenance.alpha:
         return set()
-    encoding, used = model.predictors.encoding, runs.any(axis=0)
+    encoding, used = model.predictors.encoding, np.asarray(runs.any(axis=0))
     for alias in model.binding_aliases:
         used[alias.columns] = True
     nodes = [node for node, shape in encoding.shapes.items() if shape or not isinstance(node, Name)]

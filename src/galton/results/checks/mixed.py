@@ -20,7 +20,7 @@ from galton.inference.tails import two_sided
 from galton.linalg.block import Block
 from galton.linalg.grouped import Grouped
 from galton.model.groups import largest_first
-from galton.results.checks import assumptions as checks
+from galton.results.checks import assumptions
 from galton.results.checks.assumptions import ALPHA, Finding, bends, judged, least
 from galton.results.checks.examining import Examined, Rows
 from galton.sources.source import Source
@@ -87,11 +87,11 @@ def curvature(fit: ExaminedMixed) -> Finding | None:
     at, p_value = least(two_sided(np.sqrt(statistics), np.inf))
     fault, name = p_value < ALPHA and statistics[at] > 0.01 * fit.sizes[1], names[at % len(names)]
     finding = f"The residuals bend along {name}." if fault else "No notable bend in the residuals."
-    return judged(statistics[at], p_value, fault, finding, checks.TRANSFORM.format(name=name))
+    return judged(statistics[at], p_value, fault, finding, assumptions.TRANSFORM.format(name=name))
 
 
 def unequal_variance(fit: ExaminedMixed) -> Finding | None:
-    found = checks.unequal_variance(fit)
+    found = assumptions.unequal_variance(fit)
     remedy = "The standard errors are off. Transform the response, give weights, or choose a family to suit it."
     return found._replace(remedy=remedy) if found and found.remedy else found
 
