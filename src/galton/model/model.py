@@ -112,6 +112,7 @@ class Model:
     freedom: np.ndarray | None = None  # a change in the coefficients that, with the groups' own, moves no training row
     ranges: Ranges | None = None  # of the training rows, once they have been measured
     centres: np.ndarray | None = None  # likewise, the mean of each column of the design
+    curves: tuple[Curve, ...] = ()  # of its smooths
 
     @cached_property
     def or_base(self) -> Model:
@@ -120,11 +121,19 @@ class Model:
             self, predictors=or_base(self.predictors.encoding), groups=tuple(map(groups_or_base, self.groups))
         )
 
-    curves: tuple[Curve, ...] = ()  # of its smooths
-
     @property
     def absorbs(self) -> bool:
         return bool(self.groups) and not self.is_mixed
+
+    @property
+    def has_constant(self) -> bool:
+        """An intercept, or absorbed effects in its place."""
+        return self.predictors.intercept or self.absorbs
+
+    @property
+    def shrunk_df(self) -> float:
+        """The degrees of freedom that the smooths' penalties take away."""
+        return sum(curve.most_edf - curve.edf for curve in self.curves)
 
     @property
     def within_r_squared(self) -> float:

@@ -81,7 +81,7 @@ def formula_text(model: Model) -> str:
     shown = terms if len(terms) <= 16 else [*terms[:8], f"… ({len(terms) - 9:,} more)", terms[-1]]
     strata = predictors.formula.strata if isinstance(predictors, Encoding) else ()
     parts = [
-        *["0"] * (not predictors.intercept and not strata and not model.absorbs),
+        *["0"] * (not model.has_constant and not strata),
         *shown,
         *[str(Call("strata", strata))] * bool(strata),
     ]
@@ -240,7 +240,7 @@ def _when(value: float, template: str, digits: int = 5) -> str:
 
 
 def _r_squared(model: Model) -> str:
-    statistics, intercept = model.statistics, model.predictors.intercept or model.absorbs
+    statistics, intercept = model.statistics, model.has_constant
     if math.isnan(model.r_squared) or statistics.df_resid <= 0 or model.provenance.alpha:
         return _when(model.r_squared, "{}", 4)
     adjusted = 1 - (1 - model.r_squared) * (statistics.n_obs - intercept) / (statistics.n_obs - statistics.rank)
@@ -251,15 +251,8 @@ def _r_squared(model: Model) -> str:
 def _f_test(model: Model) -> str:
     statistics = model.statistics
     df = len(model.coef) - len(model.aliases) if model.absorbs else statistics.rank - model.predictors.intercept
-    if (
-        model.provenance.cov != "classical"
-        or model.curves
-        or df <= 0
-        or not statistics.dispersion > 0
-        or not model.test_df
-    ):
-        return ""
-    if model.provenance.constraints:  # the statistic has no F distribution
+    follows_f = model.provenance.cov == "classical" and not model.curves and not model.provenance.constraints
+    if not (follows_f and df > 0 and statistics.dispersion > 0 and model.test_df):
         return ""
     gain = max((statistics.within_deviance if model.absorbs else statistics.null_deviance) - statistics.deviance, 0.0)
     statistic, tail = joint_test(gain / statistics.dispersion, df, statistics.df_resid)

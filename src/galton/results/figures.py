@@ -86,14 +86,15 @@ class Figures:
             numbers["adjust"] = [self.adjust] * len(values)
         columns: Columns = {}
         for name, labels in self.labels:
-            columns[f"by:{name}" if name in numbers or name in columns else name] = _of_one_type(labels)
+            columns[f"by:{name}" if name in numbers or name in columns else name] = of_one_type(labels)
         logged = self.shown is np.exp and self.slope is np.ones_like
         return Captioned(columns | numbers, [*self.notes, *[LOG_ERRORS] * logged])
 
 
-def _of_one_type(labels: list[Level]) -> Sequence:
-    kinds = set(map(type, labels))
-    return labels if len(kinds) < 2 else list(map(float if kinds == {int, float} else str, labels))
+def of_one_type(levels: Sequence[Level | None]) -> Sequence:
+    kinds = {type(level) for level in levels if level is not None}
+    convert = float if kinds == {int, float} else str
+    return levels if len(kinds) < 2 else [level if level is None else convert(level) for level in levels]
 
 
 def delta_method(trained: Trained, plan: Callable[[Trained], Figures], level: float) -> Columns:

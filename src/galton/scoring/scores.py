@@ -14,6 +14,7 @@ from galton.inference.experience import Totals
 from galton.present.entries import Wording
 from galton.present.plots.findings import Findings
 from galton.present.text import aligned, number, printable
+from galton.results.figures import of_one_type
 from galton.scoring.breakdown import Breakdowns
 from galton.scoring.scored import has_independent_rows
 from galton.tables import Level
@@ -86,7 +87,7 @@ class Scores(Mapping[str, Any]):
         if model.family.per_class:
             figures = {"outcome": list(model.response.classes) * len(totals[0].actual)} | figures
         named = {
-            f"by:{name}" if name in figures else name: _of_one_type([level for level in own for _ in totals])
+            f"by:{name}" if name in figures else name: of_one_type([level for level in own for _ in totals])
             for name, own in levels.items()
         }
         notes = ["There are no limits, since the rows are clustered or surveyed."] * (not has_independent_rows(model))
@@ -153,9 +154,3 @@ class Scores(Mapping[str, Any]):
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if float(value).is_integer() or 1e3 <= abs(value) < 1e15 else number(value)
-
-
-def _of_one_type(levels: list[Level | None]) -> list[Any]:
-    kinds = {type(level) for level in levels if level is not None}
-    convert = float if kinds == {int, float} else str
-    return levels if len(kinds) < 2 else [level if level is None else convert(level) for level in levels]

@@ -61,8 +61,7 @@ def nested_tests(fits: Sequence[Trained], test: str | None = None) -> dict[str, 
 
 def _size(model: Model) -> tuple[float, float]:
     """Without any penalties, by which a larger model may have the fewer effective degrees of freedom."""
-    shrunk = sum(curve.most_edf - curve.edf for curve in model.curves)
-    return round(shrunk - model.statistics.df_resid), model.statistics.n_parameters
+    return round(model.shrunk_df - model.statistics.df_resid), model.statistics.n_parameters
 
 
 def _df_resid(model: Model) -> float:

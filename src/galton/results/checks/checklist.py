@@ -120,7 +120,7 @@ def collinearity(fit: Examined) -> Finding | None:
             held += columns
         elif columns:
             spans.setdefault(next(iter(read)) if len(read) == 1 else label(term.variables[0]), []).extend(columns)
-    if not (model.predictors.intercept or model.absorbs) and family.has_mean and not family.n_thresholds:
+    if not model.has_constant and family.has_mean and not family.n_thresholds:
         raise DataError("Variance inflation needs an intercept.")
     if aliased := [name for name, lost in zip(model.names, model.aliased, strict=True) if lost]:
         others = "the absorbed effects and other columns" if model.absorbs else "the other columns"
@@ -199,7 +199,7 @@ def events(fit: Examined) -> Finding | None:
     model, family = fit.model, fit.family
     classes, likelihood = model.response.classes, fit.trained.estimate.likelihood
     n_slopes = len(likelihood.basis.kept) - likelihood.intercept - family.n_submodels
-    n_slopes -= round(sum(curve.most_edf - curve.edf for curve in model.curves))
+    n_slopes -= round(model.shrunk_df)
     if n_slopes < 1 or not (classes or (family.fixed_dispersion and 0 in family.attainable_ends)):
         return None
 

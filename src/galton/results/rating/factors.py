@@ -303,14 +303,14 @@ def _grid(ranges: Ranges, at: int, dated: bool) -> list[float]:
     low, high, mean, sd = (float(figure[at]) for figure in (ranges.low, ranges.high, ranges.mean, ranges.sd))
     if low == high or (ranges.whole[at] and high - low <= MOST_WHOLE):
         return np.arange(low, high + 0.5).tolist() or [low]
-    step = _roundest(max((high - low) / STEPS, bool(ranges.whole[at] or dated)))[-1]
+    step = _round_numbers(max((high - low) / STEPS, bool(ranges.whole[at] or dated)))[-1]
     inside = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
     if low >= 0 and high - low > 10 * (mean - low) and high - mean > 6 * sd and not dated:
-        inside = np.array(_roundest(high, max(low, mean / 100, bool(ranges.whole[at]))))
+        inside = np.array(_round_numbers(high, max(low, mean / 100, bool(ranges.whole[at]))))
     return sorted({low, high, *(float(f"{value:.12g}") for value in inside if low < value < high)})
 
 
-def _roundest(most: float, least: float | None = None) -> list[float]:
+def _round_numbers(most: float, least: float | None = None) -> list[float]:
     powers = np.arange(np.floor(np.log10(least or most)) - 1, np.floor(np.log10(most)) + 1)
     values = np.outer(10.0**powers, [1, 2, 5]).ravel()
     return values[(values <= most) & (values >= (least or 0))].tolist()
