@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from galton.formula.encoding import Encoding
-from galton.formula.smooths import Smooth
+from galton.formula.smooths.basis import Smooth
 
 
 class Part(NamedTuple):
