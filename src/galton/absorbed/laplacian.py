@@ -4,7 +4,11 @@ Eliminating a node would join all its neighbours. A random tree on them has the 
 the factor takes nearly linear time, and preconditions a barely connected graph as well as any other.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from galton.linalg.compiled import compiled
 
@@ -91,3 +95,19 @@ def solve(starts: np.ndarray, nodes: np.ndarray, shares: np.ndarray, inverses: n
             for at in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
                 value += shares[at] * values[np.uint32(nodes[at])]
             values[node] = value
+
+
+def approximate_inverse(block: Any, free: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    links, order = sparse.coo_array(block), np.flatnonzero(free)
+    order = order[np.argsort(np.bincount(links.row, minlength=len(free))[order], kind="stable")]  # fewest links first
+    places = np.full(len(free), len(order))
+    places[order] = np.arange(len(order))
+    low, high = places[links.row], places[links.col]
+    edges = (low < high) & (links.data < 0)
+    factor, padded = factorise(low[edges], high[edges], -links.data[edges], len(order)), np.append(order, 0)
+
+    def solved(residual: np.ndarray) -> np.ndarray:
+        solve(*factor, values := residual.take(padded, axis=1))
+        return values.take(places, axis=1)
+
+    return solved

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 import scipy
 from scipy import sparse
 
 from galton import plan
-from galton.absorbed.levels import Levels, components, tally
+from galton.absorbed.complement import Complement
+from galton.absorbed.levels import Levels, components
 from galton.errors import ConvergenceError
 
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -25,17 +25,11 @@ IMPRECISE = (
 )
 
 
-class Projection:
-    """Vectors of levels are the rows of a matrix. Beyond the first factor's, all but the `free` are redundant."""
+class Projection(Complement):
+    """Of the levels beyond the first factor's, all but the `free` are redundant."""
 
     def __init__(self, levels: Levels, weights: np.ndarray | None, earlier: Projection | None = None) -> None:
-        self.levels, self.weights, first = levels, weights, levels.sizes[0]
-        tasks = [partial(cells.table, weights) for cells in levels.cells.values()]
-        tasks += [partial(tally, codes, weights, size) for codes, size in zip(levels.codes, levels.sizes, strict=True)]
-        found = levels.each(lambda task: task(), tasks)
-        self.tables = dict(zip(levels.cells, found, strict=False))
-        self.first, self.totals = np.split(np.concatenate(found[len(self.tables) :]), [first])
-        self.spans = {at: slice(s.start - first, s.stop - first) for at, s in enumerate(levels.spans) if at}
+        super().__init__(levels, weights)
         self.is_hard: bool = earlier is not None and earlier.is_hard
         self.is_easy: bool = earlier.is_easy if earlier else not plan.factorises_densely(len(self.totals))
         self.free: np.ndarray = np.ones(sum(levels.sizes[1:]), bool) if earlier is None else earlier.free
@@ -64,9 +58,9 @@ class Projection:
         own, rest = sums[:, : len(self.first)] / self.first, sums[:, len(self.first) :]
         if not self.spans:
             return own
-        found = self._solve_unpinned(right := rest - self._gathered(own), precision)
+        found = self._solve_unpinned(right := rest - self.gathered(own), precision)
         rest = self._solve_rest(right, precision) if found is None else found
-        return np.hstack([own - self._averaged(rest), rest])
+        return np.hstack([own - self.averaged(rest), rest])
 
     def null_vector(self) -> np.ndarray:
         """Effects, in general position, that add up to zero in every row."""
@@ -75,8 +69,8 @@ class Projection:
         rest = np.random.default_rng(0).uniform(1, 2, (1, len(self.free)))
         rest = rest * ~self.free if self._sets is None else rest[:, self._sets]
         for _ in range(2 if self._sets is None else 0):
-            rest = rest - self._solve_rest(self._times(rest), 1e-8)
-        return np.append(-self._averaged(rest), rest)
+            rest = rest - self._solve_rest(self.times(rest), 1e-8)
+        return np.append(-self.averaged(rest), rest)
 
     def inverse(self) -> np.ndarray:
         """Of the equations that remain once the first factor is eliminated; zero for the levels that are held."""
@@ -88,80 +82,11 @@ class Projection:
         lower = scipy.linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
         return np.asarray((lower + np.tril(lower, -1).T) * scales * scales[:, None])
 
-    # The equations that remain once the first factor is eliminated
-
-    def _averaged(self, rest: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            sum(self._product(self.tables[0, at], rest[:, span]) for at, span in self.spans.items()) / self.first
-        )
-
-    def _gathered(self, own: np.ndarray) -> np.ndarray:
-        return np.hstack([self._product(self.tables[0, at].T, own) for at in self.spans])
-
-    def _product(self, matrix: Any, vectors: np.ndarray) -> np.ndarray:
-        if isinstance(matrix, np.ndarray):
-            return vectors @ matrix.T
-        if matrix.format != "csr" or not self.levels.is_large:
-            return np.asarray((matrix @ vectors.T).T)
-        from galton.absorbed import loops
-
-        product = np.empty((len(vectors), matrix.shape[0]))
-        loops.product(matrix.indptr, matrix.indices, matrix.data, np.ascontiguousarray(vectors), product)
-        return product
-
-    def _block(self, a: int, b: int) -> Any:
-        table, size = self.tables[0, a], self.levels.sizes[a]
-        if a == b and sparse.issparse(table) and self.levels.is_large:
-            from galton.absorbed import laplacian
-
-            entries = table.indptr, table.indices, table.data
-            most = min(self._n_products, size * size)
-            return sparse.csr_array(laplacian.of_table(*entries, self.first, size, most), (size, size))
-        through = _scaled(table, 1 / self.first).T @ self.tables[0, b]
-        if a != b:
-            return self.tables[a, b] - through
-        # A factor's own block is a Laplacian, so its diagonal can be summed from the rest, where nothing cancels.
-        block = sparse.csr_array(through.T)
-        rows = np.arange(block.shape[0]).repeat(np.diff(block.indptr))
-        block.data[own := np.flatnonzero(rows == block.indices)] = 0.0
-        block.data[own] = -np.bincount(rows, block.data)[rows[own]]
-        return -block
-
-    @cached_property
-    def _n_products(self) -> int:
-        """That forming the blocks would take, apart from the dense ones."""
-        tables = [self.tables[0, at] for at in self.spans]
-        entries = sum(np.diff(table.indptr).astype(np.int64) for table in tables if sparse.issparse(table))
-        return int(np.sum(entries * entries))
-
-    @cached_property
-    def _blocks(self) -> dict[tuple[int, int], Any]:
-        if not plan.forms_complement(len(self.free), self._n_products, len(self.levels.codes[0])):
-            return {}
-        pairs = list(combinations_with_replacement(self.spans, 2))
-        return dict(zip(pairs, self.levels.each(lambda pair: self._block(*pair), pairs), strict=True))
-
-    @cached_property
-    def _diagonal(self) -> np.ndarray:
-        if self._blocks:
-            return np.concatenate([self._blocks[at, at].diagonal() for at in self.spans])
-        through = np.concatenate([(self.tables[0, at] ** 2).T @ (1 / self.first) for at in self.spans])
-        return np.maximum(self.totals - through, 1e-14 * self.totals)
-
-    def _times(self, rest: np.ndarray) -> np.ndarray:
-        blocks = self._blocks or {pair: table for pair, table in self.tables.items() if pair[0]}
-        product = np.zeros(rest.shape) if self._blocks else rest * self.totals - self._gathered(self._averaged(rest))
-        for (a, b), block in blocks.items():
-            product[:, self.spans[a]] += self._product(block, rest[:, self.spans[b]])
-            if a != b:
-                product[:, self.spans[b]] += self._product(block.T, rest[:, self.spans[a]])
-        return product
-
-    # Solving them
+    # Solving for the other factors
 
     @cached_property
     def _scales(self) -> np.ndarray:
-        return 1 / np.maximum(self._diagonal, 1e-300)
+        return 1 / np.maximum(self.diagonal, 1e-300)
 
     def _lengths(self, residuals: np.ndarray) -> np.ndarray:
         return np.sqrt(np.vecdot(residuals, residuals * self._scales))
@@ -170,14 +95,14 @@ class Projection:
         """Well connected levels settle far sooner with none held at zero, though the equations are then singular."""
         if not self.is_easy:
             return None
-        moving = self.free | (self._diagonal > 1e-10 * self.totals)
-        right, shares = right * moving, self._diagonal * moving
+        moving = self.free | (self.diagonal > 1e-10 * self.totals)
+        right, shares = right * moving, self.diagonal * moving
         for span in self.spans.values():  # a factor's sums add up to zero, and no solve can remove their rounding
             right[:, span] -= right[:, span].sum(axis=1, keepdims=True) * (shares[span] / (shares[span].sum() or 1.0))
         goal = precision * (sizes := self._lengths(right))
         with np.errstate(all="ignore"):
             found = self._descend(right, moving, lambda residual: residual * self._scales, goal, PLAIN_STEPS, PACE)
-            if ((left := self._lengths((right - self._times(found)) * moving)) <= 2 * goal).all():
+            if ((left := self._lengths((right - self.times(found)) * moving)) <= 2 * goal).all():
                 return found
         self.is_easy, self.is_hard = False, self.is_hard or bool((left > 1e-3 * sizes).any())
         return None
@@ -190,8 +115,8 @@ class Projection:
         for _ in range(4):
             precondition = self._factorised if self.is_hard else self._by_diagonal
             found += self._descend(residual, self.free, precondition, goal, MOST_STEPS if self.is_hard else PLAIN_STEPS)
-            residual = (right - self._times(found)) * self.free  # the true one, from which the recurrence's drifts
-            rounding = 1e-14 * np.sqrt(np.square(found) @ (self._diagonal if self._blocks else self.totals))
+            residual = (right - self.times(found)) * self.free  # the true one, from which the recurrence's drifts
+            rounding = 1e-14 * np.sqrt(np.square(found) @ (self.diagonal if self.blocks else self.totals))
             if (self._lengths(residual) <= 2 * goal + np.minimum(rounding, 1e4 * goal)).all():
                 return found
             self.is_hard = True
@@ -220,7 +145,7 @@ class Projection:
                 break
             size = np.vecdot(residual, steepest := precondition(residual))
             direction, last = steepest + (size / last)[:, None] * direction, size
-            length = (size / np.vecdot(direction, image := self._times(direction) * moving))[:, None]
+            length = (size / np.vecdot(direction, image := self.times(direction) * moving))[:, None]
             found[going if len(going) < len(found) else slice(None)] += length * direction
             residual = residual - length * image
         return found
@@ -231,8 +156,8 @@ class Projection:
         vectors = np.zeros((len(self.spans), len(self.free)))
         for vector, span in zip(vectors, self.spans.values(), strict=True):
             vector[span] = self.free[span]
-        costs = np.vecdot(vectors, self._times(vectors))
-        return vectors / np.sqrt(np.maximum(costs, 1e-6 * (vectors @ self._diagonal) + 1e-300))[:, None]
+        costs = np.vecdot(vectors, self.times(vectors))
+        return vectors / np.sqrt(np.maximum(costs, 1e-6 * (vectors @ self.diagonal) + 1e-300))[:, None]
 
     def _by_diagonal(self, residual: np.ndarray) -> np.ndarray:
         return residual * self._scales + residual @ self._constants.T @ self._constants
@@ -241,13 +166,15 @@ class Projection:
     def _factorised(self) -> Solve:
         if plan.factorises_densely(len(self.free)):
             return self._densely()
-        if not plan.factorises_sparsely(self._n_products, len(self.levels.codes[0])):
+        if not plan.factorises_sparsely(self.n_products, len(self.levels.codes[0])):
             return self._by_diagonal
         # They only steer, so those made for much the same weights will do.
-        if self._inverses is None or not np.allclose(self._inverses[0], self._diagonal, rtol=0.2, atol=0):
-            blocks = (self._blocks[at, at] if self._blocks else self._block(at, at) for at in self.spans)
+        if self._inverses is None or not np.allclose(self._inverses[0], self.diagonal, rtol=0.2, atol=0):
+            from galton.absorbed.laplacian import approximate_inverse
+
+            blocks = (self.blocks[at, at] if self.blocks else self.block(at, at) for at in self.spans)
             free = (self.free[span] for span in self.spans.values())
-            self._inverses = self._diagonal, list(map(_approximate_inverse, blocks, free))
+            self._inverses = self.diagonal, list(map(approximate_inverse, blocks, free))
         parts = list(zip(self._inverses[1], self.spans.values(), strict=True))
         return lambda residual: np.hstack([solve(residual[:, span]) for solve, span in parts])
 
@@ -255,7 +182,7 @@ class Projection:
         """The upper triangle of the free levels' equations, scaled; and the scales."""
         matrix, scales = np.zeros((len(self.free),) * 2), np.sqrt(self._scales) * self.free
         for a, b in combinations_with_replacement(self.spans, 2):
-            block = self._blocks[a, b] if self._blocks else self._block(a, b)
+            block = self.blocks[a, b] if self.blocks else self.block(a, b)
             matrix[self.spans[a], self.spans[b]] = block.toarray() if sparse.issparse(block) else block
         return matrix * np.outer(scales, scales), scales
 
@@ -274,13 +201,13 @@ class Projection:
         """The effects of two factors can trade a constant in each of their connected components."""
         for at, span in self.spans.items():
             if at not in tangled:
-                self.free[span.start + self._diagonal[span].argmax()] = False
+                self.free[span.start + self.diagonal[span].argmax()] = False
                 continue
             labels = [components(self.tables[earlier, at]) for earlier in range(at)]
             if tangled == [1]:
                 self._sets = np.repeat([own.start for own in self.spans.values()], self.levels.sizes[1:])
                 self._sets[span] = labels[0]
-            heaviest = np.argsort(-self._diagonal[span], kind="stable")
+            heaviest = np.argsort(-self.diagonal[span], kind="stable")
             self.free[span][heaviest[np.unique(max(labels, key=np.max)[heaviest], return_index=True)[1]]] = False
             self.free[span] &= np.bincount(labels[0])[labels[0]] > 1
 
@@ -294,8 +221,8 @@ class Projection:
         while self.free.any():
             lost = random.standard_normal((count, len(roots))) * self.free
             effects = lost * roots
-            effects -= self._solve_rest(self._times(effects), 1e-13, np.linalg.norm(lost, axis=1))
-            _, sizes, lost = np.linalg.svd(effects * np.sqrt(self._diagonal), full_matrices=False)
+            effects -= self._solve_rest(self.times(effects), 1e-13, np.linalg.norm(lost, axis=1))
+            _, sizes, lost = np.linalg.svd(effects * np.sqrt(self.diagonal), full_matrices=False)
             lost, is_unclear = lost[sizes > 1e-7], sizes[0] > 1e-2
             if not len(lost := lost[np.array([self._squares(vector * roots) < 1e-14 for vector in lost], bool)]):
                 if is_unclear:
@@ -309,31 +236,5 @@ class Projection:
 
     def _squares(self, rest: np.ndarray) -> float:
         """Of what these effects leave in the rows, which tells a dependence from a solve's error."""
-        rows = self.levels.add(np.append(-self._averaged(rest[None]), rest), np.zeros(len(self.levels.codes[0])))
+        rows = self.levels.add(np.append(-self.averaged(rest[None]), rest), np.zeros(len(self.levels.codes[0])))
         return float(rows @ rows)
-
-
-def _scaled(table: Any, factors: np.ndarray) -> Any:
-    if isinstance(table, np.ndarray):
-        return table * factors[:, None]
-    return sparse.csr_array(
-        (table.data * factors.repeat(np.diff(table.indptr)), table.indices, table.indptr), table.shape
-    )
-
-
-def _approximate_inverse(block: Any, free: np.ndarray) -> Solve:
-    from galton.absorbed import laplacian
-
-    links, order = sparse.coo_array(block), np.flatnonzero(free)
-    order = order[np.argsort(np.bincount(links.row, minlength=len(free))[order], kind="stable")]  # fewest links first
-    places = np.full(len(free), len(order))
-    places[order] = np.arange(len(order))
-    low, high = places[links.row], places[links.col]
-    edges = (low < high) & (links.data < 0)
-    factor, padded = laplacian.factorise(low[edges], high[edges], -links.data[edges], len(order)), np.append(order, 0)
-
-    def solve(residual: np.ndarray) -> np.ndarray:
-        laplacian.solve(*factor, values := residual.take(padded, axis=1))
-        return values.take(places, axis=1)
-
-    return solve

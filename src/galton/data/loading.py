@@ -9,6 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from galton import plan
 from galton.data.arrays import array_training
 from galton.data.dask_arrays import dask_training
 from galton.data.frames import frame_training, needs_encoding
@@ -34,7 +35,6 @@ from galton.tables import Chunk, ReadOptions, Role, Table, open_table
 from galton.tables.frames.partitioned import Partitioned
 from galton.tables.threads import Pool
 
-WORTH_A_THREAD = 200_000  # rows
 WORTH_A_NOTE = 100_000_000  # bytes
 
 
@@ -125,7 +125,7 @@ def _place(
 @contextmanager
 def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
     """Polars reads a large file outside Python, which can meanwhile import what the fit will need."""
-    if "numba" in sys.modules or not table.files or table.estimated_rows() < WORTH_A_THREAD:
+    if "numba" in sys.modules or not table.files or not plan.imports_while_reading(table.estimated_rows()):
         yield
         return
     import polars  # noqa: F401  first, so that it doesn't wait its turn

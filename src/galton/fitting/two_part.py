@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from galton import plan
 from galton.data.training import Training
 from galton.errors import ConvergenceError, DataError, GaltonError, Remedy, SeparationError
 from galton.families.two_part import TwoPart
@@ -20,7 +21,6 @@ from galton.solvers.peaks import highest
 from galton.tables import Chunk
 
 EXTREME = 12.0  # a logit or log mean this far out is on its way to infinity, if nothing holds it
-MOST_WORK = 100_000  # rows x terms, for finding the fewest terms to name
 WHY = "The likelihood rises as these coefficients grow, so a finite answer would only show where a solver stopped."
 
 
@@ -90,7 +90,9 @@ class _Limit:
         columns = set(likelihood.basis.kept[moved].tolist())
         terms = [term for term in encoding.terms if not columns.isdisjoint(encoding.spans[term.name])]
         named = [term for term in terms if term.variables]
-        return self._needed(named) if 1 < len(named) <= MOST_WORK / likelihood.totals.n_rows else named or terms
+        if len(named) > 1 and plan.finds_fewest_runaways(likelihood.totals.n_rows, len(named)):
+            return self._needed(named)
+        return named or terms
 
     def _needed(self, terms: list[CodedTerm]) -> list[CodedTerm]:
         """Once rows are fitted perfectly, terms that had no hand in it are free too. The limit is the same without."""

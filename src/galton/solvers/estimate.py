@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from galton import plan
 from galton.linalg.covariance import Covariance
 from galton.linalg.curvature import Factorisation
 from galton.linalg.restricted import Restricted
@@ -13,11 +14,10 @@ from galton.objectives.joint import Joint
 from galton.objectives.likelihood import Likelihood
 
 Trace = list[tuple[float, np.ndarray]]  # the loss and parameters, at the start and after each step or epoch
-MAX_TRACED_WIDTH = 2_000
 
 
 def traced(loss: float, coef: np.ndarray) -> tuple[float, np.ndarray]:
-    return loss, coef if len(coef) <= MAX_TRACED_WIDTH else np.empty(0)
+    return loss, coef if plan.traces_coefficients(len(coef)) else np.empty(0)
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from galton import plan
 from galton.absorbed.dummies import WithinEstimate
 from galton.absorbed.levels import runs, tally
 from galton.data.training import Training
@@ -25,8 +26,6 @@ from galton.linalg.design import Design
 from galton.model.model import Model
 from galton.sources.local import in_memory
 
-BATCH_CELLS = 10_000_000
-
 
 @dataclass(frozen=True, eq=False)
 class EffectErrors:
@@ -39,7 +38,7 @@ class EffectErrors:
         dummies, likelihood = self.estimate.dummies, self.estimate.likelihood
         by_parameter = self.following(by_coefficient, by_level)
         found = np.full((2, len(by_parameter)), float(self.model.test_df))
-        most = min(BATCH_CELLS // len(dummies.block), 64, likelihood.width + likelihood.n_effects - 1)
+        most = min(plan.sways_at_once(len(dummies.block)), likelihood.width + likelihood.n_effects - 1)
         for some in runs(len(by_parameter), max(most, 1)):
             own = by_level[some].toarray() if sparse.issparse(by_level) else by_level[some]
             sways, classical = dummies.sways(by_parameter[some], own)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from galton import plan
 from galton.absorbed.dummies import Dummies, WithinEstimate
-from galton.absorbed.levels import Levels, runs, tally
 from galton.absorbed.newton import Climb, Escapes
 from galton.absorbed.projection import Projection
 from galton.absorbed.pruning import informative, one_way
-from galton.absorbed.room import OnDisk, Room
 from galton.absorbed.within import Within, independent
 from galton.data.grouped import with_given
 from galton.data.subsetting import input_rows
 from galton.data.training import Training
 from galton.errors import DataError, OptionError, Remedy, SeparationError
+from galton.fitting.absorbed.rows import Rows, gathered
 from galton.fitting.absorbed.trained import Absorbed
 from galton.fitting.assembly import assemble
 from galton.fitting.separation import WHY
@@ -33,71 +31,12 @@ from galton.model.groups import GroupEffects
 from galton.options import Options
 from galton.present.text import counted, listed
 from galton.solvers.null_model import null_deviance
-from galton.sources.budget import budget
-from galton.sources.local import in_memory
-from galton.sources.source import Source
 from galton.tables import Chunk
-
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """All in one block, beside each grouping's codes."""
-
-    block: Block
-    codes: list[np.ndarray]
-    sizes: list[int]  # some levels may not occur
-    threads: int
-    room: Room
-
-    def keep(self, marks: np.ndarray) -> _Rows:
-        if marks.all():
-            return self
-        block, codes = self.room.keep(self.block, self.codes, marks)
-        return replace(self, block=block, codes=codes)
-
-    @cached_property
-    def as_coded(self) -> Levels:
-        return Levels(self.codes, self.sizes, self.threads, self.room)
-
-    @cached_property
-    def places(self) -> dict[int, np.ndarray]:
-        """The levels of each grouping that occur, in the solver's order of groupings."""
-        present = self.as_coded.each(
-            lambda at: np.flatnonzero(tally(self.codes[at], None, self.sizes[at]) > 0), range(len(self.codes))
-        )
-        return dict(sorted(enumerate(present), key=lambda item: -len(item[1])))
-
-    @cached_property
-    def levels(self) -> Levels:
-        def compact(at: int) -> np.ndarray:
-            codes, places = self.codes[at], self.places[at]
-            if places[-1] < len(places):
-                return codes
-            return self.room.held((np.bincount(places).cumsum(dtype=np.int32) - 1).take(codes))
-
-        codes = self.as_coded.each(compact, self.places)
-        return replace(self.as_coded, codes=codes, sizes=list(map(len, self.places.values())))
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        """Where in the input each run begins."""
-        return [0, *np.flatnonzero(np.asarray(self.block.kept))[plan.PART_ROWS :: plan.PART_ROWS]]
-
-    def kept(self, run: slice) -> np.ndarray | None:
-        """The run's share of the block's `kept`."""
-        if self.block.kept is None:
-            return None
-        start, end = [*self._starts, None][run.start // plan.PART_ROWS :][:2]
-        return self.block.kept[start:end]
-
-    def in_runs(self, block_of: Callable[[slice], Block]) -> Source[Block]:
-        """Made anew on every pass, in pieces that stay in cache."""
-        return in_memory(runs(len(self.block), plan.PART_ROWS), self.threads).map(block_of)
 
 
 def train_absorbed(training: Training, options: Options) -> Absorbed:
     _require_suitable(training, options)
-    rows, family, left_out = _gathered(training, options), training.likelihood.family, np.zeros(3, int)
+    rows, family, left_out = gathered(training, options), training.likelihood.family, np.zeros(3, int)
     while True:
         ends = [rows.block.y == end for end, _ in family.escapes]
         keep, n_alone = informative(rows.as_coded, rows.block.frequency, ends)
@@ -139,7 +78,7 @@ def train_absorbed(training: Training, options: Options) -> Absorbed:
 
 
 def _estimate(
-    climb: Climb, information: Factorisation, basis: Basis, rows: _Rows, n_effects: int, n_nested: int
+    climb: Climb, information: Factorisation, basis: Basis, rows: Rows, n_effects: int, n_nested: int
 ) -> WithinEstimate:
     """The effects join the offset, and the working columns are those within them, which a sandwich needs."""
     point, family, block, columns = climb.point, climb.family, climb.block, climb.within.columns
@@ -157,13 +96,13 @@ def _estimate(
 
     likelihood = replace(likelihood, source=rows.in_runs(given), basis=basis, n_effects=n_effects, n_nested=n_nested)
     vars(likelihood)["blocks"] = rows.in_runs(within)
-    remarks = family.remarks
     dummies = Dummies(block, climb.within, information, np.vstack([climb.within.effects, *climb.shifts]))
-    return WithinEstimate(likelihood, point.coef, loss, information, climb.trace, True, remarks, null, dummies=dummies)
+    found = point.coef, loss, information, climb.trace, True, family.remarks, null
+    return WithinEstimate(likelihood, *found, dummies=dummies)
 
 
 def _fitted(
-    training: Training, rows: _Rows, basis: Basis, projection: Projection, effects: np.ndarray
+    training: Training, rows: Rows, basis: Basis, projection: Projection, effects: np.ndarray
 ) -> tuple[np.ndarray | None, tuple[GroupEffects, ...]]:
     """The model's freedom and groups. The formula's first factor takes the constant, as it would with dummies."""
     spans, (coef, free) = (
@@ -196,27 +135,12 @@ def _require_suitable(training: Training, options: Options) -> None:
         raise OptionError(f"A {family.label} model with absorbed effects has only classical errors. Write C(group).")
 
 
-def _gathered(training: Training, options: Options) -> _Rows:
-    def codes_of(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
-        found = (groups.codes(pair[0]) for groups in training.groups)
-        return [codes if pair[1].kept is None else codes[pair[1].kept] for codes in found]
-
-    likelihood, sizes = training.likelihood, list(map(len, training.groups))
-    is_mapped = plan.maps_rows(likelihood.totals.n_rows, likelihood.width, len(sizes), budget(options.memory))
-    block, codes = (room := OnDisk() if is_mapped else Room()).joined(likelihood.source, training.pairs.map(codes_of))
-    for groups, own in zip(training.groups, codes, strict=True):
-        if own.min() < 0:
-            raise DataError(f"Some rows have no value for {groups.grouping}. Leave them out, or widen the breaks.")
-    kept = np.concatenate(likelihood.source.gather(lambda block: block.aligned(np.ones(len(block), bool), False)))
-    return _Rows(replace(block, kept=None if kept.all() else kept), codes, sizes, options.n_threads, room)
-
-
 def _kept(kept: np.ndarray, pair: tuple[Chunk, Block]) -> tuple[Chunk, Block]:
     (chunk, block), marks = pair, kept[input_rows(pair[0])[0]]
     return chunk, block.keep(marks if block.kept is None else marks[block.kept])
 
 
-def _nested_rank(training: Training, rows: _Rows, projection: Projection) -> int:
+def _nested_rank(training: Training, rows: Rows, projection: Projection) -> int:
     """The effects that clustered errors aren't charged for, since each lies within a cluster. One constant stays."""
 
     def is_nested(at: int, clusters: np.ndarray) -> bool:
@@ -258,7 +182,7 @@ def _freedom(block: Block, basis: Basis, projection: Projection) -> tuple[np.nda
     ] if basis.aliases else effects
 
 
-def _remarks(training: Training, rows: _Rows, left_out: np.ndarray, projection: Projection) -> Iterator[str]:
+def _remarks(training: Training, rows: Rows, left_out: np.ndarray, projection: Projection) -> Iterator[str]:
     reasons = (
         "alone in a group",
         f"in groups where {training.response.name} never varies",
