@@ -96,7 +96,7 @@ def test_the_report_gets_the_profile(cli, tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(galton.Fit, "report", lambda _, path, **options: calls.append(options))
     cli("fit", DATA, "event ~ x", "--profile", "--report", tmp_path / "r.html")
-    assert calls == [{"profile": True}]
+    assert calls == [{"profile": True, "level": 0.95, "labels": None}]
 
 
 def test_show(cli, tmp_path):
