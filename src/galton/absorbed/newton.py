@@ -221,7 +221,7 @@ class Climb:
             weights = self._blank()
 
             def fill(run: slice) -> None:
-                weights[run] = block[run].weighted(family.derivatives(block.y[run], eta[run], "expected")[2])
+                weights[run] = block[run].weighted(family.working_weights(block.y[run], eta[run]))
 
             self.within.projection.levels.over_runs(fill)
             self._reweight(weights, 1e-10)

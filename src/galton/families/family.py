@@ -72,6 +72,10 @@ class Family(Predicting, ABC):
     @abstractmethod
     def variance(self, mean: Any) -> Any: ...
 
+    def working_weights(self, y: np.ndarray, eta: np.ndarray) -> Any:
+        """Each row's expected information."""
+        return self.derivatives(y, eta, "expected")[2]
+
     def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
         return None
 

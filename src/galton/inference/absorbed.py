@@ -32,7 +32,7 @@ def _(estimate: WithinEstimate) -> Span:
     require_room(len(block), width, " and effects that span clusters")
     # The projection's own weights are one small step behind, which would hide the directions that have no residual.
     eta = np.concatenate(estimate.likelihood.blocks.gather(lambda run: run.predictor(estimate.working)))
-    weights = block.weighted(family.derivatives(block.y, eta, "expected")[2])
+    weights = block.weighted(family.working_weights(block.y, eta))
     shared = _shared(dummies, nested, weights).T
     if not nested.any() or (family.least_squares and not np.ptp(block.weighted_once(np.ones(len(block))))):
         return Span(shared)

@@ -27,7 +27,7 @@ def freed(estimate: Estimate) -> tuple[Estimate, np.ndarray]:
     family = _Freed(ordinal.name, ordinal.link, ordinal, ordinal.n_thresholds)
     likelihood = estimate.likelihood.with_family(family, same_totals=True)
     point = likelihood.at(np.tile(estimate.working, ordinal.n_thresholds), "expected")
-    if not (factor := point.curvature and point.curvature.factorise()):
+    if not (factor := point.factorised()):
         raise DataError("Some terms have no rows near some threshold, so their slopes there can't be compared.")
     step = likelihood.basis.to_original(-factor.solve(point.gradient))
     return replace(estimate, likelihood=likelihood, working=point.coef, information=factor), step

@@ -61,9 +61,8 @@ def _confined_part(estimate: Estimate, keys_of: Keys) -> Covariance | None:
         columns += [keys == keys[np.abs(column).argmax()] for column in columns]
     rows = np.flatnonzero(np.any(columns, axis=0))
     within, chosen = within[rows], np.column_stack(columns)[rows]
-    roots = np.sqrt(
-        within.weighted(likelihood.family.derivatives(within.y, within.predictor(estimate.working), "expected")[2])
-    )[:, None]
+    weights = likelihood.family.working_weights(within.y, within.predictor(estimate.working))
+    roots = np.sqrt(within.weighted(weights))[:, None]
     basis = scipy.linalg.orth(roots * chosen / (np.abs(chosen).max(axis=0, initial=0.0) + 1e-300))
     return Covariance(estimate.information.solve(within.design.transposed_times(roots * basis)))
 

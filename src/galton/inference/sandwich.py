@@ -47,10 +47,10 @@ def leverages(estimate: Estimate) -> Callable[[Block], np.ndarray]:
     assert estimate.information is not None
     held = estimate.information.curvature.select(np.arange(len(estimate.parameters)) < len(estimate.working))
     factor = held.factorise() if estimate.is_joint else None
-    inverse, derivatives = Covariance.inverse_of(factor or estimate.information), estimate.likelihood.family.derivatives
+    inverse, family = Covariance.inverse_of(factor or estimate.information), estimate.likelihood.family
 
     def of(block: Block) -> np.ndarray:
-        weight = derivatives(block.y, block.predictor(estimate.working), "expected")[2]
+        weight = family.working_weights(block.y, block.predictor(estimate.working))
         return block.weighted_once(weight) * inverse.of_rows(block.design)
 
     return of

@@ -101,10 +101,8 @@ def _starts(marginal: Marginal, scales: np.ndarray, sizes: tuple[float, ...]) ->
     if plan.starts_variances_once(min(problem.n_levels), problem.likelihood.totals.n_rows, problem.width):
         start = np.append(unit * scales[: len(unit)], marginal.rest)
         with suppress(np.linalg.LinAlgError):
-            if (
-                np.isfinite(better := _by_moments(marginal, start)).all()
-                and np.abs((better - start) / scales).max() < 1e3
-            ):
+            better = _by_moments(marginal, start)
+            if np.isfinite(better).all() and np.abs((better - start) / scales).max() < 1e3:
                 start = better
         return [start]
     thetas = [size * unit for size in sizes]

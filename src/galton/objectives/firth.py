@@ -24,14 +24,14 @@ class Firth:
     def at(self, coef: np.ndarray, information: Information = None) -> Point:
         plain, family = self.likelihood.at(coef, "expected"), self.likelihood.family
         assert isinstance(family, ExponentialFamily)
-        factor = plain.curvature.factorise() if plain.curvature else None
+        factor = plain.factorised()
         if factor is None:
             return Point(coef, np.inf, plain.gradient)
         covariance, unbiased = Covariance.inverse_of(factor), self.unbiased
 
         def adjust(block: Block) -> tuple[np.ndarray, Curvature | None]:
             eta = block.predictor(coef)
-            weight = family.derivatives(block.y, eta, "expected")[2]
+            weight = family.working_weights(block.y, eta)
             leverage = block.weighted(weight) * covariance.of_rows(block.design)
             slope = family.link.log_slope_at(eta)  # of the log of the weight, when the link is canonical
             if not unbiased and not family.canonical:

@@ -10,7 +10,7 @@ import scipy
 
 from galton.families.family import Information
 from galton.linalg.block import Block
-from galton.linalg.curvature import Curvature
+from galton.linalg.curvature import Curvature, Factorisation
 from galton.objectives.kernel import Kernel
 from galton.sources.source import Source
 
@@ -25,6 +25,10 @@ class Point:
     @property
     def is_valid(self) -> bool:
         return math.isfinite(self.loss + scipy.linalg.blas.dasum(self.gradient) if len(self.gradient) else self.loss)
+
+    def factorised(self) -> Factorisation | None:
+        """Its curvature's, if it has one that is positive definite."""
+        return self.curvature.factorise() if self.curvature else None
 
 
 class Objective(Protocol):

@@ -50,8 +50,7 @@ def _in_turns(pilot: Estimate, family: Ancillary) -> Estimate:
     """The last curvature usually steers the few steps that each turn takes. The pilot's may be far too large."""
     last = replace(pilot, likelihood=pilot.likelihood.with_family(family), remarks=pilot.remarks + family.remarks)
     if not (family.at_limit or family.edges):
-        curvature = last.likelihood.at(last.working, "expected").curvature
-        last.information = curvature.factorise() if curvature else None
+        last.information = last.likelihood.at(last.working, "expected").factorised()
 
     def refit(family: Ancillary) -> tuple[Estimate, Likelihood, np.ndarray]:
         nonlocal last

@@ -39,8 +39,7 @@ def maximise_jointly(likelihood: Likelihood, family: Ancillary, information: boo
     trace = [(loss - excess, point) for loss, point in result.trace]
     estimate = Estimate(likelihood, coef, max(result.loss - excess, 0.0), None, trace)
     if information:
-        known = (family.observed_errors or joint.scoring) and result.point.curvature
-        factor = known.factorise() if known else None
+        factor = result.point.factorised() if family.observed_errors or joint.scoring else None
         estimate.information = factor or expected_information(estimate.objective, estimate.parameters, family)
     return estimate
 

@@ -51,7 +51,7 @@ class Summit:
         if ancillary:
             likelihood = likelihood.with_family(ancillary)
             loss = likelihood.at(coef).loss
-        factor = ascent.point.curvature.factorise() if ascent.is_peak and ascent.point.curvature else None
+        factor = ascent.point.factorised() if ascent.is_peak else None
         trace = [(value - ascent.point.loss + loss, point[:width]) for value, point in ascent.trace]
         remarks = ancillary.remarks if ancillary else ()
         return Estimate(likelihood, coef, max(loss, 0.0), factor, trace, factor is not None, remarks)
@@ -126,7 +126,7 @@ class _Search:
     def _steered(self, guess: Summit, share: float) -> Summit | None:
         """From a sample's peak, by its curvature."""
         point = guess.ascent.point
-        if not (guess.ascent.is_peak and point.curvature and (factor := point.curvature.factorise())):
+        if not (guess.ascent.is_peak and (factor := point.factorised())):
             return None
         objective, start, likelihood = self._objective(point.coef), point.coef, self.likelihood
         first = likelihood.first_point(start) if objective is likelihood else start

@@ -35,7 +35,7 @@ class Replicator:
             return None
         block = stack(likelihood.blocks.gather(lambda block: block))
         eta, matrix = block.predictor(estimate.working), block.design.to_array()
-        hessian = block.weighted(family.derivatives(block.y, eta, "expected")[2] * np.ones(len(block)))
+        hessian = block.weighted(family.working_weights(block.y, eta) * np.ones(len(block)))
         to_working = np.linalg.inv(np.linalg.qr(matrix * np.sqrt(hessian)[:, None], "r"))
         columns, (left, right) = matrix @ to_working, np.tril_indices(likelihood.width)
         products = columns[:, left] * columns[:, right]

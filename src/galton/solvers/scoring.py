@@ -28,7 +28,7 @@ def best_scoring_point(likelihood: Likelihood, known: np.ndarray | None) -> Poin
             break
         settled = point is not None and abs(trial.loss - point.loss) <= 1e-8 * trial.loss
         point, best = trial, trial if best is None or trial.loss < best.loss else best
-        if settled or not (point.curvature and (factor := point.curvature.factorise())):
+        if settled or not (factor := point.factorised()):
             break
         coef = point.coef - factor.solve(point.gradient)
     return best

@@ -105,10 +105,8 @@ def _fitted(
     training: Training, rows: Rows, basis: Basis, projection: Projection, effects: np.ndarray
 ) -> tuple[np.ndarray | None, tuple[GroupEffects, ...]]:
     """The model's freedom and groups. The formula's first factor takes the constant, as it would with dummies."""
-    spans, (coef, free) = (
-        dict(zip(rows.places, rows.levels.spans, strict=True)),
-        _freedom(rows.block, basis, projection),
-    )
+    spans = dict(zip(rows.places, rows.levels.spans, strict=True))
+    coef, free = _freedom(rows.block, basis, projection)
     for at in range(1, len(spans)):
         effects[spans[0]] += (constant := effects[spans[at].start])
         effects[spans[at]] -= constant
@@ -177,9 +175,9 @@ def _freedom(block: Block, basis: Basis, projection: Projection) -> tuple[np.nda
         coef[alias.columns] += (
             alias.weights * random.uniform(1, 2) / (np.abs(alias.weights) @ sizes[alias.columns] or 1.0)
         )
-    return coef, effects - Within.of(projection, block.design.times(coef)[None]).effects[
-        0
-    ] if basis.aliases else effects
+    if basis.aliases:
+        effects = effects - Within.of(projection, block.design.times(coef)[None]).effects[0]
+    return coef, effects
 
 
 def _remarks(training: Training, rows: Rows, left_out: np.ndarray, projection: Projection) -> Iterator[str]:

@@ -124,11 +124,8 @@ class Absorbed(Trained):
         self, fitted: Sequence[GroupEffects], chunk: Chunk, kept: np.ndarray | None, design: Design, eta: np.ndarray
     ) -> np.ndarray:
         """Variances and degrees of freedom of the kept rows' linear predictors, where they have one."""
-        found, known, dummies = (
-            np.full((2, len(eta)), [[np.nan], [self.model.test_df]]),
-            np.flatnonzero(~np.isnan(eta)),
-            self.estimate.dummies,
-        )
+        found = np.full((2, len(eta)), [[np.nan], [self.model.test_df]])
+        known, dummies = np.flatnonzero(~np.isnan(eta)), self.estimate.dummies
         places = (finder := self._places(fitted)).of(chunk, kept)[:, known]
         rows, by_level = design[known].to_array(), finder.dummies(places)
         if self.model.provenance.cov == "classical" and dummies.is_invertible:

@@ -49,7 +49,7 @@ class RandomErrors:
 
         def summarise(rows: Grouped) -> tuple[Any, ...]:
             block = rows.block
-            information = model.family.derivatives(block.y, block.predictor(model.shaped_coef), "expected")[2]
+            information = model.family.working_weights(block.y, block.predictor(model.shaped_coef))
             weights = block.weighted(information * np.ones(len(block))) / model.statistics.dispersion
             return rows.gram(weights, shapes[0]), rows.transposed_times(block.design.to_array() * weights[:, None])
 

@@ -96,10 +96,8 @@ def _only(free: np.ndarray, block: Block) -> Block:
 
 
 def _narrowed(likelihood: Likelihood, free: np.ndarray) -> Likelihood:
-    source, order = (
-        likelihood.source.map(partial(_only, free)).cache(),
-        likelihood.precedence and likelihood.precedence(),
-    )
+    source = likelihood.source.map(partial(_only, free)).cache()
+    order = likelihood.precedence and likelihood.precedence()
     precision = np.maximum(np.broadcast_to(likelihood.precision, likelihood.basis.layout.width)[free], PRECISION)
     columns = likelihood.intercept, precision, None if order is None else lambda: order[free]
     return Likelihood(source, likelihood.family, likelihood.totals, Basis.plain(Layout(False, len(free))), *columns)

@@ -80,10 +80,8 @@ class ConstrainedSmoothness(Smoothness):
     @staticmethod
     def reached(free: Smoothness, own: Smoothing, problem: ConstrainedProblem, start: np.ndarray) -> Smoothness:
         """On the rows of `own`, from any point in the link's domain."""
-        point, smoothing = (
-            free.point,
-            ConstrainedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem),
-        )
+        point = free.point
+        smoothing = ConstrainedSmoothing(own.problem, own.passes, own.penalties, own.dispersion, problem)
         marginal = SmoothMarginal(smoothing, smoothing.entrance(point, start), point.family, start)
         if (posterior := marginal.mode(point.parameters, point.family)) is None:
             raise Unsettled

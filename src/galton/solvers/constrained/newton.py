@@ -161,10 +161,8 @@ def from_sample(likelihood: Likelihood, region: Region) -> Estimate | None:
         rough = maximise_within(free, region, scales_of(sample, free.loss, sample.rough_magnitudes[region.columns]))
     except GaltonError:
         return None
-    share, curvature = (
-        sample.totals.weight / likelihood.totals.weight,
-        rough.information and rough.information.curvature,
-    )
+    share = sample.totals.weight / likelihood.totals.weight
+    curvature = rough.information and rough.information.curvature
     guide = Dense(curvature.matrix / share).factorise() if isinstance(curvature, Dense) else None
     likelihood = likelihood.with_family(rough.likelihood.family) if family.ancillary else likelihood
     return Estimate(likelihood, rough.working, rough.loss / share, guide)
@@ -190,10 +188,8 @@ def maximise_within(start: Estimate, region: Region, scales: np.ndarray) -> Esti
         raise Unsettled
     point = likelihood.at(working, "expected")
     estimate = Estimate(likelihood, working, max(point.loss, 0.0), remarks=likelihood.family.remarks)
-    curvature = (
-        estimate.objective.at(estimate.parameters, "expected").curvature if estimate.is_joint else point.curvature
-    )
-    if not (information := curvature and curvature.factorise()):
+    point = estimate.objective.at(estimate.parameters, "expected") if estimate.is_joint else point
+    if not (information := point.factorised()):
         raise Unsettled
     return replace(estimate, information=information, trace=[traced(estimate.loss, estimate.parameters)])
 
