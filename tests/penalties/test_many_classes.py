@@ -26,7 +26,7 @@ def test_many_classes_on_correlated_columns_take_few_products(kkt, monkeypatch, 
 
 
 def test_packed_pairs_are_each_pairs_gram_matrix(monkeypatch):
-    monkeypatch.setattr(pairs, "TILE_CELLS", 200)
+    monkeypatch.setattr(plan, "TILE_CELLS", 200)
     random = np.random.default_rng(0)
     X, shares, weights = random.standard_normal((50, 3)), random.random((5, 50)), random.random(50)
     found = pairs.pair_grams(Block(Design(Layout(True, 3), X), np.zeros(50), weights), shares)
