@@ -40,7 +40,10 @@ def to_sql(model: Model, dialect: str = "duckdb", scale: str = "response", unsee
         writer, family, length = _Writer(model.predictors.encoding, Dialect(dialect), bounds), model.family, 0
         runs = model.mean_function.runs.T
         checked = writer.checks(model.binding_aliases, unread=_unread(model, runs))
-        offsets = [writer.expressions.offset(offset) for offset in writer.encoding.formula.offsets]
+        has_limit = np.isfinite(family.link.inverse(np.array([-np.inf]))).all()  # else log(0) leaves no mean
+        offsets = list(
+            map(writer.expressions.offset if has_limit else writer.expressions.number, writer.encoding.formula.offsets)
+        )
         for fitted in model.groups:
             checked, effect = _group_effects(fitted, writer, checked)
             offsets.append(effect)
