@@ -43,7 +43,7 @@ from galton.tables import Chunk, Role
 # What a batched fit understands. Anything else, such as an option that is added later, takes the ordinary solver.
 PLAIN_OPTIONS = ("family", "link", "power", "event", "weights", "frequency", "offset", "subset", "separation", "seed",
                  "threads", "memory", "reading")  # fmt: skip
-PLAIN_FORMULA = ("response", "terms", "intercept", "offsets", "weights", "swept", "frequency", "clusters")
+PLAIN_FORMULA = ("response", "terms", "intercept", "offsets", "weights", "swept", "frequency", "clusters", "of_rates")
 
 
 @dataclass(frozen=True, eq=False)
