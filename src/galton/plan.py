@@ -81,8 +81,8 @@ def piece_bytes(memory: int) -> int:
     return min(max(memory // 16, 1 << 16), 1 << 26)
 
 
-def blas_shares_sums(n_cells: int) -> bool:
-    return n_cells > 10_000
+def blas_shares_sums(n_rows: int, width: int) -> bool:
+    return n_rows > 10_000 or (n_rows * width > 10_000 and n_rows * width**2 > 1_000_000)
 
 
 def fits_at_once(n_rows: int, n_columns: int) -> int:
@@ -232,6 +232,11 @@ def factorises_sparsely(n_products: int, n_rows: int) -> bool:
 def sways_at_once(n_rows: int) -> int:
     """How many estimates' errors to solve for together. Each takes a value for every row."""
     return min(10_000_000 // n_rows, 64)
+
+
+def n_stripes(n_effects: int) -> int:
+    """Of the crossed random effects' matrix, for threads to share."""
+    return min(n_effects // 300 * 2, 16) or 1
 
 
 # The bootstrap

@@ -13,7 +13,7 @@ import scipy  # which loads scipy.special on first use
 from galton.errors import DataError
 from galton.families.compound import log_series
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Ancillary, Family, Information, Tails
+from galton.families.family import Ancillary, Derivatives, Family, Information, Tails, chosen
 from galton.families.gaussian import Gaussian
 from galton.families.links import INVERSE, INVERSE_SQUARED, LOG
 from galton.families.poisson import QuasiPoisson
@@ -49,6 +49,16 @@ class PowerVariance(ExponentialFamily):
     def edges(self) -> tuple[Edge, ...]:
         """Above a power of 2, even an infinite mean costs a finite loss."""
         return (Edge(0.0),) if self.power > 2 and self.link is INVERSE else super().edges
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+        if self.link is not LOG:
+            return super().derivatives(y, eta, information)
+        mean = self.valid_mean(eta)
+        ratio = 1 / (mean if self.power == 2 else np.sqrt(mean) if self.power == 1.5 else mean ** (self.power - 1))
+        score, hessian = (y - mean) * ratio, mean * ratio if information else None
+        if hessian is not None and information != "expected":
+            hessian = chosen(information, hessian + (self.power - 1) * score, hessian)
+        return self.half_deviance(y, mean), score, hessian
 
     def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         ratio, rest = y / mean, 2 - self.power

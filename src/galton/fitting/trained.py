@@ -33,7 +33,7 @@ from galton.sources.source import Source
 def fixed_order(likelihood: Likelihood) -> AbstractContextManager[None]:
     """Keeps BLAS from sharing sums among threads."""
     return (
-        single_threaded_blas() if plan.blas_shares_sums(likelihood.totals.n_rows * likelihood.width) else nullcontext()
+        single_threaded_blas() if plan.blas_shares_sums(likelihood.totals.n_rows, likelihood.width) else nullcontext()
     )
 
 

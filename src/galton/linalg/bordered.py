@@ -41,9 +41,8 @@ class Bordered(Curvature):
         if keep.all():
             return self
         free, absorbed = keep[~self.absorbed], keep[self.absorbed]
-        return Bordered(
-            self.absorbed[keep], self.own[absorbed], self.border[absorbed][:, free], self.corner.select(free)
-        )
+        border = self.border[absorbed] if free.all() else self.border[absorbed][:, free]
+        return Bordered(self.absorbed[keep], self.own[absorbed], border, self.corner.select(free))
 
     def plus_diagonal(self, extra: np.ndarray) -> Bordered:
         return replace(

@@ -47,11 +47,12 @@ def within_levels(columns: np.ndarray, values: np.ndarray, blocks: np.ndarray) -
 @compiled
 def blocks_times(blocks: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     effects, product = len(blocks), np.zeros(vectors.shape)
-    for a in range(effects):
-        for b in range(effects):
-            for at in range(vectors.shape[1]):
-                for level in range(blocks.shape[2]):
-                    product[level * effects + a, at] += blocks[a, b, level] * vectors[level * effects + b, at]
+    for level in range(blocks.shape[2]):
+        for a in range(effects):
+            for b in range(effects):
+                target, source = np.uint64(level * effects + a), np.uint64(level * effects + b)
+                for at in range(np.uint64(vectors.shape[1])):
+                    product[target, at] += blocks[a, b, level] * vectors[source, at]
     return product
 
 

@@ -35,18 +35,17 @@ def each_times(matrices: Sequence[np.ndarray], values: np.ndarray, shapes: Shape
         factors = np.repeat([matrix.item() for matrix in matrices], [levels for levels, _ in shapes])
         return np.multiply(values.T, factors, out=values.T if spare else None).T
     parts = zip(matrices, by_grouping(columns := values.reshape(len(values), -1), shapes), strict=True)
-    return np.concatenate([(matrix @ part).reshape(-1, columns.shape[1]) for matrix, part in parts]).reshape(
-        values.shape
-    )
+    products = [part[:, :, 0] @ matrix.T if values.ndim == 1 else matrix @ part for matrix, part in parts]
+    return np.concatenate([each.reshape(-1, columns.shape[1]) for each in products]).reshape(values.shape)
 
 
 class GroupGram:
     """A, taken apart once."""
 
-    def __init__(self, own: np.ndarray, rest: Csr | None, shapes: Shapes) -> None:
+    def __init__(self, own: np.ndarray, rest: Csr | None, shapes: Shapes, threads: int = 1) -> None:
         """From the parts that `Grouped.gram` gives."""
         (levels, effects), self.own, self.rest, self.shapes = shapes[0], own, rest, shapes
-        self.end = end = levels * effects
+        self.end, self.threads = (end := levels * effects), threads
         if rest is not None:
             self.border, self.corner = rest[:end], rest[end:].toarray()
             self.pattern = self.border.tobsr((effects, 1))
@@ -65,8 +64,8 @@ class Shrinkage:
         inverse, self.log_determinant = _inverses(_between(root.T, gram.own) + np.eye(len(root))[:, :, None])
         self.alone = _between(root, inverse)  # the first grouping's covariance, were the others known
         if gram.shapes[1:]:
-            rest, pattern = [root.T for root in roots[1:]], gram.pattern
-            reduced = less_products(gram.corner, pattern.indptr, pattern.indices, pattern.data[:, :, 0], self.alone)
+            rest = [root.T for root in roots[1:]]
+            reduced = less_products(gram.corner, gram.pattern, self.alone, gram.threads)
             self.half = each_times(rest, reduced, gram.shapes[1:], spare=True)
             scaled = each_times(rest, self.half.T, gram.shapes[1:])
             scaled.flat[:: len(scaled) + 1] += 1.0
@@ -99,7 +98,7 @@ class Shrinkage:
         roots, shapes, pattern = self.roots[1:], self.gram.shapes[1:], self.gram.pattern
         rest = each_times(roots, each_times(roots, self._inverse, shapes).T, shapes, spare=True)
         rest = rest if rest.flags.c_contiguous else rest.T  # it is symmetric
-        return rest, *sampled_products(rest, pattern.indptr, pattern.indices, pattern.data[:, :, 0])
+        return rest, *sampled_products(rest, pattern, self.gram.threads)
 
     def log_determinant_slopes(self) -> list[np.ndarray]:
         """With respect to each root."""

@@ -69,9 +69,9 @@ class LaplaceMarginal:
         for _ in range(200):
             loss, score, own, rest = self.problem.rows.reduce(partial(summarise, effects))
             loss += effects @ pull / 2
-            shrinkage = (
-                Shrinkage(GroupGram(own, rest, shapes), roots) if loss <= best[0] + 1e-11 * abs(best[0]) else None
-            )
+            shrinkage = None
+            if loss <= best[0] + 1e-11 * abs(best[0]):
+                shrinkage = Shrinkage(GroupGram(own, rest, shapes, self.problem.rows.threads), roots)
             if shrinkage is None or not np.isfinite(shrinkage.log_determinant):
                 if not effects.any():
                     return None

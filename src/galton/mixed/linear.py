@@ -35,7 +35,7 @@ class LinearMarginal:
 
         gram, self.across, self.own, self.constant = problem.rows.reduce(summarise)
         self.gram, self.df = (
-            GroupGram(gram[0], gram[1], problem.shapes),
+            GroupGram(gram[0], gram[1], problem.shapes, problem.rows.threads),
             likelihood.totals.n_obs - restricted * len(pilot),
         )
         basis = likelihood.basis  # REML's value depends on the columns' scale, so it is given for the user's own

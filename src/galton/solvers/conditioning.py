@@ -84,4 +84,10 @@ def _representable(squares: np.ndarray) -> np.ndarray:
 
 
 def _are_empty(likelihood: Likelihood, columns: np.ndarray) -> bool:
-    return not likelihood.blocks.reduce(lambda block: block.total(block.design.apply(np.abs).times(columns * 1.0)))
+    layout = likelihood.basis.working_layout
+    unsigned = layout.indicators and (layout.stored[columns] >= layout.n_stored - layout.n_sparse).all()
+
+    def size(block: Block) -> float:
+        return block.total((block.design if unsigned else block.design.apply(np.abs)).times(columns * 1.0))
+
+    return not likelihood.blocks.reduce(size)

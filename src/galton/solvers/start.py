@@ -92,11 +92,13 @@ class _Aim:
 
 
 def level_start(likelihood: Likelihood) -> np.ndarray:
-    """The null model, with each level of a very large factor moved to its own mean. That saves costly curvatures."""
+    """A rough fit without a very large factor, then each of its levels moved to its mean. That saves curvatures."""
     start, layout, link = null_start(likelihood), likelihood.basis.layout, likelihood.family.link
     suits = layout.n_absorbed and layout.indicators and link in (LOG, LOGIT)
     if not (suits and likelihood.keeps_intercept and likelihood.basis.is_plain):
         return start
+    if layout.n_free > 1 and (others := fit_sample(likelihood.only(np.flatnonzero(~layout.absorbed)))):
+        start[~layout.absorbed] = others.coef
 
     def summarise(block: Block) -> np.ndarray:
         pair = block.y, link.inverse(block.predictor(start))

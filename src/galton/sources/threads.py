@@ -18,7 +18,7 @@ U = TypeVar("U")
 
 
 # Once glibc has freed this much at once, it keeps blocks' temporaries, rather than fault them in on every pass.
-np.empty(1 << 24, np.uint8)
+np.empty(33_000_000, np.uint8)
 
 
 @cache
