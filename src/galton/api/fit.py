@@ -20,18 +20,13 @@ from galton.inference import diagnostics
 from galton.model.model import Model
 from galton.model.prediction import Outcome, class_codes, intervals, means, with_clamp, with_groups
 from galton.model.ranges import Clamp
-from galton.model.saved.file import load_model, save_model
 from galton.model.shares import Shares
 from galton.options import Options, read_options, unknown_option
 from galton.present.captions import covariance_notes, notes_of
 from galton.present.entries import outcomes_of
 from galton.present.notebook import Text
 from galton.present.summary import Summary, summarise
-from galton.results import analyses, effects, groups, predicting
-from galton.results.anova.nested import nested_tests
-from galton.results.anova.terms import term_tests
-from galton.results.effects import Names
-from galton.results.figures import Columns, Figures, delta_method
+from galton.results import predicting
 from galton.results.measuring import measured_early, with_centres, with_ranges
 from galton.results.named import ByName
 from galton.results.result import Result
@@ -43,6 +38,8 @@ if TYPE_CHECKING:
 
     from galton.api.bootstrap import Bootstrap
     from galton.present.frames import Table
+    from galton.results.effects import Names
+    from galton.results.figures import Columns, Figures
 
 Path = str | os.PathLike[str]
 At = Mapping[str, Any] | None
@@ -140,6 +137,8 @@ class Fit:
 
     def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
         """The coefficients, with tests and Wald limits. `exponentiate` makes estimates and limits ratios."""
+        from galton.results import analyses
+
         return self._table(analyses.coefficient_table(self.model, exponentiate, level), level)
 
     def publish(self, format: str = "text", **options: Any) -> str:
@@ -240,6 +239,8 @@ class Fit:
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Table:
         """`term`, `lower` and `upper`, by method "wald" or "profile" (the penalised profile for a Firth fit)."""
+        from galton.results import analyses
+
         if method == "wald":
             self.model.require_covariance("An interval")
         lower, upper = analyses.limits(self._result, level, method)
@@ -250,6 +251,9 @@ class Fit:
 
         `test` is "LR", "F" or "wald". The default is F for least squares, Wald with a robust covariance, and else LR.
         """
+        from galton.results.anova.nested import nested_tests
+        from galton.results.anova.terms import term_tests
+
         if not all(isinstance(other, Fit) for other in others):
             raise OptionError("anova() takes other fits to compare with. Name the rest, as in type=3, test='F'.")
         if others and type != 2:
@@ -268,6 +272,8 @@ class Fit:
 
         One equation also gets an estimate of its left side less its right, and an interval.
         """
+        from galton.results import analyses
+
         columns = analyses.hypothesis_test(self.model, hypothesis, self._result.rows, exponentiate, level)
         return self._table(columns, level)
 
@@ -291,6 +297,8 @@ class Fit:
         `by` averages within groups, and `at` sets columns to chosen values, as in {"age": [40, 60]}.
         over="grid" weighs the other factors' levels equally, with numbers at their means.
         """
+        from galton.results import effects
+
         return self._estimated(
             "means()", partial(effects.means, variable=variable, by=by, at=at, over=over), level, "Adjusted means"
         )
@@ -310,15 +318,21 @@ class Fit:
 
         `against` is "reference", a level, or "all". `adjust` is "tukey" (the default for all pairs), "holm" or "none".
         """
+        from galton.results import effects
+
         where: dict[str, Any] = {"variable": variable, "by": by, "at": at, "over": over}
         plan = partial(effects.contrasts, **where, scale=scale, against=against, adjust=adjust)
         return self._estimated("contrasts()", plan, level, f"{scale}s".replace("_", " ").capitalize())
 
     def margins(self, level: float = 0.95, by: Names = None, at: At = None) -> Table:
         """Average marginal effects on the mean: a slope for each numeric column, a difference for each level."""
+        from galton.results import effects
+
         return self._estimated("margins()", partial(effects.margins, by=by, at=at), level, "Average marginal effects")
 
     def _estimated(self, purpose: str, plan: Callable[[Trained], Figures], level: float, title: str) -> Table:
+        from galton.results.figures import delta_method
+
         return self._table(delta_method(self._result.trained(purpose), plan, level), level, title)
 
     def _table(self, columns: Columns, level: float | None = None, title: str = "") -> Table:
@@ -353,6 +367,8 @@ class Fit:
 
     def variances(self, level: float = 0.95) -> Table:
         """Of random effects: `group`, `term`, `sd` or `correlation`, limits, and the intraclass correlation `icc`."""
+        from galton.results import groups
+
         return self._table(groups.variances(self.model, level), level, "Random effects")
 
     def smooths(self) -> Table:
@@ -363,6 +379,8 @@ class Fit:
 
     def group_effects(self) -> Table:
         """Each group's absorbed or random effects: `group`, `level`, `term`, `estimate`, and `se` for random ones."""
+        from galton.results import groups
+
         return _frame(groups.group_effects(self.model))
 
     def rating_table(
@@ -409,6 +427,8 @@ class Fit:
 
     def vif(self) -> Table:
         """The (generalised) variance inflation factor of each term."""
+        from galton.results import analyses
+
         return _frame(analyses.inflation(self.model, self._result.rows))
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
@@ -432,6 +452,8 @@ class Fit:
 
     def save(self, path: Path) -> None:
         """Write the model as JSON, without training rows or code. `galton.load` opens it."""
+        from galton.model.saved.file import save_model
+
         save_model(self._whole, path)
 
     def to_sql(
@@ -495,6 +517,8 @@ def _frame(columns: Columns) -> Table:
 
 def load(path: Path, link: Link | None = None) -> Fit:
     """Open a model written by `Fit.save`. One that was fitted with your own `Link` needs that link again."""
+    from galton.model.saved.file import load_model
+
     return Fit(load_model(path, link))
 
 

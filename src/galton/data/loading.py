@@ -24,6 +24,7 @@ from galton.formula.learning.discovery import training_roles
 from galton.formula.syntax import column_names
 from galton.formula.terms import Formula
 from galton.inference.survey import Sampled
+from galton.linalg.blas import load_scipy
 from galton.linalg.design import load_compiled_loop
 from galton.model.model import Provenance
 from galton.model.remembering import remembered
@@ -109,10 +110,14 @@ def _place(
     table: Table, formula: Formula, roles: dict[str, Role], options: Options, resources: ExitStack
 ) -> tuple[Source[Chunk], Chunk | None]:
     """The chunks, and the whole table if it is in memory."""
-    memory = budget(options.memory)
     if isinstance(table.source, Partitioned) or (table.files and options.scheduler is not None):
+        budget(options.memory)  # a mistake in it is refused
         return on_cluster(table, roles, _client(options, resources)), None
     _refuse_scheduler(options)
+    if options.memory is None and fits(table, roles, plan.WORKING_BYTES, formula):
+        memory = plan.WORKING_BYTES  # which spares a small fit the wait to learn the machine's
+    else:
+        memory = budget(options.memory)
     piped = sum(len(file.data) for file in table.files)
     _remark_on_size("Input from a pipe can be read only once, so it is held in", piped, memory)
     if not fits(table, roles, memory, formula):
@@ -131,7 +136,8 @@ def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
     import polars  # noqa: F401  first, so that it doesn't wait its turn
 
     with Pool(1) as pool:
-        pool.map(import_module, ("scipy.linalg", "scipy.special"))
+        pool.submit(load_scipy)
+        pool.submit(import_module, "scipy.special")
         if table.source.holds_words([name for variable in formula.variables for name in column_names(variable)]):
             pool.submit(load_compiled_loop)
         yield

@@ -10,16 +10,16 @@ from galton.fitting.assembly import assemble
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
 from galton.formula.encoding import Encoding
+from galton.linalg.blas import load_scipy
 from galton.options import Options
 from galton.solvers.ancillary import maximise_fully
 from galton.solvers.estimate import Estimate
-from galton.solvers.firth import reduce_bias
-from galton.solvers.gradient.descent import descend
 from galton.solvers.separation import Separated
 from galton.sources.budget import budget
 
 
 def train(training: Training, options: Options) -> Trained:
+    load_scipy()
     if options.device is not None:
         from galton.fitting.on_device import train_on_device
 
@@ -62,8 +62,12 @@ def estimated(training: Training, options: Options) -> tuple[Training, Estimate,
 
         return training, constraints_of(training, options).estimate(), "maximum likelihood"
     if options.firth:
+        from galton.solvers.firth import reduce_bias
+
         return training, reduce_bias(likelihood), "Firth's bias reduction"
     if options.solver is not None:
+        from galton.solvers.gradient.descent import descend
+
         estimate = descend(likelihood, options.solver, information)
         return training, estimate, options.solver.describe(len(estimate.trace) - 1)
     if likelihood.family.n_submodels:

@@ -5,16 +5,34 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from galton.tables.threads import Pool
 
 
 @cache
+def load_scipy() -> None:
+    """It names every part of NumPy as it loads. Two that it never uses would be a quarter of a small fit's time."""
+    stand_ins = {name: ModuleType(f"numpy.{name}") for name in {"f2py", "testing"} - vars(np).keys()}
+    for name, module in stand_ins.items():
+        vars(module)["__getattr__"] = lambda wanted, name=name: getattr(import_module(f"numpy.{name}"), wanted)
+    vars(np).update(stand_ins)
+    try:
+        import_module("scipy.linalg")
+    finally:
+        for name in (name for name, module in stand_ins.items() if vars(np).get(name) is module):
+            del vars(np)[name]
+
+
+@cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found
     from threadpoolctl import ThreadpoolController
 
+    load_scipy()  # its own BLAS must be loaded to be found
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -16,7 +16,7 @@ _TIME = (
     r" ?(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 _PATTERNS = [
-    re.compile(day + _TIME, re.IGNORECASE | re.ASCII)
+    day + _TIME
     for day in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         r"(?P<year>\d{4}) ?年 ?(?P<month>\d\d?) ?月 ?(?P<day>\d\d?) ?[日号]?",
@@ -27,13 +27,10 @@ _PATTERNS = [
     )
 ]
 _MONTH_PATTERNS = [
-    re.compile(month, re.IGNORECASE | re.ASCII)
-    for month in (
-        r"(?P<year>\d{4})(?:[-/](?=\d\d)|m| ?年 ?)(?P<month>\d\d?) ?月?",
-        r"(?P<month>\d\d?)/(?P<year>\d{4})",
-        rf"{_MONTH}\.?[- ]?(?P<year>\d{{4}}|(?<=-)\d\d)",
-        rf"(?P<year>\d{{4}})[- ]{_MONTH}",
-    )
+    r"(?P<year>\d{4})(?:[-/](?=\d\d)|m| ?年 ?)(?P<month>\d\d?) ?月?",
+    r"(?P<month>\d\d?)/(?P<year>\d{4})",
+    rf"{_MONTH}\.?[- ]?(?P<year>\d{{4}}|(?<=-)\d\d)",
+    rf"(?P<year>\d{{4}})[- ]{_MONTH}",
 ]
 _CLOCK = re.compile(
     r"(?:(?P<days>\d+) days?,? )?"
@@ -44,12 +41,20 @@ _CLOCK = re.compile(
 
 def date_pattern(shape: str) -> re.Pattern[str] | None:
     """The pattern that all cells of this shape match, if they look like dates."""
-    return next((pattern for pattern in _PATTERNS if pattern.fullmatch(shape)), None)
+    return _first_match(_PATTERNS, shape)
 
 
 def month_pattern(shape: str) -> re.Pattern[str] | None:
     """Its shape doesn't make 2019-03 a month: 2019-20 is a season, and 2019-37 a week."""
-    return next((pattern for pattern in _MONTH_PATTERNS if pattern.fullmatch(shape)), None)
+    return _first_match(_MONTH_PATTERNS, shape)
+
+
+def _first_match(patterns: list[str], shape: str) -> re.Pattern[str] | None:
+    """Compiling them would slow every start, so that waits for a cell with the two digits of a year, and more."""
+    if not re.search(r"\d\d", shape) or re.fullmatch(r"[-+]?\d*[.,]?\d*", shape):
+        return None
+    compiled = (re.compile(pattern, re.IGNORECASE | re.ASCII) for pattern in patterns)
+    return next((pattern for pattern in compiled if pattern.fullmatch(shape)), None)
 
 
 def months_among(words: list[str]) -> list[str]:
