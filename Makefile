@@ -19,6 +19,7 @@ test: $(VENV)/with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 docs: $(VENV)/with-docs

@@ -2,8 +2,10 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from operator import add
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -149,3 +151,19 @@ def test_a_fit_after_the_main_thread_has_ended(tmp_path, turn):
     (path := tmp_path / "rows.csv").write_text("x,g,y\n" + "1,a,3.5\n2,a,6.5\n1,b,4.5\n2,b,7.5\n" * 100_000)
     done = subprocess.run([sys.executable, "-c", OUTLIVING, path, turn], capture_output=True, text=True, timeout=120)
     assert done.stdout == "3.0\n" * (1 + (turn == "second")), done.stderr
+
+
+def test_a_pass_within_a_pass_keeps_no_result_while_the_pool_is_busy():
+    started, checked = threading.Event(), threading.Event()
+
+    def outer(_):
+        if threading.current_thread() is not threading.main_thread():
+            started.set()
+            return [checked.wait(10)]
+        started.wait(10)
+        result = weakref.ref(reduce_on_threads(np.ones, np.add, [3, 3], 2))
+        freed = result() is None
+        checked.set()
+        return [freed]
+
+    assert reduce_on_threads(outer, list.__add__, [0, 1], 2) == [True, True]

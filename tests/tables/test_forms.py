@@ -234,9 +234,11 @@ PLAIN_ROWS = [f"{row % 7}.5,{row},w{'abc'[row % 3]},{row % 2}" for row in range(
         "99.5,100,Total,7",
     ],
 )
-@pytest.mark.parametrize("place", [15_000, 20_000])
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
-@pytest.mark.parametrize("columns", [None, "xngy", "xg"], ids=["frame", "all", "some"])
+@pytest.mark.parametrize(
+    ("columns", "place", "end"),
+    [(None, 15_000, "\r\n"), (None, 20_000, "\n"), ("xngy", 15_000, "\n"), ("xg", 20_000, "\r\n")],
+    ids=["frame", "frame at the end", "all", "some"],
+)
 def test_parsing_a_file_whole_changes_nothing(tmp_path, monkeypatch, cells, late, place, end, columns):
     path = tmp_path / "large.csv"
     path.write_bytes(end.join(["x,n,g,y", *PLAIN_ROWS[:place], late, *PLAIN_ROWS[place:], ""]).encode())

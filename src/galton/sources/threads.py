@@ -39,7 +39,9 @@ def reduce_on_threads(function: Callable[[T], U], merge: Callable[[U, U], U], it
             wait([helper for helper in helpers if not helper.cancel()])
     if work.errors:
         raise work.errors[min(work.errors)]
-    return work.total
+    total = work.total
+    vars(work).clear()  # a busy pool keeps its cancelled tasks, and would keep every pass's arrays with them
+    return total
 
 
 class _Work(Generic[T, U]):
