@@ -262,8 +262,7 @@ def count(marks: np.ndarray) -> int:
 def complete_rows(chunk: Chunk, names: Iterable[str], usable: np.ndarray | None = None) -> np.ndarray:
     missing = np.zeros(chunk.n_rows, bool) if usable is None else ~usable
     for name in names:
-        if not chunk.columns[name].is_complete:
-            missing |= chunk.columns[name].missing
+        missing |= chunk.columns[name].missing
     return ~missing
 
 

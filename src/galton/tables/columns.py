@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -45,11 +44,6 @@ class Numbers:
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
 
-    @cached_property
-    def is_complete(self) -> bool:
-        """Several passes ask."""
-        return not self.missing.any()
-
 
 @dataclass(frozen=True)
 class Labels:
@@ -73,10 +67,6 @@ class Labels:
     @property
     def missing(self) -> np.ndarray:
         return self.codes < 0
-
-    @cached_property
-    def is_complete(self) -> bool:
-        return bool(self.codes.min(initial=0) >= 0)
 
 
 Column = Numbers | Labels
