@@ -81,27 +81,27 @@ def _differenced(
     return (hessian + hessian.T) / 2, neighbours
 
 
-def _approach(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> tuple[Evaluation | None, bool]:
-    """By a rough Hessian, for as long as that is as good as the true one; and whether it reached the peak."""
-    point, last = marginal.at(start), np.inf
-    while point and point.rough_hessian:
-        step = -_downhill_inverse(point.rough_hessian(), sizes := _sizes(marginal, point, scales)) @ point.gradient
-        if not (gain := -point.gradient @ step) < last / 100 or np.abs(step / sizes).max() > 0.2:
+def _approach(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> tuple[Evaluation | None, np.ndarray | None]:
+    """By a rough Hessian, while steps are long. If they become short, also its inverse there."""
+    point, diagonal = marginal.at(start), np.flatnonzero(marginal.problem.unit_theta)
+    for _ in range(8):
+        if not (point and point.rough_hessian and point.parameters[diagonal].all()):
             break
-        if gain <= TOLERANCE:
-            return point, last < np.inf  # only a step shows that the Hessian can be trusted
-        following = marginal.at(point.parameters + step)
-        if not following or following.loss > point.loss + 1e-11 * abs(point.loss):
+        inverse = _downhill_inverse(point.rough_hessian(), _sizes(marginal, point, scales))
+        target = point.parameters - inverse @ point.gradient
+        if np.abs(shares := target[diagonal] / point.parameters[diagonal] - 1).max() < 0.01:
+            return point, inverse
+        # Of Newton's step for a variance and that for its inverse, the shorter, which never crosses zero.
+        target[diagonal] = point.parameters[diagonal] * (1 + 2 * np.abs(shares)) ** (np.sign(shares) / 2)
+        if not (following := marginal.at(target)) or not following.loss < point.loss:
             break
-        point, last = following, gain
-    return point, False
+        point = following
+    return point, None
 
 
 def _climb(marginal: Marginal, start: np.ndarray, scales: np.ndarray) -> Evaluation | None:
     """BFGS mends the Hessian for as long as steps shrink quickly."""
-    (point, arrived), inverse, last = _approach(marginal, start, scales), None, np.inf
-    if arrived:
-        return point
+    (point, inverse), last = _approach(marginal, start, scales), np.inf
     for _ in range(300):
         if point is None or not np.isfinite(point.loss + point.gradient.sum()):
             return None
