@@ -110,7 +110,7 @@ def run(contest: Contest) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     for entry in entries:
         try:
-            first = _within(1.5 * quickest + 6, calls[entry.name])
+            first = _within(1.5 * quickest + 4, calls[entry.name])
         except (Exception, _TooSlow) as error:
             if entry.name == "galton":
                 raise

@@ -112,7 +112,9 @@ class _Progress:
         if self.done or (self.eager and plan.curvature_is_cheap(self.units.n_rows)):
             return True
         next_is_last = self.finish and self.size * self.rate <= 0.8 * self.tolerance
-        return next_is_last or self.rate > (3 * SLOW if plan.curvature_is_costly(self.units.n_dense) else SLOW)
+        if plan.curvature_is_costly(self.units.n_dense):  # the first steps are slow while BFGS learns
+            return next_is_last or (self.rate > 3 * SLOW and (self.n_steps > 6 or self.eager))
+        return next_is_last or self.rate > SLOW
 
     @property
     def is_early_leap(self) -> bool:
