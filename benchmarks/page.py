@@ -7,7 +7,6 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.__main__ import case_names
-from benchmarks.surface import CASES as SURFACE
 from benchmarks.surface import SIZES
 
 ROOT = Path(__file__).parent.parent
@@ -42,14 +41,18 @@ def brief(result: dict) -> str:
 
 
 def surface(results: dict) -> list[str]:
-    """Each table is ranked by its worst ratio."""
-    features = {name.split(" @ ")[0]: None for name in results if " @ " in name}
-    rows = {name: [results[f"{name} @ {size}"] for size in SIZES] for name in features}
-    lines = ["| Work | 200 rows | 20,000 rows | 2M rows |", "|" + " --- |" * 4]
-    for name, row in sorted(rows.items(), key=lambda item: min(result["ratio"] for result in item[1])):
-        lines.append(f"| {name.split('/')[1]} | {' | '.join(map(brief, row))} |")
-    lines += ["", "| Shape | Ratio |", "| --- | --- |"]
+    """Each table is ranked by its worst ratio. A case that wasn't run is blank."""
+    rows: dict[str, dict] = {}
+    for name, result in results.items():
+        if name.startswith("surface/") and " @ " in name:
+            feature, size = name.removeprefix("surface/").split(" @ ")
+            rows.setdefault(feature, {})[size] = result
+    sizes = [size for size in SIZES if any(size in row for row in rows.values())]
+    lines = ["| Work | " + " | ".join(f"{size} rows" for size in sizes) + " |", "|" + " --- |" * (1 + len(sizes))]
+    for name, row in sorted(rows.items(), key=lambda item: min(result["ratio"] for result in item[1].values())):
+        lines.append(f"| {name} | {' | '.join(brief(row[size]) if size in row else '' for size in sizes)} |")
     shapes = sorted((result["ratio"], name) for name, result in results.items() if "shape: " in name)
+    lines += ["", "| Shape | Ratio |", "| --- | --- |"] * bool(shapes)
     return lines + [f"| {name.split('shape: ')[1]} | {brief(results[name])} |" for _, name in shapes]
 
 
@@ -63,8 +66,8 @@ def chart(results: dict, path: Path) -> None:
     for row, (ratio, goal, _) in enumerate(shown):
         axes.text(max(ratio, goal, 1) * 1.07, row, f"{ratio:.3g}×", va="center", fontsize=9)
     axes.axvline(1, color="#65727f", lw=1)
-    axes.set(xscale="log", xlim=(0.25, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    axes.set(xscale="log", xlim=(0.2, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
+    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.set_yticks(rows, [name.split("/")[1] for name in names], fontsize=9)
     axes.tick_params(which="both", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
@@ -77,8 +80,7 @@ if __name__ == "__main__":
     main = {name: found[name] for name in case_names() if name in found and not name.startswith("surface/")}
     page = ROOT / "docs" / "benchmarks.md"
     text = page.read_text(encoding="utf-8")
-    complete = all(f"surface/{name}" in found for name in SURFACE)
-    for marker, lines in {"targets": targets(main), **({"surface": surface(found)} if complete else {})}.items():
+    for marker, lines in {"targets": targets(main), "surface": surface(found)}.items():
         text = re.sub(
             rf"(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", "\n".join(["", *lines, "", ""]), text, count=1, flags=re.S
         )

@@ -144,3 +144,13 @@ def test_what_would_ignore_the_random_effects_is_refused(fit):
     for call in (fit.influence, fit.bootstrap, lambda: fit.conf_int(method="profile")):
         with pytest.raises(galton.DataError, match="effects"):
             call()
+
+
+def test_a_table_says_which_groups_are_random_and_which_likelihood_is_restricted():
+    rng = np.random.default_rng(0)
+    rows = {"g": (g := np.arange(60) % 10), "x": rng.normal(size=60), "y": rng.normal(size=60) + g}
+    fixed, random = galton.fit("y ~ x | g", rows), galton.fit("y ~ x + (1 | g)", rows)
+    table = " ".join(galton.side_by_side(fixed, random).split())
+    assert "g effects Yes Random" in table
+    assert "AIC (REML)" in table
+    assert "AIC (REML)" not in galton.fit("y ~ x + (1 | g)", rows, reml=False).publish()

@@ -46,6 +46,7 @@ class Statistics:
     n_separated: int = 0  # rows left out because they are predicted perfectly
     settings_se: tuple[float, ...] = ()  # of the family's `logged` settings, such as theta, where they have one
     log_sd_se: float = math.nan  # of a mixed model's residual standard deviation
+    restricted: bool = False  # whether `loglik` is REML's
     within_deviance: float = math.nan  # of a least squares model's absorbed effects alone
 
 

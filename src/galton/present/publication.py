@@ -104,11 +104,11 @@ def estimates_sheet(
                 found.cells[start : start + len(cells)] = cells
                 found.cells[0] += carrying(column.model, entry.at, "" if alone else f" in {column.name}")
     figures: dict[str, Row] = {}
-    absorbed = [{each.name for each in column.model.groups if column.model.absorbs} for column in columns]
+    kinds = [{each.name: "Random" if each.spread else "Yes" for each in column.model.groups} for column in columns]
     for model, name in ((own.model, each.name) for own in columns if own.model.absorbs for each in own.model.groups):
         row = figures.setdefault(f"|{name}", _blank(f"{style.wording.column(model, name)} effects", 0, len(header)))
-        for names, start in zip(absorbed, starts[bool(crude) :], strict=True):
-            row.cells[start] = "Yes" if name in names else "No"
+        for own, start in zip(kinds, starts[bool(crude) :], strict=True):
+            row.cells[start] = own.get(name, "No")
     for column, start in zip(columns, starts[bool(crude) :], strict=True):
         for name, text in _figures(column.model, style.wording).items():
             figures.setdefault(name, _blank(style.wording.find(name) or name, 0, len(header))).cells[start] = text
@@ -193,9 +193,7 @@ def _figures(model: Model, wording: Wording) -> dict[str, str]:
         else "",
         "R²": f"{model.r_squared:.3f}" if model.is_least_squares and math.isfinite(model.r_squared) else "",
         "Within R²": f"{model.within_r_squared:.3f}" if math.isfinite(model.within_r_squared) else "",
-        "AIC" + " (REML)" * (model.provenance.method.startswith("REML") and not model.curves): f"{model.aic:,.1f}"
-        if math.isfinite(model.aic)
-        else "",
+        "AIC" + " (REML)" * model.statistics.restricted: f"{model.aic:,.1f}" if math.isfinite(model.aic) else "",
     }
 
 

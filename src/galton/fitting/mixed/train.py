@@ -78,7 +78,7 @@ def train_mixed(training: Training, options: Options) -> Mixed:
     )
     rank = estimate.likelihood.width - estimate.n_binding
     model = replace(assemble(given, estimate, replace(options, cov="none"), method, rank), groups=fitted)
-    model = _with_variances(model, estimate, solution, len(problem.unit_theta))
+    model = _with_variances(model, estimate, solution, len(problem.unit_theta), options.reml)
     if options.cov != "none":
         model = _with_errors(model, estimate, satterthwaite)
         if family.ancillary and has_errors(estimate):
@@ -90,12 +90,13 @@ def train_mixed(training: Training, options: Options) -> Mixed:
     return Mixed(model, given, estimate, None, options, solution.n_nodes, satterthwaite, fixed=fixed)
 
 
-def _with_variances(model: Model, estimate: Estimate, solution: Solution, count: int) -> Model:
+def _with_variances(model: Model, estimate: Estimate, solution: Solution, count: int, reml: bool | None) -> Model:
     """`model` has the figures of the rows given their effects."""
     point, given = solution.point, model.statistics
     df, n_parameters = given.df_resid - count, given.n_parameters + count
     moves = solution.uncertainty.moves(lambda at: np.log([at.dispersion]) / 2, np.ones(1))
     given = replace(given, dispersion=point.dispersion, log_sd_se=float(np.linalg.norm(moves)))
+    given = replace(given, restricted=point.family.least_squares and reml is not False)
     statistics = replace(given, df_resid=df, n_parameters=n_parameters, loglik=-float(point.loss))
     notes = [*model.provenance.notes, *(remark for each in model.groups for remark in remarks_on(each))]
     single_trials = model.response.classes and not estimate.likelihood.totals.saturated
