@@ -18,7 +18,7 @@ from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.conditioning import conditioned, is_wide, reconditioned, require_room, without_empty_columns
 from galton.solvers.edge import follow_barrier, rows_on_edge
-from galton.solvers.estimate import Estimate
+from galton.solvers.estimate import Estimate, Trace
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import Result, newton
 from galton.solvers.peaks import highest
@@ -122,12 +122,14 @@ def _first_attempt(
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
     guide = None if guess is None else guess.solve
+    earlier: Trace = []
     if guess and finish and not information and plan.curvature_is_costly(likelihood.units.n_dense):
         result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish=False)
         if result.factor or not result.converged or sample_proves_maximum(likelihood, result.point):
             return likelihood, result, result.converged and not result.factor
-        first = result.point
+        first, earlier = result.point, result.trace[:-1]
     result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish)
+    result.trace[:0] = earlier
     return likelihood, result, has_maximum
 
 

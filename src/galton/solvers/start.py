@@ -168,7 +168,6 @@ def sample_curvature(likelihood: Likelihood) -> Guess | None:
     point = sample.at(null_start(likelihood), "expected")
     if not (point.curvature and point.is_valid and (factor := soundly_factorised(point.curvature))):
         return None
-    vars(likelihood)["rough_magnitudes"] = sample.magnitudes
     return Guess(point.coef, point.loss, factor, sample.totals.weight / likelihood.totals.weight, True, False)
 
 
