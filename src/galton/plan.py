@@ -81,6 +81,16 @@ def piece_bytes(memory: int) -> int:
     return min(max(memory // 16, 1 << 16), 1 << 26)
 
 
+def fuses(n_rows: int, n_dense: int, n_sparse: int) -> bool:
+    """Whether a compiled pass repays loading Numba, which the Gram matrix of sparse columns needs anyway."""
+    return n_rows >= 50_000 if n_sparse else n_rows * (n_dense + 8) >= 25_000_000
+
+
+def packs(n_dense: int) -> bool:
+    """Whether that pass's own Gram matrix is quicker than BLAS's."""
+    return n_dense <= 160
+
+
 def blas_shares_sums(n_rows: int, width: int) -> bool:
     return n_rows > 10_000 or (n_rows * width > 10_000 and n_rows * width**2 > 1_000_000)
 

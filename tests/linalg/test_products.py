@@ -65,7 +65,7 @@ def test_dense_products_with_vectors_and_matrices(width, runs):
 def test_sparse_gram_matrices_are_exact_on_whole_numbers(n_dense, ones, absorbed, indicators, monkeypatch):
     monkeypatch.setattr(plan, "SPARSE_BORDER_ABOVE", 10**9 if n_dense else 0)
     random = np.random.default_rng(n_dense)
-    for n_rows in (0, 1, scatter.TILE, 2 * scatter.TILE + 45):
+    for n_rows in (0, 1, 128, 301):
         coded = np.hstack([random.random((n_rows, 6)) < 0.3, np.eye(30)[random.integers(30, size=n_rows)]])
         coded[1::7] = 0
         coded *= 1 if indicators else random.integers(-5, 6, coded.shape)

@@ -6,10 +6,12 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily
-from galton.families.family import Derivatives, Information, Tails, chosen
+from galton.families.family import Derivatives, Information, RowFormula, Tails, chosen
 from galton.families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, SQRT
 from galton.families.special import log_factorial, whole, x_log_x
 from galton.linalg.block import Block
+
+LOPSIDED = math.log(1e5)
 
 
 class Binomial(ExponentialFamily):
@@ -59,7 +61,8 @@ class Binomial(ExponentialFamily):
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         if self.link is LOGIT:
-            return _logistic(y, eta, information)
+            lopsided = eta.size and eta.item(eta.argmax()) > LOPSIDED
+            return (_from_the_rarer_outcome if lopsided else _logistic)(y, eta, 0.0, information is not None)
         if self.link.log_tails is None:
             return super().derivatives(y, eta, information)
         log_mean, log_rest, log_density = self.link.log_tails(eta)
@@ -69,6 +72,9 @@ class Binomial(ExponentialFamily):
             slope = self.link.log_slope_at(eta)
             hessian = chosen(information, y * up * (up - slope) + (1 - y) * down * (down + slope), hessian)
         return -y * log_mean - (1 - y) * log_rest, y * up - (1 - y) * down, hessian
+
+    def row_formula(self, information: Information) -> tuple[RowFormula, float] | None:
+        return (_from_the_rarer_outcome, 0.0) if self.link is LOGIT else None
 
     def saturated_loss(self, y: np.ndarray) -> np.ndarray | None:
         return -x_log_x(y) - x_log_x(1 - y) if y.dot(1 - y) else None
@@ -99,13 +105,15 @@ class QuasiBinomial(Binomial):
     if_overdispersed = ""
 
 
-def _logistic(y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
+def _logistic(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:
     odds = np.exp(eta)
-    if odds.size and odds.item(odds.argmax()) > 1e5:
-        # 1 - mean would lose digits, so see each row from its less likely outcome.
-        side = np.copysign(1.0, -eta)
-        loss, score, hessian = _logistic(np.where(side < 0, 1 - y, y), side * eta, information)
-        return loss, side * score, hessian
     total = odds + 1
     mean = odds / total
-    return np.log1p(odds) - y * eta, y - mean, mean / total if information else None
+    return np.log1p(odds) - y * eta, y - mean, mean / total if curved else None
+
+
+def _from_the_rarer_outcome(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:
+    """Near 1, the mean's complement would lose digits."""
+    side = np.copysign(1.0, -eta)
+    loss, score, hessian = _logistic(np.where(side < 0, 1 - y, y), side * eta, _, curved)
+    return loss, side * score, hessian

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -20,6 +20,8 @@ from galton.linalg.design import Design
 Information = Literal["observed", "expected", "larger", "positive"] | None
 # The loss, the score (minus its slope) and, if wanted, its Hessian: an array for one predictor, or a `RowHessian`.
 Derivatives = tuple[np.ndarray, np.ndarray, Any]
+# The same, from y, eta, one setting, and whether the Hessian is wanted. It keeps to what `fused/` can compile.
+RowFormula = Callable[[np.ndarray, np.ndarray, float, bool], Derivatives]
 Tails = tuple[np.ndarray, np.ndarray] | None
 RATIOS = {"logit": "Odds ratio", "cloglog": "Hazard ratio", "log": "Ratio of means"}
 
@@ -71,6 +73,10 @@ class Family(Predicting, ABC):
 
     @abstractmethod
     def variance(self, mean: Any) -> Any: ...
+
+    def row_formula(self, information: Information) -> tuple[RowFormula, float] | None:
+        """If `derivatives` is just such a formula, with its setting. Large fits then run it inside their passes."""
+        return None
 
     def working_weights(self, y: np.ndarray, eta: np.ndarray) -> Any:
         """Each row's expected information."""

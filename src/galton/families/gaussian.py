@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Derivatives, Information, Tails
+from galton.families.family import Derivatives, Information, RowFormula, Tails
 from galton.families.links import IDENTITY, SQRT
 from galton.families.support import Edge
 from galton.linalg.block import Block
@@ -42,8 +42,10 @@ class Gaussian(ExponentialFamily):
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         if not self.canonical:
             return super().derivatives(y, eta, information)
-        residual = y - eta
-        return 0.5 * residual * residual, residual, np.broadcast_to(1.0, len(y)) if information else None
+        return *_squares(y, eta, 0.0, False)[:2], np.broadcast_to(1.0, len(y)) if information else None
+
+    def row_formula(self, information: Information) -> tuple[RowFormula, float] | None:
+        return (_squares, 0.0) if self.canonical else None
 
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         z = (y - self.mean(eta)) * np.sqrt(precision)
@@ -60,3 +62,8 @@ class Gaussian(ExponentialFamily):
 
     def loglik(self, loss: float, constant: float, n_obs: int, total_weight: float) -> float:
         return normal_loglik(2 * loss, n_obs) + constant
+
+
+def _squares(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:
+    residual = y - eta
+    return 0.5 * residual * residual, residual, 0 * eta + 1 if curved else None

@@ -4,8 +4,9 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily
-from galton.families.family import Derivatives, Information, Tails
+from galton.families.family import Derivatives, Information, RowFormula, Tails
 from galton.families.links import IDENTITY, LOG, SQRT
+from galton.families.predicting import positive_mean
 from galton.families.special import log_factorial, whole, x_log_x
 from galton.linalg.block import Block
 
@@ -38,14 +39,15 @@ class Poisson(ExponentialFamily):
         return self.canonical or not has_offset
 
     def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        ratio = y / mean
-        return mean * (x_log_x(ratio) - (ratio - 1))
+        return _half_deviance(y, mean)
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         if not self.canonical:
             return super().derivatives(y, eta, information)
-        mean = self.valid_mean(eta)
-        return self.half_deviance(y, mean), y - mean, mean if information else None
+        return _log_linear(y, eta, 0.0, information is not None)
+
+    def row_formula(self, information: Information) -> tuple[RowFormula, float] | None:
+        return (_log_linear, 0.0) if self.canonical else None
 
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         if not self.has_likelihood:
@@ -60,3 +62,13 @@ class Poisson(ExponentialFamily):
 class QuasiPoisson(Poisson):
     fixed_dispersion = has_likelihood = takes_firth = False
     if_overdispersed = ""
+
+
+def _half_deviance(y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    ratio = y / mean
+    return mean * (x_log_x(ratio) - (ratio - 1))
+
+
+def _log_linear(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:
+    mean = positive_mean(eta)
+    return _half_deviance(y, mean), y - mean, mean if curved else None

@@ -12,6 +12,12 @@ from galton.families.support import Support
 SMALLEST_MEAN = 1e-150
 
 
+def positive_mean(eta: np.ndarray) -> np.ndarray:
+    mean = np.exp(eta)
+    mean += SMALLEST_MEAN  # quicker than a maximum
+    return mean
+
+
 class Predicting(Support):
     def shaped(self, coef: np.ndarray) -> np.ndarray:
         """Flat coefficients as `Design.times` wants them."""
@@ -25,10 +31,9 @@ class Predicting(Support):
 
     def valid_mean(self, eta: np.ndarray) -> np.ndarray:
         """NaN outside the model's domain, which makes a solver step back."""
-        mean = self.link.inverse(eta)
         if self.link is LOG and self.mean_range[1] == np.inf:
-            return np.add(mean, SMALLEST_MEAN, out=mean)  # quicker than a maximum
-        low, high = self.mean_range
+            return positive_mean(eta)
+        mean, (low, high) = self.link.inverse(eta), self.mean_range
         inside = (mean > low) & (mean < high)
         return np.where(inside & (eta > 0) if self.link.positive else inside, mean, np.nan)
 

@@ -13,10 +13,11 @@ import scipy  # which loads scipy.special on first use
 from galton.errors import DataError
 from galton.families.compound import log_series
 from galton.families.exponential import ExponentialFamily, normal_loglik
-from galton.families.family import Ancillary, Derivatives, Family, Information, Tails, chosen
+from galton.families.family import Ancillary, Derivatives, Family, Information, RowFormula, Tails, chosen
 from galton.families.gaussian import Gaussian
 from galton.families.links import INVERSE, INVERSE_SQUARED, LOG
 from galton.families.poisson import QuasiPoisson
+from galton.families.predicting import positive_mean
 from galton.families.support import Edge
 from galton.linalg.block import Block
 
@@ -53,22 +54,17 @@ class PowerVariance(ExponentialFamily):
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         if self.link is not LOG:
             return super().derivatives(y, eta, information)
-        mean = self.valid_mean(eta)
-        ratio = 1 / (mean if self.power == 2 else np.sqrt(mean) if self.power == 1.5 else mean ** (self.power - 1))
-        score, hessian = (y - mean) * ratio, mean * ratio if information else None
+        loss, score, hessian = _log_link(y, eta, self.power, information is not None)
         if hessian is not None and information != "expected":
-            hessian = chosen(information, hessian + (self.power - 1) * score, hessian)
-        return self.half_deviance(y, mean), score, hessian
+            hessian = chosen(information, _observed(hessian, score, self.power), hessian)
+        return loss, score, hessian
+
+    def row_formula(self, information: Information) -> tuple[RowFormula, float] | None:
+        formulas = {None: _observed_log_link, "observed": _observed_log_link, "expected": _log_link}
+        return (formulas[information], self.power) if self.link is LOG and information in formulas else None
 
     def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        ratio, rest = y / mean, 2 - self.power
-        if rest == 0:
-            return (ratio - 1) - np.log(ratio)
-        if rest == -1:
-            return np.square(ratio - 1) / (2 * y)
-        if rest == 0.5:
-            return 2 * np.square(np.sqrt(ratio) - 1) * np.sqrt(mean)
-        return mean**rest * (np.expm1(rest * np.log(ratio)) / rest - (ratio - 1)) / (rest - 1)
+        return _half_deviance(y, mean, self.power)
 
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         """Only two powers have a closed form."""
@@ -99,6 +95,32 @@ class PowerVariance(ExponentialFamily):
     def _series(self, log_y: np.ndarray, dispersion: np.ndarray, slopes: bool = False) -> np.ndarray:
         rest = 2 - self.power
         return log_series(rest * log_y - np.log(rest * dispersion), rest / (self.power - 1), slopes)
+
+
+def _half_deviance(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
+    ratio, rest = y / mean, 2 - power
+    if rest == 0:
+        return (ratio - 1) - np.log(ratio)
+    if rest == -1:
+        return np.square(ratio - 1) / (2 * y)
+    if rest == 0.5:
+        return 2 * np.square(np.sqrt(ratio) - 1) * np.sqrt(mean)
+    return mean**rest * (np.expm1(rest * np.log(ratio)) / rest - (ratio - 1)) / (rest - 1)
+
+
+def _log_link(y: np.ndarray, eta: np.ndarray, power: float, curved: bool) -> Derivatives:
+    mean = positive_mean(eta)
+    ratio = 1 / (mean if power == 2 else np.sqrt(mean) if power == 1.5 else mean ** (power - 1))
+    return _half_deviance(y, mean, power), (y - mean) * ratio, mean * ratio if curved else None
+
+
+def _observed(expected: np.ndarray, score: np.ndarray, power: float) -> np.ndarray:
+    return expected + (power - 1) * score
+
+
+def _observed_log_link(y: np.ndarray, eta: np.ndarray, power: float, curved: bool) -> Derivatives:
+    loss, score, expected = _log_link(y, eta, power, curved)
+    return loss, score, _observed(expected, score, power) if curved else None
 
 
 class Gamma(PowerVariance):

@@ -23,6 +23,8 @@ from galton.solvers.estimate import Estimate
 from galton.solvers.separation import Separated, Separation, find_separation, one_sided_columns
 from galton.tables import Chunk
 
+Celled = tuple[list[np.ndarray], Block]  # beside each row's cell in each term of factors
+
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -48,11 +50,17 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
         n_rows = training.likelihood.source.reduce(lambda block: int(separated(block).any(axis=1).sum()))
         return Findings(n_rows, [], _separating_terms(training, separations))
 
-    def cells(pair: tuple[Chunk, Block]) -> list[np.ndarray]:
+    def encoded(pair: tuple[Chunk, Block]) -> Celled:
         rows = encoding.rows(pair[0], pair[1].kept)
-        return [term.cells([rows.kept(rows.values[v]) for v, _ in term.factors]) for term in terms]
+        return [term.cells([rows.kept(rows.values[v]) for v, _ in term.factors]) for term in terms], pair[1]
 
-    def tally(pair: tuple[Chunk, Block]) -> tuple[int, tuple[np.ndarray, ...]]:
+    def stored(block: Block) -> Celled:
+        return [term.cells(encoding.codes_in(block.design, term)) for term in terms], block
+
+    is_coded = training.likelihood.basis.layout is encoding.layout and encoding.layout.n_sparse
+    celled = training.likelihood.source.map(stored) if is_coded else training.pairs.map(encoded)
+
+    def tally(pair: Celled) -> tuple[int, tuple[np.ndarray, ...]]:
         """For each cell: its rows; and of the separated ones, their summed response and number for each rival."""
         found = separated(pair[1])
         rows = np.flatnonzero(found.any(axis=1))
@@ -63,21 +71,19 @@ def examine(training: Training, separations: list[Separation]) -> Findings:
                 [np.bincount(codes, None, size), *(np.bincount(codes[rows], c, size) for c in columns)], float
             )
 
-        return len(rows), tuple(map(by_cell, cells(pair), (term.n_cells for term in terms)))
+        return len(rows), tuple(map(by_cell, pair[0], (term.n_cells for term in terms)))
 
-    n_rows, tallies = training.pairs.reduce(tally)
+    n_rows, tallies = celled.reduce(tally)
     binary = not training.likelihood.family.per_class
     pure = [(t[0] > 0) & (t[2:] == t[0]) & (not binary or (t[1] == 0) | (t[1] == t[0])) for t in tallies]
 
-    def unexplained(pair: tuple[Chunk, Block]) -> int:
-        explained = np.logical_or.reduce(
-            [marks.any(axis=0)[codes] for marks, codes in zip(pure, cells(pair), strict=True)]
-        )
+    def unexplained(pair: Celled) -> int:
+        explained = np.logical_or.reduce([marks.any(axis=0)[codes] for marks, codes in zip(pure, pair[0], strict=True)])
         return int((separated(pair[1]).any(axis=1) & ~explained).sum())
 
     levels = [text for found in zip(terms, tallies, pure, strict=True) for text in _describe_cells(training, *found)]
     by_one_term = any(t[0] @ marks.any(axis=0) == n_rows for t, marks in zip(tallies, pure, strict=True))
-    explained = by_one_term or not training.pairs.reduce(unexplained)
+    explained = by_one_term or not celled.reduce(unexplained)
     return Findings(n_rows, levels, [] if explained else _separating_terms(training, separations))
 
 

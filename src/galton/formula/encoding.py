@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from galton.formula.syntax import Name, Node, column_names, compact, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
 from galton.linalg.banded import BandedLayout
-from galton.linalg.design import Design, csr
+from galton.linalg.design import Design, indicators, with_values
 from galton.linalg.layout import Layout
 from galton.tables.columns import Chunk, Labels, Numbers
 
@@ -108,6 +108,21 @@ class Encoding:
         part = Encoding(formula, {}, self.transforms, shapes)
         vars(part)["terms"] = tuple(terms)
         return part
+
+    def codes_in(self, design: Design, term: CodedTerm) -> list[np.ndarray]:
+        """Each factor's, read back from a design that wasn't expanded. The term must be of factors alone."""
+        layout, starts = self._storage
+        entries = [
+            (other.variables, start - layout.ones - layout.n_dense)
+            for other, start in ((self.terms[index], start) for index, start in starts.items())
+            for _ in range(other.n_products if other.factors else 0)
+        ]
+        at = [variables for variables, _ in entries].index(term.variables)
+        cells, sizes = (
+            design.sparse.indices[at :: len(entries)] - entries[at][1],
+            [len(each) for _, each in term.factors],
+        )
+        return list(np.unravel_index(cells, sizes, order="F")) if sizes[1:] else [cells]
 
     def rows(self, chunk: Chunk, usable: np.ndarray | None = None, evaluate: Callable[..., Any] = evaluate) -> Rows:
         """Evaluate the variables. Of the rows marked `usable` (all by default), keep the complete ones."""
@@ -230,19 +245,12 @@ def _cells(factors: list[tuple[np.ndarray, int]], stride: int) -> np.ndarray:
     return cells
 
 
-@lru_cache(maxsize=2)
-def _ones(size: int) -> np.ndarray:
-    return np.ones(size)
-
-
 def _coded(columns: list[np.ndarray], multipliers: list[np.ndarray | None], width: int) -> object:
-    n_rows, per_row = len(columns[0]), len(columns)
+    coded = indicators(np.stack(columns, axis=1, dtype=np.int32), width)
     if all(multiplier is None for multiplier in multipliers):
-        values = _ones(1 << (n_rows * per_row).bit_length())[: n_rows * per_row]  # shared by all blocks
-    else:
-        values = np.column_stack([np.ones(n_rows) if product is None else product for product in multipliers]).ravel()
-    starts = np.arange(0, n_rows * per_row + 1, per_row, dtype=np.int32)
-    return csr(values, np.stack(columns, axis=1, dtype=np.int32).ravel(), starts, width)
+        return coded
+    ones = np.ones(len(columns[0]))
+    return with_values(coded, np.column_stack([ones if each is None else each for each in multipliers]).ravel())
 
 
 def _expanded(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from galton.linalg.curvature import Cholesky, Curvature, Dense, Factorisation
+from galton.linalg.dense import cached_gram
 
 
 @dataclass(slots=True, eq=False)
@@ -66,6 +67,8 @@ class Bordered(Curvature):
         return np.flatnonzero(~self.absorbed)
 
     def reduced(self) -> np.ndarray:
+        if isinstance(self.border, np.ndarray):
+            return self.corner.matrix - cached_gram(self.border, 1 / self.own)
         scaled = self.border * self.own[:, None] ** -0.5
         return self.corner.matrix - scaled.T @ scaled
 

@@ -48,6 +48,14 @@ def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
     return matrix
 
 
+def cached_gram(dense: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of a long matrix, a piece at a time."""
+    step, matrix = max(100_000 // (dense.shape[1] + 1), 4 * dense.shape[1]), np.zeros((dense.shape[1],) * 2)
+    for first in range(0, len(dense), step):
+        matrix += _inner_gram(dense[first : first + step], weights[first : first + step])
+    return matrix
+
+
 def _on_device(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
     """One large product, and one wait for it."""
     weights = None if weights is None else np.asarray(weights, like=dense)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from galton import plan
 from galton.devices import on_host
 from galton.linalg.bordered import Bordered
 from galton.linalg.curvature import Curvature, Dense
@@ -36,7 +35,17 @@ class Design:
             dense = dense[rows]
         else:  # `take` is quicker, and can keep columns together, as later passes like them
             dense = dense.take(rows, axis=0) if dense.flags.c_contiguous else dense.T.take(rows, axis=1).T
-        return Design(self.layout, dense, None if self.sparse is None else self.sparse[rows])
+        return Design(self.layout, dense, None if self.sparse is None else self._sparse_rows(rows))
+
+    def _sparse_rows(self, rows: slice | np.ndarray) -> Csr:
+        """Factors put as many ones in every row, so their codes are a table, which is far quicker to take rows of."""
+        sparse, n_rows = self.sparse, len(self)
+        each = len(sparse.indices) // max(n_rows, 1)
+        if not (self.layout.indicators and each and np.array_equal(sparse.indptr, _even_starts(n_rows, each))):
+            return sparse[rows]
+        table = sparse.indices.reshape(n_rows, each)
+        codes = table[rows] if isinstance(rows, slice) or rows.dtype == bool else table.take(rows, axis=0)
+        return indicators(codes, self.layout.n_sparse)
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """X b, for a vector or a matrix b."""
@@ -108,29 +117,18 @@ class Design:
         if self.sparse is None:
             return Dense(matrix if layout.take is None else matrix[np.ix_(layout.take, layout.take)])
         weights = np.ones(len(self)) if weights is None else weights
-        if layout.n_absorbed * layout.n_free <= plan.SPARSE_BORDER_ABOVE or layout.n_dense > layout.n_free / 4:
+        if layout.has_dense_border:
             return self._with_sparse(matrix, weights)
         free, absorbed = (self.compact(np.flatnonzero(marks)) for marks in (~layout.absorbed, layout.absorbed))
         border = (absorbed.to_csr() * weights[:, None]).T.tocsr() @ free.to_csr()
         return Bordered(layout.absorbed, absorbed.squares(weights), border, Dense(free.gram(weights).reduced()))
 
     def _with_sparse(self, front: np.ndarray, weights: np.ndarray) -> Curvature:
-        from galton.linalg.scatter import scatter_gram
+        from galton.linalg.scatter import Entries, Scattered
 
-        layout, sparse = self.layout, self.sparse
-        n_front, n_free = len(front), layout.n_free
-        arrays = sparse.indptr, sparse.indices, None if layout.indicators else sparse.data
-        slots, shape = layout.slots[n_front:], (layout.width, n_free)
-        pairs, diagonal, crossed = scatter_gram(arrays, slots, self.dense, weights, shape)
-        used = np.flatnonzero(layout.slots[:n_front] >= 0)
-        places = layout.slots[used]
-        pairs[:, places] = crossed[:, used + (not layout.ones)]
-        matrix = pairs[:n_free] + pairs[:n_free].T
-        matrix[np.diag_indices(n_free)] += diagonal[:n_free]
-        matrix[np.ix_(places, places)] = front[np.ix_(used, used)]
-        if n_free == layout.width:
-            return Dense(matrix)
-        return Bordered(layout.absorbed, diagonal[n_free:].copy(), pairs[n_free:], Dense(matrix))
+        sums = Scattered.zeros(self.layout)
+        sums.add(self.dense, Entries.of(self.sparse, self.layout), weights)
+        return sums.curvature(self.layout, front)
 
     def compact(self, columns: np.ndarray) -> Design:
         """A copy that stores only these columns."""
@@ -153,7 +151,10 @@ class Design:
             dense = np.einsum("i,ij,ij->j", weights, self.dense, self.dense)
         parts = [np.full(int(self.layout.ones), weights.sum()), on_host(dense)]
         if self.sparse is not None:
-            parts.append(transposed(with_values(self.sparse, np.square(self.sparse.data))) @ weights)
+            sparse = self.sparse
+            parts.append(
+                transposed(sparse if self.layout.indicators else with_values(sparse, sparse.data**2)) @ weights
+            )
         return np.concatenate(parts)[self.layout.stored]
 
     def magnitudes(self) -> np.ndarray:
@@ -214,6 +215,20 @@ def load_compiled_loop() -> None:
 
 def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> Csr:
     return _sharing("csr_array", (len(starts) - 1, width), values, columns, starts.astype(columns.dtype, copy=False))
+
+
+def indicators(codes: np.ndarray, width: int) -> Csr:
+    """A one in each of a row's columns. All such matrices share their ones."""
+    return csr(_ones(1 << codes.size.bit_length())[: codes.size], codes.ravel(), _even_starts(*codes.shape), width)
+
+
+@lru_cache(maxsize=4)
+def _ones(size: int) -> np.ndarray:
+    return np.ones(size)
+
+
+def _even_starts(n_rows: int, each: int) -> np.ndarray:
+    return np.arange(0, n_rows * each + 1, each, dtype=np.int32)
 
 
 def transposed(matrix: Csr) -> Any:

@@ -51,6 +51,11 @@ class Layout:
         """Coefficients that are not absorbed."""
         return self.width - int(self.absorbed.sum()) if self.n_absorbed else self.width
 
+    @property
+    def has_dense_border(self) -> bool:
+        """Whether the absorbed columns' products with the others are few enough, or full enough, for an array."""
+        return self.n_absorbed * self.n_free <= plan.SPARSE_BORDER_ABOVE or self.n_dense > self.n_free / 4
+
     @cached_property
     def slots(self) -> np.ndarray:
         """Each stored column's place in a Gram matrix, absorbed columns last; -1 if it has no coefficient."""

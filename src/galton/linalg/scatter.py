@@ -1,74 +1,116 @@
 """The sparse columns' share of a Gram matrix, or of its product with a vector, a row at a time."""
 
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from galton.linalg.compiled import LANES, add_lanes, compiled, prefetch
+from galton.errors import DataError
+from galton.linalg.bordered import Bordered
+from galton.linalg.compiled import compiled, compiled_once, part, prefetch
+from galton.linalg.curvature import Curvature, Dense
+from galton.linalg.lanes import WIDTH, add, item, load, put, store
+from galton.linalg.layout import Layout
+from galton.linalg.tiles import PACKED_ROWS, Packed, in_lines, lined_zeros, n_lanes, pack
 
 CACHED_CELLS = 250_000
-AHEAD = 12
-TILE = 128  # rows
+ABSENT = np.empty(0)
 
 
-def scatter_gram(
-    sparse: tuple[np.ndarray, np.ndarray, np.ndarray | None],
-    slots: np.ndarray,
-    dense: np.ndarray,
-    weights: np.ndarray,
-    shape: tuple[int, int],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By slot, the products of a CSR matrix's entries: with the earlier ones of a row, themselves, and [1, dense].
+class Entries(NamedTuple):
+    """Of a CSR matrix."""
 
-    Without values, every entry is 1. A column's slot is -1 if it has no coefficient.
-    """
-    n_slots, n_lanes = shape[0] + 1, -(-(1 + dense.shape[1]) // LANES) * LANES
-    pairs, squares, memory = np.zeros((n_slots, shape[1] + 1)), np.zeros(n_slots), np.zeros((n_slots + 1) * n_lanes)
-    crossed = memory[-memory.ctypes.data // 8 % LANES :][: n_slots * n_lanes].reshape(n_slots, -1)  # on a cache line
-    # Slot 0 takes the columns to leave out, which is quicker than skipping them.
-    slots, columns = (slots + 1).astype(np.uint32), np.ascontiguousarray(dense.T)
-    _scatter(*sparse, slots, columns, np.ascontiguousarray(weights), pairs, squares, crossed)
-    return pairs[1:, 1:], crossed[1:, 0] if sparse[2] is None else squares[1:], crossed[1:, : 1 + dense.shape[1]]
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray  # empty if all are 1
+
+    @staticmethod
+    def of(sparse: Any, layout: Layout) -> Entries:
+        if sparse is None:
+            return NO_ENTRIES
+        if len(sparse.indices) >= 2**31:
+            raise DataError(f"{sparse.shape[0]:,} rows of X hold over two billion values. Give X as a dense array.")
+        starts, columns = (np.ascontiguousarray(array, np.int32) for array in (sparse.indptr, sparse.indices))
+        return Entries(starts, columns, ABSENT if layout.indicators else np.ascontiguousarray(sparse.data, float))
 
 
-@compiled
-def _scatter(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray | None,
-    slots: np.ndarray,
-    dense: np.ndarray,
-    weights: np.ndarray,
-    pairs: np.ndarray,
-    squares: np.ndarray,
-    crossed: np.ndarray,
-) -> None:
-    """Indices are unsigned, which spares Numba a test for negative ones."""
-    longest, n_lanes = 0, crossed.shape[1]
-    for row in range(len(weights)):
-        longest = max(longest, starts[row + 1] - starts[row])
-    slot_of, tile = np.empty(longest, np.uint32), np.ones((TILE, n_lanes))
-    for top in range(0, len(weights), TILE):
-        height = min(TILE, len(weights) - top)
-        for column in range(len(dense)):
-            for at in range(height):
-                tile[at, column + 1] = dense[column, np.uint64(top + at)]
-        for at in range(height):
-            row = top + at
-            if pairs.size > CACHED_CELLS and row + AHEAD < len(weights):  # the largest factor comes last in a row
-                last = starts[row + AHEAD + 1] - 1
-                for entry in range(starts[row + AHEAD], last):
-                    prefetch(pairs, slots[columns[last]] * pairs.shape[1] + slots[columns[entry]])
-                    prefetch(crossed, slots[columns[last]] * n_lanes)
-            first, weight = np.uint64(starts[row]), weights[row]
-            for later in range(np.uint64(starts[row + 1]) - first):
-                slot = slot_of[later] = slots[np.uint32(columns[first + later])]
-                weighted = weight if values is None else weight * values[first + later]
+NO_ENTRIES = Entries(np.empty(0, np.int32), np.empty(0, np.int32), ABSENT)
+
+
+class Scattered(NamedTuple):
+    """By slot, the products of entries: with the earlier ones of their row, with themselves, and with [dense, 1]."""
+
+    slots: np.ndarray  # 0 takes the columns to leave out, which is quicker than skipping them
+    of_row: np.ndarray  # room for one row's
+    pairs: np.ndarray
+    squares: np.ndarray
+    crossed: np.ndarray
+
+    @staticmethod
+    def zeros(layout: Layout) -> Scattered:
+        slots, n_slots = layout.slots[layout.n_stored - layout.n_sparse :] + 1, layout.width + 1
+        sums = np.zeros((n_slots, layout.n_free + 1)), np.zeros(n_slots), lined_zeros(n_slots, n_lanes(layout.n_dense))
+        return Scattered(slots, np.empty_like(slots), *sums)
+
+    def add(self, dense: np.ndarray, entries: Entries, weights: np.ndarray) -> None:
+        _scatter(in_lines(dense), entries, np.ascontiguousarray(weights, float), Packed.zeros(dense.shape[1]), self)
+
+    def curvature(self, layout: Layout, front: np.ndarray) -> Curvature:
+        """`front` is the Gram matrix of the stored columns that aren't sparse."""
+        pairs, crossed, n_free = self.pairs[1:, 1:], self.crossed[1:, : layout.n_dense + 1], layout.n_free
+        diagonal = crossed[:, -1] if layout.indicators else self.squares[1:]
+        used = np.flatnonzero(layout.slots[: len(front)] >= 0)
+        places = layout.slots[used]
+        pairs[:, places] = crossed[:, used - layout.ones]
+        matrix = pairs[:n_free] + pairs[:n_free].T
+        matrix[np.diag_indices(n_free)] += diagonal[:n_free]
+        matrix[np.ix_(places, places)] = front[np.ix_(used, used)]
+        if n_free == layout.width:
+            return Dense(matrix)
+        return Bordered(layout.absorbed, diagonal[n_free:].copy(), pairs[n_free:], Dense(matrix))
+
+
+NO_SUMS = Scattered(NO_ENTRIES.columns, NO_ENTRIES.columns, np.empty((0, 0)), ABSENT, np.empty((0, 0)))
+
+
+@part
+def scatter_rows(entries: Entries, top: int, height: int, packed: Packed, sums: Scattered) -> None:
+    """For some rows, beside the tile that `pack` made of them."""
+    (starts, columns, values), (slots, of_row, pairs, squares, crossed) = entries, sums
+    weighted, stride, lanes = packed.weighted, pairs.shape[1], crossed.shape[1]
+    if pairs.size > CACHED_CELLS:
+        for row in range(top + height, min(top + 2 * height, len(starts) - 1)):
+            last = item(starts, row + 1) - 1  # the largest factor comes last in a row
+            for entry in range(item(starts, row), last):
+                slot = item(slots, item(columns, last))
+                prefetch(pairs, slot * stride + item(slots, item(columns, entry)))
+                prefetch(crossed, slot * lanes)
+    for row in range(height):
+        first, weight = item(starts, top + row), item(weighted, row * lanes + packed.width)
+        for later in range(item(starts, top + row + 1) - first):
+            slot, value = item(slots, item(columns, first + later)), 1.0
+            put(of_row, later, slot)
+            if len(values):
+                value = item(values, first + later)
+                add(squares, slot, weight * value * value)
                 for earlier in range(later):
-                    pairs[slot, slot_of[earlier]] += weighted if values is None else weighted * values[first + earlier]
-                if values is not None:
-                    squares[slot] += weighted * values[first + later]
-                add_lanes(crossed, slot * n_lanes, tile, at * n_lanes, weighted)
-                for lane in range(LANES, n_lanes, LANES):
-                    add_lanes(crossed, slot * n_lanes + lane, tile, at * n_lanes + lane, weighted)
+                    add(pairs, slot * stride + item(of_row, earlier), weight * value * item(values, first + earlier))
+            else:
+                for earlier in range(later):
+                    add(pairs, slot * stride + item(of_row, earlier), weight)
+            store(crossed, slot * lanes, load(crossed, slot * lanes) + load(weighted, row * lanes) * value)
+            for lane in range(WIDTH, lanes, WIDTH):
+                at = slot * lanes + lane
+                store(crossed, at, load(crossed, at) + load(weighted, row * lanes + lane) * value)
+
+
+@compiled_once
+def _scatter(dense: np.ndarray, entries: Entries, weights: np.ndarray, packed: Packed, sums: Scattered) -> None:
+    for top in range(0, len(weights), PACKED_ROWS):
+        height = min(PACKED_ROWS, len(weights) - top)
+        pack(dense, top, height, weights[top:], packed)
+        scatter_rows(entries, top, height, packed, sums)
 
 
 @compiled

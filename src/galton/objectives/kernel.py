@@ -1,11 +1,12 @@
 """The one place where a pass meets the rows: coefficients and a block go in, and small summaries come out.
 
-It is written in NumPy's calls, which rows on a device answer too. One that is compiled would offer the same methods.
+It is written in NumPy's calls, which rows on a device answer too. `fused.py` has a compiled one.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,8 +19,10 @@ from galton.linalg.curvature import Curvature
 from galton.linalg.design import Design
 from galton.linalg.layout import Layout
 from galton.linalg.rows import curvature_of
+from galton.sources.source import Source
 
 CACHED_CELLS = 32_768  # of a family's temporary arrays
+Summary = tuple[float, np.ndarray, Any]  # the loss, the score and, if wanted, the curvature
 
 
 class RowLoss(Protocol):
@@ -31,8 +34,27 @@ class Kernel:
     loss: RowLoss
     unit_hessian: bool = False  # as in least squares
 
-    def evaluate(self, coef: np.ndarray, information: Information, block: Block) -> tuple[float, np.ndarray, Any]:
-        """The loss, the score and, if wanted, the curvature. `coef` has a column for each of several predictors."""
+    def summed(self, blocks: Source[Block], coef: np.ndarray, information: Information) -> Summary:
+        return blocks.reduce(partial(self.evaluate, coef, information))
+
+    def measuring(
+        self, blocks: Source[Block], coef: np.ndarray, information: Information, rough: np.ndarray | None
+    ) -> tuple[Summary, np.ndarray | None]:
+        """With the columns' magnitudes, if every row bears out the rough ones. That spares a slow pass."""
+        if rough is None:
+            return self.summed(blocks, coef, information), None
+        probe = np.cos(np.arange(len(rough)) * 2.4)  # a far value in any column shows in this combination
+        probe = (probe + np.sign(probe)) / rough / (4 * np.sqrt(len(rough)))
+
+        def summarise(block: Block) -> tuple[Any, ...]:
+            sums = self.evaluate(coef, information, block)
+            return *sums, int(np.abs(block.design.times(probe)).max(initial=0.0) > 1)
+
+        loss, score, curvature, far = blocks.reduce(summarise)
+        return (loss, score, curvature), None if far else rough
+
+    def evaluate(self, coef: np.ndarray, information: Information, block: Block) -> Summary:
+        """`coef` has a column for each of several predictors."""
         design, curvature = block.design, None
         if information and self.unit_hessian:  # first, since it brings the rows into cache
             curvature, information = design.gram(block.weights), None

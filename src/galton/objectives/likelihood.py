@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from galton.linalg.block import Block
 from galton.linalg.design import Design
 from galton.linalg.layout import Layout
 from galton.linalg.rank import FLOAT64_PRECISION
+from galton.objectives.fused import FusedKernel
 from galton.objectives.kernel import Kernel
 from galton.objectives.objective import Point, Units
 from galton.sources.source import Source
@@ -66,10 +67,13 @@ class Likelihood:
     memory: float = np.inf  # that its curvature may take
     n_effects: int = 0  # degrees of freedom spent on absorbed effects
     n_nested: int = 0  # those of them that lie within clusters
+    kernel_type: type[Kernel] = field(default=Kernel, kw_only=True)  # which its samples and parts keep
 
     @staticmethod
     def of(source: Source[Block], family: Family, layout: Layout, intercept: bool, *columns: Any) -> Likelihood:
-        return Likelihood(source, family, Totals.of(source, family), Basis.plain(layout), intercept, *columns)
+        totals = Totals.of(source, family)
+        kind = FusedKernel if plan.fuses(totals.n_rows, layout.n_dense, layout.n_sparse) else Kernel
+        return Likelihood(source, family, totals, Basis.plain(layout), intercept, *columns, kernel_type=kind)
 
     @cached_property
     def blocks(self) -> Source[Block]:
@@ -84,7 +88,7 @@ class Likelihood:
 
     @property
     def kernel(self) -> Kernel:
-        return Kernel(self.family, self.family.least_squares)
+        return self.kernel_type(self.family, self.family.least_squares)
 
     @property
     def width(self) -> int:
@@ -96,9 +100,9 @@ class Likelihood:
         return self.intercept and bool(self.basis.kept[0] == 0)
 
     def at(self, coef: np.ndarray, information: Information = None) -> Point:
-        loss, score, curvature = self.blocks.reduce(
-            partial(self.kernel.evaluate, self.family.shaped(coef), information)
-        )
+        return self._point(coef, *self.kernel.summed(self.blocks, self.family.shaped(coef), information))
+
+    def _point(self, coef: np.ndarray, loss: float, score: np.ndarray, curvature: Any) -> Point:
         return Point(coef, loss - self.totals.saturated, -score.ravel("F"), curvature)
 
     def loglik(self, loss: float) -> float:
@@ -127,7 +131,9 @@ class Likelihood:
         source = self.source.map(lambda old: old.with_design(Design(layout, old.design.dense, old.design.sparse)))
         precision = self.precision[columns] if isinstance(self.precision, np.ndarray) else self.precision
         intercept = self.intercept and 0 in columns[:1]
-        return Likelihood(source, self.family, self.totals, Basis.plain(layout), intercept, precision)
+        return Likelihood(
+            source, self.family, self.totals, Basis.plain(layout), intercept, precision, kernel_type=self.kernel_type
+        )
 
     @cached_property
     def sample(self) -> Likelihood | None:
@@ -173,15 +179,11 @@ class Likelihood:
         return self.magnitudes
 
     def first_point(self, coef: np.ndarray, information: Information = None) -> Point:
-        """`at`, in a pass that also tests the rough magnitudes on every row, to spare a slow pass for exact ones."""
-        rough, evaluate = self.rough_magnitudes, partial(self.kernel.evaluate, self.family.shaped(coef), information)
-        if "magnitudes" in vars(self) or self.basis.layout.n_sparse:
+        """`at`, in a pass that may find the magnitudes too."""
+        if "magnitudes" in vars(self):
             return self.at(coef, information)
-        probe = np.cos(np.arange(len(rough)) * 2.4)  # a far value in any column shows in this combination
-        probe = (probe + np.sign(probe)) / rough / (4 * np.sqrt(len(rough)))
-        loss, score, curvature, far = self.blocks.reduce(
-            lambda block: (*evaluate(block), int(np.abs(block.design.times(probe)).max(initial=0.0) > 1))
-        )
-        if not far:
-            vars(self)["magnitudes"] = rough
-        return Point(coef, loss - self.totals.saturated, -score.ravel("F"), curvature)
+        rough = None if self.basis.layout.n_sparse or self.sample is None else self.rough_magnitudes
+        summary, magnitudes = self.kernel.measuring(self.blocks, self.family.shaped(coef), information, rough)
+        if magnitudes is not None:
+            vars(self)["magnitudes"] = magnitudes
+        return self._point(coef, *summary)

@@ -1,8 +1,7 @@
 """What a solver sees of a problem."""
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ import scipy
 from galton.families.family import Information
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature, Factorisation
+from galton.linalg.rank import GROWTH_LIMIT
 from galton.objectives.kernel import Kernel
 from galton.sources.source import Source
 
@@ -21,6 +21,7 @@ class Point:
     loss: float  # not finite outside the model's domain
     gradient: np.ndarray
     curvature: Curvature | None = None
+    _factor: Factorisation | None = field(default=None, init=False)
 
     @property
     def is_valid(self) -> bool:
@@ -28,7 +29,13 @@ class Point:
 
     def factorised(self) -> Factorisation | None:
         """Its curvature's, if it has one that is positive definite."""
-        return self.curvature.factorise() if self.curvature else None
+        if self._factor is None and self.curvature:
+            self._factor = self.curvature.factorise()
+        return self._factor
+
+    def soundly_factorised(self) -> Factorisation | None:
+        """None unless it is well conditioned too."""
+        return factor if (factor := self.factorised()) and factor.growth <= GROWTH_LIMIT else None
 
 
 class Objective(Protocol):
@@ -63,7 +70,7 @@ class Summed:
     kernel: Kernel
 
     def at(self, coef: np.ndarray, information: Information = None) -> Point:
-        loss, score, curvature = self.blocks.reduce(partial(self.kernel.evaluate, coef, information))
+        loss, score, curvature = self.kernel.summed(self.blocks, coef, information)
         return Point(coef, loss, -score, curvature)
 
 

@@ -10,7 +10,7 @@ from galton.errors import DataError
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature
-from galton.linalg.rank import GROWTH_LIMIT, by_precedence, find_basis, soundly_factorised, without_empty
+from galton.linalg.rank import GROWTH_LIMIT, by_precedence, find_basis, without_empty
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.moments import UNSQUARABLE
 from galton.objectives.objective import Point
@@ -72,11 +72,13 @@ def without_empty_columns(likelihood: Likelihood, point: Point) -> tuple[Likelih
     filled = point.curvature.diagonal() != 0
     if filled.all() or likelihood.family.n_predictors > 1 or len(likelihood.basis.mixed) or not point.is_valid:
         return None
-    curvature = point.curvature.select(filled)
-    if not (soundly_factorised(curvature) and _are_empty(likelihood, ~filled)):
+    point = Point(point.coef[filled], point.loss, point.gradient[filled], point.curvature.select(filled))
+    if not (point.soundly_factorised() and _are_empty(likelihood, ~filled)):
         return None
     trimmed = replace(likelihood, basis=without_empty(likelihood.basis, filled))
-    return trimmed, Point(point.coef[filled], point.loss, point.gradient[filled], curvature)
+    if "magnitudes" in vars(likelihood):
+        vars(trimmed)["magnitudes"] = likelihood.magnitudes[filled]
+    return trimmed, point
 
 
 def _representable(squares: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from galton.errors import ConvergenceError, Remedy
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.curvature import Factorisation
-from galton.linalg.rank import GROWTH_LIMIT, soundly_factorised
+from galton.linalg.rank import GROWTH_LIMIT
 from galton.linalg.rows import mean_diagonal
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Objective, Point, Units
@@ -108,7 +108,7 @@ def _first_attempt(
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
     guess, first = _begin(likelihood, start)
-    factor, at_null = soundly_factorised(first.curvature) if first.curvature else None, guess is None
+    factor, at_null = first.soundly_factorised(), guess is None
     if first.curvature and not factor:
         if trimmed := without_empty_columns(likelihood, first):
             (likelihood, first), guess = trimmed, None
@@ -141,7 +141,7 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
         first = likelihood.first_point(guess.coef, None if guess.full_rank else "observed")
         if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.units.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off
-    return None, likelihood.at(level_start(likelihood), "expected")
+    return None, likelihood.first_point(level_start(likelihood), "expected")
 
 
 def _better_start(likelihood: Likelihood, first: Point, at_null: bool, factor: Factorisation | None) -> Point:

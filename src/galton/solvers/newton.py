@@ -123,8 +123,7 @@ class _Progress:
 
 def _factorise(objective: Objective, point: Point) -> tuple[Factorisation | None, Factorisation | None]:
     """The factor of a true curvature if there is one, and a factor to step with."""
-    assert point.curvature is not None
-    if factor := point.curvature.factorise():
+    if factor := point.factorised():
         return factor, factor
     larger = objective.at(point.coef, "larger").curvature
     assert larger is not None

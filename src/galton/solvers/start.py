@@ -106,7 +106,8 @@ def level_start(likelihood: Likelihood) -> np.ndarray:
 
     sums, mean = likelihood.blocks.reduce(summarise), likelihood.typical.mean
     sums = np.vstack([sums[0] - sums[layout.absorbed].sum(axis=0), sums[layout.absorbed]])  # the reference level first
-    observed, expected = sums.T + mean * likelihood.totals.weight / likelihood.totals.n_rows  # and one typical row
+    typical_row = mean * likelihood.totals.weight / likelihood.totals.n_rows  # keeps each move finite
+    observed, expected = sums.T + typical_row * ((link is LOGIT) | (sums[:, 0] < 1e-3 * typical_row))
     moves = np.nan_to_num(link.link(mean * observed / expected) - link.at(mean), posinf=0.0, neginf=0.0)
     start[0] += moves[0]
     start[layout.absorbed] += moves[1:] - moves[0]
