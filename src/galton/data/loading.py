@@ -25,9 +25,9 @@ from galton.formula.syntax import column_names
 from galton.formula.terms import Formula
 from galton.inference.survey import Sampled
 from galton.linalg.blas import load_scipy
-from galton.linalg.design import load_compiled_loop
 from galton.model.model import Provenance
 from galton.model.remembering import remembered
+from galton.objectives.fused import load_compiled_pass
 from galton.options import Options
 from galton.sources.budget import budget
 from galton.sources.cluster import connect, current_client, is_dask
@@ -139,7 +139,7 @@ def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
         pool.submit(load_scipy)
         pool.submit(import_module, "scipy.special")
         if table.source.holds_words([name for variable in formula.variables for name in column_names(variable)]):
-            pool.submit(load_compiled_loop)
+            pool.submit(load_compiled_pass)
         yield
 
 

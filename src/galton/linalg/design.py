@@ -207,12 +207,6 @@ class Design:
         return Design(designs[0].layout, np.asfortranarray(dense), coded)
 
 
-def load_compiled_loop() -> None:
-    """Spend Numba's start-up time now."""
-    nothing = csr(np.empty(0), np.empty(0, np.int32), np.zeros(1), 1)
-    Design(Layout(True, 0, 1, indicators=True), np.empty((0, 0)), nothing).gram(None)
-
-
 def csr(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> Csr:
     return _sharing("csr_array", (len(starts) - 1, width), values, columns, starts.astype(columns.dtype, copy=False))
 

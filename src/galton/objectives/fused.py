@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from galton import plan
+from galton.families.choice import make_family
 from galton.families.family import Family, Information
 from galton.linalg.block import Block
-from galton.linalg.design import Design
+from galton.linalg.design import Design, indicators
+from galton.linalg.layout import Layout
 from galton.objectives.kernel import Kernel, Summary
+from galton.sources.local import in_memory
 from galton.sources.source import Source, add, fold
 
 
@@ -62,3 +65,9 @@ class _ByArrays:
 
     def magnitudes(self) -> None:
         return None
+
+
+def load_compiled_pass() -> None:
+    """Spend Numba's start-up time now."""
+    block = Block(Design(Layout(True, 0, 1, indicators=True), np.empty((0, 0)), indicators(np.empty((0, 1), np.int32), 1)), np.empty(0))
+    FusedKernel(make_family("gaussian")).summed(in_memory([block]), np.zeros(2), None)

@@ -93,9 +93,14 @@ def _total(column: pl.Series) -> float:
 
 def _holds_sum(column: pl.Series, before: float, large: float) -> bool:
     """Of the rows above it, or of all the others. Those still to come can only make it dwarf these."""
+    largest, least = np.array([column.max(), min(column.min(), before)], float)  # type: ignore[type-var]
+    heads = (column[: _TYPICAL_ROWS << 3 * step] for step in range(5))
+    if least >= 0:  # once such a sum has outgrown every value, no later row can be it
+        column = next((head for head in heads if before + _total(head) > 3 * largest), column)
     if not np.isfinite((values := column.to_numpy()).sum()):
         values = values[np.isfinite(values)]
-    rows = np.flatnonzero((sizes := np.abs(values)) > large)
+    if not len(rows := np.flatnonzero((sizes := np.abs(values)) > large)):
+        return False
     shown, total = values[rows], before + values.sum()
     above, others = total - np.add.reduceat(values, rows)[::-1].cumsum()[::-1], total - shown
     dwarfs = sizes[rows] > 0.499 * (sizes.sum() + abs(before))

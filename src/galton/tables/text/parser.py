@@ -102,13 +102,14 @@ class Parser:
             return None
         keys = {name: str(at) for name, at in self.positions.items()}
         numbers, empty = {keys[name]: dtype for name, dtype in types.items()}, list(map(str, outline.left_out))
+        coded = {keys[name]: dtype for name, dtype in casts.items() if name not in types}
         query = pl.scan_csv(
             source,
             has_header=False,
             separator=self.file.dialect.delimiter,
             quote_char=None if is_path and self.is_bare else '"',
             skip_lines=(outline.first_line - 1) * is_path,
-            schema=dict.fromkeys(map(str, range(outline.width)), pl.String()) | numbers,
+            schema=dict.fromkeys(map(str, range(outline.width)), pl.String()) | numbers | coded,
             null_values=dict.fromkeys(numbers, "NA") if numbers and b"NA" in self.file.head.data else None,
             glob=False,
         ).select(sorted({*keys.values(), *empty, str(outline.width - 1)}, key=int))
