@@ -160,10 +160,9 @@ def sample_parts(n_rows: int, width: int, row_cells: int) -> int:
     return max(sampled // per_part // 2 * 2, 1 + (sampled > per_part))
 
 
-def curvature_stride(n_rows: int, width: int, n_dense: int) -> int:
-    """A very wide design may have too few rows to fit a sample of, yet enough for a sample's curvature; else 0."""
-    stride = n_rows // (12 * width) if curvature_is_costly(n_dense) else 0
-    return stride if stride >= 3 else 0
+def approaches(n_rows: int, width: int, n_dense: int) -> bool:
+    """Whether gradients alone are quicker than Newton's steps, on all the rows or on a sample."""
+    return curvature_is_costly(n_dense) and 36 * width <= n_rows < 2_000 * width
 
 
 def n_starts(n_rows: int, width: int) -> int:

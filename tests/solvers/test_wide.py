@@ -1,4 +1,4 @@
-"""Designs so wide that a sample's curvature steers Newton."""
+"""Designs so wide that gradients alone steer."""
 
 import numpy as np
 import pytest
@@ -10,11 +10,16 @@ from galton.solvers import exact
 
 
 @pytest.fixture
-def X(monkeypatch):
-    guesses, guess = [], exact.sample_curvature
-    monkeypatch.setattr(exact, "sample_curvature", lambda *given: guesses.append(guess(*given)) or guesses[-1])
+def approaches(monkeypatch):
+    found, approach = [], exact.approach
+    monkeypatch.setattr(exact, "approach", lambda *given, **more: found.append(approach(*given, **more)) or found[-1])
+    return found
+
+
+@pytest.fixture
+def X(approaches):
     yield np.random.default_rng(0).standard_normal((11_000, 302))
-    assert any(guesses)
+    assert any(approaches)
 
 
 def assert_optimal(fit, X, y, family, weights=1.0, offset=0.0):
@@ -39,12 +44,36 @@ def test_an_aliased_column(X):
     assert_optimal(fit, with_ones(X), y, "binomial")
 
 
-def test_without_errors_no_curvature_of_all_the_rows_is_needed(X, monkeypatch):
+@pytest.mark.parametrize("shape", ["plain", "shifted", "a common factor", "a chain"])
+def test_without_errors_no_curvature_of_all_the_rows_is_needed(X, approaches, shape):
     y = simulate("binomial", X[:, 0], np.random.default_rng(4))
-    expected, verdicts, proves = galton.fit_arrays(X, y), [], exact.sample_proves_maximum
-    monkeypatch.setattr(exact, "sample_proves_maximum", lambda *given: verdicts.append(proves(*given)) or verdicts[-1])
-    np.testing.assert_allclose(galton.fit_arrays(X, y, cov="none").coef, expected.coef, atol=1e-7)
-    assert verdicts == [True]
+    X += {
+        "plain": 0,
+        "shifted": np.linspace(-2, 2, 302),
+        "a common factor": X[:, :1],
+        "a chain": 0.8 * np.roll(X, 1, 1),
+    }[shape]
+    fit = galton.fit_arrays(X, y, cov="none")
+    assert approaches[0].converged
+    np.testing.assert_allclose(fit.coef, galton.fit_arrays(X, y).coef, atol=2e-7)
+
+
+@pytest.mark.parametrize("apart", [1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 0])
+def test_a_flat_direction_that_gradients_barely_show(X, apart):
+    y = simulate("binomial", X[:, 0], np.random.default_rng(5))
+    plain = np.array(galton.fit_arrays(X if apart else X[:, :-1], y).coef)
+    X[:, -1] = X[:, -2] + apart * X[:, -1]
+    coef = np.array(galton.fit_arrays(X, y, cov="none").coef)
+    assert np.isnan(coef[-1]) == (not apart)
+    found = np.r_[coef[:-2], coef[-2] + coef[-1], coef[-1] * apart] if apart else coef[:-1]
+    np.testing.assert_allclose(found, plain, atol=2e-7)
+
+
+def test_the_trace_runs_from_the_null_model(X):
+    fit = galton.fit_arrays(X, simulate("binomial", X[:, 0], np.random.default_rng(6)))
+    losses = np.array([loss for loss, _ in fit._result.estimate.trace])
+    assert 2 * losses[[0, -1]] == pytest.approx([fit.null_deviance, fit.deviance])
+    assert (np.diff(losses) < 1e-8).all()
 
 
 @pytest.mark.parametrize("cov", ["classical", "none"])

@@ -69,5 +69,8 @@ class _ByArrays:
 
 def load_compiled_pass() -> None:
     """Spend Numba's start-up time now."""
-    block = Block(Design(Layout(True, 0, 1, indicators=True), np.empty((0, 0)), indicators(np.empty((0, 1), np.int32), 1)), np.empty(0))
+    block = Block(
+        Design(Layout(True, 0, 1, indicators=True), np.empty((0, 0)), indicators(np.empty((0, 1), np.int32), 1)),
+        np.empty(0),
+    )
     FusedKernel(make_family("gaussian")).summed(in_memory([block]), np.zeros(2), None)

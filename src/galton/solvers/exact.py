@@ -18,7 +18,7 @@ from galton.objectives.likelihood import Likelihood
 from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.conditioning import conditioned, is_wide, reconditioned, require_room, without_empty_columns
 from galton.solvers.edge import follow_barrier, rows_on_edge
-from galton.solvers.estimate import Estimate, Trace
+from galton.solvers.estimate import Estimate
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import Result, newton
 from galton.solvers.peaks import highest
@@ -29,10 +29,9 @@ from galton.solvers.start import (
     discriminant_start,
     fit_sample,
     level_start,
-    sample_curvature,
-    sample_proves_maximum,
     valid_start,
 )
+from galton.solvers.wide import approach
 
 FIRST_STEPS = 30  # after these, look for a reason before trying harder
 
@@ -107,6 +106,10 @@ def _first_attempt(
     likelihood: Likelihood, information: bool, start: np.ndarray | None
 ) -> tuple[Likelihood, Result, bool]:
     """The curvature that Newton needs anyway shows whether the design needs another basis."""
+    if near := approach(likelihood, proving=not information) if start is None else None:
+        if near.converged:
+            return likelihood, near, True
+        start = likelihood.basis.to_original(near.point.coef)
     guess, first = _begin(likelihood, start)
     factor, at_null = first.soundly_factorised(), guess is None
     if first.curvature and not factor:
@@ -122,14 +125,8 @@ def _first_attempt(
     has_maximum = guess is not None and guess.has_maximum
     finish = not has_maximum or (information and likelihood.family.canonical)
     guide = None if guess is None else guess.solve
-    earlier: Trace = []
-    if guess and finish and not information and plan.curvature_is_costly(likelihood.units.n_dense):
-        result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish=False)
-        if result.factor or not result.converged or sample_proves_maximum(likelihood, result.point):
-            return likelihood, result, result.converged and not result.factor
-        first, earlier = result.point, result.trace[:-1]
     result = newton(likelihood, first, likelihood.units, None, FIRST_STEPS, guide, finish)
-    result.trace[:0] = earlier
+    result.trace[:0] = [] if near is None or len(first.coef) < len(near.step) else near.trace[:-1]
     return likelihood, result, has_maximum
 
 
@@ -137,7 +134,7 @@ def _begin(likelihood: Likelihood, start: np.ndarray | None) -> tuple[Guess | No
     """The point has a curvature, unless the sample has shown the design to be sound."""
     if start is not None:
         return None, likelihood.at(likelihood.basis.to_working(start), "observed")
-    if guess := fit_sample(likelihood) or sample_curvature(likelihood):
+    if guess := fit_sample(likelihood):
         first = likelihood.first_point(guess.coef, None if guess.full_rank else "observed")
         if first.loss * guess.share <= 2 * guess.loss + 1e-3 * likelihood.units.information * guess.share:
             return guess, first  # otherwise rows outside the sample, such as outliers, are far off

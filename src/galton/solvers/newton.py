@@ -52,14 +52,14 @@ def newton(
     the end. The combinations of coefficients in the rows of `held` keep their starting values.
     """
     point = start if isinstance(start, Point) else objective.at(start, None if guide else "observed")
-    metric = _Metric(guide, held) if guide else None
-    progress = _Progress(units, tolerance or plan.newton_tolerance(units.n_rows), finish, eager=guide is None)
+    metric = Metric(guide, held) if guide else None
+    progress = Progress(units, tolerance or plan.newton_tolerance(units.n_rows), finish, eager=guide is None)
     trace, step = [traced(point.loss, point.coef)], np.zeros(len(point.coef))
     for _ in range(max_steps if point.is_valid else 0):
         factor = None
         if point.curvature is not None:
             factor, usable = _factorise(objective, point)
-            metric = _Metric(usable.solve, held) if usable else None
+            metric = Metric(usable.solve, held) if usable else None
         if metric is None:
             break
         step = -metric.solve(point.gradient)
@@ -80,7 +80,7 @@ def newton(
 
 
 @dataclass(slots=True)
-class _Progress:
+class Progress:
     """What the steps so far say: whether to stop, and whether the next point needs its own curvature."""
 
     units: Units
@@ -160,7 +160,7 @@ def line_search(
     return None
 
 
-class _Metric:
+class Metric:
     """An inverse curvature, with the BFGS updates made since it was computed."""
 
     def __init__(self, inverse: Solve, held: np.ndarray | None) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -157,36 +156,6 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     share = sample.totals.weight / likelihood.totals.weight
     full_rank, has_maximum = _verdicts(ridged, result, units.reach, likelihood.family.n_predictors)
     return Guess(result.coef, result.loss, result.factor, share, full_rank, has_maximum)
-
-
-def sample_curvature(likelihood: Likelihood) -> Guess | None:
-    """For a design too wide to fit a sample of."""
-    if not (
-        stride := plan.curvature_stride(likelihood.totals.n_rows, likelihood.width, likelihood.basis.layout.n_dense)
-    ):
-        return None
-    sample = likelihood.over(likelihood.source.transform(partial(likelihood.family.thinned, stride=stride)).cache())
-    point = sample.at(null_start(likelihood), "expected")
-    if not (point.curvature and point.is_valid and (factor := soundly_factorised(point.curvature))):
-        return None
-    return Guess(point.coef, point.loss, factor, sample.totals.weight / likelihood.totals.weight, True, False)
-
-
-def sample_proves_maximum(likelihood: Likelihood, point: Point) -> bool:
-    """If a direction v separates, v'Hv is at most |g'v| times the largest x'v. A few rows bound H from below."""
-    family = likelihood.family
-    if not family.attainable_ends:
-        return family.convex
-    if not family.canonical or family.n_predictors > 1:
-        return False
-    thin = partial(family.thinned, stride=max(likelihood.totals.n_rows // (3 * likelihood.width), 1))
-    rows = likelihood.blocks.in_at_most(2).transform(thin)
-    curvature = rows.reduce(partial(likelihood.kernel.curvature, point.coef))
-    if not (factor := curvature.factorise()) or (inverse := factor.inverse())[1] is not None:
-        return False
-    return bool(
-        np.linalg.norm(likelihood.magnitudes @ np.abs(inverse[0])) * np.linalg.norm(point.gradient @ inverse[0]) < 0.5
-    )
 
 
 def _verdicts(ridged: Ridged, result: Result, reach: np.ndarray, n_predictors: int) -> tuple[bool, bool]:
