@@ -71,7 +71,7 @@ def test_a_flat_direction_that_gradients_barely_show(X, apart):
 
 def test_the_trace_runs_from_the_null_model(X):
     fit = galton.fit_arrays(X, simulate("binomial", X[:, 0], np.random.default_rng(6)))
-    losses = np.array([loss for loss, _ in fit._result.estimate.trace])
+    losses = fit._result.trace()[0]
     assert 2 * losses[[0, -1]] == pytest.approx([fit.null_deviance, fit.deviance])
     assert (np.diff(losses) < 1e-8).all()
 

@@ -10,7 +10,7 @@ from galton.objectives.objective import Point
 from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.coordinate import minimise
-from galton.solvers.penalised.sweeps import Coordinates, Model, column_moments, move, scale_columns
+from galton.solvers.penalised.sweeps import Coordinates, Model, column_moments, move, rooted, scale_columns
 
 FEWEST_ENTERING = 1500  # a step may admit this many coefficients, and as many again as are in use
 REACH = 10.0  # damping keeps one coefficient from moving a row's predictor by more than this many typical steps
@@ -23,9 +23,11 @@ class Columns:
     def __init__(self, problem: Standardised) -> None:
         likelihood, blocks = problem.likelihood, list(problem.likelihood.source)
         design = blocks[0].design if len(blocks) == 1 else Design.stack([block.design for block in blocks])
-        matrix = sparse.hstack([sparse.csc_array(design.with_explicit_ones().dense), design.sparse.tocsc()], "csc")
+        matrix, front = design.sparse.tocsc(), design.with_explicit_ones().dense
+        matrix = sparse.hstack([sparse.csc_array(front), matrix], "csc") if front.size else matrix
         self.firsts, self.lasts = (matrix.indptr[design.layout.stored + side].astype(np.uint64) for side in (0, 1))
         self.rows, self.values = matrix.indices.astype(np.uint32), matrix.data
+        self.room = np.empty_like(self.rows), np.empty_like(self.values)  # for a step's own copy
         largest = scale_columns(self.firsts, self.lasts, self.values, problem.scales)
         self.stiffness = largest * (not likelihood.family.least_squares) / (REACH * likelihood.typical.step)
         self.problem, self.centres = problem, problem.centres / problem.scales
@@ -49,9 +51,7 @@ class Columns:
         on = Coordinates(self.firsts[columns], self.lasts[columns], origins, self.rows, self.values, none, none, none)
         start, centring = coef[places], problem.runs(coef) @ self.centres
         on = self._curved(on, start, centred * intercepts - centring)
-        sums, squares = column_moments(
-            on, on.metric[: len(on.shares)] * (1 - on.shares) if len(on.shares) else on.metric
-        )
+        on, (sums, squares) = self._with_moments(on)
         on = on._replace(means=centred * sums / -on.metric[-1])
         offsets = self.centres[columns] - on.means
         gradient = point.gradient[places] + offsets * point.gradient[places - columns]
@@ -62,6 +62,14 @@ class Columns:
         intercepts += np.bincount(runs, offsets * (coef[places] - start), len(intercepts))
         intercepts += centred * point.gradient[0] / on.metric[-1]
         return coef, reached
+
+    def _with_moments(self, on: Coordinates) -> tuple[Coordinates, tuple[np.ndarray, np.ndarray]]:
+        if len(on.shares):
+            return on, column_moments(on, on.metric[: len(on.shares)] * (1 - on.shares))
+        lasts, (rows, values) = np.cumsum(lengths := on.lasts - on.firsts), self.room
+        moments = rooted(on, np.sqrt(on.metric[:-1]), rows, values)
+        metric = np.append(np.ones(len(self.y)), on.metric[-1])
+        return on._replace(firsts=lasts - lengths, lasts=lasts, rows=rows, values=values, metric=metric), moments
 
     def _working_set(self, penalty: Penalty, coef: np.ndarray, slope: np.ndarray, centred: bool) -> np.ndarray:
         used = coef != 0

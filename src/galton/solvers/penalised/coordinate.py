@@ -21,12 +21,14 @@ def minimise(on: Coordinates, model: Model, start: np.ndarray, limit: float) -> 
     coef, image, earlier = start.copy(), np.zeros(len(on.metric)), start
     steps, images = np.zeros((MEMORY, len(coef))), np.zeros((MEMORY, len(image)))
     order, random = np.arange(len(coef), dtype=np.uint64), np.random.default_rng(0)
+    runs = np.split(order, np.flatnonzero(np.diff(on.origins)) + 1)  # each class's
     doubts = np.ones(MEMORY)  # how many times its rounding each of `images` may be off
     for turn in range(MOST_SWEEPS):
         step, moves = steps[turn % MEMORY], images[turn % MEMORY]
         step[:], moves[:] = -coef, -image
         if not on.means.any():  # uncentred columns all lean one way, which a fixed order is slow to untangle
-            order = np.argsort(on.origins + random.random(len(coef))).astype(np.uint64)
+            for run in runs:
+                random.shuffle(run)
         if not sweep(on, model, order, coef, image) > limit:
             return coef, True
         if turn % PATIENCE == PATIENCE - 1:

@@ -29,7 +29,8 @@ class Preconditioner:
     def at(self, coef: np.ndarray, typical: float, ridge: np.ndarray, active: np.ndarray) -> Product:
         if self.spent >= self.price:
             self.inverses, self.spent = self._inverted(coef, typical, ridge, active), 0
-        runs, inverses, diagonal = self.problem.runs, self.inverses, 1 / (typical + ridge)
+        # Less than the whole diagonal, since the many directions that the rows barely see have the ridge's curvature.
+        runs, inverses, diagonal = self.problem.runs, self.inverses, 1 / (0.3 * typical + ridge)
         # A move that all classes share meets no curvature but the ridge's, which no class's own matrix can tell.
         shared = np.flatnonzero(runs(active).all(axis=0)) if inverses is not None and len(inverses) > 1 else None
 

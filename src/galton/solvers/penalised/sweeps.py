@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from galton.linalg.compiled import compiled, inlined
+from galton.linalg.compiled import compiled, inlined, prefetch
 
 
 class Coordinates(NamedTuple):
@@ -12,6 +12,7 @@ class Coordinates(NamedTuple):
 
     The `image` of a step is its move in each predictor, one after another, and then the weighted mean of those moves
     that costs nothing: over all rows where an intercept takes it up, or over the classes in each row of a softmax.
+    With one predictor, values and moves are scaled by the root of their row's curvature, and so need no `metric`.
     """
 
     firsts: np.ndarray  # of each one's entries
@@ -60,6 +61,20 @@ def column_moments(on: Coordinates, weights: np.ndarray) -> tuple[np.ndarray, np
     return sums, squares
 
 
+@compiled
+def rooted(on: Coordinates, roots: np.ndarray, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Copy the columns side by side, each value times its row's root. Gives their `column_moments`."""
+    sums, squares, place = np.empty(len(on.firsts)), np.empty(len(on.firsts)), np.uint64(0)
+    for at in range(len(sums)):
+        total = square = 0.0
+        for entry in range(on.firsts[at], on.lasts[at]):
+            rows[place] = row = on.rows[entry]
+            values[place] = value = on.values[entry] * roots[row]
+            total, square, place = total + value * roots[row], square + value * value, place + np.uint64(1)
+        sums[at], squares[at] = total, square
+    return sums, squares
+
+
 @inlined
 def _slope(on: Coordinates, at: int, image: np.ndarray) -> float:
     """What a step adds to one coordinate's gradient."""
@@ -69,9 +84,14 @@ def _slope(on: Coordinates, at: int, image: np.ndarray) -> float:
             row = on.rows[entry]
             total += on.values[entry] * on.metric[origin + row] * (image[origin + row] - image[end + row])
         return total
-    for entry in range(on.firsts[at], on.lasts[at]):
-        total += on.values[entry] * on.metric[on.rows[entry]] * image[on.rows[entry]]
-    return total + on.means[at] * on.metric[-1] * image[-1]
+    first, last, one, other = on.firsts[at], on.lasts[at], np.uint64(1), 0.0
+    if (last - first) & one:
+        total, first = on.values[first] * image[on.rows[first]], first + one
+    while first < last:  # in pairs, which is quicker than the machine's gather
+        total += on.values[first] * image[on.rows[first]]
+        other += on.values[first + one] * image[on.rows[first + one]]
+        first += one + one
+    return total + other + on.means[at] * on.metric[-1] * image[-1]
 
 
 @inlined
@@ -92,7 +112,11 @@ def _move(on: Coordinates, at: int, step: float, image: np.ndarray) -> None:
 def sweep(on: Coordinates, model: Model, order: np.ndarray, coef: np.ndarray, image: np.ndarray) -> float:
     """Minimise along each coordinate of `order`. Gives the steepest slope that was met."""
     steepest = 0.0
-    for at in order:
+    for turn, at in enumerate(order):
+        coming = np.intp(on.firsts[order[min(turn + 2, len(order) - 1)]])
+        for ahead in range(0, 32, 8):
+            prefetch(on.values, coming + ahead)
+            prefetch(on.rows, coming + ahead)
         curvature = model.diagonal[at] + model.l2[at]
         pull = model.diagonal[at] * coef[at] - model.gradient[at] - _slope(on, at, image)
         best = np.sign(pull) * max(abs(pull) - model.l1[at], 0.0) / curvature
