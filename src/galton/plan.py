@@ -278,6 +278,11 @@ def sweeps_columns(n_rows: int, n_dense: int, n_sparse: float, gram_price: float
     return has_room and n_sparse > (n_dense - 1) / 2 and gram_price > 10
 
 
+def sweeps_rows(n_rows: int, width: int, n_sparse: float, memory: float) -> bool:
+    """Whether a ridge may be quicker on a copy of the design, a row at a time. A row holds so many values."""
+    return COMPILE_ABOVE < n_rows * n_sparse <= max(memory, WORKING_BYTES) / 40 and n_rows <= width
+
+
 def folds_at_once(n_values: float, width: int, n_alphas: int, memory: float) -> int:
     """Each has its own rows, path and curvature. Small ones would only wait for the GIL."""
     needed = 40 * n_values + 8 * width * (n_alphas + 30) + CURVATURE_COPIES * 8 * min(width, WIDEST_LASSO_GRAM) ** 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.linalg.bordered import Bordered
-from galton.linalg.compiled import compiled, compiled_once, part, prefetch
+from galton.linalg.compiled import compiled, compiled_once, inlined, part, prefetch
 from galton.linalg.curvature import Curvature, Dense
 from galton.linalg.lanes import WIDTH, add, item, load, put, store
 from galton.linalg.layout import Layout
@@ -113,6 +113,19 @@ def _scatter(dense: np.ndarray, entries: Entries, weights: np.ndarray, packed: P
         scatter_rows(entries, top, height, packed, sums)
 
 
+@inlined
+def sparse_dot(places: np.ndarray, values: np.ndarray, first: np.uint64, last: np.uint64, vector: np.ndarray) -> float:
+    """Of some entries. It takes them in pairs, which is quicker than the machine's gather."""
+    one, total, other = np.uint64(1), 0.0, 0.0
+    if (last - first) & one:
+        total, first = values[first] * vector[np.uint32(places[first])], first + one
+    while first < last:
+        total += values[first] * vector[np.uint32(places[first])]
+        other += values[first + one] * vector[np.uint32(places[first + one])]
+        first += one + one
+    return total + other
+
+
 @compiled
 def add_curvature_product(
     starts: np.ndarray,
@@ -126,9 +139,6 @@ def add_curvature_product(
     """X' W X v, reading each row once. `rows` comes with the dense columns' share of X v, and leaves as W X v."""
     for row in range(len(weights)):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        total = rows[row]
-        for entry in range(first, last):
-            total += values[entry] * vector[np.uint32(columns[entry])]
-        rows[row] = total = total * weights[row]
+        rows[row] = total = (rows[row] + sparse_dot(columns, values, first, last, vector)) * weights[row]
         for entry in range(first, last):
             product[np.uint32(columns[entry])] += total * values[entry]

@@ -62,7 +62,12 @@ class Standardised:
 
     def working(self, original: np.ndarray) -> np.ndarray:
         runs = self.runs(original).copy()
-        runs[:, 0] += runs @ (self.shift + self.centres)
+        runs[:, 0] += runs @ self.shift
+        return self.from_stored(runs)
+
+    def from_stored(self, stored: np.ndarray) -> np.ndarray:
+        runs = self.runs(stored).copy()
+        runs[:, 0] += runs @ self.centres
         return (runs * np.where(self.scales < np.inf, self.scales, 0.0)).ravel()
 
     def _pulled(self, sums: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def _factor(likelihood: Likelihood, point: Point, rows_each: int) -> tuple[Facto
 
 def _by_sample(likelihood: Likelihood, point: Point) -> Solve | None:
     factor, stride = _factor(likelihood, point, STEERING_ROWS)
-    return factor and (lambda gradient: factor.solve(gradient) / stride)
+    return None if factor is None else lambda gradient: factor.solve(gradient) / stride
 
 
 def _is_proved(likelihood: Likelihood, point: Point, tolerance: float) -> bool:

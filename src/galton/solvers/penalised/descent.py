@@ -125,6 +125,14 @@ def goes_by_columns(problem: Standardised) -> bool:
     return family.nominal or isinstance(family.derivatives(np.zeros(1), np.ones(1), "positive")[2], np.ndarray)
 
 
+def goes_by_rows(problem: Standardised, penalty: Penalty) -> bool:
+    """Whether a ridge is worth trying in the dual, which knows a number for each row."""
+    likelihood, family, layout = problem.likelihood, problem.likelihood.family, problem.likelihood.basis.layout
+    suits = family.is_plain and not penalty.l1.any() and not layout.n_dense and penalty.l2[layout.ones :].all()
+    sizes = likelihood.totals.n_rows, problem.width, problem.entries[1], likelihood.memory
+    return bool(suits) and likelihood.source.in_memory and plan.sweeps_rows(*sizes)
+
+
 class Newton:
     """Solves one problem under penalty after penalty."""
 
@@ -218,6 +226,12 @@ class Newton:
         if anchor is not point:
             return np.where((anchor.coef * point.coef > 0) | (descent.penalty.l1 == 0), anchor.coef, 0.0)
         share = min(0.3, np.sqrt(descent.violation / tolerance.unit))
+        is_first = not (descent.history or descent.failures or point.coef[1:].any())
+        if is_first and goes_by_rows(self.problem, descent.penalty):
+            from galton.solvers.penalised.dual import by_rows
+
+            if (coef := by_rows(self.problem, descent.penalty, descent.limit)) is not None:
+                return coef
         if self.by_columns:
             limit = max(share * descent.violation, descent.limit / 2)
             coef, reached = self.columns.step(descent.penalty, point, descent.slope, limit)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from galton.linalg.compiled import compiled, inlined, prefetch
+from galton.linalg.scatter import sparse_dot
 
 
 class Coordinates(NamedTuple):
@@ -84,14 +85,8 @@ def _slope(on: Coordinates, at: int, image: np.ndarray) -> float:
             row = on.rows[entry]
             total += on.values[entry] * on.metric[origin + row] * (image[origin + row] - image[end + row])
         return total
-    first, last, one, other = on.firsts[at], on.lasts[at], np.uint64(1), 0.0
-    if (last - first) & one:
-        total, first = on.values[first] * image[on.rows[first]], first + one
-    while first < last:  # in pairs, which is quicker than the machine's gather
-        total += on.values[first] * image[on.rows[first]]
-        other += on.values[first + one] * image[on.rows[first + one]]
-        first += one + one
-    return total + other + on.means[at] * on.metric[-1] * image[-1]
+    total = sparse_dot(on.rows, on.values, on.firsts[at], on.lasts[at], image)
+    return total + on.means[at] * on.metric[-1] * image[-1]
 
 
 @inlined
