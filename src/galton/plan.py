@@ -147,6 +147,11 @@ def curvature_is_cheap(n_rows: int) -> bool:
     return n_rows < 15_000
 
 
+def curvature_is_narrow(width: int) -> bool:
+    """It takes less than three gradients."""
+    return width <= 24
+
+
 def curvature_is_costly(n_dense: int) -> bool:
     """It takes as long as ten gradients or more."""
     return n_dense > 300

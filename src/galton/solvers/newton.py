@@ -16,6 +16,7 @@ from galton.solvers.estimate import Trace, traced
 
 Solve = Callable[[np.ndarray], np.ndarray]
 LEAP = 2.5  # a longer step for a level is not to be trusted
+FAR = 0.15  # for a first step
 SLOW = 0.2  # a step that is not this much shorter than the last calls for a fresh curvature
 
 
@@ -114,6 +115,8 @@ class Progress:
         next_is_last = self.finish and self.size * self.rate <= 0.8 * self.tolerance
         if plan.curvature_is_costly(self.units.n_dense):  # the first steps are slow while BFGS learns
             return next_is_last or (self.rate > 3 * SLOW and (self.n_steps > 6 or self.eager))
+        if self.n_steps == 1 and self.size > FAR and plan.curvature_is_narrow(len(self.units.reach)):
+            return True  # the guide is from so few rows that BFGS would take three more steps
         return next_is_last or self.rate > SLOW
 
     @property

@@ -34,12 +34,13 @@ def by_rows(problem: Standardised, penalty: Penalty, limit: float) -> np.ndarray
     loose = 0.1 * own.mean() * first  # the intercept has a ridge too, towards where it last was
     intercept, offset = null_intercepts(likelihood)[0] if first else 0.0, rows.predictor(np.zeros(layout.width))
     order, scores, coef, eta = np.arange(len(rows)), np.zeros(len(rows)), np.zeros(len(roots)), offset + intercept
+    reach = np.inf if likelihood.family.least_squares else 2 * likelihood.typical.step  # of one move in a predictor
     slopes: list[float] = []
     for _ in range(MOST_SWEEPS):
         score, hessian = map(rows.weighted, likelihood.family.derivatives(rows.y, eta, "positive")[1:])
         model, before = (score + hessian * eta, np.array(hessian), own + loose, offset), coef.copy()
         random.shuffle(order)
-        intercept = _sweep(entries, order, model, loose, intercept + loose * scores.sum(), coef, scores, eta)
+        intercept = _sweep(entries, order, model, loose, reach, intercept + loose * scores.sum(), coef, scores, eta)
         slopes.append(np.abs((coef - before) * pulls).max())  # which the sweep met
         if not slopes[-1] > limit or (len(slopes) > 5 and slopes[-1] > SLOW**4 * slopes[-5]):
             break
@@ -62,6 +63,7 @@ def _sweep(
     order: np.ndarray,
     model: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     loose: float,
+    reach: float,
     intercept: float,
     coef: np.ndarray,
     scores: np.ndarray,
@@ -77,6 +79,7 @@ def _sweep(
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
         found = offset[row] + intercept + sparse_dot(columns, values, first, last, coef)
         change = (level[row] - hessian[row] * found - scores[row]) / (1 + hessian[row] * own[row])
+        change = min(max(change, -reach / own[row]), reach / own[row])
         for entry in range(first, last):
             coef[np.uint32(columns[entry])] += change * values[entry]
         scores[row] += change
