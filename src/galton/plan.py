@@ -39,10 +39,13 @@ def is_small(n_rows: int, n_columns: int) -> bool:
 
 
 def part_rows(n_rows: int, n_columns: int) -> int:
-    """Small inputs stay on one thread. Others make a multiple of four parts, which threads can share evenly."""
+    """Small inputs stay on one thread. Others make a multiple of four parts, which threads can share evenly.
+
+    Past 32 of them they grow, since each costs some Python in every pass.
+    """
     if is_small(n_rows, n_columns):
         return max(n_rows, 1)
-    return math.ceil(n_rows / (4 * math.ceil(n_rows / (4 * PART_ROWS))))
+    return math.ceil(n_rows / (4 * math.ceil(n_rows / min(max(4 * PART_ROWS, n_rows / 8), 32 * PART_ROWS))))
 
 
 def block_rows(n_dense: int, summary_cells: int) -> int:

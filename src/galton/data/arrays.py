@@ -32,7 +32,7 @@ from galton.formula.exposure import idle_rows, whole_counts
 from galton.formula.learning.discovery import few_values, label_kind
 from galton.formula.levels import Levels, in_order
 from galton.inference.survey import Sampled, SurveyDesign
-from galton.linalg.block import Block, combined_weights
+from galton.linalg.block import Block, Cut, combined_weights
 from galton.linalg.design import Design
 from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
 from galton.model.model import Provenance
@@ -81,8 +81,11 @@ def array_training(
         source, stored = Local([[whole := block(slice(0, n_rows))]]), whole.design.layout
     else:
         source, stored = slices.map(block), layout
-        if layout.n_sparse or (vectors.used is None and _is_view(source, matrix)):
-            source = source.cache()  # otherwise each block is a copy, made again on every pass to spare memory
+        if layout.n_sparse or (on_device and vectors.used is None and matrix.dtype == np.float64):
+            source = source.cache()
+        elif vectors.used is None and _is_view(source, matrix):  # else each pass copies its blocks, to spare memory
+            cuts = [Cut(block(slice(p[0].start, p[-1].stop)), p[0].stop - p[0].start) for p in map(list, slices.parts)]
+            source = Local(cuts, slices.threads)
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     response = vectors.response
     likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), response)
@@ -96,9 +99,7 @@ def array_training(
 
 
 def _is_view(source: Source[Block], matrix: Any) -> bool:
-    if type(matrix) is not np.ndarray:  # on a device
-        return bool(matrix.dtype == np.float64)
-    return np.may_share_memory(next(iter(source)).design.dense, matrix)
+    return type(matrix) is np.ndarray and np.may_share_memory(next(iter(source)).design.dense, matrix)
 
 
 class _Vectors:

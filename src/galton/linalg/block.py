@@ -89,6 +89,22 @@ class Block:
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
 
 
+@dataclass(slots=True, eq=False)
+class Cut:
+    """Rows that lie together, as blocks that fit the cache."""
+
+    whole: Block
+    rows: int
+
+    def __iter__(self) -> Iterator[Block]:
+        return (self.whole[first : first + self.rows] for first in range(0, len(self.whole), self.rows))
+
+
+def uncut(blocks: Iterable[Block]) -> Iterable[Block]:
+    """For a pass that reads each row only once. Fewer blocks take less Python, and so less of the GIL."""
+    return [blocks.whole] if isinstance(blocks, Cut) else blocks
+
+
 def lined_up(parts: list[tuple[Places | None, np.ndarray]]) -> np.ndarray:
     """Blocks' places and `aligned` values, as one value for each of the input's rows."""
     values, places = np.concatenate([some for _, some in parts]), [where for where, _ in parts if where]

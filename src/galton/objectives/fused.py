@@ -13,7 +13,7 @@ import numpy as np
 from galton import plan
 from galton.families.choice import make_family
 from galton.families.family import Family, Information
-from galton.linalg.block import Block
+from galton.linalg.block import Block, Cut, uncut
 from galton.linalg.design import Design, indicators
 from galton.linalg.layout import Layout
 from galton.objectives.kernel import Kernel, Summary
@@ -40,7 +40,7 @@ class FusedKernel(Kernel):
         return blocks.transform(partial(self._of_part, coef, information, measured)).reduce(lambda swept: swept)
 
     def _of_part(self, coef: np.ndarray, information: Information, measured: bool, part: Iterable[Block]) -> list[Any]:
-        blocks = iter(part)
+        blocks = iter(uncut(part))
         design, formula = (first := next(blocks)).design, self.loss.row_formula(information)
         blocks, layout = chain([first], blocks), design.layout
         plain = type(design) is Design and type(design.dense) is np.ndarray and layout.feeds is None
@@ -48,7 +48,9 @@ class FusedKernel(Kernel):
             from galton.fused.passes import Swept
 
             return [Swept(layout, bool(information), measured).over(blocks, formula, coef)]
-        return [_ByArrays(fold(blocks, partial(self.evaluate, coef, information), add))]
+        return [
+            _ByArrays(fold(part if isinstance(part, Cut) else blocks, partial(self.evaluate, coef, information), add))
+        ]
 
 
 @dataclass(slots=True, eq=False)

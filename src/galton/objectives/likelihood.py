@@ -12,7 +12,7 @@ import numpy as np
 from galton import plan
 from galton.families.family import Family, Information
 from galton.linalg.basis import Basis
-from galton.linalg.block import Block
+from galton.linalg.block import Block, uncut
 from galton.linalg.design import Design
 from galton.linalg.layout import Layout
 from galton.linalg.rank import FLOAT64_PRECISION
@@ -40,7 +40,7 @@ class Totals(NamedTuple):
             least = 0.0 if saturated is None else block.total(saturated)
             return len(y), block.n_obs, weight, response, absolute, least, block.offset is not None
 
-        return Totals(*blocks.reduce(summarise))
+        return Totals(*blocks.transform(uncut).reduce(summarise))
 
     @property
     def means(self) -> np.ndarray:
@@ -143,7 +143,7 @@ class Likelihood:
         if not (n_parts := plan.sample_parts(self.totals.n_rows, self.width, row_cells)):
             return None
         thin = partial(self.family.thinned, stride=plan.SAMPLE_STRIDE)
-        sample = self.over(self.source.in_at_most(n_parts).transform(thin).cache())
+        sample = self.over(self.source.transform(uncut).in_at_most(n_parts).transform(thin).cache())
         inside = not self.family.attainable_ends or ((low < sample.totals.means) & (sample.totals.means < high)).all()
         return sample if sample.totals.n_rows and inside else None
 

@@ -105,6 +105,8 @@ def _interval(ends: dict[str, Any], closed: str) -> str:
 
 
 def _categorical(codes: np.ndarray, categories: list[Any], ordered: bool) -> Labels:
+    if set(map(type, categories)) <= {str, int} and len(set(categories)) == len(categories):  # spares a Python loop
+        return Labels(codes, tuple(categories), declared=True, ordered=ordered)
     return replace(relabel(codes, [_level(category) for category in categories]), declared=True, ordered=ordered)
 
 
