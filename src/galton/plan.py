@@ -125,6 +125,11 @@ def expands(n_rows: int, n_stored: int, width: int) -> bool:
     return n_rows * n_stored <= BLOCK_CELLS and n_rows * width**2 <= 1e8
 
 
+def multiplies_in_strips(n_values: int, n_columns: int, width: int) -> bool:
+    """For a sparse matrix so wide, times so many columns."""
+    return n_columns >= 4 and n_values * n_columns >= 10 * COMPILE_ABOVE and n_values > 2 * width
+
+
 def rank_panel(n_rows: int, width: int) -> int:
     """How many more columns to judge at a time. No more than `n_rows` of them all can be independent."""
     return max(n_rows, 250) if width > 2 * n_rows + 500 else width

@@ -99,3 +99,16 @@ def test_a_long_narrow_gram_matrix_is_summed_in_pieces(order):
     whole = np.column_stack([np.ones(len(X)), X])
     assert np.array_equal(dense.dense_gram(X, weights * 1.0, True), (whole.T * weights) @ whole)
     assert np.array_equal(dense.dense_gram(X, None, False), X.T @ X)
+
+
+@pytest.mark.parametrize("indicators", [False, True])
+@pytest.mark.parametrize("n_columns", [4, 8, 9, 21])
+def test_sparse_products_in_strips_are_exact_on_whole_numbers(n_columns, indicators, monkeypatch):
+    monkeypatch.setattr(plan, "COMPILE_ABOVE", 0)
+    random = np.random.default_rng(3)
+    coded = (random.random((90, 30)) < random.random((90, 1)) ** 2) * (1.0 if indicators else random.integers(1, 9, 30))
+    design = Design(Layout(False, 0, 30, indicators=indicators), np.empty((90, 0)), sparse.csr_array(coded * 1.0))
+    assert plan.multiplies_in_strips(design.sparse.nnz, n_columns, 30)
+    for coef, rows in zip(*(forms(random.integers(-9, 10, (n, n_columns)) * 1.0) for n in (30, 90)), strict=True):
+        assert np.array_equal(design.times(coef), coded @ coef)
+        assert np.array_equal(design.transposed_times(rows), coded.T @ rows)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracles import simulate, with_ones
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import galton
 from galton.solvers import exact
@@ -82,3 +82,13 @@ def test_separation(X, cov):
     X[:, -1] = y * (np.arange(len(y)) < 200)
     with pytest.raises(galton.SeparationError, match=f"in {X[:, -1].sum():.0f} of 11,000 rows"):
         galton.fit_arrays(X, y, cov=cov)
+
+
+def test_many_classes_make_a_narrow_design_wide(approaches):
+    random = np.random.default_rng(7)
+    X = with_ones(random.standard_normal((13_000, 28)))
+    y = (X[:, 1:13] + random.gumbel(size=(len(X), 12))).argmax(axis=1)
+    runs = np.reshape(galton.fit_arrays(X[:, 1:], y, family="multinomial").coef, (11, -1))
+    residuals = np.eye(12)[y] - softmax(np.pad(X @ runs.T, ((0, 0), (1, 0))), axis=1)
+    np.testing.assert_allclose(X.T @ residuals, 0, atol=1e-7)
+    assert any(approaches)

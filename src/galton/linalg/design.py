@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from galton import plan
 from galton.devices import on_host
 from galton.linalg.bordered import Bordered
 from galton.linalg.curvature import Curvature, Dense
@@ -59,7 +60,7 @@ class Design:
         elif self.sparse is None:
             product = row_sums(self.dense, coef[1:])
         else:
-            product = self.sparse @ coef[end:]
+            product = self._sparse_product(coef[end:], False)
             if coef[layout.ones : end].any():
                 product += self.dense @ coef[layout.ones : end]
         if layout.ones:
@@ -72,10 +73,19 @@ class Design:
         if self.layout.ones:
             parts.insert(0, rows.sum(axis=0, keepdims=True))
         if self.sparse is not None:
-            parts.append(transposed(self.sparse) @ rows)
+            parts.append(self._sparse_product(rows, True))
         product = parts[0] if len(parts) == 1 else np.concatenate(parts)
         product = product if type(product) is np.ndarray else on_host(product)
         return product if self.layout.take is None else product[self.layout.take]
+
+    def _sparse_product(self, other: np.ndarray, turned: bool) -> np.ndarray:
+        if other.ndim == 2 and plan.multiplies_in_strips(
+            len(self.sparse.indices), other.shape[1], self.layout.n_sparse
+        ):
+            from galton.linalg.strips import by_strips
+
+            return by_strips(self.sparse, self.layout, other, turned)
+        return (transposed(self.sparse) if turned else self.sparse) @ other
 
     def predictor(self, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
         """Rows, or rows x predictors. An offset belongs to the first of those."""

@@ -164,7 +164,7 @@ class Likelihood:
         typical, layout, runs = self.typical, self.basis.layout, self.family.n_predictors
         magnitudes = magnitudes if runs == 1 else np.tile(magnitudes, runs)
         levels = magnitudes == 1 if layout.n_sparse else None
-        return Units(magnitudes / typical.step, typical.information, self.totals.n_rows, levels, layout.n_dense)
+        return Units(magnitudes / typical.step, typical.information, self.totals.n_rows, levels, layout.n_dense * runs)
 
     @cached_property
     def magnitudes(self) -> np.ndarray:

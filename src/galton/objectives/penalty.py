@@ -32,6 +32,8 @@ class Penalty:
     def slope(self, point: Point) -> np.ndarray:
         """The smallest subgradient of loss plus penalty. The KKT conditions say that it is zero."""
         smooth = point.gradient + self.l2 * point.coef
+        if not self.l1.any():
+            return smooth
         at_zero = smooth - np.minimum(np.maximum(smooth, -self.l1), self.l1)
         return np.where(point.coef == 0, at_zero, smooth + np.copysign(self.l1, point.coef))
 

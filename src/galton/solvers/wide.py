@@ -19,7 +19,7 @@ from galton.solvers.start import null_start
 from galton.sources.source import Source
 
 STEERING_ROWS, PROVING_ROWS = 12, 3  # for each coefficient
-MOST_STEPS = 30
+MOST_STEPS, MOST_SAMPLES = 40, 2
 SLOW = 0.6  # the share of its length that a step may keep, on average, before a better guide repays its cost
 
 
@@ -28,7 +28,8 @@ def approach(likelihood: Likelihood, proving: bool) -> Result | None:
 
     It has `converged` only if `proving` shows that, and also the rank, and that a maximum exists.
     """
-    if not plan.approaches(likelihood.totals.n_rows, likelihood.width, likelihood.basis.layout.n_dense):
+    n_dense = likelihood.basis.layout.n_dense * likelihood.family.n_predictors
+    if not plan.approaches(likelihood.totals.n_rows, likelihood.width, n_dense):
         return None
     point = likelihood.first_point(null_start(likelihood))
     if not point.is_valid:
@@ -37,16 +38,18 @@ def approach(likelihood: Likelihood, proving: bool) -> Result | None:
     if (guide := spreads or _by_sample(likelihood, point)) is None:
         return None
     units, metric, trace, decrements = likelihood.units, Metric(guide, None), [traced(point.loss, point.coef)], []
-    progress = Progress(units, plan.newton_tolerance(units.n_rows), finish=False, eager=False)
+    n_samples = int(spreads is None)
+    tolerance = plan.newton_tolerance(units.n_rows) / (1 if proving else 5)  # so that one exact step is the last
+    progress = Progress(units, tolerance, finish=False, eager=False)
     for _ in range(MOST_STEPS):
         progress.measure(point, step := -metric.solve(point.gradient), exact=False)
         decrements.append(progress.decrement)
         if progress.done:
-            return Result(point, step, proving and _is_proved(likelihood, point, progress.tolerance), None, trace)
+            return Result(point, step, proving and _is_proved(likelihood, point, tolerance), None, trace)
         if len(decrements) > 5 and decrements[-1] > SLOW**8 * decrements[-5]:
-            if metric.inverse is not spreads or (guide := _by_sample(likelihood, point)) is None:
+            if n_samples == MOST_SAMPLES or (guide := _by_sample(likelihood, point)) is None:
                 break
-            metric.inverse, decrements = guide, []
+            metric.inverse, decrements, n_samples = guide, [], n_samples + 1
             step = -metric.solve(point.gradient)
         if (following := line_search(likelihood, point, step, units, None)) is None:
             break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from operator import call
 
@@ -71,7 +71,8 @@ def contiguous(block: Block) -> Block:
 
 def deal(window: list[Block], random: np.random.Generator | None) -> Iterator[Hand]:
     """Every row exactly once. Shuffled blocks are dealt a hand at a time, so that sorted rows get mixed."""
-    orders = [random.permutation(len(block)) if random else np.arange(len(block)) for block in window]
+    order_of = cache(random.permutation if random else np.arange)  # blocks of one length can share theirs
+    orders = [order_of(len(block)) for block in window]
     if random is None or len(window) == 1:
         yield from zip(window, orders, strict=True)
         return
