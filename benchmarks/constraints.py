@@ -59,7 +59,7 @@ def monotone_smooth(rows: int = 200_000) -> Contest:
     )
 
 
-def tweedie_power(rows: int = 1_000_000, columns: int = 10) -> Contest:
+def tweedie_power(rows: int = 30_000, columns: int = 10) -> Contest:
     from superglm import Numeric, SuperGLM, Tweedie
 
     X, names = truth.correlated(rows, columns), [f"x{at}" for at in range(columns)]
@@ -86,5 +86,5 @@ CASES = {
     "Poisson with bounds 1M x 20": partial(bounded, 0.0),
     "Poisson lasso with bounds 1M x 20": partial(bounded, 0.002),
     "monotone smooth, Poisson 200k": monotone_smooth,
-    "tweedie power 1M x 10": tweedie_power,
+    "tweedie power 30k x 10": tweedie_power,
 }

@@ -39,9 +39,9 @@ def logistic(rho: float, target: float) -> Contest:
     )
 
 
-def wide_logistic() -> Contest:
-    X = truth.correlated(60_000, 1000, seed=4, rho=0.3)
-    y = truth.draw("binomial", X @ truth.effects(1000) - 0.5)
+def wide_logistic(rows: int = 60_000, columns: int = 1000, rho: float = 0.3) -> Contest:
+    X = truth.correlated(rows, columns, seed=4, rho=rho)
+    y = truth.draw("binomial", X @ truth.effects(columns) - 0.5)
     others = peers.scikit_learn("binomial", X, y, ("lbfgs", "newton-cg")) | peers.intelex("binomial", X, y)
     judge = truth.standard_errors_off(X, y, "binomial")
     return accurate(lambda: np.asarray(galton.fit_arrays(X, y, cov="none").coef), others, judge, target=2)

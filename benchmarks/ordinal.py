@@ -10,7 +10,7 @@ import galton
 from benchmarks import truth
 from benchmarks.harness import Contest
 
-ROWS, COLUMNS = 500_000, 10
+COLUMNS = 10
 SETTINGS = {f"edi_kernels {method}": {"optimization_alg": method} for method in ("lbfgs", "newton_raphson")}
 
 
@@ -27,21 +27,21 @@ def contest(family: str, X: np.ndarray, y: np.ndarray, peers: dict[str, Callable
     )
 
 
-def ordinal() -> Contest:
+def ordinal(rows: int = 500_000) -> Contest:
     from edi_kernels import fast_ordinal_regression
 
-    X = np.asfortranarray(truth.correlated(ROWS, COLUMNS))
-    y = 1.0 + np.digitize(X @ truth.effects(COLUMNS, 1.0) + truth.generator(1).logistic(size=ROWS), [-2, -0.5, 0.5, 2])
+    X = np.asfortranarray(truth.correlated(rows, COLUMNS))
+    y = 1.0 + np.digitize(X @ truth.effects(COLUMNS, 1.0) + truth.generator(1).logistic(size=rows), [-2, -0.5, 0.5, 2])
     settings = SETTINGS | {"edi_kernels lbfgs 1e-10": {"tol": 1e-10}}
     peers = {name: lambda own=own: fast_ordinal_regression(X, y, **own)["params"] for name, own in settings.items()}
     return contest("ordinal", X, y, peers)
 
 
-def beta() -> Contest:
+def beta(rows: int = 500_000) -> Contest:
     from edi_kernels import fast_beta_regression
 
-    X = np.asfortranarray(truth.correlated(ROWS, COLUMNS))
-    mean, with_ones = special.expit(X @ truth.effects(COLUMNS, 0.5)), np.asfortranarray(np.c_[np.ones(ROWS), X])
+    X = np.asfortranarray(truth.correlated(rows, COLUMNS))
+    mean, with_ones = special.expit(X @ truth.effects(COLUMNS, 0.5)), np.asfortranarray(np.c_[np.ones(rows), X])
     y = truth.generator(1).beta(20 * mean, 20 * (1 - mean))
     peers = {name: lambda own=own: fast_beta_regression(with_ones, y, **own)["b"] for name, own in SETTINGS.items()}
     return contest("beta", X, y, peers)

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.__main__ import case_names
-from benchmarks.surface import SIZES
+from benchmarks.surface import SIZES, studies
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,18 +40,24 @@ def brief(result: dict) -> str:
     return f"{ratio} ({cells(result, 'galton')[0]}; {result['best'].split()[0]})"
 
 
-def surface(results: dict) -> list[str]:
-    """Each table is ranked by its worst ratio. A case that wasn't run is blank."""
+def by_size(results: dict, sizes: dict[str, int]) -> list[str]:
+    """Ranked by the worst ratio. A case that wasn't run, or that no peer got right, is blank."""
     rows: dict[str, dict] = {}
     for name, result in results.items():
-        if name.startswith("surface/") and " @ " in name:
-            feature, size = name.removeprefix("surface/").split(" @ ")
+        feature, _, size = name.removeprefix("surface/").partition(" @ ")
+        if size in sizes and result["ratio"]:
             rows.setdefault(feature, {})[size] = result
-    sizes = [size for size in SIZES if any(size in row for row in rows.values())]
     lines = ["| Work | " + " | ".join(f"{size} rows" for size in sizes) + " |", "|" + " --- |" * (1 + len(sizes))]
     for name, row in sorted(rows.items(), key=lambda item: min(result["ratio"] for result in item[1].values())):
         lines.append(f"| {name} | {' | '.join(brief(row[size]) if size in row else '' for size in sizes)} |")
-    shapes = sorted((result["ratio"], name) for name, result in results.items() if "shape: " in name)
+    return lines
+
+
+def surface(results: dict) -> list[str]:
+    lines = [*by_size(results, SIZES), "", *by_size(results, studies.SIZES)]
+    shapes = sorted(
+        (result["ratio"], name) for name, result in results.items() if "shape: " in name and result["ratio"]
+    )
     lines += ["", "| Shape | Ratio |", "| --- | --- |"] * bool(shapes)
     return lines + [f"| {name.split('shape: ')[1]} | {brief(results[name])} |" for _, name in shapes]
 

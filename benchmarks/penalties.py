@@ -205,11 +205,11 @@ def documents(n_rows: int, n_columns: int, n_classes: int = 2) -> tuple[sparse.c
     return X, (random.logistic(size=n_rows) < eta - np.median(eta)).astype(float)
 
 
-def logistic_on_text(l1_ratio: float, C: float) -> Contest:
+def logistic_on_text(l1_ratio: float, C: float, n_rows: int = 15_000, n_columns: int = 80_000) -> Contest:
     """Without an intercept, since liblinear would penalise it. Peers run at several tolerances."""
     from sklearn.linear_model import LogisticRegression
 
-    X, y = documents(int(15_000 * SCALE), int(80_000 * SCALE))
+    X, y = documents(int(n_rows * SCALE), int(n_columns * SCALE))
     alpha = 1 / (C * len(y))
 
     def ours() -> np.ndarray:

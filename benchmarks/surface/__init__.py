@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks import inference, truth
 from benchmarks.harness import Contest
-from benchmarks.surface import fits, shapes, uses
+from benchmarks.surface import fits, shapes, studies, sweeps, uses
 
 SIZES = {"200": 200, "20k": 20_000, "2M": 2_000_000}
 TABLES = ("pandas", "polars", "pyarrow", "csv", "parquet")
@@ -31,16 +31,18 @@ FEATURES: dict[str, Callable[[int], Contest]] = {
 }
 
 
-def at_size(feature: Callable[[int], Contest], rows: int) -> Contest:
-    return replace(feature(rows), target=None)
+def without_target(case: Callable[..., Contest], *given: int) -> Contest:
+    return replace(case(*given), target=None)
 
 
 CASES = {
     **{
-        f"{name} @ {size}": partial(at_size, case, rows)
-        for name, case in FEATURES.items()
-        for size, rows in SIZES.items()
+        f"{name} @ {size}": partial(without_target, case, rows)
+        for features, sizes in ((FEATURES, SIZES), (studies.FEATURES, studies.SIZES))
+        for name, case in features.items()
+        for size, rows in sizes.items()
     },
     **{f"shape: {shape}": partial(shapes.shape_case, shape) for shape in shapes.SHAPES},
     "shape: interaction of factors": shapes.interaction_case,
+    **{f"shape: {name}": partial(without_target, case) for name, case in sweeps.CASES.items()},
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,10 @@ def _one_per_row(array: np.ndarray, name: str, n_rows: int) -> np.ndarray:
 
 
 def layout_of(matrix: Any, intercept: bool) -> Layout:
-    return Layout(intercept, 0, matrix.shape[1]) if is_sparse(matrix) else Layout(intercept, matrix.shape[1])
+    return Layout(intercept, 0, matrix.shape[1]) if is_sparse(matrix) else _dense_layout(intercept, matrix.shape[1])
+
+
+_dense_layout = lru_cache(maxsize=8)(Layout)  # which many small fits share, with all that it has worked out
 
 
 def design_of(matrix: Any, layout: Layout, rows: slice) -> Design:

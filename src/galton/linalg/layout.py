@@ -34,7 +34,7 @@ class Layout:
     def n_stored(self) -> int:
         return self.ones + self.n_dense + self.n_sparse
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.n_stored if self.take is None else len(self.take)
 
@@ -63,7 +63,7 @@ class Layout:
         slots[self.stored[np.argsort(self.absorbed, kind="stable")]] = np.arange(self.width)
         return slots
 
-    @property
+    @cached_property
     def with_explicit_ones(self) -> Layout:
         return replace(self, ones=False, n_dense=1 + self.n_dense)
 
