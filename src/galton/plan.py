@@ -115,7 +115,7 @@ def device_rows(n_columns: int, n_classes: int = 1) -> int:
 
 # The form of a design
 
-ABSORB_ABOVE = 1_000  # levels of a factor that is kept as a diagonal
+ABSORB_ABOVE = 500  # levels of a factor that is kept as a diagonal
 SPARSE_BORDER_ABOVE = 20_000_000  # its products with the other columns
 COMPILE_ABOVE = 200_000  # sparse values in a block, for which a product repays loading Numba
 
@@ -142,7 +142,7 @@ def most_suspects(width: int) -> int:
 
 def tabulates(n_values: int) -> bool:
     """Whether a special function is quicker from a table."""
-    return n_values > 2_000
+    return n_values > 1_000
 
 
 # Steering Newton

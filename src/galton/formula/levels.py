@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Levels:
 
     @cached_property
     def _exact(self) -> dict[Level, int]:
-        return {level: code for code, level in enumerate(self.values)}
+        return dict(zip(self.values, range(len(self.values)), strict=True))
 
     @cached_property
     def _retyped(self) -> dict[str, int]:
@@ -69,8 +70,11 @@ class Levels:
         """Also finds a level that has changed type on its way through a file: 6 as "6", True as "TRUE"."""
         code = self._exact.get(level)
         if code is None and isinstance(level, str):
-            with suppress(ValueError):
+            try:
                 code = self._exact.get(int(level) if level.removeprefix("-").isdigit() else float(level))
+            except ValueError:
+                if level.lower() not in ANSWERS:  # a plain word has no other spelling
+                    return UNSEEN
         return self._retyped.get(_spelling(level), UNSEEN) if code is None else code
 
     def codes(self, labels: Labels) -> np.ndarray:
@@ -80,7 +84,9 @@ class Levels:
             return labels.codes
         lookup = next((lookup for levels, lookup in self._recent[:] if levels is labels.levels), None)
         if lookup is None:
-            lookup = np.array([*map(self.code, labels.levels), MISSING], np.int32)
+            lookup = np.array([*map(self._exact.get, labels.levels, repeat(UNSEEN)), MISSING], np.int32)
+            for at in np.flatnonzero(lookup == UNSEEN).tolist():
+                lookup[at] = self.code(labels.levels[at])
             self._recent[:] = [(labels.levels, lookup)]
         return lookup.take(labels.codes)
 

@@ -112,7 +112,8 @@ class Progress:
     def wants_curvature(self) -> bool:
         if self.done or (self.eager and plan.curvature_is_cheap(self.units.n_rows)):
             return True
-        next_is_last = self.finish and self.size * self.rate <= 0.8 * self.tolerance
+        rate = self.rate if self.units.levels is None else max(self.rate, 0.03)  # some rare level always lags
+        next_is_last = self.finish and self.size * rate <= 0.8 * self.tolerance
         if plan.curvature_is_costly(self.units.n_dense):  # the first steps are slow while BFGS learns
             return next_is_last or (self.rate > 3 * SLOW and (self.n_steps > 6 or self.eager))
         if self.n_steps == 1 and self.size > FAR and plan.curvature_is_narrow(len(self.units.reach)):
