@@ -1,11 +1,14 @@
 """Numba's cache saves time, and can't fail a fit."""
 
 import errno
+import os
 
+import numba
 import pytest
 from numba.core import caching, config
 
-from galton.linalg.compiled import compiled
+from galton.linalg.compiled import cached, compiled
+from galton.linalg.layout import Layout
 
 
 def double(x):
@@ -39,3 +42,14 @@ def test_a_full_disk(monkeypatch):
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", fail)
     assert [is_cached(), is_cached()] == [False, False]
+
+
+def test_a_change_to_what_a_loop_holds_compiles_it_again(monkeypatch):
+    def holds_layout():
+        function = cached(numba.njit(double), Layout)
+        assert function(4) == 8
+        return bool(function.stats.cache_hits)
+
+    assert [holds_layout(), holds_layout()] == [False, True]
+    monkeypatch.setattr(os.path, "getmtime", lambda file: float(file.endswith("layout.py")))
+    assert [holds_layout(), holds_layout()] == [False, True]

@@ -139,6 +139,7 @@ def _loading_libraries(table: Table, formula: Formula) -> Iterator[None]:
         pool.submit(load_scipy)
         pool.submit(import_module, "scipy.special")
         if table.source.holds_words([name for variable in formula.variables for name in column_names(variable)]):
+            pool.submit(import_module, "scipy.sparse")
             pool.submit(load_compiled_pass)
         yield
 

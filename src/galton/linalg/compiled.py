@@ -1,4 +1,4 @@
-"""Compile the few loops that arrays can't express. Import this late: Numba takes half a second to load."""
+"""Compile the few loops that arrays can't express. Import this late: Numba takes over 0.1 s to load."""
 
 import os
 import sys
@@ -79,11 +79,12 @@ def _general(kind: Any) -> Any:
 
 
 def part(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """Of a loop that is `compiled_once`."""
     return numba.njit(loop, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **LEAN)
 
 
 def inlined(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """A part of compiled loops. Called apart, it would count references to each array that it is given."""
+    """A part of `compiled` loops. Called apart, it would count references to each array that it is given."""
     return numba.njit(loop, inline="always")
 
 

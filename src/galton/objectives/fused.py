@@ -14,8 +14,7 @@ from galton import plan
 from galton.families.choice import make_family
 from galton.families.family import Family, Information
 from galton.linalg.block import Block, Cut, uncut
-from galton.linalg.design import Design, indicators
-from galton.linalg.layout import Layout
+from galton.linalg.design import Design
 from galton.objectives.kernel import Kernel, Summary
 from galton.sources.local import in_memory
 from galton.sources.source import Source, add, fold
@@ -48,9 +47,8 @@ class FusedKernel(Kernel):
             from galton.fused.passes import Swept
 
             return [Swept(layout, bool(information), measured).over(blocks, formula, coef)]
-        return [
-            _ByArrays(fold(part if isinstance(part, Cut) else blocks, partial(self.evaluate, coef, information), add))
-        ]
+        in_cache = part if isinstance(part, Cut) else blocks
+        return [_ByArrays(fold(in_cache, partial(self.evaluate, coef, information), add))]
 
 
 @dataclass(slots=True, eq=False)
@@ -71,8 +69,5 @@ class _ByArrays:
 
 def load_compiled_pass() -> None:
     """Spend Numba's start-up time now."""
-    block = Block(
-        Design(Layout(True, 0, 1, indicators=True), np.empty((0, 0)), indicators(np.empty((0, 1), np.int32), 1)),
-        np.empty(0),
-    )
-    FusedKernel(make_family("gaussian")).summed(in_memory([block]), np.zeros(2), None)
+    no_rows = Block(Design.of(np.empty((0, 1))), np.empty(0))
+    FusedKernel(make_family("gaussian")).summed(in_memory([no_rows]), np.zeros(1), None)
