@@ -139,7 +139,7 @@ def _prices(gallery: Gallery) -> bool:
     """Whether it is a model of rates or costs, with its rows at hand."""
     model = gallery.model
     exposed = gallery.model.predictors.encoding.formula.offsets or any(own.kind == "prior" for own in model.weights)
-    return bool(gallery.result.rows and model.family.gives_rates and (exposed or model.family.name == "tweedie"))
+    return bool(gallery.result.rows and model.family.gives_rates and (exposed or "power" in model.family.settings))
 
 
 def _experience(gallery: Gallery) -> Section:

@@ -69,7 +69,7 @@ def newton(
             return Result(point, step, True, factor, trace)
         fresh = progress.wants_curvature
         if factor and held is None and progress.is_early_leap:
-            step, fresh = _tempered(point, step, factor, units), True
+            step = _tempered(point, step, factor, units)
         following = line_search(objective, point, step, units, "observed" if fresh else None)
         if following is None:
             break
@@ -99,7 +99,9 @@ class Progress:
         units, self.n_steps = self.units, self.n_steps + 1
         size, decrement = units.size(step, point.coef if self.n_steps > 8 else None), -float(point.gradient.dot(step))
         self.stalls = self.stalls + 1 if exact and decrement >= 0.9 * self.decrement and size < 1e-4 else 0
-        if exact or self.size == math.inf:  # a sample has few rows of each level, so it steers those badly
+        if exact and units.levels is not None and point.curvature:  # long steps of columns that cancel change no weight
+            self.rate = min(size, 2 * units.size(point.gradient / point.curvature.diagonal()))
+        elif exact or self.size == math.inf:  # a sample has few rows of each level, so it steers those badly
             self.rate = size if exact or units.levels is not None else 0.1
         else:
             self.rate = size / self.size
