@@ -33,7 +33,20 @@ def in_lanes(function, x):
         (np.expm1, np.r_[WIDE, WIDE / 700, SMALL, -SMALL, ENDS]),
         (
             np.log,
-            np.r_[np.exp(WIDE), 1 + WIDE / 1000, 1 + SMALL, 2.3e-308, 1.7e308, 0.0, -1.0, np.inf, -np.inf, np.nan],
+            np.r_[
+                np.exp(WIDE),
+                1 + WIDE / 1000,
+                1 + SMALL,
+                5e-324,
+                1e-310,
+                2.3e-308,
+                1.7e308,
+                0.0,
+                -1.0,
+                np.inf,
+                -np.inf,
+                np.nan,
+            ],
         ),
         (np.log1p, np.r_[np.exp(WIDE), SMALL, 0.0, np.nan]),
     ],
@@ -41,7 +54,3 @@ def in_lanes(function, x):
 def test_within_a_few_units_in_the_last_place(function, x):
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(in_lanes(function, x), function(x), rtol=1e-15, atol=1e-323)
-
-
-def test_a_logarithm_that_would_be_wrong_is_missing():
-    assert np.isnan(in_lanes(np.log, np.array([5e-324, 1e-310]))).all()

@@ -6,6 +6,7 @@ from oracles import plain_fit, precise_fit, simulate, with_ones
 from scipy.optimize import nnls
 
 import galton
+from galton import plan
 
 FAMILIES = {"gaussian": {}, "binomial": {}, "poisson": {}, "gamma": {"link": "log"}}
 
@@ -166,3 +167,30 @@ def test_a_power_is_kept_while_float64_can_tell_it_from_the_lower_ones():
     cubic = galton.fit("y ~ t + I(t^2) + I(t^3)", data)
     assert cubic.deviance < 2 * galton.fit("y ~ poly(t, 3)", data).deviance  # the cubes have only two digits to spare
     assert np.isnan(galton.fit("y ~ two + I(two^2) + I(two^3)", data).coef[2:]).all()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("far", [1250.0, 4000.0])
+def test_a_count_whose_mean_underflows_still_pulls(far, family, compiled, monkeypatch):
+    monkeypatch.setattr(plan, "fuses", lambda *_: compiled)
+    random = np.random.default_rng(0)
+    x = random.normal(size=60_000)
+    y = random.poisson(np.exp(0.5 - 0.3 * x) * random.gamma(9, 1 / 9, len(x)))
+    x[7], y[7] = far, 1
+    fit = galton.fit_arrays(x, y, family=family)
+    mean, theta = np.exp(eta := fit.coef[0] + fit.coef[1] * x), fit.theta or np.inf
+    assert eta[7] < -346
+    np.testing.assert_allclose(with_ones(x[:, None]).T @ ((y - mean) / (1 + mean / theta)), 0, atol=1e-3)
+    rest = mean - y if family == "poisson" else (y + theta) * np.log((mean + theta) / (y + theta))
+    assert fit.deviance == pytest.approx(2 * (y * (np.log(np.maximum(y, 1)) - eta) + rest).sum(), rel=1e-10)
+
+
+def test_so_does_one_above_a_hurdle():
+    random = np.random.default_rng(0)
+    y = random.poisson(np.exp(0.5 - 0.3 * (x := random.normal(size=60_000))))
+    x[7], y[7] = 4000, 2
+    coef = galton.fit("y ~ x", {"x": x, "y": y}, family="poisson", hurdle="~ 1").coef
+    x, y = x[y > 0], y[y > 0]
+    mean = np.exp(coef[0] + coef[1] * x) + 1e-300
+    np.testing.assert_allclose(with_ones(x[:, None]).T @ (y - mean / -np.expm1(-mean)), 0, atol=1e-3)

@@ -25,3 +25,7 @@ def test_a_sum_of_all_the_others_shows():
 
 def test_growth_alone_is_no_sign():
     assert not sees(GROWING)
+
+
+def test_a_sum_of_any_run_just_above_shows():
+    assert sees(np.insert(GROWING, 70_000, GROWING[3000:70_000].sum()))

@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+import galton
 from galton.errors import DataError
 from galton.tables import ReadOptions, open_table
 from galton.tables.text import delimited, omitting
@@ -235,3 +236,30 @@ def test_tiny_numbers_do_not_all_match(save):
     rates = 10 ** np.random.default_rng(0).uniform(-16, -11, (200, 4))
     table = open_table(save("a,b,c,d\n" + "".join(",".join(f"{v:.2e}" for v in row) + "\n" for row in rates)))
     assert (table.read({"a": "auto"}).n_rows, table.notes) == (200, [])
+
+
+def priced(tmp_path, n_rows, total_at, summed):
+    """Sorted by price, with a rare colour, which the total has too."""
+    random = np.random.default_rng(0)
+    carats, prices = np.round(random.gamma(3, 0.3, n_rows), 2), np.sort(random.integers(300, 19_000, n_rows))
+    colours = random.choice(list("DEFGHI"), n_rows, p=[0.4, 0.01, 0.3, 0.1, 0.1, 0.09])
+    lines = [
+        ",".join(map(str, row))
+        for row in zip(random.choice(["Good", "Ideal"], n_rows), colours, carats, prices, strict=True)
+    ]
+    lines.insert(total_at, f"Total,E,{carats[summed].sum():.2f},{prices[summed].sum()}")
+    (path := tmp_path / "priced.csv").write_text("\n".join(["cut,colour,carat,price", *lines, ""]))
+    return path
+
+
+@pytest.mark.parametrize("n_rows", [900, 90_000])
+def test_a_named_total_of_any_run_of_rows_is_not_taken_for_data(tmp_path, n_rows):
+    path = priced(tmp_path, n_rows, 500, slice(37, 500))
+    with pytest.raises(galton.DataError, match=r"Line 502 .* is labelled as a total, and dwarfs the other rows"):
+        galton.fit("price ~ carat", path)
+    assert galton.fit("price ~ carat", path, summary_rows="drop").n_obs == n_rows
+
+
+@pytest.mark.parametrize("choice", [None, "drop"])
+def test_a_level_that_the_total_shares_marks_no_other_row(tmp_path, choice):
+    assert galton.fit("price ~ carat", priced(tmp_path, 3000, 3000, slice(None)), summary_rows=choice).n_obs == 3000

@@ -23,12 +23,12 @@ class Hurdle(TwoPart):
 
     def _truncated(self, y: np.ndarray, eta: np.ndarray, information: Information, theta: bool) -> list[np.ndarray]:
         """The counts' own loss and derivatives, and theta's, each with what leaving out zero adds."""
-        eta = np.maximum(eta, -FAR)
+        beyond, eta = np.maximum(-FAR - eta, 0.0), np.maximum(eta, -FAR)  # down there the loss is a straight line
         loss, score, hessian = self.counts.derivatives(y, eta, information and "observed")
         above, rate, slope, second = self._at_zero(eta)
         odds = (1 - above) / above
         hessian = hessian + odds * (second - slope * slope / above) if information else score
-        found = [loss + np.log(above), score - odds * slope, hessian]
+        found = [loss + np.log(above) + np.where(y > 1, (y - 1) * beyond, 0.0), score - odds * slope, hessian]
         if not theta:
             return found
         score, across, own = self.counts.theta_derivatives(y, eta)

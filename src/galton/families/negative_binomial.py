@@ -9,7 +9,7 @@ import scipy  # which loads scipy.special on first use
 
 from galton.families.family import Ancillary, Derivatives, Family, Information, Tails, chosen
 from galton.families.links import LOG
-from galton.families.poisson import Poisson
+from galton.families.poisson import Poisson, is_below_floor, loss_below_floor
 from galton.families.special import by_count, whole
 from galton.linalg.block import Block
 
@@ -63,7 +63,8 @@ class NegativeBinomial(Ancillary, Poisson):
         hessian = mean * share if information else None
         if hessian is not None and information != "expected":
             hessian = chosen(information, hessian * share * (1 + y / self.theta), hessian)
-        return self.half_deviance(y, mean), (y - mean) * share, hessian
+        loss = self.half_deviance(y, mean)
+        return loss + loss_below_floor(y, eta) if is_below_floor(eta) else loss, (y - mean) * share, hessian
 
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         if self.theta == np.inf:

@@ -13,9 +13,7 @@ SMALLEST_MEAN = 1e-150
 
 
 def positive_mean(eta: np.ndarray) -> np.ndarray:
-    mean = np.exp(eta)
-    mean += SMALLEST_MEAN  # quicker than a maximum
-    return mean
+    return np.maximum(np.exp(eta), SMALLEST_MEAN)
 
 
 class Predicting(Support):

@@ -10,7 +10,7 @@ from numba.extending import overload
 from galton.linalg.compiled import part
 from galton.linalg.lanes import beside_two_to_52, fraction_bits, into_exponent, lanes, out_of_exponent, repeated
 
-SMALLEST = 2.0**-1022
+SMALLEST = 2.0**-1022  # with all its digits
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the last bits
 LOG_2_HEAD = round(math.log(2) * 2**32) / 2**32  # whose small multiples are exact
 LOG_2_TAIL = -4.2009150726810846e-11
@@ -28,7 +28,7 @@ def _polynomial(x: Any, series: tuple[float, ...]) -> Any:
 
 def exp(x: Any) -> Any:
     """The power of two is made in halves, so that the result overflows and underflows where it should."""
-    x = min(max(x, -746.0), 710.0)
+    x = np.minimum(np.maximum(x, -746.0), 710.0)
     twos = x * (1 / math.log(2)) + ROUNDER - ROUNDER
     half = twos * 0.5 + ROUNDER - ROUNDER
     rest = _polynomial(x - twos * LOG_2_HEAD - twos * LOG_2_TAIL, EXP_SERIES)
@@ -36,14 +36,14 @@ def exp(x: Any) -> Any:
 
 
 def log(x: Any) -> Any:
-    """NaN also for numbers too small to have all their digits."""
-    twos = beside_two_to_52(out_of_exponent(x)) - (2.0**52 + 1023)
-    fraction = beside_two_to_52(fraction_bits(x)) * 2.0**-52
+    normal = np.where(x < SMALLEST, x * 2.0**54, x)
+    twos = beside_two_to_52(out_of_exponent(normal)) - np.where(x < SMALLEST, 2.0**52 + 1023 + 54, 2.0**52 + 1023)
+    fraction = beside_two_to_52(fraction_bits(normal)) * 2.0**-52
     low = fraction < math.sqrt(2)
     twos, fraction = np.where(low, twos, twos + 1), np.where(low, fraction, fraction * 0.5)
     ratio = (fraction - 1) / (fraction + 1)
     rest = 2 * ratio + (ratio * ratio * ratio * _polynomial(ratio * ratio, ATANH_SERIES) + twos * LOG_2_TAIL)
-    logs = np.where(x < SMALLEST, np.where(abs(x) > 0, math.nan, -math.inf), twos * LOG_2_HEAD + rest)
+    logs = np.where(x > 0, twos * LOG_2_HEAD + rest, np.where(x < 0, math.nan, -math.inf))
     return np.where(x < math.inf, logs, x)
 
 

@@ -85,8 +85,8 @@ _teach(abs, lambda builder, x: _named(builder, f"fabs.v{WIDTH}f64", x))
 _teach(np.square, lambda builder, x: builder.fmul(x, x, flags=FLAGS))
 _teach(np.sqrt, lambda builder, x: _named(builder, f"sqrt.v{WIDTH}f64", x))
 _teach(np.copysign, lambda builder, x, y: _named(builder, f"copysign.v{WIDTH}f64", x, y))
-_teach(max, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))  # x, if either is NaN
-_teach(min, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), y, x))
+_teach(np.maximum, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))  # x, if either is NaN
+_teach(np.minimum, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), y, x))
 repeated = _operation(lambda builder, x: x)
 
 

@@ -122,7 +122,7 @@ def keep_largest(lines: Lines, by_rows: bool, largest: np.ndarray) -> None:
         for at in range(0, lines.length, WIDTH):
             values = load_first(lines.values, lines.first + line * lines.stride + at, lines.length - at)
             place = at if by_rows else line * WIDTH
-            store(largest, place, max(load(largest, place), abs(values)))
+            store(largest, place, np.maximum(load(largest, place), abs(values)))
 
 
 @part

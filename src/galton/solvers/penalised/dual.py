@@ -14,8 +14,8 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.start import null_intercepts
 
-MOST_SWEEPS = 100
-SLOW = 0.7  # the share of the slope that a sweep may leave, on average, before conjugate gradients are quicker
+MOST_SWEEPS = 600
+PATIENCE = 25  # sweeps, in which the slope must halve, or conjugate gradients take over
 
 
 def by_rows(problem: Standardised, penalty: Penalty, limit: float) -> np.ndarray | None:
@@ -41,8 +41,8 @@ def by_rows(problem: Standardised, penalty: Penalty, limit: float) -> np.ndarray
         model, before = (score + hessian * eta, np.array(hessian), own + loose, offset), coef.copy()
         random.shuffle(order)
         intercept = _sweep(entries, order, model, loose, reach, intercept + loose * scores.sum(), coef, scores, eta)
-        slopes.append(np.abs((coef - before) * pulls).max())  # which the sweep met
-        if not slopes[-1] > limit or (len(slopes) > 5 and slopes[-1] > SLOW**4 * slopes[-5]):
+        slopes.append(np.abs((coef - before) * pulls).max() * (1 + hessian @ own / len(own)))  # which the sweep met
+        if not slopes[-1] > limit or (len(slopes) > PATIENCE and min(slopes) > min(slopes[:-PATIENCE]) / 2):
             break
     stored = np.concatenate([[intercept] * first, coef * roots])[layout.stored]
     return problem.from_stored(stored) if slopes[-1] < slopes[0] else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 _MISS = 2.0  # the cost of a number that doesn't match, as a rate or an ID in a row of totals doesn't
+MOST_RARITY = 6  # bits
 _MOST_PLACES = 9
 _PLACES = np.float32(0.1) ** np.arange(_MOST_PLACES + 1, dtype=np.float32)
 
@@ -69,7 +70,7 @@ class Figures:
 def rarity(odd: np.ndarray, bits: float) -> np.ndarray | float:
     """The marks of the rows that are odd in one way: `bits`, and more if they are few. A majority isn't odd."""
     count = np.count_nonzero(odd)
-    return odd * np.float32(bits + min(math.log2(len(odd) / count), 6)) if 0 < 2 * count <= len(odd) else 0.0
+    return odd * np.float32(bits + min(math.log2(len(odd) / count), MOST_RARITY)) if 0 < 2 * count <= len(odd) else 0.0
 
 
 def _last_places(values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from galton.tables.summaries.search import FOOT_ROWS
+from galton.tables.summaries.search import FOOT_ROWS, GIANT
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,7 +70,9 @@ class Watch:
         start = self.starts.setdefault(column.name, np.append(np.zeros(5), column[:_TYPICAL_ROWS].fill_null(0)))
         large = 10 * np.sort(np.abs(start))[-5]
         extremes = np.array([column.max(), column.min() if start.min() < 0 else 0], float)
-        return np.abs(extremes).max() > large > 0 and _holds_sum(column, self.sums[column.name], large)
+        if not (largest := np.abs(extremes).max()) > large > 0:
+            return False
+        return _ends_run(column, largest) or _holds_sum(column, self.sums[column.name], large)
 
     def _ends_in_means(self) -> bool:
         """Whether one of the last two rows is the mean as nearly as digits allow, in all columns of many values."""
@@ -89,6 +91,14 @@ class Watch:
 def _total(column: pl.Series) -> float:
     total = float(column.sum())
     return total if np.isfinite(total) else float(column.filter(column.is_finite()).sum())
+
+
+def _ends_run(column: pl.Series, largest: float) -> bool:
+    """Whether one row dwarfs every other, and is the sum of some just above it."""
+    if (giants := column.abs() > largest / GIANT).sum() != 1:
+        return False
+    values = np.nan_to_num(column[: giants.arg_true().item() + 1].to_numpy())
+    return bool(np.isclose(values[-2::-1].cumsum(), values[-1], 1e-7).any())
 
 
 def _holds_sum(column: pl.Series, before: float, large: float) -> bool:

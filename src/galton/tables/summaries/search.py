@@ -12,6 +12,7 @@ from galton.tables.summaries.evidence import Figures, statistics
 
 SURE, LIKELY = 20.0, 13.0  # bits
 FOOT_ROWS = 12  # the most summary rows and notes that stand together
+GIANT = 10  # times the largest of the other rows
 PARTIAL_MEAN = "average, in some columns,"
 MEANS = {"mean", PARTIAL_MEAN}
 _LAGS = np.arange(1, 5)  # the numbers of rows, such as n and the minimum, that may stand above a mean

@@ -16,6 +16,7 @@ from galton.tables.summaries.evidence import rarity
 _TYPING_ROWS = 50
 _MOST_NUMBERS, _MOST_LABELS = 16, 4  # columns that are looked at
 STRAY_WORD = 8  # bits, for one in a column of numbers
+TELLING_WORD = 10  # for one such as "total"
 # Words only add to the evidence of a few rows, and catch a total that no longer adds up.
 TOTAL = r"(sub|grand |overall )?totale?s?|sum|summe|gesamt(summe)?|[合总總共小]\s*[计計]|总\s*和|汇\s*总"
 _TELLING = re.compile(rf"\b({TOTAL}|mean|average)\b", re.IGNORECASE)
@@ -111,5 +112,5 @@ def _odd_labels(cells: Written) -> list[tuple[np.ndarray, int]]:
         (has_space, 1),
         (~has_digit, 4),
         (is_blank, 4),
-        (is_telling, 10),
+        (is_telling, TELLING_WORD),
     ]

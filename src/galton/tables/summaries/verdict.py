@@ -11,8 +11,9 @@ import numpy as np
 
 from galton.errors import DataError
 from galton.tables.options import Notes, flag
-from galton.tables.summaries.search import FOOT_ROWS, MEANS, PARTIAL_MEAN, SURE, Finding, find_summaries
-from galton.tables.summaries.sketch import STRAY_WORD, TOTAL, Sketch
+from galton.tables.summaries.evidence import MOST_RARITY
+from galton.tables.summaries.search import FOOT_ROWS, GIANT, MEANS, PARTIAL_MEAN, SURE, Finding, find_summaries
+from galton.tables.summaries.sketch import STRAY_WORD, TELLING_WORD, TOTAL, Sketch
 
 _TOTAL_LABEL = re.compile(rf"({TOTAL})\s*([:：]|\(.*\)|（.*）)?", re.IGNORECASE)
 _SAMPLE = 200
@@ -62,6 +63,7 @@ def _judged(table: Sketch) -> tuple[set[int], dict[int, str]]:
             foot, has_mean = max(finding.statistics), not MEANS.isdisjoint(finding.statistics.values())
     if sure:
         doubtful |= dict.fromkeys(_namesakes(table, sure), "is labelled as the summary rows are, but doesn't add up")
+    doubtful = dict.fromkeys(_named_giants(table, sure), "is labelled as a total, and dwarfs the other rows") | doubtful
     if (named := named_total(table)) is not None and named not in sure:
         if named in doubtful or not _looks_like_data(table, named):
             sure.add(named)
@@ -127,15 +129,29 @@ def _namesakes(table: Sketch, found: set[int]) -> list[int]:
     """Rows with numbers that are set apart, and have a word that is typical of the summary rows and not of data."""
     marks, has_numbers = table.marks, ~np.isnan(table.values).all(axis=1)
     is_left = ~np.isin(np.arange(len(marks)), list(found))
-    apart = np.flatnonzero(is_left & (marks > 0) & has_numbers)[: 50 * _SAMPLE].tolist()
+    least = max(np.median(marks[list(found)]) - MOST_RARITY, 1e-3)  # like labels give like marks, but for their rarity
+    apart = np.flatnonzero(is_left & (marks >= least) & has_numbers)[: 50 * _SAMPLE].tolist()
     if not apart:
         return []
     sample = sorted(found)[:_SAMPLE]
-    nearby = np.clip(np.add.outer(sample, [-2, -1, 1, 2]), 0, len(marks) - 1)
+    spread = np.linspace(0, len(marks) - 1, _SAMPLE).astype(int)
+    nearby = np.append(np.clip(np.add.outer(sample, [-2, -1, 1, 2]), 0, len(marks) - 1), spread)
     data = np.unique(nearby[is_left[nearby] & (marks[nearby] == 0)]).tolist()
     counts = Counter(word for label in table.labels(sample) for word in _words(label))
     typical = {word for word, count in counts.items() if 2 * count > len(sample)} - _words(" ".join(table.labels(data)))
     return [row for row, label in zip(apart, table.labels(apart), strict=True) if data and typical & _words(label)]
+
+
+def _named_giants(table: Sketch, found: set[int]) -> list[int]:
+    """Rows that are called totals, and are too large to be anything else, whichever rows they sum up."""
+    sizes, is_named = np.abs(table.values), table.marks >= TELLING_WORD
+    is_named[list(found)] = False
+    if not is_named.any() or not (others := np.delete(sizes, [*found, *np.flatnonzero(is_named)], axis=0)).size:
+        return []
+    rows = np.flatnonzero(is_named)
+    rows = rows[(sizes[rows] > GIANT * np.fmax.reduce(others, axis=0)).any(axis=1)].tolist()
+    cells = table.cells_at(table.lines[rows].tolist())
+    return [row for row, own in zip(rows, cells, strict=True) if any(_TOTAL_LABEL.fullmatch(c.strip()) for c in own)]
 
 
 def _words(label: str) -> set[str]:
