@@ -47,9 +47,10 @@ def by_size(results: dict, sizes: dict[str, int]) -> list[str]:
         feature, _, size = name.removeprefix("surface/").partition(" @ ")
         if size in sizes and result["ratio"]:
             rows.setdefault(feature, {})[size] = result
-    lines = ["| Work | " + " | ".join(f"{size} rows" for size in sizes) + " |", "|" + " --- |" * (1 + len(sizes))]
+    run = [size for size in sizes if any(size in row for row in rows.values())]
+    lines = ["| Work | " + " | ".join(f"{size} rows" for size in run) + " |", "|" + " --- |" * (1 + len(run))]
     for name, row in sorted(rows.items(), key=lambda item: min(result["ratio"] for result in item[1].values())):
-        lines.append(f"| {name} | {' | '.join(brief(row[size]) if size in row else '' for size in sizes)} |")
+        lines.append(f"| {name} | {' | '.join(brief(row[size]) if size in row else '' for size in run)} |")
     return lines
 
 
@@ -72,8 +73,8 @@ def chart(results: dict, path: Path) -> None:
     for row, (ratio, goal, _) in enumerate(shown):
         axes.text(max(ratio, goal, 1) * 1.07, row, f"{ratio:.3g}×", va="center", fontsize=9)
     axes.axvline(1, color="#65727f", lw=1)
-    axes.set(xscale="log", xlim=(0.2, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
-    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    axes.set(xscale="log", xlim=(0.5, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.set_yticks(rows, [name.split("/")[1] for name in names], fontsize=9)
     axes.tick_params(which="both", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
