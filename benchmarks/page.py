@@ -73,8 +73,8 @@ def chart(results: dict, path: Path) -> None:
     for row, (ratio, goal, _) in enumerate(shown):
         axes.text(max(ratio, goal, 1) * 1.07, row, f"{ratio:.3g}×", va="center", fontsize=9)
     axes.axvline(1, color="#65727f", lw=1)
-    axes.set(xscale="log", xlim=(0.5, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    axes.set(xscale="log", xlim=(0.2, 2 * max(ratios)), xlabel="The fastest accurate peer's time over galton's")
+    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.set_yticks(rows, [name.split("/")[1] for name in names], fontsize=9)
     axes.tick_params(which="both", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
