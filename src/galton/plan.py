@@ -54,6 +54,11 @@ def block_rows(n_dense: int, summary_cells: int) -> int:
     return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 5)
 
 
+def coded_block_rows(n_dense: int, block_rows: int) -> int:
+    """For a table in memory. Encoding a narrow one is many calls on few numbers."""
+    return max(block_rows, 2 * PART_ROWS) if n_dense <= 8 else block_rows
+
+
 def fewest_sparse_rows(n_rows: int, n_values: int, width: int, block_rows: int) -> int:
     """In a part. With too many columns for a Gram matrix, its values need only outweigh a gradient."""
     n_parts = 2 * (n_values // (2 * max(4 * width, COMPILE_ABOVE + 50_000))) if width > MAX_FREE else 0

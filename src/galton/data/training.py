@@ -203,8 +203,8 @@ def table_training(
         n_parts = 1 << (whole.n_rows // rows or 1).bit_length() - 1  # a power of two, which threads can share evenly
         rows = math.ceil(whole.n_rows / n_parts)
         chunks = in_memory(list(whole.split(rows)), chunks.threads)
-    elif whole is not None and layout.n_sparse and layout.n_dense <= 8:  # encoding is many calls on few numbers
-        rows = max(rows, 2 * plan.PART_ROWS)
+    elif whole is not None and layout.n_sparse:
+        rows = plan.coded_block_rows(layout.n_dense, rows)
     expand = not layout.n_absorbed and plan.expands(survey.n_rows, layout.n_stored, layout.width)
     design = survey_design(options, formula, chunks, survey.clusters, sample)
     keys = survey.clusters + survey.strata

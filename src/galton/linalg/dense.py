@@ -20,7 +20,7 @@ _thread = threading.local()
 
 
 def row_sums(dense: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """X b, for a vector or a matrix b. For a narrow matrix, the transpose is quicker, unless X has short rows."""
+    """X b, for a vector or a matrix b. The transpose is quicker, unless b is narrow and X has short rows."""
     if coef.ndim == 2 and (coef.shape[1] > PANEL or dense.shape[1] > 8 * PANEL or not dense.flags.c_contiguous):
         return (coef.T @ dense.T).T
     return dense.dot(coef) if dense.flags.forc else dense @ coef

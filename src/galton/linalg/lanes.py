@@ -36,8 +36,8 @@ def _repeated(builder: Any, value: Any, vector: ir.VectorType = DOUBLES) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
-def _named(builder: Any, name: str, *arguments: Any, gives: Any = DOUBLES) -> Any:
-    kind = ir.FunctionType(gives, [argument.type for argument in arguments])
+def _named(builder: Any, name: str, *arguments: Any) -> Any:
+    kind = ir.FunctionType(DOUBLES, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
 
 

@@ -25,7 +25,10 @@ MAX_ROUNDS = 100
 
 def soundly_factorised(gram: Curvature, limit: float = GROWTH_LIMIT) -> Factorisation | None:
     """None unless the matrix is well conditioned."""
-    factor = gram.factorise()
+    return if_sound(gram.factorise(), limit)
+
+
+def if_sound(factor: Factorisation | None, limit: float = GROWTH_LIMIT) -> Factorisation | None:
     return factor if factor and factor.growth <= limit else None
 
 

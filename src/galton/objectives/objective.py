@@ -10,7 +10,7 @@ import scipy
 from galton.families.family import Information
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature, Factorisation
-from galton.linalg.rank import GROWTH_LIMIT
+from galton.linalg.rank import if_sound
 from galton.objectives.kernel import Kernel
 from galton.sources.source import Source
 
@@ -35,7 +35,7 @@ class Point:
 
     def soundly_factorised(self) -> Factorisation | None:
         """None unless it is well conditioned too."""
-        return factor if (factor := self.factorised()) and factor.growth <= GROWTH_LIMIT else None
+        return if_sound(self.factorised())
 
 
 class Objective(Protocol):

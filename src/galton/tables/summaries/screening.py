@@ -72,7 +72,7 @@ class Watch:
         extremes = np.array([column.max(), column.min() if start.min() < 0 else 0], float)
         if not (largest := np.abs(extremes).max()) > large > 0:
             return False
-        return _ends_run(column, largest) or _holds_sum(column, self.sums[column.name], large)
+        return _ends_run(column, largest) or _holds_sum(column, self.sums[column.name], large, largest)
 
     def _ends_in_means(self) -> bool:
         """Whether one of the last two rows is the mean as nearly as digits allow, in all columns of many values."""
@@ -101,11 +101,12 @@ def _ends_run(column: pl.Series, largest: float) -> bool:
     return bool(np.isclose(values[-2::-1].cumsum(), values[-1], 1e-7).any())
 
 
-def _holds_sum(column: pl.Series, before: float, large: float) -> bool:
+def _holds_sum(column: pl.Series, before: float, large: float, largest: float) -> bool:
     """Of the rows above it, or of all the others. Those still to come can only make it dwarf these."""
-    largest, least = np.array([column.max(), min(column.min(), before)], float)  # type: ignore[type-var]
     heads = (column[: _TYPICAL_ROWS << 3 * step] for step in range(5))
-    if least >= 0:  # once such a sum has outgrown every value, no later row can be it
+    if (
+        np.array([column.min(), before], float).min() >= 0
+    ):  # once such a sum has outgrown every value, no later row can be it
         column = next((head for head in heads if before + _total(head) > 3 * largest), column)
     if not np.isfinite((values := column.to_numpy()).sum()):
         values = values[np.isfinite(values)]
