@@ -71,7 +71,7 @@ def _with_peak_memory(call: Callable[[], Any]) -> tuple[Any, float | None]:
     return call(), _memory("VmHWM") - before
 
 
-def _timed(call: Callable[[], Any]) -> Timed:
+def timed(call: Callable[[], Any]) -> Timed:
     gc.collect()
     time.sleep(PAUSE)
     start = time.perf_counter()
@@ -98,7 +98,7 @@ def _within(seconds: float, call: Callable[[], Any]) -> Timed:
     signal.signal(signal.SIGALRM, stop)
     signal.setitimer(signal.ITIMER_REAL, min(seconds, 3600))
     try:
-        return _timed(call)
+        return timed(call)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -125,7 +125,7 @@ def run(contest: Contest) -> dict[str, Any]:
         entry.times = []
     for turn in range(7 if quickest < 1 or not accurate else 3 if quickest < 8 else 1):
         for entry in racing:
-            entry.times.append(_timed(calls[entry.name]).seconds)
+            entry.times.append(timed(calls[entry.name]).seconds)
         if not turn:
             racing[1:] = sorted(racing[1:], key=lambda entry: entry.seconds)[:FINALISTS]
     best = min(racing[1:], key=lambda entry: entry.seconds, default=None)

@@ -41,11 +41,13 @@ def is_small(n_rows: int, n_columns: int) -> bool:
 def part_rows(n_rows: int, n_columns: int) -> int:
     """Small inputs stay on one thread. Others make a multiple of four parts, which threads can share evenly.
 
-    Past 32 of them they grow, since each costs some Python in every pass.
+    Each costs some Python in every pass, so only a million cells repay one, and past 32 of them they grow.
     """
     if is_small(n_rows, n_columns):
         return max(n_rows, 1)
-    return math.ceil(n_rows / (4 * math.ceil(n_rows / min(max(4 * PART_ROWS, n_rows / 8), 32 * PART_ROWS))))
+    n_worthwhile = min(n_rows * (n_columns + 8) // 1_000_000, n_rows // 2048, 16)
+    n_long = 4 * math.ceil(n_rows / min(max(4 * PART_ROWS, n_rows / 8), 32 * PART_ROWS))
+    return math.ceil(n_rows / max(n_long, 1 << max(n_worthwhile.bit_length() - 1, 0)))
 
 
 def block_rows(n_dense: int, summary_cells: int) -> int:
@@ -116,6 +118,16 @@ MOST_SPARSE_ON_DEVICE = 1_000  # columns, which a device holds as dense ones
 
 def device_rows(n_columns: int, n_classes: int = 1) -> int:
     return max(DEVICE_CELLS // (n_columns + 16 * n_classes), 1)
+
+
+def device_part_rows(n_columns: int, n_classes: int = 1) -> int:
+    """For a pass that copies no columns, and holds only a few values for each row and pair of classes."""
+    return max(DEVICE_CELLS // 4 // n_classes**2, device_rows(n_columns, n_classes))
+
+
+def device_batch_rows(n_columns: int) -> int:
+    """In each of the many products that make a Gram matrix. One long product would leave most of a GPU idle."""
+    return 32 * max(n_columns, 64)
 
 
 # The form of a design

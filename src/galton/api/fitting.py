@@ -14,6 +14,7 @@ from galton import plan
 from galton.api.fit import Fit
 from galton.data.loading import load_arrays, load_training
 from galton.data.training import Training
+from galton.devices import ARRAYS, adopted
 from galton.errors import GaltonError
 from galton.fitting.dispatch import train
 from galton.options import Options
@@ -55,7 +56,8 @@ def fit_arrays(X: Any, y: Any, *, intercept: bool = True, names: Sequence[str] |
     A frame's text and categorical columns are factors. Series are paired with X by their index, or refused.
     """
     parsed = Options.parse(options)
-    if isinstance(X, np.ndarray) and X.size > plan.BLOCK_CELLS and not (parsed.penalised or parsed.firth):
+    X = adopted(X)
+    if isinstance(X, ARRAYS) and X.size > plan.BLOCK_CELLS and not (parsed.penalised or parsed.firth):
         # Looking for NaN would cost a whole pass. The solver's first pass meets any that there are.
         try:
             return _fit_from(partial(load_arrays, X, y, intercept, names, check=False), parsed)

@@ -38,6 +38,7 @@ from galton.linalg.rank import FLOAT32_PRECISION, FLOAT64_PRECISION
 from galton.model.model import Provenance
 from galton.model.response import Response, checked_codes, empty_classes, proportions, require_amounts
 from galton.objectives.likelihood import Likelihood
+from galton.objectives.on_device import DeviceKernel
 from galton.options import Options
 from galton.plan import is_small
 from galton.present.text import counted
@@ -62,7 +63,8 @@ def array_training(
 
         require_device(matrix.device, options)
     small = is_small(n_rows, n_columns) and not (layout.n_sparse or on_device)
-    slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), options.n_threads)
+    threads = 1 if on_device else options.n_threads
+    slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), threads)
     complete = None
     if check and not (small and math.isfinite(np.add.reduce(matrix, None, float))):
         complete = np.concatenate(
@@ -81,7 +83,7 @@ def array_training(
         source, stored = Local([[whole := block(slice(0, n_rows))]]), whole.design.layout
     else:
         source, stored = slices.map(block), layout
-        if layout.n_sparse or (on_device and vectors.used is None and matrix.dtype == np.float64):
+        if layout.n_sparse:
             source = source.cache()
         elif vectors.used is None and _is_view(source, matrix):  # else each pass copies its blocks, to spare memory
             cuts = [Cut(block(slice(p[0].start, p[-1].stop)), p[0].stop - p[0].start) for p in map(list, slices.parts)]
@@ -89,6 +91,7 @@ def array_training(
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     response = vectors.response
     likelihood = checked(Likelihood.of(source, vectors.family, stored, intercept, precision), response)
+    likelihood = replace(likelihood, kernel_type=DeviceKernel) if on_device else likelihood
     pairs = slices.map(lambda rows: (named_columns(matrix, predictors, vectors.offset, rows), block(rows)))
     provenance = Provenance(family_inferred=options.family is None, notes=vectors.notes)
     weights = weights_of(options, likelihood, response)
@@ -99,6 +102,8 @@ def array_training(
 
 
 def _is_view(source: Source[Block], matrix: Any) -> bool:
+    if isinstance(matrix, OnDevice):
+        return bool(matrix.dtype == np.float64)  # type: ignore[attr-defined]
     return type(matrix) is np.ndarray and np.may_share_memory(next(iter(source)).design.dense, matrix)
 
 

@@ -19,6 +19,7 @@ from galton.errors import DataError, OptionError
 from galton.linalg.basis import Basis
 from galton.linalg.block import Block, stack
 from galton.linalg.design import Design
+from galton.objectives.on_device import DeviceKernel
 from galton.options import Options
 from galton.solvers.gradient.recipes import SGD
 from galton.sources.cluster import Cluster
@@ -77,7 +78,7 @@ def _sent_to_device(training: Training, options: Options) -> Training:
             raise
         size = 8 * likelihood.totals.n_rows * layout.width / 1e6
         raise DataError(f"The design takes {size:,.0f} MB, for which {device} has no room. Leave device out.") from None
-    return replace(training, likelihood=replace(training.likelihood, source=Local([blocks])))
+    return replace(training, likelihood=replace(training.likelihood, source=Local([blocks]), kernel_type=DeviceKernel))
 
 
 def brought_back(source: Source[Block], host: Source[Block]) -> Source[Block]:

@@ -25,6 +25,9 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
         )
 
 
+ARRAYS: Any = (np.ndarray, OnDevice)
+
+
 def on_host(values: Any) -> Any:
     """The one way in which more than a single number leaves a device. It is for sums over rows."""
     return values.device.fetch(values.native) if isinstance(values, OnDevice) else values

@@ -149,6 +149,10 @@ class DeviceArray(OnDevice):
     def T(self) -> DeviceArray:
         return DeviceArray(self.xp.permute_dims(self.native, tuple(reversed(range(self.ndim)))), self.device)
 
+    @property
+    def mT(self) -> DeviceArray:
+        return DeviceArray(self.xp.matrix_transpose(self.native), self.device)
+
     def reshape(self, *shape: Any) -> DeviceArray:
         shape = shape[0] if isinstance(shape[0], tuple) else shape
         return DeviceArray(self.xp.reshape(self.native, shape), self.device)

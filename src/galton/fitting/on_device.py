@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from galton.data.devices import brought_back, expanded, visit_device
 from galton.data.training import Training
@@ -19,7 +20,6 @@ def _on_rows_of(training: Training, trained: Trained) -> Trained:
     likelihood, source = trained.training.likelihood, expanded(training).likelihood.source
     if trained.training.n_separated:
         source = brought_back(likelihood.source, source)
-    estimate = replace(trained.estimate, likelihood=replace(trained.estimate.likelihood, source=source))
-    return replace(
-        trained, training=replace(trained.training, likelihood=replace(likelihood, source=source)), estimate=estimate
-    )
+    at_home = partial(replace, source=source, kernel_type=training.likelihood.kernel_type)
+    estimate = replace(trained.estimate, likelihood=at_home(trained.estimate.likelihood))
+    return replace(trained, training=replace(trained.training, likelihood=at_home(likelihood)), estimate=estimate)

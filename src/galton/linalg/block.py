@@ -129,14 +129,24 @@ def _product(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | 
 
 def thin(blocks: Iterable[Block], stride: int) -> Iterator[Block]:
     """About one row in `stride`, spread across the blocks because files come sorted, as one block."""
-    if pieces := [block[one_in(stride, len(block) // stride)] for block in blocks]:
+    if pieces := [block[_sampled(block.y, stride)] for block in blocks]:
         yield stack(pieces)
+
+
+def _sampled(rows: np.ndarray, stride: int) -> np.ndarray:
+    count = len(rows) // stride
+    return one_in(stride, count) if type(rows) is np.ndarray else _wandering(np.arange(count, like=rows), stride)
 
 
 @lru_cache(maxsize=8)
 def one_in(stride: int, count: int) -> np.ndarray:
+    return _wandering(np.arange(count), stride)
+
+
+def _wandering(steps: np.ndarray, stride: int) -> np.ndarray:
     """The phase wanders, so that rows that repeat with a period are all sampled."""
-    return np.arange(count) * stride + (np.arange(count) * 0.6180339887 % 1 * stride).astype(int)
+    phases = steps * 0.6180339887
+    return steps * stride + ((phases - np.floor(phases)) * stride).astype(int)
 
 
 def stack(blocks: list[Block]) -> Block:

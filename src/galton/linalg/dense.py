@@ -5,9 +5,11 @@ repack its operands, and NumPy's `@` holds the GIL unless its result has over 50
 """
 
 import threading
+from functools import reduce
 
 import numpy as np
 
+from galton import plan
 from galton.devices import OnDevice, on_host
 from galton.linalg.blas import has_small_kernel
 from galton.plan import STACKED_ROWS
@@ -57,9 +59,10 @@ def cached_gram(dense: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _on_device(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
-    """One large product, and one wait for it."""
-    weights = None if weights is None else np.asarray(weights, like=dense)
-    matrix = (dense if weights is None else dense * weights[:, None]).T @ dense
+    """Many products, and one wait for them all."""
+    weights, step = None if weights is None else np.asarray(weights, like=dense), plan.device_rows(dense.shape[1])
+    pieces = (slice(first, first + step) for first in range(0, max(len(dense), 1), step))
+    matrix = reduce(np.add, (_batched(dense[at], None if weights is None else weights[at]) for at in pieces))
     if ones:
         weights = np.ones(len(dense), like=dense) if weights is None else weights
         sums = weights @ dense
@@ -67,6 +70,13 @@ def _on_device(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
         matrix = np.concatenate([top[None], np.column_stack([sums, matrix])])
     matrix = on_host(matrix)
     return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
+
+
+def _batched(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    scaled, (n_rows, width) = dense if weights is None else dense * weights[:, None], dense.shape
+    n_batches = n_rows // (size := plan.device_batch_rows(width))
+    lefts, rights = (part[: n_batches * size].reshape(n_batches, size, width) for part in (scaled, dense))
+    return (lefts.mT @ rights).sum(axis=0) + scaled[n_batches * size :].T @ dense[n_batches * size :]
 
 
 def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

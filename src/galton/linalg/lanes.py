@@ -161,12 +161,13 @@ def store(context: Any, array: Any, at: Any, value: Any) -> Any:
 
 @intrinsic
 def item(context: Any, array: Any, at: Any) -> Any:
-    """One element, with no test for a negative index."""
+    """One element, with no test for a negative index. An integer is widened, or loops would count in 32 bits."""
+    kind = numba.intp if isinstance(array.dtype, numba.types.Integer) else array.dtype
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address_in(context, builder, array, *values))
+        return context.cast(builder, builder.load(address_in(context, builder, array, *values)), array.dtype, kind)
 
-    return array.dtype(array, numba.intp), generate
+    return kind(array, numba.intp), generate
 
 
 @intrinsic

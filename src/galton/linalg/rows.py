@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from galton.devices import OnDevice
+from galton.devices import ARRAYS
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature, Dense
-
-ARRAYS: Any = (np.ndarray, OnDevice)  # the forms of one predictor's second derivatives
 
 
 class RowHessian(ABC):

@@ -10,7 +10,7 @@ from galton.errors import DataError
 from galton.linalg.bordered import Bordered
 from galton.linalg.compiled import compiled, compiled_once, inlined, part, prefetch
 from galton.linalg.curvature import Curvature, Dense
-from galton.linalg.lanes import WIDTH, add, item, load, put, store
+from galton.linalg.lanes import WIDTH, add, item, load, store
 from galton.linalg.layout import Layout
 from galton.linalg.tiles import PACKED_ROWS, Packed, in_lines, lined_zeros, n_lanes, pack
 
@@ -42,7 +42,6 @@ class Scattered(NamedTuple):
     """By slot, the products of entries: with the earlier ones of their row, with themselves, and with [dense, 1]."""
 
     slots: np.ndarray  # 0 takes the columns to leave out, which is quicker than skipping them
-    of_row: np.ndarray  # room for one row's
     pairs: np.ndarray
     squares: np.ndarray
     crossed: np.ndarray
@@ -51,7 +50,7 @@ class Scattered(NamedTuple):
     def zeros(layout: Layout) -> Scattered:
         slots, n_slots = layout.slots[layout.n_stored - layout.n_sparse :] + 1, layout.width + 1
         sums = np.zeros((n_slots, layout.n_free + 1)), np.zeros(n_slots), lined_zeros(n_slots, n_lanes(layout.n_dense))
-        return Scattered(slots, np.empty_like(slots), *sums)
+        return Scattered(slots, *sums)
 
     def add(self, dense: np.ndarray, entries: Entries, weights: np.ndarray) -> None:
         _scatter(in_lines(dense), entries, np.ascontiguousarray(weights, float), Packed.zeros(dense.shape[1]), self)
@@ -71,13 +70,13 @@ class Scattered(NamedTuple):
         return Bordered(layout.absorbed, diagonal[n_free:].copy(), pairs[n_free:], Dense(matrix))
 
 
-NO_SUMS = Scattered(NO_ENTRIES.columns, NO_ENTRIES.columns, np.empty((0, 0)), ABSENT, np.empty((0, 0)))
+NO_SUMS = Scattered(NO_ENTRIES.columns, np.empty((0, 0)), ABSENT, np.empty((0, 0)))
 
 
 @part
 def scatter_rows(entries: Entries, top: int, height: int, packed: Packed, sums: Scattered) -> None:
     """For some rows, beside the tile that `pack` made of them."""
-    (starts, columns, values), (slots, of_row, pairs, squares, crossed) = entries, sums
+    (starts, columns, values), (slots, pairs, squares, crossed) = entries, sums
     weighted, stride, lanes = packed.weighted, pairs.shape[1], crossed.shape[1]
     if pairs.size > CACHED_CELLS:
         for row in range(top + height, min(top + 2 * height, len(starts) - 1)):
@@ -88,17 +87,21 @@ def scatter_rows(entries: Entries, top: int, height: int, packed: Packed, sums: 
                 prefetch(crossed, slot * lanes)
     for row in range(height):
         first, weight = item(starts, top + row), item(weighted, row * lanes + packed.width)
-        for later in range(item(starts, top + row + 1) - first):
-            slot, value = item(slots, item(columns, first + later)), 1.0
-            put(of_row, later, slot)
+        for later in range(first, item(starts, top + row + 1)):
+            column, earlier, value = item(columns, later), first, 1.0
+            slot = item(slots, column)
+            # A loop that ends on a value isn't unrolled, which for so few turns would double its time.
             if len(values):
-                value = item(values, first + later)
+                value = item(values, later)
                 add(squares, slot, weight * value * value)
-                for earlier in range(later):
-                    add(pairs, slot * stride + item(of_row, earlier), weight * value * item(values, first + earlier))
+                while item(columns, earlier) != column:
+                    at = slot * stride + item(slots, item(columns, earlier))
+                    add(pairs, at, weight * value * item(values, earlier))
+                    earlier += 1
             else:
-                for earlier in range(later):
-                    add(pairs, slot * stride + item(of_row, earlier), weight)
+                while item(columns, earlier) != column:
+                    add(pairs, slot * stride + item(slots, item(columns, earlier)), weight)
+                    earlier += 1
             store(crossed, slot * lanes, load(crossed, slot * lanes) + load(weighted, row * lanes) * value)
             for lane in range(WIDTH, lanes, WIDTH):
                 at = slot * lanes + lane

@@ -1,6 +1,7 @@
 """The one place where a pass meets the rows: coefficients and a block go in, and small summaries come out.
 
-It is written in NumPy's calls, which rows on a device answer too. `fused.py` has a compiled one.
+It is written in NumPy's calls, which rows on a device answer too. `on_device.py` suits it to them, and `fused.py` has a
+compiled one.
 """
 
 from __future__ import annotations
@@ -34,8 +35,12 @@ class Kernel:
     loss: RowLoss
     unit_hessian: bool = False  # as in least squares
 
+    def pieces(self, blocks: Source[Block]) -> Source[Block]:
+        """The rows that it takes at a time."""
+        return blocks
+
     def summed(self, blocks: Source[Block], coef: np.ndarray, information: Information) -> Summary:
-        return blocks.reduce(partial(self.evaluate, coef, information))
+        return self.pieces(blocks).reduce(partial(self.evaluate, coef, information))
 
     def measuring(
         self, blocks: Source[Block], coef: np.ndarray, information: Information, rough: np.ndarray | None
@@ -47,20 +52,28 @@ class Kernel:
         probe = (probe + np.sign(probe)) / rough / (4 * np.sqrt(len(rough)))
 
         def summarise(block: Block) -> tuple[Any, ...]:
-            sums = self.evaluate(coef, information, block)
-            return *sums, int(np.abs(block.design.times(probe)).max(initial=0.0) > 1)
+            sums, probed = self.probing(coef, information, probe, block)
+            return *sums, int(np.abs(probed).max(initial=0.0) > 1)
 
-        loss, score, curvature, far = blocks.reduce(summarise)
+        loss, score, curvature, far = self.pieces(blocks).reduce(summarise)
         return (loss, score, curvature), None if far else rough
+
+    def probing(
+        self, coef: np.ndarray, information: Information, probe: np.ndarray, block: Block
+    ) -> tuple[Summary, np.ndarray]:
+        return self.evaluate(coef, information, block), block.design.times(probe)
 
     def evaluate(self, coef: np.ndarray, information: Information, block: Block) -> Summary:
         """`coef` has a column for each of several predictors."""
-        design, curvature = block.design, None
-        if information and self.unit_hessian:  # first, since it brings the rows into cache
-            curvature, information = design.gram(block.weights), None
-        loss, score, hessian = self.loss.derivatives(block.y, block.predictor(coef), information)
-        score = design.pulled(block.weighted(score))
-        return block.total(loss), score, curvature_of(block, hessian) if information else curvature
+        if information and self.unit_hessian:
+            curvature = block.design.gram(block.weights)  # first, since it brings the rows into cache
+            return *self.at_predictor(block.predictor(coef), None, block)[:2], curvature
+        return self.at_predictor(block.predictor(coef), information, block)
+
+    def at_predictor(self, eta: np.ndarray, information: Information, block: Block) -> Summary:
+        loss, score, hessian = self.loss.derivatives(block.y, eta, information)
+        score = block.design.pulled(block.weighted(score))
+        return block.total(loss), score, curvature_of(block, hessian) if information else None
 
     def evaluate_many(self, coefs: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Losses and scores, for little more than the price of one. `coefs` is points x predictors x columns."""
