@@ -56,6 +56,11 @@ def block_rows(n_dense: int, summary_cells: int) -> int:
     return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 5)
 
 
+def piece_rows(n_columns: int) -> int:
+    """Of a long matrix that a product takes at a time."""
+    return max(BLOCK_CELLS // 3 // (n_columns + 1), 4 * n_columns)
+
+
 def coded_block_rows(n_dense: int, block_rows: int) -> int:
     """For a table in memory. Encoding a narrow one is many calls on few numbers."""
     return max(block_rows, 2 * PART_ROWS) if n_dense <= 8 else block_rows

@@ -9,7 +9,7 @@ from galton.families.exponential import ExponentialFamily
 from galton.families.family import Derivatives, Information, RowFormula, Tails
 from galton.families.links import IDENTITY, LOG, SQRT
 from galton.families.predicting import SMALLEST_MEAN, positive_mean
-from galton.families.special import log_factorial, whole, x_log_x
+from galton.families.special import by_count, whole, x_log_x
 from galton.linalg.block import Block
 
 FLOOR = math.log(SMALLEST_MEAN)
@@ -60,7 +60,7 @@ class Poisson(ExponentialFamily):
         return np.where(count == 0, 0.0, scipy.special.gammaincc(count, mean)), scipy.special.gammainc(count + 1, mean)
 
     def likelihood_constant(self, block: Block) -> float:
-        return block.total(x_log_x(block.y) - block.y - log_factorial(block.y))
+        return block.total(by_count(lambda y: x_log_x(y) - y - scipy.special.gammaln(y + 1), block.y))
 
 
 class QuasiPoisson(Poisson):

@@ -19,7 +19,8 @@ def x_log_x(values: np.ndarray) -> np.ndarray:
 def by_count(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """`function(values)`, from a table if they are small counts, which repeat."""
     largest = values.max(initial=0.0)
-    if 8 * largest < len(values) and np.array_equal(whole := values.astype(np.intp), values):
+    is_short = 8 * largest < len(values) and not largest % 1
+    if is_short and np.array_equal(whole := np.abs(values).astype(np.intp), values):
         return np.asarray(function(np.arange(largest + 1)), like=whole)[whole]
     return function(values)
 

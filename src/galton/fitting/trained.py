@@ -18,9 +18,9 @@ from galton.inference.bias_reduced import BiasReduced
 from galton.inference.mean_function import MeanFunction
 from galton.inference.populations import Pairs
 from galton.inference.sandwich import bread
-from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
 from galton.linalg.covariance import Covariance
+from galton.linalg.threads import sharing_algebra
 from galton.model.model import Model
 from galton.objectives.likelihood import Likelihood
 from galton.options import Options
@@ -31,10 +31,9 @@ from galton.sources.source import Source
 
 
 def fixed_order(likelihood: Likelihood) -> AbstractContextManager[None]:
-    """Keeps BLAS from sharing sums among threads."""
-    return (
-        single_threaded_blas() if plan.blas_shares_sums(likelihood.totals.n_rows, likelihood.width) else nullcontext()
-    )
+    """Keeps BLAS from sharing sums among threads. galton's own share them in a fixed order."""
+    is_large = plan.blas_shares_sums(likelihood.totals.n_rows, likelihood.width)
+    return sharing_algebra(likelihood.source.threads) if is_large else nullcontext()
 
 
 def is_robust(model: Model) -> bool:

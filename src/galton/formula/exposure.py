@@ -11,7 +11,7 @@ import numpy as np
 from galton.errors import DataError
 from galton.formula.encoding import Encoding, complete_rows
 from galton.formula.functions import evaluate, evaluate_numbers
-from galton.formula.syntax import Call, Node, column_names, label
+from galton.formula.syntax import Call, Name, Node, column_names, label
 from galton.formula.terms import Formula
 from galton.formula.transforms import Transform
 from galton.tables.columns import Chunk
@@ -83,12 +83,19 @@ def unexposed(formula: Formula, chunk: Chunk, transforms: Mapping[str, Transform
         return None
     never = np.zeros(chunk.n_rows, bool)
     for offset in formula.offsets:
-        never |= evaluate_numbers(offset, chunk, transforms) == -np.inf
+        never |= _is_minus_infinity(offset, chunk, transforms)
     weightless = formula.weights is not None and evaluate_numbers(formula.weights, chunk, transforms) == 0
     if not (never.any() or np.any(weightless)):
         return None
     y = evaluate(next(iter(counts_of(formula.response)), formula.response), chunk, transforms)
     return idle_rows(y, never, weightless) if isinstance(y, np.ndarray) else None
+
+
+def _is_minus_infinity(offset: Node, chunk: Chunk, transforms: Mapping[str, Transform]) -> np.ndarray:
+    match offset:
+        case Call(function="log", arguments=(Name() as amount,), keywords=()):  # which spares taking the logarithms
+            return evaluate_numbers(amount, chunk, transforms) == 0
+    return evaluate_numbers(offset, chunk, transforms) == -np.inf
 
 
 def idle_rows(y: np.ndarray, never: Any, weightless: Any) -> np.ndarray:

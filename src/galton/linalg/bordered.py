@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from galton import plan
 from galton.linalg.curvature import Cholesky, Curvature, Dense, Factorisation
 from galton.linalg.dense import cached_gram
+from galton.linalg.threads import by_pieces
 
 
 @dataclass(slots=True, eq=False)
@@ -73,9 +75,15 @@ class Bordered(Curvature):
         return self.corner.matrix - scaled.T @ scaled
 
     def completed(self, free: np.ndarray) -> np.ndarray:
-        absorbed = self.border @ free
-        absorbed /= -self.own[:, None]
-        return self.joined(free, absorbed)
+        whole, places = np.empty((len(self.absorbed), free.shape[1])), np.flatnonzero(self.absorbed)
+        whole[~self.absorbed] = free
+
+        def fill(rows: slice) -> int:
+            whole[places[rows]] = self.border[rows] @ free / -self.own[rows, None]
+            return 0
+
+        by_pieces(fill, max, len(places), plan.piece_rows(len(free)))
+        return whole
 
 
 @dataclass(eq=False)

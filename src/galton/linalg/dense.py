@@ -4,18 +4,18 @@ A Gram matrix is cut into a stack of small products, for two reasons: OpenBLAS h
 repack its operands, and NumPy's `@` holds the GIL unless its result has over 500 entries.
 """
 
+import operator
 import threading
-from functools import reduce
 
 import numpy as np
 
 from galton import plan
 from galton.devices import OnDevice, on_host
 from galton.linalg.blas import has_small_kernel
+from galton.linalg.threads import by_pieces
 from galton.plan import STACKED_ROWS
 
 SMALL_PRODUCT = 1_000_000  # multiplications, up to which that kernel is used
-CACHED_ROWS = 64 * STACKED_ROWS
 PANEL = 16  # columns, or two of the widest vectors
 SMALLEST_SCRATCH, LARGEST_SCRATCH = 15_000, 1_000_000  # cells
 _thread = threading.local()
@@ -38,10 +38,8 @@ def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
     if type(dense) is not np.ndarray and isinstance(dense, OnDevice):
         return _on_device(dense, weights, ones)
-    if dense.size > LARGEST_SCRATCH and dense.shape[1] <= PANEL:  # as beside a large factor, whose blocks are long
-        pieces = (slice(first, first + CACHED_ROWS) for first in range(0, len(dense), CACHED_ROWS))
-        return np.sum([dense_gram(dense[at], None if weights is None else weights[at], ones) for at in pieces], axis=0)
-    inner = _inner_gram(dense, weights)
+    is_long = dense.size > LARGEST_SCRATCH and dense.shape[1] <= PANEL  # as beside a large factor
+    inner = (cached_gram if is_long else _inner_gram)(dense, weights)
     if not ones:
         return inner
     matrix, weights = np.empty((len(inner) + 1, len(inner) + 1)), np.ones(len(dense)) if weights is None else weights
@@ -50,19 +48,23 @@ def dense_gram(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
     return matrix
 
 
-def cached_gram(dense: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def cached_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Of a long matrix, a piece at a time."""
-    step, matrix = max(100_000 // (dense.shape[1] + 1), 4 * dense.shape[1]), np.zeros((dense.shape[1],) * 2)
-    for first in range(0, len(dense), step):
-        matrix += _inner_gram(dense[first : first + step], weights[first : first + step])
-    return matrix
+
+    def of_piece(rows: slice) -> np.ndarray:
+        return _inner_gram(dense[rows], None if weights is None else weights[rows])
+
+    return by_pieces(of_piece, operator.iadd, len(dense), plan.piece_rows(dense.shape[1]))
 
 
 def _on_device(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.ndarray:
     """Many products, and one wait for them all."""
-    weights, step = None if weights is None else np.asarray(weights, like=dense), plan.device_rows(dense.shape[1])
-    pieces = (slice(first, first + step) for first in range(0, max(len(dense), 1), step))
-    matrix = reduce(np.add, (_batched(dense[at], None if weights is None else weights[at]) for at in pieces))
+    weights = None if weights is None else np.asarray(weights, like=dense)
+
+    def of_piece(rows: slice) -> np.ndarray:
+        return _batched(dense[rows], None if weights is None else weights[rows])
+
+    matrix = by_pieces(of_piece, operator.add, len(dense), plan.device_rows(dense.shape[1]))
     if ones:
         weights = np.ones(len(dense), like=dense) if weights is None else weights
         sums = weights @ dense

@@ -22,12 +22,12 @@ from galton.inference.tails import require_level
 from galton.linalg.basis import Basis
 from galton.linalg.blas import single_threaded_blas
 from galton.linalg.block import Block
+from galton.linalg.threads import reduce_on_threads
 from galton.model.model import Model
 from galton.results.figures import Columns, Figures
 from galton.solvers.exact import maximise
 from galton.solvers.replicates import Replicator
 from galton.sources.source import Source
-from galton.sources.threads import reduce_on_threads
 
 MOST_REPLICATES = 1_000_000
 MOST_LOST = 0.1  # the replicates that fail are the extreme ones, so the rest would give too narrow an interval

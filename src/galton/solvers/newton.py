@@ -100,7 +100,7 @@ class Progress:
         size, decrement = units.size(step, point.coef if self.n_steps > 8 else None), -float(point.gradient.dot(step))
         self.stalls = self.stalls + 1 if exact and decrement >= 0.9 * self.decrement and size < 1e-4 else 0
         if exact and units.levels is not None and point.curvature:  # long steps of columns that cancel change no weight
-            self.rate = min(size, 2 * units.size(point.gradient / point.curvature.diagonal()))
+            self.rate = min(size / 2, units.size(point.gradient / point.curvature.diagonal()))
         elif exact or self.size == math.inf:  # a sample has few rows of each level, so it steers those badly
             self.rate = size if exact or units.levels is not None else 0.1
         else:
@@ -120,7 +120,8 @@ class Progress:
             return next_is_last or (self.rate > 3 * SLOW and (self.n_steps > 6 or self.eager))
         if self.n_steps == 1 and self.size > FAR and plan.curvature_is_narrow(len(self.units.reach)):
             return True  # the guide is from so few rows that BFGS would take three more steps
-        return next_is_last or self.rate > SLOW
+        is_patient = self.units.levels is not None and self.size < 0.05  # levels' curvature takes four gradients
+        return next_is_last or self.rate > SLOW * (1 + is_patient)
 
     @property
     def is_early_leap(self) -> bool:

@@ -1,8 +1,11 @@
 """The deviance of the model with only an intercept, or with nothing, beside the offset."""
 
+from functools import partial
+
 import numpy as np
 
 from galton.errors import GaltonError
+from galton.families.special import by_count
 from galton.linalg.block import Block, stack
 from galton.linalg.design import Design
 from galton.linalg.layout import Layout
@@ -22,12 +25,16 @@ def null_deviance(likelihood: Likelihood) -> float:
         return float(2 * (totals.weight * loss - totals.saturated))
     level = null_intercepts(likelihood) if likelihood.intercept else np.zeros(family.n_predictors)
 
+    def deviances(offset: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+        eta = family.shaped((level[:, None] * np.ones_like(y)).ravel())
+        eta = eta if offset is None else eta + offset
+        return family.deviances(y, eta) if totals.saturated else 2 * family.derivatives(y, eta, None)[0]
+
     def deviance(block: Block) -> float:
-        eta = family.shaped((level[:, None] * np.ones_like(block.y)).ravel())
-        eta = eta if block.offset is None else eta + block.offset
-        if not totals.saturated:
-            return 2 * block.total(family.derivatives(block.y, eta, None)[0])
-        return block.total(family.deviances(block.y, eta))
+        of_rows = partial(deviances, block.offset)
+        return block.total(
+            by_count(of_rows, block.y) if block.offset is None and family.exponential else of_rows(block.y)
+        )
 
     return likelihood.source.reduce(deviance)
 

@@ -148,7 +148,9 @@ def fit_sample(likelihood: Likelihood) -> Guess | None:
     ridged = Ridged(sample, rows * units.information / units.n_rows * np.square(units.reach) + 1e-300, start)
     guess, coded = fit_sample(sample), units.levels is not None and likelihood.family.n_predictors == 1
     if guess is None:
-        result = newton(ridged, start, units, 0.1 if coded else min(SAMPLE_TOLERANCE, 0.3 / len(sample.basis.kept)), 15)
+        result = newton(
+            ridged, start, units, 0.35 if coded else min(SAMPLE_TOLERANCE, 0.3 / len(sample.basis.kept)), 15
+        )
     else:
         result = newton(ridged, guess.coef, units, 2 * SAMPLE_TOLERANCE, 15, guess.solve if guess.full_rank else None)
     if result.factor is None:

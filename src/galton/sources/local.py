@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Generic
 
+from galton.linalg.threads import reduce_on_threads
 from galton.sources.source import Source, T, U, add, fold
-from galton.sources.threads import reduce_on_threads
 
 Store = Callable[[Iterable[Any]], Iterable[Any]]  # keeps one part's items, to be read again and again
 

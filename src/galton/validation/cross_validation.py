@@ -14,11 +14,11 @@ import numpy as np
 from galton import plan
 from galton.errors import DataError, Remedy
 from galton.linalg.block import Block
+from galton.linalg.threads import reduce_on_threads
 from galton.model.response import Response
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.penalised.elastic_net import ElasticNet, FreeColumnsSeparate, Shape, Solution
 from galton.solvers.penalised.screening import BATCH
-from galton.sources.threads import reduce_on_threads
 from galton.validation.folds import Folds, Rows
 
 

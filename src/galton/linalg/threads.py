@@ -1,11 +1,13 @@
-"""galton's own threads, which share out the parts of a pass."""
+"""galton's own threads, which share out the parts of a pass, and the pieces of a long matrix between passes."""
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from functools import cache
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, reduce
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,6 +17,7 @@ from galton.tables.threads import Pool
 
 T = TypeVar("T")
 U = TypeVar("U")
+_idle = ContextVar("idle", default=1)  # the threads that algebra may use. Within a pass they are all at work
 
 
 # Once glibc has freed this much at once, it keeps blocks' temporaries, rather than fault them in on every pass.
@@ -26,10 +29,29 @@ def _pool(threads: int) -> Pool:
     return Pool(threads, thread_name_prefix="galton")
 
 
+@contextmanager
+def sharing_algebra(threads: int) -> Iterator[None]:
+    """Among so many of these threads, and none of BLAS's."""
+    token = _idle.set(threads)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _idle.reset(token)
+
+
+def by_pieces(function: Callable[[slice], U], merge: Callable[[U, U], U], n_rows: int, step: int) -> U:
+    """A function of so many rows at a time. The pieces are the same on any number of threads."""
+    pieces = [slice(first, first + step) for first in range(0, max(n_rows, 1), step)]
+    if len(pieces) == 1 or _idle.get() == 1:
+        return reduce(merge, map(function, pieces))
+    return reduce_on_threads(function, merge, pieces, _idle.get())
+
+
 def reduce_on_threads(function: Callable[[T], U], merge: Callable[[U, U], U], items: Sequence[T], threads: int) -> U:
     """Merge each item's result in order. The caller's thread works too, so a busy pool delays nobody."""
     work, helpers = _Work(function, merge, items, most_waiting=threads + 1), []
-    with single_threaded_blas():
+    with sharing_algebra(1):
         try:
             for _ in range(min(threads, len(items)) - 1):
                 helpers.append(_pool(threads - 1).submit(work.help))

@@ -10,8 +10,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from galton.linalg.blas import single_threaded_blas
+from galton.linalg.threads import reduce_on_threads
 from galton.sources.local import in_memory
-from galton.sources.threads import reduce_on_threads
 
 PATIENCE = 20  # seconds, spent only if a test is failing
 
