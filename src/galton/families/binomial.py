@@ -109,7 +109,8 @@ def _logistic(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivat
     odds = np.exp(eta)
     total = odds + 1
     mean = odds / total
-    return np.log1p(odds) - y * eta, y - mean, mean / total if curved else None
+    log_total = np.log(total) + (odds - (total - 1)) / total  # log1p, which without AVX-512 is far slower
+    return log_total - y * eta, y - mean, mean / total if curved else None
 
 
 def _from_the_rarer_outcome(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:

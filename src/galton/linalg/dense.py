@@ -1,7 +1,7 @@
 """Products with dense columns, in the forms that BLAS does quickest.
 
-A Gram matrix is cut into a stack of small products, for two reasons: OpenBLAS has a kernel for those that doesn't
-repack its operands, and NumPy's `@` holds the GIL unless its result has over 500 entries.
+A Gram matrix is cut into a stack of small products where OpenBLAS has a kernel for those that doesn't repack its
+operands. NumPy's `@` holds the GIL unless its result has over 500 entries; `dot` never does, but copies a strided array.
 """
 
 import operator
@@ -31,7 +31,7 @@ def row_sums(dense: np.ndarray, coef: np.ndarray) -> np.ndarray:
 def column_sums(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """X' r, for a vector or a matrix r."""
     if rows.ndim == 1 and dense.flags.forc:
-        return rows.dot(dense)  # unlike `@`, this always lets go of the GIL; but it would copy a strided X
+        return rows.dot(dense)
     return (rows.T @ dense).T
 
 
@@ -85,14 +85,16 @@ def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     width = dense.shape[1]
     if weights is not None and dense.size < SMALLEST_SCRATCH and dense.flags.forc:
         return (dense.T * weights).dot(dense)
-    in_panels = len(dense) >= 4 * STACKED_ROWS and 1 < width <= (8 * PANEL if has_small_kernel() else PANEL)
+    in_panels = len(dense) >= 4 * STACKED_ROWS and 1 < width <= 8 * PANEL and has_small_kernel()
     if weights is None:
         left = right = dense
     elif (width <= PANEL if in_panels else dense.size * width <= SMALL_PRODUCT) or weights.min() < 0:
         left, right = _scaled(dense, weights), dense
     else:
         left = right = _scaled(dense, np.sqrt(weights))  # one array takes half the cache, and NumPy sees the symmetry
-    return _in_panels(left, right) if in_panels else left.T @ right
+    if in_panels:
+        return _in_panels(left, right)
+    return left.T.dot(right) if left.flags.forc and right.flags.forc else left.T @ right
 
 
 def _in_panels(left: np.ndarray, right: np.ndarray) -> np.ndarray:

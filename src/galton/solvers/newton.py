@@ -16,7 +16,7 @@ from galton.solvers.estimate import Trace, traced
 
 Solve = Callable[[np.ndarray], np.ndarray]
 LEAP = 2.5  # a longer step for a level is not to be trusted
-FAR = 0.15  # for a first step
+FAR = 0.1  # for a first step
 SLOW = 0.2  # a step that is not this much shorter than the last calls for a fresh curvature
 
 
