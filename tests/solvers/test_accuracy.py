@@ -194,3 +194,39 @@ def test_so_does_one_above_a_hurdle():
     x, y = x[y > 0], y[y > 0]
     mean = np.exp(coef[0] + coef[1] * x) + 1e-300
     np.testing.assert_allclose(with_ones(x[:, None]).T @ (y - mean / -np.expm1(-mean)), 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("power", "far", "amount"), [(1.5, 1e38, 0), (1.9, 1e9, 0), (1.99, 1e3, 0), (1.001, 2e3, 1)])
+def test_a_tweedies_mean_that_underflows_has_its_true_weight(power, far, amount, compiled, monkeypatch):
+    monkeypatch.setattr(plan, "fuses", lambda *_: compiled)
+    random = np.random.default_rng(0)
+    y = 1.3 * random.poisson(np.exp(-0.5 * (x := random.normal(size=20_000))))
+    x[7], y[7] = far, amount
+    fit = galton.fit_arrays(x, y, family="tweedie", power=power)
+    eta, X = fit.coef[0] + fit.coef[1] * x, with_ones(x[:, None])
+    assert eta[7] < -346
+    weight, pull = np.exp((2 - power) * eta), y * np.exp((1 - power) * eta * (y > 0))
+    dispersion = np.sum((pull - weight) ** 2 / np.maximum(weight, 1e-300)) / (len(y) - 2)
+    np.testing.assert_allclose(X.T @ (pull - weight), 0, atol=1e-2)
+    deviance = 2 * np.sum(y ** (2 - power) / (1 - power) / (2 - power) - pull / (1 - power) + weight / (2 - power))
+    assert fit.deviance == pytest.approx(deviance, rel=1e-9)
+    if not amount:
+        np.testing.assert_allclose(fit.se, np.sqrt(dispersion * np.linalg.inv(X.T * weight @ X).diagonal()), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("far", "options"),
+    [
+        (-1e30, {}),
+        (-1e30, {"separation": "drop"}),
+        (-1e38, {"link": "probit"}),
+        (1e99, {"family": "poisson", "separation": "drop"}),
+    ],
+)
+def test_a_value_that_dwarfs_its_column_is_named_and_not_taken_for_separation(far, options):
+    random = np.random.default_rng(0)
+    y = 1.0 * ((x := random.normal(size=300)) + random.logistic(size=300) > 0)
+    x[7], y[7] = far, far < 0
+    with pytest.raises(galton.ConvergenceError, match=r"x has a value of size 1e\+\d\d where others are near"):
+        galton.fit("y ~ g + x", {"x": x, "y": y, "g": np.resize(list("abc"), 300)}, **options)

@@ -9,7 +9,8 @@ import scipy  # which loads scipy.special on first use
 
 from galton.families.family import Ancillary, Derivatives, Family, Information, Tails, chosen
 from galton.families.links import LOG
-from galton.families.poisson import Poisson, is_below_floor, loss_below_floor
+from galton.families.poisson import Poisson, loss_below_floor
+from galton.families.predicting import FLOOR
 from galton.families.special import by_count, whole
 from galton.linalg.block import Block
 
@@ -58,13 +59,14 @@ class NegativeBinomial(Ancillary, Poisson):
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         if self.link is not LOG or self.canonical:
             return super().derivatives(y, eta, information)
-        mean = self.valid_mean(eta)
+        loss = self.half_deviance(y, mean := self.valid_mean(eta))
+        if np.any(eta < FLOOR):
+            loss, mean = loss + loss_below_floor(y, eta), np.exp(eta)
         share = self.theta / (self.theta + mean)
         hessian = mean * share if information else None
         if hessian is not None and information != "expected":
             hessian = chosen(information, hessian * share * (1 + y / self.theta), hessian)
-        loss = self.half_deviance(y, mean)
-        return loss + loss_below_floor(y, eta) if is_below_floor(eta) else loss, (y - mean) * share, hessian
+        return loss, (y - mean) * share, hessian
 
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         if self.theta == np.inf:

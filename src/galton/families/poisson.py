@@ -1,18 +1,14 @@
 """Counts whose variance is their mean."""
 
-import math
-
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from galton.families.exponential import ExponentialFamily
 from galton.families.family import Derivatives, Information, RowFormula, Tails
 from galton.families.links import IDENTITY, LOG, SQRT
-from galton.families.predicting import SMALLEST_MEAN, positive_mean
+from galton.families.predicting import FLOOR, below_floor, positive_mean
 from galton.families.special import by_count, whole, x_log_x
 from galton.linalg.block import Block
-
-FLOOR = math.log(SMALLEST_MEAN)
 
 
 class Poisson(ExponentialFamily):
@@ -48,10 +44,10 @@ class Poisson(ExponentialFamily):
     def derivatives(self, y: np.ndarray, eta: np.ndarray, information: Information) -> Derivatives:
         if not self.canonical:
             return super().derivatives(y, eta, information)
-        return (_log_linear_anywhere if is_below_floor(eta) else _log_linear)(y, eta, 0.0, information is not None)
+        return _log_linear(y, eta, 0.0, information is not None)
 
     def row_formula(self, information: Information) -> tuple[RowFormula, float] | None:
-        return (_log_linear_anywhere, 0.0) if self.canonical else None
+        return (_log_linear, 0.0) if self.canonical else None
 
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         if not self.has_likelihood:
@@ -75,18 +71,11 @@ def _half_deviance(y: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 def _log_linear(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:
     mean = positive_mean(eta)
-    return _half_deviance(y, mean), y - mean, mean if curved else None
-
-
-def _log_linear_anywhere(y: np.ndarray, eta: np.ndarray, _: float, curved: bool) -> Derivatives:
-    loss, score, hessian = _log_linear(y, eta, _, curved)
-    return loss + loss_below_floor(y, eta), score, hessian
-
-
-def is_below_floor(eta: np.ndarray) -> bool:
-    return bool(eta.size and eta.item(eta.argmin()) < FLOOR)
+    loss = _half_deviance(y, mean)
+    if np.any(eta < FLOOR):
+        loss, mean = loss + loss_below_floor(y, eta), np.exp(eta)
+    return loss, y - mean, mean if curved else None
 
 
 def loss_below_floor(y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-    """A count's loss goes on rising after its mean is held at the smallest."""
-    return y * np.where(y > 0, np.maximum(FLOOR - eta, 0.0), 0.0)
+    return y * np.where(y > 0, below_floor(eta), 0.0)

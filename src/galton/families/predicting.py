@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,10 +11,16 @@ from galton.families.links import LOG, Sql
 from galton.families.support import Support
 
 SMALLEST_MEAN = 1e-150
+FLOOR = math.log(SMALLEST_MEAN)
 
 
 def positive_mean(eta: np.ndarray) -> np.ndarray:
     return np.maximum(np.exp(eta), SMALLEST_MEAN)
+
+
+def below_floor(eta: np.ndarray) -> np.ndarray:
+    """How far each log of a mean is. Its row's loss and derivatives must go on changing, though the mean is held."""
+    return np.maximum(FLOOR - eta, 0.0)
 
 
 class Predicting(Support):

@@ -17,7 +17,7 @@ from galton.families.family import Ancillary, Derivatives, Family, Information, 
 from galton.families.gaussian import Gaussian
 from galton.families.links import INVERSE, INVERSE_SQUARED, LOG
 from galton.families.poisson import QuasiPoisson
-from galton.families.predicting import positive_mean
+from galton.families.predicting import FLOOR, below_floor, positive_mean
 from galton.families.support import Edge
 from galton.linalg.block import Block
 
@@ -66,6 +66,12 @@ class PowerVariance(ExponentialFamily):
     def half_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return _half_deviance(y, mean, self.power)
 
+    def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        residuals = super().pearson(y, eta)
+        if self.link is LOG and np.any(eta < FLOOR):
+            return residuals * np.exp((self.power / 2 - (y == 0)) * below_floor(eta))
+        return residuals
+
     def tails(self, y: np.ndarray, eta: np.ndarray, precision: np.ndarray) -> Tails:
         """Only two powers have a closed form."""
         ratio, special = y / self.mean(eta), scipy.special
@@ -111,7 +117,13 @@ def _half_deviance(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
 def _log_link(y: np.ndarray, eta: np.ndarray, power: float, curved: bool) -> Derivatives:
     mean = positive_mean(eta)
     ratio = 1 / (mean if power == 2 else np.sqrt(mean) if power == 1.5 else mean ** (power - 1))
-    return _half_deviance(y, mean, power), (y - mean) * ratio, mean * ratio if curved else None
+    loss, score, hessian = _half_deviance(y, mean, power), (y - mean) * ratio, mean * ratio
+    if power < 2 and np.any(eta < FLOOR):  # a low power of even the smallest mean is far from zero
+        rise = y * ratio * np.where(y > 0, np.expm1((power - 1) * below_floor(eta)), 0.0)
+        fall = hessian * np.expm1((power - 2) * below_floor(eta))
+        loss, score = loss + rise / (power - 1) + fall / (2 - power), score + rise - fall
+        hessian = hessian + fall
+    return loss, score, hessian if curved else None
 
 
 def _observed(expected: np.ndarray, score: np.ndarray, power: float) -> np.ndarray:

@@ -7,6 +7,7 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError
 from galton.fitting.assembly import assemble
+from galton.fitting.far_values import naming_far_values
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
 from galton.formula.encoding import Encoding
@@ -74,7 +75,7 @@ def estimated(training: Training, options: Options) -> tuple[Training, Estimate,
         from galton.fitting.two_part import fit_two_parts
 
         return training, fit_two_parts(training), "maximum likelihood"
-    solve = partial(maximise_fully, information=information)
+    solve = naming_far_values(training)(partial(maximise_fully, information=information))
     method = "least squares" if likelihood.family.least_squares else "maximum likelihood"
     if options.separation == "drop":
         return *drop_separated(training, solve), method

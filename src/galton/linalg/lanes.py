@@ -17,6 +17,7 @@ from galton.linalg.compiled import address_in, part
 _features = numba.config.CPU_FEATURES
 WIDTH = 8 if "+avx512f" in (get_host_cpu_features() if _features is None else _features) else 4
 DOUBLES, INTEGERS, MARKS = (ir.VectorType(kind, WIDTH) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(1)))
+BITS = ir.IntType(WIDTH)
 
 
 class Lanes(numba.types.Type):
@@ -87,6 +88,7 @@ _teach(np.sqrt, lambda builder, x: _named(builder, f"sqrt.v{WIDTH}f64", x))
 _teach(np.copysign, lambda builder, x, y: _named(builder, f"copysign.v{WIDTH}f64", x, y))
 _teach(np.maximum, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))  # x, if either is NaN
 _teach(np.minimum, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), y, x))
+_teach(np.any, lambda builder, x: builder.icmp_unsigned("!=", builder.bitcast(x, BITS), BITS(0)), numba.boolean)
 repeated = _operation(lambda builder, x: x)
 
 
