@@ -19,7 +19,7 @@ def naming_far_values(training: Training) -> Iterator[None]:
         if isinstance(error, Separated) and not error.separation.doubtful:
             raise
         source = training.likelihood.source
-        largest = source.reduce(lambda block: block.design.magnitudes(), np.maximum)
+        largest: np.ndarray = source.reduce(lambda block: block.design.magnitudes(), np.maximum)
         logs, counts = source.reduce(_logs_and_counts)
         typical = np.exp(logs / np.maximum(counts, 1) - 1)
         if (largest / typical)[at := int((largest / typical).argmax())] * RESOLUTION < 1:

@@ -1,7 +1,7 @@
 """Products with dense columns, in the forms that BLAS does quickest.
 
 A Gram matrix is cut into a stack of small products where OpenBLAS has a kernel for those that doesn't repack its
-operands. NumPy's `@` holds the GIL unless its result has over 500 entries; `dot` never does, but copies a strided array.
+operands. NumPy's `@` holds the GIL unless its result has over 500 entries; `dot` never does, but may copy.
 """
 
 import operator
