@@ -121,3 +121,16 @@ def test_a_value_that_is_not_finite_shows(name, bad):
     blocks = in_memory([Block(Design(Layout(True, 2), dense), np.zeros(20))])
     loss, score, _ = FusedKernel(make_family(name, None)).summed(blocks, np.ones(3), None)
     assert not np.isfinite([loss, *score]).all()
+
+
+@pytest.mark.parametrize("order", ["rows", "columns"])
+@pytest.mark.parametrize("n_rows", [8, 21])
+def test_a_pass_that_met_nan_leaves_none_for_the_next(order, n_rows):
+    layout, kernel = Layout(True, 5), FusedKernel(make_family("gaussian", None))
+    dense = ORDERS[order](np.random.default_rng(0).normal(size=(n_rows, 5)))
+    spoilt = Block(Design(layout, ORDERS[order](np.full((600, 5), np.nan))), np.ones(600))
+    assert np.isnan(kernel.summed(in_memory([spoilt]), np.ones(6), "observed")[0])
+    _, score, gram = kernel.summed(in_memory([Block(Design(layout, dense), np.ones(n_rows))]), np.zeros(6), "observed")
+    X = np.column_stack([np.ones(n_rows), dense])
+    np.testing.assert_allclose(score, X.sum(axis=0))
+    np.testing.assert_allclose(gram.matrix, X.T @ X)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
 from galton.families.family import RowFormula
 from galton.fused.rows import ROOM, compiled_formula
-from galton.fused.sweep import Coefficients, Formula, Rows, Sums, sweep
+from galton.fused.sweep import Coefficients, Formula, Room, Rows, Sums, sweep
 from galton.linalg.block import Block
 from galton.linalg.curvature import Curvature, Dense
 from galton.linalg.lanes import WIDTH
@@ -19,27 +21,31 @@ from galton.linalg.tiles import Packed, in_lines, lined_zeros, n_lanes
 
 
 class Swept:
-    """Sums as the loop keeps them. Parts merge in this form, which takes the least Python."""
+    """Sums as the loop keeps them. Parts merge in this form, which takes the least Python, and so of the GIL."""
 
     def __init__(self, layout: Layout, curved: bool, measured: bool) -> None:
         self.layout, self.curved, self.measured = layout, curved, measured
-        self.stride = n_lanes(layout.n_dense) + WIDTH
-        front, recent = lined_zeros(2, 1 + curved * (layout.n_dense + 4), self.stride)
-        self.sums = Sums(front, recent, np.zeros(layout.n_sparse), np.zeros((2 * measured, self.stride * WIDTH)))
+        front = np.zeros(_front_shape(layout.n_dense, curved))
+        largest = lined_zeros(2, front.shape[1] * WIDTH) if measured else NO_SUMS.pairs
+        self.sums = Sums(front, np.zeros(layout.n_sparse), largest)
         self.scattered = Scattered.zeros(layout) if curved and layout.n_sparse else NO_SUMS
-        self.largest_entries = np.full(layout.n_sparse * measured, float(layout.indicators))
+        self.largest_entries = np.full(layout.n_sparse, float(layout.indicators)) if measured else ABSENT
 
     def over(self, blocks: Iterable[Block], formula: tuple[RowFormula, float], coef: np.ndarray) -> Swept:
-        layout, stored, padded = self.layout, self.layout.spread(coef), lined_zeros(self.stride)
+        layout, stored, room = (
+            self.layout,
+            self.layout.spread(coef),
+            _room(get_ident(), self.layout.n_dense, self.curved),
+        )
         end = layout.ones + layout.n_dense
-        padded[: layout.n_dense] = stored[layout.ones : end]
-        split = Coefficients(float(stored[0]) if layout.ones else 0.0, padded, np.ascontiguousarray(stored[end:]))
+        split = Coefficients(
+            float(stored[0]) if layout.ones else 0.0, _vector(stored[layout.ones : end]), _vector(stored[end:])
+        )
         given = Formula(compiled_formula(formula[0]).address, float(formula[1]))
-        room = lined_zeros(3 * ROOM), Packed.zeros(layout.n_dense * self.curved)
         for block in blocks:
             entries = Entries.of(block.design.sparse, layout)
             rows = Rows(in_lines(block.design.dense), entries, *map(_vector, (block.y, block.weights, block.offset)))
-            sweep(given, split, rows, self.sums, self.scattered, *room)
+            sweep(given, split, rows, self.sums, self.scattered, room)
             if self.measured and len(entries.values):
                 np.maximum.at(self.largest_entries, entries.columns, np.abs(entries.values))
         return self
@@ -47,13 +53,14 @@ class Swept:
     def __iadd__(self, other: Swept) -> Swept:
         for ours, theirs in zip(self._added, other._added, strict=True):
             ours += theirs
-        np.maximum(self.sums.largest, other.sums.largest, out=self.sums.largest)
-        np.maximum(self.largest_entries, other.largest_entries, out=self.largest_entries)
+        if self.measured:
+            np.maximum(self.sums.largest, other.sums.largest, out=self.sums.largest)
+            np.maximum(self.largest_entries, other.largest_entries, out=self.largest_entries)
         return self
 
     @property
     def _added(self) -> tuple[np.ndarray, ...]:
-        return self.sums.front, self.sums.sparse, self.scattered.pairs, self.scattered.squares, self.scattered.crossed
+        return self.sums.front, self.sums.sparse, *(self.scattered[1:] if len(self.scattered.slots) else ())
 
     def summary(self) -> tuple[float, np.ndarray, Any]:
         layout, (first, lower) = self.layout, (self.sums.front[0], self.sums.front[1:])
@@ -68,8 +75,18 @@ class Swept:
 
     def magnitudes(self) -> np.ndarray:
         layout, (of_rows, of_columns) = self.layout, self.sums.largest
-        dense = np.maximum(of_rows[: self.stride], of_columns.reshape(-1, WIDTH).max(axis=1))[: layout.n_dense]
+        dense = np.maximum(of_rows[: layout.n_dense], of_columns.reshape(-1, WIDTH).max(axis=1)[: layout.n_dense])
         return np.concatenate([np.ones(int(layout.ones)), dense, self.largest_entries])[layout.stored]
+
+
+def _front_shape(n_dense: int, curved: bool) -> tuple[int, int]:
+    return 1 + curved * (n_dense + 4), n_lanes(n_dense) + WIDTH
+
+
+@lru_cache(maxsize=128)
+def _room(thread: int, n_dense: int, curved: bool) -> Room:
+    shape = _front_shape(n_dense, curved)
+    return Room(lined_zeros(3 * ROOM), lined_zeros(shape[1]), lined_zeros(*shape), Packed.zeros(n_dense * curved))
 
 
 def _vector(values: np.ndarray | None) -> np.ndarray:

@@ -32,7 +32,7 @@ class Formula(NamedTuple):
 
 class Coefficients(NamedTuple):
     intercept: float
-    dense: np.ndarray  # padded with zeros
+    dense: np.ndarray
     sparse: np.ndarray
 
 
@@ -48,16 +48,26 @@ class Sums(NamedTuple):
     """What isn't wanted is empty."""
 
     front: np.ndarray  # the score of [dense, 1] and then the loss; after those, any rows of their Gram matrix
-    recent: np.ndarray  # a subtotal of that
     sparse: np.ndarray  # the score
     largest: np.ndarray
 
 
+class Room(NamedTuple):
+    """A thread's own, for pass after pass."""
+
+    tile: np.ndarray
+    slopes: np.ndarray  # the dense coefficients, padded with zeros
+    recent: np.ndarray  # a subtotal of the front sums
+    packed: Packed
+
+
 @compiled_once
-def sweep(
-    formula: Formula, coef: Coefficients, rows: Rows, sums: Sums, scattered: Scattered, tile: np.ndarray, packed: Packed
-) -> None:
-    n_rows, width = rows.dense.shape
+def sweep(formula: Formula, coef: Coefficients, rows: Rows, sums: Sums, scattered: Scattered, room: Room) -> None:
+    (n_rows, width), (tile, slopes, recent, packed) = rows.dense.shape, room
+    for at in range(0, len(slopes), WIDTH):
+        store(slopes, at, load_first(coef.dense, at, width - at))
+    for at in range(0, len(tile), WIDTH):  # an earlier pass may have left NaN, which no zero would cancel
+        store(tile, at, repeated(0.0))
     by_rows, curved = is_by_rows(rows.dense), len(sums.front) > 1
     # A tile stays in the nearest cache, unless its columns must be long for memory to stream them.
     most = min(max(3200 // (width + 1), 16), 128) // WIDTH * WIDTH if by_rows else ROOM if width > 16 else 128
@@ -68,26 +78,26 @@ def sweep(
             lines = lines_of(rows.dense, top, height)
             _begin(rows, coef, top, height, tile)
             if by_rows:
-                add_dots(lines, coef.dense, tile)
+                add_dots(lines, slopes, tile)
             else:
-                add_multiples(lines, coef.dense, tile)
-            add(sums.recent, width + 1, call(formula.address, tile.ctypes.data, height, formula.setting, int(curved)))
+                add_multiples(lines, slopes, tile)
+            add(recent, width + 1, call(formula.address, tile.ctypes.data, height, formula.setting, int(curved)))
             if by_rows:
-                add_multiples(lines, tile, sums.recent)
+                add_multiples(lines, tile, recent)
             else:
-                add_dots(lines, tile, sums.recent)
-            _finish(rows, top, height, tile, sums)
+                add_dots(lines, tile, recent)
+            _finish(rows, top, height, tile, recent, sums.sparse)
             if len(sums.largest):
                 keep_largest(lines, by_rows, sums.largest[0 if by_rows else 1])
             for at in range(0, height if curved else 0, PACKED_ROWS):
                 count = min(PACKED_ROWS, height - at)
                 pack(rows.dense, top + at, count, tile[WEIGHT + at :], packed)
-                add_gram(packed, count, sums.recent[1:])
+                add_gram(packed, count, recent[1:])
                 if len(sums.sparse):
                     scatter_rows(rows.entries, top + at, count, packed, scattered)
         for at in range(0, sums.front.size, WIDTH):
-            store(sums.front, at, load(sums.front, at) + load(sums.recent, at))
-            store(sums.recent, at, repeated(0.0))
+            store(sums.front, at, load(sums.front, at) + load(recent, at))
+            store(recent, at, repeated(0.0))
 
 
 @part
@@ -108,14 +118,14 @@ def _begin(rows: Rows, coef: Coefficients, top: int, height: int, tile: np.ndarr
 
 
 @part
-def _finish(rows: Rows, top: int, height: int, tile: np.ndarray, sums: Sums) -> None:
+def _finish(rows: Rows, top: int, height: int, tile: np.ndarray, front: np.ndarray, sparse: np.ndarray) -> None:
     """The scores of the intercept and the sparse columns."""
     scores = repeated(0.0)
     for at in range(0, height, WIDTH):
         scores += load(tile, ETA + at)
-    add(sums.recent, rows.dense.shape[1], total(scores))
+    add(front, rows.dense.shape[1], total(scores))
     starts, columns, values = rows.entries
     for row in range(height if len(starts) else 0):
         score = item(tile, ETA + row)
         for entry in range(item(starts, top + row), item(starts, top + row + 1)):
-            add(sums.sparse, item(columns, entry), score * (item(values, entry) if len(values) else 1.0))
+            add(sparse, item(columns, entry), score * (item(values, entry) if len(values) else 1.0))
