@@ -53,12 +53,12 @@ def part_rows(n_rows: int, n_columns: int) -> int:
 def block_rows(n_dense: int, summary_cells: int) -> int:
     """Few enough to stay in cache, and enough to outweigh the summary that each block of coded columns makes."""
     rows = min(max(BLOCK_CELLS // max(n_dense, 1), min(4 * n_dense, 2048) if n_dense <= 2048 else 256), PART_ROWS)
-    return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 5)
+    return max(rows - rows % STACKED_ROWS * (rows > 4 * STACKED_ROWS), summary_cells // 20)
 
 
 def piece_rows(n_columns: int) -> int:
     """Of a long matrix that a product takes at a time."""
-    return max(BLOCK_CELLS // 3 // (n_columns + 1), 4 * n_columns)
+    return max(BLOCK_CELLS // 3 // (n_columns + 1), n_columns)
 
 
 def coded_block_rows(n_dense: int, block_rows: int) -> int:
@@ -298,6 +298,7 @@ def batch_of(n_rows: int) -> int:
 
 # Penalties
 
+COMMONEST_COLUMNS = 600  # of a wide ridge, which its steps by rows take exactly
 WIDEST_GRAM = 1_200
 WIDEST_LASSO_GRAM = 3_000  # without a Gram matrix, finding the zeros takes many passes
 

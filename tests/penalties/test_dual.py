@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import galton
 from galton import plan
-from galton.solvers.penalised import dual
+from galton.solvers.penalised import descent, dual
 
 MEANS = {
     "gaussian": (lambda eta: eta, np.ones_like),
@@ -43,7 +43,7 @@ def optimum(X, y, family, weights, offset, precisions, intercept):
     """The intercept, and then the slopes."""
     kernel, (inverse, variance) = (X / precisions) @ X.T, MEANS[family]
     basis, found = np.column_stack([np.full(len(y), float(intercept)), kernel]), np.zeros(len(y) + 1)
-    for _ in range(40):
+    for _ in range(70):
         mean = inverse(basis @ found + offset)
         errors = np.r_[found[1:].sum() if intercept else found[0], found[1:] - weights * (y - mean)]
         top = np.r_[0.0, np.ones(len(y))] if intercept else np.eye(len(found))[0]
@@ -72,3 +72,28 @@ def test_where_sweeps_are_slow_or_overflow_the_answer_is_the_same(answers, alpha
     residuals, slopes = (20 * y - fit.predict(X)) / len(y), np.asarray(fit.coef)[1:]
     np.testing.assert_allclose(np.r_[residuals.sum(), residuals @ X - alpha * slopes], 0, atol=1e-10)
     assert len(answers) == 1
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("family", MEANS)
+def test_steps_by_rows_converge_as_newtons_do(monkeypatch, family, intercept, standardize):
+    X, y, weights, offset = problem(family)
+    common = np.random.default_rng(1).poisson(3, (200, 4)) * 1.0
+    X, steps, step = sparse.hstack([X, sparse.csr_array(common)], format="csr"), [], descent.woodbury_step
+    monkeypatch.setattr(plan, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(plan, "COMMONEST_COLUMNS", 10)
+    monkeypatch.setattr(dual, "by_rows", lambda *_: None)
+    monkeypatch.setattr(descent, "STIFF", -1)
+    monkeypatch.setattr(descent, "woodbury_step", lambda *given: steps.append(step(*given)) or steps[-1])
+    given = {"family": family, "weights": weights, "offset": offset, "intercept": intercept}
+    fit = galton.fit_arrays(X, y, alpha=1e-3, l1_ratio=0, standardize=standardize, **given)
+    dense = X.toarray()
+    variances = (
+        np.average(np.square(dense - np.average(dense, 0, weights)), 0, weights) if standardize else np.ones(1504)
+    )
+    expected = optimum(
+        dense, y, family, weights, offset, 1e-3 * weights.sum() * (variances + (variances == 0)), intercept
+    )
+    np.testing.assert_allclose(fit.coef, expected, rtol=1e-7, atol=1e-8)
+    assert 0 < len(steps) < 18 and all(coef is not None for coef in steps)

@@ -139,7 +139,7 @@ class Likelihood:
     def sample(self) -> Likelihood | None:
         """On a tenth of the rows, if that is enough to steer by."""
         layout, (low, high) = self.basis.layout, self.family.mean_range
-        row_cells = 12 if layout.n_sparse else (layout.n_dense + 8) * self.family.n_predictors
+        row_cells = 32 if layout.n_sparse else (layout.n_dense + 8) * self.family.n_predictors
         if not (n_parts := plan.sample_parts(self.totals.n_rows, self.width, row_cells)):
             return None
         thin = partial(self.family.thinned, stride=plan.SAMPLE_STRIDE)

@@ -60,7 +60,8 @@ def approach(likelihood: Likelihood, proving: bool) -> Result | None:
 
 def _thinned(likelihood: Likelihood, rows_each: int) -> tuple[Source[Block], int]:
     stride = max(likelihood.totals.n_rows // (rows_each * likelihood.width), 1)
-    return likelihood.blocks.in_at_most(2).transform(partial(likelihood.family.thinned, stride=stride)), stride
+    parts = likelihood.blocks.in_at_most(4 if rows_each < 8 else 8)  # each makes a whole curvature
+    return parts.transform(partial(likelihood.family.thinned, stride=stride)), stride
 
 
 def _by_spreads(likelihood: Likelihood, point: Point) -> Solve | None:

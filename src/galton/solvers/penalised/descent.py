@@ -18,6 +18,7 @@ from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.active_set import ActiveSet
 from galton.solvers.penalised.conjugate import conjugate_step
 from galton.solvers.penalised.preconditioner import Preconditioner
+from galton.solvers.penalised.woodbury import woodbury_step
 
 if TYPE_CHECKING:
     from galton.solvers.penalised.columns import Columns
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 CALL_COST = 2e7  # costs are in floating-point operations; this is the Python around one pass
 MOST_ROUNDS = 400
 MEMORY = 4
+STIFF = 80  # products in one step
 FREE_TURNS = 1  # even a new curvature would need these, after the first
 
 
@@ -146,6 +148,7 @@ class Newton:
         self.quadratic: Quadratic | None = None
         self.gram: np.ndarray | None = None
         self.latest: ActiveSet | None = None
+        self.is_stiff = False  # so that steps are quicker to solve for by rows
         self.wasted = 0.0  # passes that a new curvature might have saved
 
     @property
@@ -237,4 +240,9 @@ class Newton:
             coef, reached = self.columns.step(descent.penalty, point, descent.slope, limit)
             self.by_columns = reached or self.too_wide  # a Gram matrix doesn't mind correlation
             return coef
-        return conjugate_step(self.preconditioner, descent.penalty, point, share, descent.limit / 2)
+        if self.is_stiff and (coef := woodbury_step(self.problem, descent.penalty, point, share)) is not None:
+            return coef
+        spent = self.preconditioner.spent
+        coef = conjugate_step(self.preconditioner, descent.penalty, point, share, descent.limit / 2)
+        self.is_stiff = self.preconditioner.spent - spent > STIFF and goes_by_rows(self.problem, descent.penalty)
+        return coef
