@@ -125,9 +125,9 @@ def device_rows(n_columns: int, n_classes: int = 1) -> int:
     return max(DEVICE_CELLS // (n_columns + 16 * n_classes), 1)
 
 
-def device_part_rows(n_columns: int, n_classes: int = 1) -> int:
-    """For a pass that copies no columns, and holds only a few values for each row and pair of classes."""
-    return max(DEVICE_CELLS // 4 // n_classes**2, device_rows(n_columns, n_classes))
+def device_part_blocks(n_columns: int, n_classes: int) -> int:
+    """That go together in a pass which copies no columns, and holds a few values for each row and pair of classes."""
+    return max(DEVICE_CELLS // 4 // n_classes**2 // device_rows(n_columns, n_classes), 1)
 
 
 def device_batch_rows(n_columns: int) -> int:

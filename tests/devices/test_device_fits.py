@@ -263,3 +263,21 @@ def test_a_formulas_design_visits_the_device(rig, monkeypatch, expands):
 def test_models_that_need_the_cpu_say_so(rig, formula, options):
     with pytest.raises(galton.OptionError, match="only on the CPU"):
         galton.fit(formula, {"y": Y["count"], "x": X[:, 0], "g": YEARS}, device="cuda", **options)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_rows_in_many_parts_blocks_and_batches(rig, monkeypatch, family, order):
+    monkeypatch.setattr(plan, "DEVICE_CELLS", 60_000)
+    monkeypatch.setattr(plan, "device_batch_rows", lambda _: 100)
+    monkeypatch.setattr(plan, "BLOCK_CELLS", 50_000)
+    random = np.random.default_rng(1)
+    X, offset, weights = random.normal(size=(17_003, 4)), random.normal(0, 0.2, 17_003), random.uniform(1, 2, 17_003)
+    y, given = 1.0 * (X[:, 0] + random.logistic(size=len(X)) > 0), {"offset": offset, "weights": weights}
+    for spoilt in (False, True):
+        X[-2, 1] = np.nan if spoilt else 40.0  # in the last part, and outside the sample
+        there = rig.put(X) if order == "C" else rig.put(X.T).T
+        expected = galton.fit_arrays(X, y, family=family, **given)
+        found = galton.fit_arrays(there, rig.put(y), family=family, **moved(rig, given))
+        assert_same(found, expected)
+        assert_allclose(rig.get(found.predict(there, offset=offset)), expected.predict(X, offset=offset), atol=1e-8)

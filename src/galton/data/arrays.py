@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from galton import plan
 from galton.data.matrices import (
     as_matrix,
     complete_rows_of,
@@ -40,7 +41,6 @@ from galton.model.response import Response, checked_codes, empty_classes, propor
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.on_device import DeviceKernel
 from galton.options import Options
-from galton.plan import is_small
 from galton.present.text import counted
 from galton.sources.local import Local
 from galton.sources.source import Source
@@ -62,9 +62,8 @@ def array_training(
         from galton.data.devices import require_device
 
         require_device(matrix.device, options)
-    small = is_small(n_rows, n_columns) and not (layout.n_sparse or on_device)
-    threads = 1 if on_device else options.n_threads
-    slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), threads)
+    small = plan.is_small(n_rows, n_columns) and not (layout.n_sparse or on_device)
+    slices = Local([[slice(0, n_rows)]]) if small else Local(row_slices(matrix, layout), options.n_threads)
     complete = None
     if check and not (small and math.isfinite(np.add.reduce(matrix, None, float))):
         complete = np.concatenate(
@@ -86,7 +85,11 @@ def array_training(
         if layout.n_sparse:
             source = source.cache()
         elif vectors.used is None and _is_view(source, matrix):  # else each pass copies its blocks, to spare memory
-            cuts = [Cut(block(slice(p[0].start, p[-1].stop)), p[0].stop - p[0].start) for p in map(list, slices.parts)]
+            per_part = plan.device_part_blocks(n_columns, vectors.family.n_rivals) if on_device else n_rows
+            parts = [
+                part[at : at + per_part] for part in map(list, slices.parts) for at in range(0, len(part), per_part)
+            ]
+            cuts = [Cut(block(slice(part[0].start, part[-1].stop)), part[0].stop - part[0].start) for part in parts]
             source = Local(cuts, slices.threads)
     precision = FLOAT32_PRECISION if matrix.dtype == np.float32 else FLOAT64_PRECISION
     response = vectors.response

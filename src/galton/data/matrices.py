@@ -92,16 +92,15 @@ def design_of(matrix: Any, layout: Layout, rows: slice) -> Design:
 
 
 def row_slices(matrix: Any, layout: Layout, n_classes: int = 1) -> list[list[slice]]:
-    """Parts of blocks."""
+    """Parts of blocks. A device takes one part, of large blocks."""
     n_rows = matrix.shape[0]
     if isinstance(matrix, OnDevice):
-        per_block, per_part = (rows(layout.n_dense, n_classes) for rows in (plan.device_rows, plan.device_part_rows))
-    elif layout.n_sparse:
-        per_block, n_values = layout.block_rows, len(matrix.data)
-        fewest = plan.fewest_sparse_rows(n_rows, n_values, layout.width, per_block)
-        per_part = max(plan.part_rows(n_rows, n_values // max(n_rows, 1)), fewest)
-    else:
-        per_block, per_part = layout.block_rows, plan.part_rows(n_rows, layout.n_dense)
+        step = plan.device_rows(layout.n_dense, n_classes)
+        return [[slice(at, min(at + step, n_rows)) for at in range(0, max(n_rows, 1), step)]]
+    per_block = layout.block_rows
+    per_part = plan.part_rows(n_rows, len(matrix.data) // max(n_rows, 1) if layout.n_sparse else layout.n_dense)
+    if layout.n_sparse:
+        per_part = max(per_part, plan.fewest_sparse_rows(n_rows, len(matrix.data), layout.width, per_block))
     ends = [(first, min(first + per_part, n_rows)) for first in range(0, max(n_rows, 1), per_part)]
     return [[slice(at, min(at + per_block, end)) for at in range(first, max(end, 1), per_block)] for first, end in ends]
 

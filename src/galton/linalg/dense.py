@@ -76,9 +76,12 @@ def _on_device(dense: np.ndarray, weights: np.ndarray | None, ones: bool) -> np.
 
 def _batched(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     scaled, (n_rows, width) = dense if weights is None else dense * weights[:, None], dense.shape
-    n_batches = n_rows // (size := plan.device_batch_rows(width))
-    lefts, rights = (part[: n_batches * size].reshape(n_batches, size, width) for part in (scaled, dense))
-    return (lefts.mT @ rights).sum(axis=0) + scaled[n_batches * size :].T @ dense[n_batches * size :]
+    whole = n_rows - n_rows % (size := plan.device_batch_rows(width))
+    matrix = scaled[whole:].T @ dense[whole:]
+    if not whole:
+        return matrix
+    lefts, rights = (part[:whole].reshape(whole // size, size, width) for part in (scaled, dense))
+    return matrix + (lefts.mT @ rights).sum(axis=0)
 
 
 def _inner_gram(dense: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
