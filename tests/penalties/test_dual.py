@@ -97,3 +97,17 @@ def test_steps_by_rows_converge_as_newtons_do(monkeypatch, family, intercept, st
     )
     np.testing.assert_allclose(fit.coef, expected, rtol=1e-7, atol=1e-8)
     assert 0 < len(steps) < 18 and all(coef is not None for coef in steps)
+
+
+def test_steps_by_rows_leave_free_columns_free(monkeypatch):
+    X, y, _, _ = problem("poisson")
+    X = sparse.hstack([sparse.csr_array(np.random.default_rng(1).poisson(3, (200, 3)) * 1.0), X], format="csr")
+    steps, step, factors = [], descent.woodbury_step, np.r_[0, 0, np.ones(1501)]
+    monkeypatch.setattr(plan, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(plan, "COMMONEST_COLUMNS", 10)
+    monkeypatch.setattr(descent, "STIFF", -1)
+    monkeypatch.setattr(descent, "woodbury_step", lambda *given: steps.append(step(*given)) or steps[-1])
+    fit = galton.fit_arrays(X, y, family="poisson", alpha=1e-3, l1_ratio=0, standardize=False, penalty_factor=factors)
+    residuals, slopes = (y - fit.predict(X)) / len(y), np.asarray(fit.coef)[1:]
+    np.testing.assert_allclose(np.r_[residuals.sum(), residuals @ X - 1e-3 * factors * slopes], 0, atol=1e-10)
+    assert 0 < len(steps) < 18

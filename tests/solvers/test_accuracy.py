@@ -230,3 +230,49 @@ def test_a_value_that_dwarfs_its_column_is_named_and_not_taken_for_separation(fa
     x[7], y[7] = far, far < 0
     with pytest.raises(galton.ConvergenceError, match=r"x has a value of size 1e\+\d\d where others are near"):
         galton.fit("y ~ g + x", {"x": x, "y": y, "g": np.resize(list("abc"), 300)}, **options)
+
+
+def coded(code, dtype=float):
+    random = np.random.default_rng(0)
+    a, b, noise = random.normal(3, 1, (3, 400))
+    table = {"y": a + b + noise, "a": a.astype(dtype), "b": b.astype(dtype), "g": np.resize(list("pqrst"), 400)}
+    table["a"][1] = table["b"][1] = code
+    return table | {"z": random.random(400)}
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ a + b", "y ~ g * a", "y ~ a + b | g", "y ~ a + b + (1 | g)", "y ~ a + b + s(z)"]
+)
+@pytest.mark.parametrize(("code", "dtype"), [(1e30, float), (9_999_999_999, np.float32)])
+def test_columns_that_share_a_far_value_are_not_taken_for_aliased(formula, code, dtype):
+    with pytest.raises(galton.ConvergenceError, match=r"a has a value of size 1e\+\d0 where others are near 3"):
+        galton.fit(formula, coded(code, dtype))
+
+
+def test_a_copy_is_aliased_though_it_holds_a_far_value():
+    assert np.isnan(galton.fit("y ~ a + I(2 * a)", coded(1e30)).coef).tolist() == [False, False, True]
+
+
+def test_so_is_the_last_of_shares_that_are_mostly_tiny():
+    random = np.random.default_rng(0)
+    odds = np.exp(random.normal(size=(300, 3)) * 12 - [0, 0, 25])
+    shares = (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
+    assert np.isnan(galton.fit_arrays(shares, random.normal(size=300)).coef).sum() == 1
+
+
+@pytest.mark.parametrize("far", [1e11, 1e12, 1e15, 1e30])
+def test_a_far_row_on_its_own_side_leaves_a_probit_as_it_is(far):
+    random = np.random.default_rng(0)
+    y = 1.0 * ((x := random.normal(size=300)) + random.normal(size=300) > 0)
+    fit = galton.fit_arrays(np.r_[far, -0.7 * far, x], np.r_[1, 0, y], link="probit")
+    expected = galton.fit_arrays(x, y, link="probit")
+    np.testing.assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-6)
+
+
+def test_a_far_value_is_not_blamed_for_a_levels_separation():
+    random = np.random.default_rng(0)
+    y = random.poisson(np.exp(0.3 * (x := random.normal(size=400))))
+    zeros, marks = np.flatnonzero(y == 0), np.zeros(400)
+    x[zeros[0]], marks[zeros[5:25]] = 99_999_999_999, 1
+    with pytest.raises(galton.SeparationError, match=r"(?s)in 20 of 400 rows.*responsible: x2\."):
+        galton.fit_arrays(np.c_[x, marks], y, family="poisson")

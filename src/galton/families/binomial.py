@@ -66,7 +66,8 @@ class Binomial(ExponentialFamily):
         if self.link.log_tails is None:
             return super().derivatives(y, eta, information)
         log_mean, log_rest, log_density = self.link.log_tails(eta)
-        up, down = np.exp(log_density - log_mean), np.exp(log_density - log_rest)
+        # Far out in a tail these differences are mostly rounding. They must stay finite, for a y of 0 to cancel them.
+        up, down = (np.exp(np.minimum(log_density - log_tail, 300)) for log_tail in (log_mean, log_rest))
         hessian = up * down if information else None
         if hessian is not None and information != "expected":
             slope = self.link.log_slope_at(eta)

@@ -7,7 +7,7 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.far_values import naming_far_values
+from galton.fitting.far_values import naming_far_values, require_true_aliases
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
 from galton.formula.encoding import Encoding
@@ -28,32 +28,38 @@ def train(training: Training, options: Options) -> Trained:
     if plan.may_lack_room(training.likelihood.width):
         training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):
-        if isinstance(training.predictors, Encoding) and training.predictors.smooths:
-            from galton.fitting.smooth.train import train_smooths
+        trained = _by_its_solver(training, options)
+        require_true_aliases(training, trained.model.aliases)
+    return trained
 
-            return train_smooths(training, options)
-        if any(groups.grouping.random for groups in training.groups):
-            from galton.fitting.mixed.train import train_mixed
 
-            return train_mixed(training, options)
-        if options.reml is not None or options.quadrature is not None:
-            raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")
-        if training.groups and options.constrained:
-            raise OptionError("A model with absorbed effects takes no monotone or bounds. Use C(group) instead.")
-        if training.groups:
-            from galton.fitting.absorbed.train import train_absorbed
+def _by_its_solver(training: Training, options: Options) -> Trained:
+    if isinstance(training.predictors, Encoding) and training.predictors.smooths:
+        from galton.fitting.smooth.train import train_smooths
 
-            return train_absorbed(training, options)
-        if options.penalised:
-            from galton.fitting.penalised import train_penalised
+        return train_smooths(training, options)
+    if any(groups.grouping.random for groups in training.groups):
+        from galton.fitting.mixed.train import train_mixed
 
-            return train_penalised(training, options)
-        if options.constrained:
-            from galton.fitting.constrained.train import train_constrained
+        return train_mixed(training, options)
+    if options.reml is not None or options.quadrature is not None:
+        raise OptionError("reml and quadrature are for a model with random effects, such as y ~ x + (1 | group).")
+    if training.groups and options.constrained:
+        raise OptionError("A model with absorbed effects takes no monotone or bounds. Use C(group) instead.")
+    if training.groups:
+        from galton.fitting.absorbed.train import train_absorbed
 
-            return train_constrained(training, options)
-        training, estimate, method = estimated(training, options)
-        return Trained(assemble(training, estimate, options, method), training, estimate, options=options)
+        return train_absorbed(training, options)
+    if options.penalised:
+        from galton.fitting.penalised import train_penalised
+
+        return train_penalised(training, options)
+    if options.constrained:
+        from galton.fitting.constrained.train import train_constrained
+
+        return train_constrained(training, options)
+    training, estimate, method = estimated(training, options)
+    return Trained(assemble(training, estimate, options, method), training, estimate, options=options)
 
 
 def estimated(training: Training, options: Options) -> tuple[Training, Estimate, str]:

@@ -1,14 +1,19 @@
-"""A value that dwarfs the rest of its column can stop Newton, or pass for separation. Then name it as the cause."""
+"""A value that dwarfs the rest of its column can stop Newton, or pass for separation or aliasing. Name the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from galton.data.training import Training
 from galton.errors import ConvergenceError
+from galton.linalg.basis import Alias, breaks_alias
 from galton.linalg.block import Block
 from galton.solvers.separation import RESOLUTION, Separated
+
+CLEAR = 1e-3  # of an ordinary row's values, which is more than any rounding
 
 
 @contextmanager
@@ -18,21 +23,45 @@ def naming_far_values(training: Training) -> Iterator[None]:
     except (ConvergenceError, Separated) as error:
         if isinstance(error, Separated) and not error.separation.doubtful:
             raise
-        source = training.likelihood.source
-        largest: np.ndarray = source.reduce(lambda block: block.design.magnitudes(), np.maximum)
-        logs, counts = source.reduce(_logs_and_counts)
-        typical = np.exp(logs / np.maximum(counts, 1) - 1)
-        if (largest / typical)[at := int((largest / typical).argmax())] * RESOLUTION < 1:
+        ratio, named = _farthest(training, np.arange(training.likelihood.basis.layout.width))
+        if not ratio > 1 / RESOLUTION:
             raise
-        raise ConvergenceError(
-            f"No optimum could be found, because {training.predictors.names[at]} has a value of size {largest[at]:.6g} "
-            f"where others are near {typical[at]:.1g}, and their differences are lost beside it. If that is a code "
-            "for a missing value, mark it as missing. If it is real, use the column's logarithm, or cap it."
-        ) from None
+        raise named from None
 
 
-def _logs_and_counts(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    """Of the values that aren't zero. Each log has 1 added, as `apply` needs."""
-    logs = block.design.apply(lambda values: np.log(np.abs(values) + (values == 0)) + (values != 0))
-    counts, ones = block.design.apply(lambda values: (values != 0) * 1.0), np.ones(len(block), like=block.y)
-    return logs.transposed_times(ones), counts.transposed_times(ones)
+def require_true_aliases(training: Training, aliases: Sequence[Alias]) -> None:
+    """Columns that share a far value are alike to within its rounding, however the other rows differ."""
+    if not (inexact := [alias for alias in aliases if alias.slack]):
+        return
+    for alias, typical in zip(inexact, _typical(training, np.array([alias.column for alias in inexact])), strict=True):
+        strict = partial(_count_breaks, replace(alias, precision=CLEAR, slack=0.0))
+        if alias.slack > 100 * CLEAR * typical and training.likelihood.source.reduce(strict):
+            raise _farthest(training, alias.columns)[1]
+
+
+def _count_breaks(alias: Alias, block: Block) -> int:
+    return int(breaks_alias(block.design, [alias]).sum())
+
+
+def _farthest(training: Training, columns: np.ndarray) -> tuple[float, ConvergenceError]:
+    """How many times its column's typical size the value is, and the error that names it."""
+    largest: np.ndarray = training.likelihood.source.reduce(lambda block: block.design.magnitudes(), np.maximum)
+    largest, typical = largest[columns], _typical(training, columns)
+    at = int((largest / typical).argmax())
+    return largest[at] / typical[at], ConvergenceError(
+        f"No optimum could be found, because {training.predictors.names[columns[at]]} has a value of size "
+        f"{largest[at]:.6g} where others are near {typical[at]:.1g}, and their differences are lost beside it. If that "
+        "is a code for a missing value, mark it as missing. If it is real, use the column's logarithm, or cap it."
+    )
+
+
+def _typical(training: Training, columns: np.ndarray) -> np.ndarray:
+    """The geometric mean of each one's sizes, leaving out zeros."""
+
+    def logs_and_counts(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        design, ones = block.design.compact(columns), np.ones(len(block), like=block.y)
+        logs = design.apply(lambda values: np.log(np.abs(values) + (values == 0)) + (values != 0))  # which keeps a 1
+        return logs.transposed_times(ones), design.apply(lambda values: (values != 0) * 1.0).transposed_times(ones)
+
+    logs, counts = training.likelihood.source.reduce(logs_and_counts)
+    return np.exp(logs / np.maximum(counts, 1) - 1)

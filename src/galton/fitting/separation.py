@@ -130,7 +130,9 @@ WHY = (
 def explain(training: Training, separated: Separated) -> SeparationError:
     likelihood, n_rows = separated.likelihood, separated.likelihood.totals.n_rows
     thorough = plan.searches_separation_again(n_rows, likelihood.width)
-    findings = examine(training, [(thorough and find_separation(likelihood)) or separated.separation])
+    found = (thorough and find_separation(likelihood)) or separated.separation
+    is_clear = not any(direction.slack for direction in found.directions)  # else a far value may be taken for a cause
+    findings = examine(training, [found if is_clear or separated.separation.doubtful else separated.separation])
     family, complete = likelihood.family, findings.n_rows == n_rows
     extent = "every row (complete" if complete else f"{findings.n_rows:,} of {n_rows:,} rows (quasi-complete"
     what = "rules out a class of" if family.per_class else "perfectly predicts"

@@ -18,7 +18,7 @@ from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.active_set import ActiveSet
 from galton.solvers.penalised.conjugate import conjugate_step
 from galton.solvers.penalised.preconditioner import Preconditioner
-from galton.solvers.penalised.woodbury import woodbury_step
+from galton.solvers.penalised.woodbury import suits_woodbury, woodbury_step
 
 if TYPE_CHECKING:
     from galton.solvers.penalised.columns import Columns
@@ -244,5 +244,5 @@ class Newton:
             return coef
         spent = self.preconditioner.spent
         coef = conjugate_step(self.preconditioner, descent.penalty, point, share, descent.limit / 2)
-        self.is_stiff = self.preconditioner.spent - spent > STIFF and goes_by_rows(self.problem, descent.penalty)
+        self.is_stiff = self.preconditioner.spent - spent > STIFF and suits_woodbury(self.problem, descent.penalty)
         return coef

@@ -17,19 +17,25 @@ from galton.objectives.standardised import Standardised
 from galton.solvers.penalised.conjugate import MOST_STEPS
 from galton.solvers.penalised.preconditioner import Product
 
-LOOSE = 1e6  # the intercept's variance, over what the rows leave it
+LOOSE = 1e6  # the variance of a coefficient with no penalty, over what the rows leave it
+
+
+def suits_woodbury(problem: Standardised, penalty: Penalty) -> bool:
+    likelihood, n_free = problem.likelihood, np.count_nonzero(penalty.l2 == 0)
+    suits = likelihood.family.exponential and not penalty.l1.any() and 2 * n_free < plan.COMMONEST_COLUMNS
+    sizes = likelihood.totals.n_rows, problem.width, problem.entries[1], likelihood.memory
+    return bool(suits) and likelihood.source.in_memory and plan.sweeps_rows(*sizes)
 
 
 def woodbury_step(problem: Standardised, penalty: Penalty, point: Point, share: float) -> np.ndarray | None:
     """With V the inverse of the ridge and S the roots of the rows' curvature, solve (I + S X V X' S) u = S X V g."""
     likelihood, weight = problem.likelihood, problem.likelihood.totals.weight
-    rows, first = stack(list(likelihood.source)), int(likelihood.intercept)
+    rows, free = stack(list(likelihood.source)), penalty.l2 == 0
     design, roots = rows.design, np.sqrt(rows.weighted(likelihood.kernel.hessian(problem.stored(point.coef)[0], rows)))
-    variances = np.append(np.zeros(first), 1 / (weight * penalty.l2 * np.square(problem.scales))[first:])
-    squares = design.apply(np.square)
-    weights = np.square(roots) / (1 + np.square(roots) * squares.times(variances))
-    variances[:first] = LOOSE / weights.sum()
-    common = np.sort(np.argsort(-variances * squares.transposed_times(weights))[: plan.COMMONEST_COLUMNS])
+    variances, squares = np.where(free, 0.0, 1 / (weight * penalty.l2 * problem.scales**2)), design.apply(np.square)
+    sizes = squares.transposed_times(np.square(roots) / (1 + np.square(roots) * squares.times(variances)))
+    variances[free] = LOOSE / (sizes[free] + 1e-300)
+    common = np.sort(np.lexsort((variances * sizes, free))[-plan.COMMONEST_COLUMNS :])
     if (inverse := _near_inverse(design, squares, roots, variances, common[variances[common] > 0])) is None:
         return None
     slope = penalty.slope(point)
