@@ -152,6 +152,11 @@ def multiplies_in_strips(n_values: int, n_columns: int, width: int) -> bool:
     return n_columns >= 4 and n_values * n_columns >= 10 * COMPILE_ABOVE and n_values > 2 * width
 
 
+def copies_sparse_columns(n_chosen: int, n_sparse: int) -> bool:
+    """For a fit of a few among very many. A Gram matrix would else visit every pair of values in a row."""
+    return n_sparse > MAX_FREE and n_chosen <= ABSORB_ABOVE
+
+
 def rank_panel(n_rows: int, width: int) -> int:
     """How many more columns to judge at a time. No more than `n_rows` of them all can be independent."""
     return max(n_rows, 250) if width > 2 * n_rows + 500 else width

@@ -111,3 +111,12 @@ def test_steps_by_rows_leave_free_columns_free(monkeypatch):
     residuals, slopes = (y - fit.predict(X)) / len(y), np.asarray(fit.coef)[1:]
     np.testing.assert_allclose(np.r_[residuals.sum(), residuals @ X - 1e-3 * factors * slopes], 0, atol=1e-10)
     assert 0 < len(steps) < 18
+
+
+def test_a_few_free_columns_among_very_many_are_fitted_on_a_copy(monkeypatch):
+    X, y, _, _ = problem("poisson")
+    X = sparse.hstack([X, sparse.csr_array(np.random.default_rng(1).poisson(3, (200, 2)) * 1.0)], format="csr")
+    monkeypatch.setattr(plan, "MAX_FREE", 1000)
+    fit = galton.fit_arrays(X, y, family="poisson", alpha=1e3, penalty_factor=np.r_[np.ones(1500), 0, 0])
+    alone = galton.fit_arrays(X[:, -2:].toarray(), y, family="poisson")
+    np.testing.assert_allclose(np.asarray(fit.coef)[[0, -2, -1]], alone.coef, rtol=1e-7)

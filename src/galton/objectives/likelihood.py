@@ -127,8 +127,12 @@ class Likelihood:
 
     def only(self, columns: np.ndarray) -> Likelihood:
         """With just these of the design's columns, as a design of its own."""
-        layout = self.basis.layout.select(columns)
-        source = self.source.map(lambda old: old.with_design(Design(layout, old.design.dense, old.design.sparse)))
+        if plan.copies_sparse_columns(len(columns), (whole := self.basis.layout).n_sparse - whole.n_absorbed):
+            layout = whole.compact(columns)[0]
+            source = self.source.map(lambda old: old.with_design(old.design.compact(columns))).cache()
+        else:
+            layout = whole.select(columns)
+            source = self.source.map(lambda old: old.with_design(Design(layout, old.design.dense, old.design.sparse)))
         precision = self.precision[columns] if isinstance(self.precision, np.ndarray) else self.precision
         intercept = self.intercept and 0 in columns[:1]
         return Likelihood(
