@@ -20,10 +20,11 @@ ATANH_SERIES = tuple(2 / power for power in range(21, 1, -2))
 
 @part
 def _polynomial(x: Any, series: tuple[float, ...]) -> Any:
-    value = repeated(series[0])
-    for at in range(1, len(series)):
-        value = value * x + series[at]
-    return value
+    """Of an even number of terms. Odd and even powers are summed apart, since one long chain would leave units idle."""
+    square, odd, even = x * x, repeated(series[0]), repeated(series[1])
+    for at in range(2, len(series), 2):
+        odd, even = odd * square + series[at], even * square + series[at + 1]
+    return odd * x + even
 
 
 def exp(x: Any) -> Any:
@@ -53,7 +54,7 @@ def log1p(x: Any) -> Any:
 
 
 def expm1(x: Any) -> Any:
-    return np.where(abs(x) < 0.35, x * _polynomial(x, EXP_SERIES[:-1]), np.exp(x) - 1)
+    return np.where(abs(x) < 0.35, x + x * x * _polynomial(x, EXP_SERIES[:-2]), np.exp(x) - 1)
 
 
 overload(np.exp, strict=False)(lambda x: exp if x == lanes else None)

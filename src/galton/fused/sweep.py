@@ -22,6 +22,7 @@ from galton.linalg.tiles import (
     pack,
 )
 
+TILE_CELLS = 400 * WIDTH  # with the next, which is fetched meanwhile. Processors with wider vectors have more cache
 SUBTOTAL_ROWS = 2048  # short sums, then a sum of those, lose fewer digits than one long sum
 
 
@@ -70,7 +71,7 @@ def sweep(formula: Formula, coef: Coefficients, rows: Rows, sums: Sums, scattere
         store(tile, at, repeated(0.0))
     by_rows, curved = is_by_rows(rows.dense), len(sums.front) > 1
     # A tile stays in the nearest cache, unless its columns must be long for memory to stream them.
-    most = min(max(3200 // (width + 1), 16), 128) // WIDTH * WIDTH if by_rows else ROOM if width > 16 else 128
+    most = min(max(TILE_CELLS // (width + 1), 16), 128) // WIDTH * WIDTH if by_rows else ROOM if width > 16 else 128
     for first in range(0, n_rows, SUBTOTAL_ROWS):
         end = min(first + SUBTOTAL_ROWS, n_rows)
         for top in range(first, end, most):
