@@ -138,6 +138,14 @@ def test_theta_is_the_likeliest_for_the_fitted_means(simulate):
     assert galton.fit_arrays(X, 4 + (y > 2), family="negative_binomial", alpha=0.05).theta == np.inf
 
 
+def test_theta_is_infinite_where_the_columns_explain_all_the_excess_variance():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.round(np.exp(1 + x[:, 0]))
+    fit, poisson = (galton.fit_arrays(x, y, family=family, alpha=0.01) for family in ("negative_binomial", "poisson"))
+    assert fit.theta == np.inf
+    np.testing.assert_allclose(fit.coef, poisson.coef, atol=1e-9)
+
+
 def test_theta_settles_with_more_columns_than_rows(kkt, simulate):
     for seed in range(4):
         X, y = simulate("negative_binomial", 8, 12, seed)

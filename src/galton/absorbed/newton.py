@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from galton import plan
 from galton.absorbed.levels import runs
 from galton.absorbed.projection import Projection
 from galton.absorbed.within import Within, gram_of
-from galton.errors import ConvergenceError, SeparationError
+from galton.errors import ConvergenceError, GaltonError, SeparationError
 from galton.families.exponential import ExponentialFamily
 from galton.families.family import Ancillary, Family
 from galton.linalg.block import Block
@@ -20,6 +21,7 @@ from galton.linalg.rank import GROWTH_LIMIT
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.ancillary import take_turns
 from galton.solvers.estimate import Trace, traced
+from galton.solvers.far_rows import near_rows
 from galton.solvers.joint import matched
 from galton.sources.local import in_memory
 
@@ -73,10 +75,23 @@ class Climb:
             return self._least_squares(response)
         self.family = family.ancillary.pilot or family if family.ancillary else family
         self._climb(self._start())
+        if near := near_rows(self.likelihood):
+            with suppress(GaltonError):
+                self._give_up(~near(self.block))
         if family.ancillary:
             self._refit(matched(family.ancillary, *self._held()))
             take_turns(self.family.ancillary, self._refit, plan.newton_tolerance(len(self.block)))  # type: ignore[arg-type]
         return self._information()
+
+    def _give_up(self, far: np.ndarray) -> None:
+        """Climb without these rows and then with them, and move there if that peak is higher."""
+        block = replace(self.block, weights=self.block.weighted(1.0 - far))
+        other = replace(self, block=block, within=self.within[np.arange(len(self.within.columns))], trace=[])
+        other._climb(other._start())
+        other.block, other.trace = self.block, []
+        other._climb(other._visit(other.point))
+        if other.loss < self.loss - 1e-10 * abs(self.loss):
+            vars(self).update(vars(other))
 
     def _least_squares(self, response: Within) -> Factorisation:
         block, within, factor = self.block, self.within, self._factorised(self.within.gram)
@@ -156,6 +171,8 @@ class Climb:
             self.trace.append(traced(here.loss - self.likelihood.totals.saturated, here.point.coef))
             step = self._step(here.score, here.weights, precision)
             size = float(max(step.eta.max(), -step.eta.min())) / typical.step
+            if len(self.trace) > 8:  # a far row's move is judged beside its own predictor
+                size = float((np.abs(step.eta) / np.maximum(typical.step, np.abs(here.point.eta) / 30)).max())
             is_last = size <= plan.newton_tolerance(len(block)) and precision == FINE
             if is_last and np.isfinite((last := self._visit(here.point, step)).loss):
                 self.point, self.loss = last.point, last.loss

@@ -89,7 +89,8 @@ class Ordinal(Classes, Ancillary):
         at_low, at_high = (self.link.log_slope_at(np.where(np.isinf(end), 0.0, end)) for end in (low, high))
         bends = upper * (upper - lower - at_high), lower * (lower - upper + at_low)
         if information == "larger" or (information == "positive" and not self.convex):
-            bends = np.maximum(bends[0], 0.01 * upper), np.maximum(bends[1], 0.01 * lower)
+            floor = 0.01 * np.square(upper - lower)  # a far row barely pulls, and must not hold a step back
+            bends = np.maximum(bends[0], floor), np.maximum(bends[1], floor)
         return _Ends(-log_probability, upper, lower, *bends)
 
     def _interval(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

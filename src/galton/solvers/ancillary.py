@@ -78,6 +78,9 @@ def take_turns(family: Ancillary, refit: Refit[T], tolerance: float) -> T:
                 return result
             continue
         step = _step(family, likelihood, coef)
+        if family.limit_name and step.max() > 0.5 and (limit := matched(family, likelihood, coef)).at_limit:
+            family, turns = limit, []  # which steps would near for ever
+            continue
         if (np.abs(step) * family.reach).max(initial=0.0) <= tolerance:
             return result
         turns = [*turns[-len(step) :], (family.values, step)]

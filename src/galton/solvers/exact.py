@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from galton import plan
-from galton.errors import ConvergenceError, Remedy
+from galton.errors import ConvergenceError, GaltonError, Remedy
 from galton.families.family import Family
 from galton.linalg.block import Block
 from galton.linalg.curvature import Factorisation
@@ -19,6 +19,7 @@ from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.conditioning import conditioned, is_wide, reconditioned, require_room, without_empty_columns
 from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
+from galton.solvers.far_rows import without_far_rows
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import Result, newton
 from galton.solvers.peaks import highest
@@ -47,6 +48,19 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
         return least_squares(likelihood)
     if likelihood.family.convex:
         return _climb(likelihood, information, start)
+    found = _as_high_as_scoring(likelihood, information, start)
+    if near := without_far_rows(likelihood):
+        with suppress(GaltonError):
+            other = _climb(likelihood, information, _as_high_as_scoring(near, False, None).coef)
+            return other if _is_higher(other.loss, found) else found
+    return found
+
+
+def _is_higher(loss: float, peak: Estimate) -> bool:
+    return loss < peak.loss - 1e3 * peak.likelihood.units.rounding(peak.loss)
+
+
+def _as_high_as_scoring(likelihood: Likelihood, information: bool, start: np.ndarray | None) -> Estimate:
     try:
         found = _climb(likelihood, information, start)
     except ConvergenceError:
@@ -56,7 +70,7 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
     else:
         likelihood = found.likelihood
         rival = best_scoring_point(likelihood, found.working)
-        if rival is None or rival.loss >= found.loss - 1e3 * likelihood.units.rounding(found.loss):
+        if rival is None or not _is_higher(rival.loss, found):
             return found
     return _climb(likelihood, information, likelihood.basis.to_original(rival.coef))
 

@@ -16,6 +16,7 @@ from galton.objectives.likelihood import Likelihood
 from galton.solvers.conditioning import conditioned, require_room
 from galton.solvers.estimate import Estimate
 from galton.solvers.exact import FIRST_STEPS, expected_information, maximise, proves_maximum
+from galton.solvers.far_rows import without_far_rows
 from galton.solvers.newton import Result, newton
 from galton.solvers.separation import Separated, find_separation
 from galton.solvers.start import SAMPLE_TOLERANCE, valid_start
@@ -32,6 +33,9 @@ class _Peak:
 def maximise_jointly(likelihood: Likelihood, family: Ancillary, information: bool) -> Estimate:
     require_room(likelihood)
     peak = _peak(likelihood, family, None)
+    if near := without_far_rows(likelihood):
+        with suppress(GaltonError):
+            peak = _higher_from(_peak(near, family, None), peak)
     joint, result = peak.joint, peak.result
     coef, values = np.split(result.coef, [joint.likelihood.width])
     likelihood = joint.likelihood.with_family(family := family.with_values(values))
@@ -52,6 +56,14 @@ def _peak(likelihood: Likelihood, family: Ancillary, tolerance: float | None) ->
         raise unsettled(family)
     best = min(peaks, key=lambda peak: peak.result.loss)
     return best if family.convex else min([best, *_neighbours(best)], key=lambda peak: peak.result.loss)
+
+
+def _higher_from(other: _Peak, peak: _Peak) -> _Peak:
+    """`other` is of other rows, and may be in another basis."""
+    coef, values = np.split(other.result.coef, [other.joint.likelihood.width])
+    coef = peak.joint.likelihood.basis.to_working(other.joint.likelihood.basis.to_original(coef))
+    result = newton(peak.joint, np.append(coef, values), peak.joint.units)
+    return _Peak(peak.joint, result) if result.converged and result.loss < peak.result.loss - 1e-8 else peak
 
 
 def _neighbours(peak: _Peak) -> Iterator[_Peak]:

@@ -48,7 +48,7 @@ class ConstrainedNet(ElasticNet):
         self.sizes = scales_of(likelihood, self.null.loss * likelihood.totals.weight, np.ones(1))
         self.scales = self.sizes / self.problem.scales[region.columns]
 
-    def solve(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
+    def _descend(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
         problem, likelihood, region = self.problem, self.likelihood, self.region
         identity, lasso, (_, step, information) = np.eye(problem.width), self.penalty.l1 > 0, likelihood.typical
         view = np.vstack([problem.original(identity).T[region.columns], identity[lasso]])

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from galton import plan
-from galton.errors import ConvergenceError, SeparationError
+from galton.errors import ConvergenceError, GaltonError, SeparationError
 from galton.families.family import Ancillary, Family
 from galton.objectives.likelihood import Likelihood
 from galton.objectives.moments import Moments
@@ -18,6 +20,7 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned, require_room
+from galton.solvers.far_rows import without_far_rows
 from galton.solvers.penalised.descent import Tolerance, goes_by_columns
 from galton.solvers.penalised.screening import Follower
 from galton.solvers.separation import Separated
@@ -126,8 +129,32 @@ class ElasticNet:
 
     def solve(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
         """From strong to weak. `share` is the KKT tolerance."""
+        near = without_far_rows(self.likelihood)
+        rivals = iter(()) if near is None else self._by_way_of(near, alphas, share)
+        for solution in self._descend(alphas, share):
+            rival = next(rivals, None)
+            yield rival if rival and self._value(rival) < self._value(solution) - 1e-10 * self.null.loss else solution
+
+    def _by_way_of(self, near: Likelihood, alphas: Sequence[float], share: float) -> Iterator[Solution | None]:
+        """From the optimum of other rows at each strength."""
+        with suppress(GaltonError):
+            for start in type(self)(near, self.shape)._descend(alphas, share):
+                net, found = copy(self), None
+                net.likelihood = self.likelihood.with_family(start.family)
+                net.problem = self.problem.with_family(start.family)
+                net.null, net.largest_alpha = net.problem.at([net.problem.working(start.coef)])[0], start.alpha
+                with suppress(GaltonError):
+                    found = next(net._descend([start.alpha], share)) if net.null.is_valid else None
+                yield found
+
+    def _value(self, found: Solution) -> float:
+        likelihood, family = self.likelihood, found.family
+        loss = -likelihood.with_family(family).loglik(found.loss) if family.ancillary else found.loss
+        return loss / likelihood.totals.weight + (self.penalty * found.alpha).value(self.problem.working(found.coef))
+
+    def _descend(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
         if alphas[-1] == 0:
-            yield from self.solve(alphas[:-1], share) if len(alphas) > 1 else ()
+            yield from self._descend(alphas[:-1], share) if len(alphas) > 1 else ()
             unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors))
             yield replace(next(unpenalised.solve([1.0], share)), alpha=0.0)
             return
