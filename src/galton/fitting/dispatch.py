@@ -7,13 +7,12 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.far_values import naming_far_values, require_true_aliases
+from galton.fitting.far_values import maximise_or_name_far_value, require_true_aliases
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
 from galton.formula.encoding import Encoding
 from galton.linalg.blas import load_scipy
 from galton.options import Options
-from galton.solvers.ancillary import maximise_fully
 from galton.solvers.estimate import Estimate
 from galton.solvers.separation import Separated
 from galton.sources.budget import budget
@@ -81,7 +80,7 @@ def estimated(training: Training, options: Options) -> tuple[Training, Estimate,
         from galton.fitting.two_part import fit_two_parts
 
         return training, fit_two_parts(training), "maximum likelihood"
-    solve = naming_far_values(training)(partial(maximise_fully, information=information))
+    solve = partial(maximise_or_name_far_value, training, information)
     method = "least squares" if likelihood.family.least_squares else "maximum likelihood"
     if options.separation == "drop":
         return *drop_separated(training, solve), method

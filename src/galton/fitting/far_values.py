@@ -1,7 +1,6 @@
 """A value that dwarfs the rest of its column can stop Newton, or pass for separation or aliasing. Name the cause."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,15 +10,17 @@ from galton.data.training import Training
 from galton.errors import ConvergenceError
 from galton.linalg.basis import Alias, breaks_alias
 from galton.linalg.block import Block
+from galton.objectives.likelihood import Likelihood
+from galton.solvers.ancillary import maximise_fully
+from galton.solvers.estimate import Estimate
 from galton.solvers.separation import RESOLUTION, Separated
 
 CLEAR = 1e-3  # of an ordinary row's values, which is more than any rounding
 
 
-@contextmanager
-def naming_far_values(training: Training) -> Iterator[None]:
+def maximise_or_name_far_value(training: Training, information: bool, likelihood: Likelihood) -> Estimate:
     try:
-        yield
+        return maximise_fully(likelihood, information)
     except (ConvergenceError, Separated) as error:
         if isinstance(error, Separated) and not error.separation.doubtful:
             raise

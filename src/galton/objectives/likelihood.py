@@ -115,6 +115,8 @@ class Likelihood:
 
     def with_family(self, family: Family, same_totals: bool = False) -> Likelihood:
         """`same_totals` spares a pass, where the loss of a perfect fit won't be used."""
+        if family is self.family:
+            return self
         differ = (family.ancillary or self.family.ancillary) and not same_totals
         totals = Totals.of(self.source, family) if differ else self.totals
         other = replace(self, family=family, totals=totals)

@@ -86,8 +86,9 @@ class ActiveSet:
     def _extend(self, new: np.ndarray, damping: float) -> bool:
         rows, size = self.gram[new], len(self.members)
         corner = rows.take(new, axis=1)
-        diagonal = corner.diagonal() + self.penalty.l2[new]
-        corner.flat[:: len(new) + 1] = diagonal * (1 + damping) + 1e-3 * damping * self.gram.diagonal().max() + 1e-300
+        own, ridge = corner.diagonal(), self.penalty.l2[new]
+        diagonal = own + np.maximum(ridge, damping * (own + 1e-3 * self.gram.diagonal().max()) + 1e-300)
+        corner.flat[:: len(new) + 1] = diagonal
         if size:
             border = dtrtrs(self.upper, rows.take(self.members, axis=1).T, trans=1, overwrite_b=1)[0]
             corner -= border.T @ border

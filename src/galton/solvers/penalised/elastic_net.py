@@ -160,7 +160,7 @@ class ElasticNet:
             return
         n_values = self.likelihood.totals.n_rows * sum(self.problem.entries)
         tolerance = self._tolerance(plan.kkt_tolerance(share, n_values, self.problem.width))
-        top = self.largest_alpha
+        top = self.largest_alpha if self.shape.l1_ratio or len(alphas) > 1 else alphas[0]
         climbs = self.shape.l1_ratio and plan.climbs_down(len(self.free)) and not goes_by_columns(self.problem)
         rungs = _ladder(top, alphas) if climbs else list(alphas)
         wanted = set(alphas)

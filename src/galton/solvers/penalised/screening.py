@@ -32,10 +32,10 @@ class Follower:
     def _batch(self, alphas: Sequence[float]) -> Iterator[Point]:
         problem, penalty = self.problem, self.penalty
         # Coordinate descent picks its own columns, so a copy repays only if several strengths share it.
-        screens = self.newton is None and (len(alphas) > 1 or not goes_by_columns(problem))
+        screens = self.newton is None and self._worth_copying(1) and (len(alphas) > 1 or not goes_by_columns(problem))
         columns = self._promising(alphas[-1]) if screens else None
         guesses: list[Point] = []
-        while columns is not None and self._worth_copying(columns) and len(alphas):
+        while columns is not None and self._worth_copying(len(columns)) and len(alphas):
             guesses = self._solve_on(columns, alphas, guesses)
             for alpha, point in zip(alphas, guesses, strict=True):
                 outside = np.abs((penalty * alpha).slope(point))
@@ -93,8 +93,8 @@ class Follower:
         coefs[:, places] = [point.coef for point in part.unscreened(alphas, list(map(inside, guesses)))]
         return self.problem.at(list(coefs))
 
-    def _worth_copying(self, columns: np.ndarray) -> bool:
-        return plan.screens(sum(self.problem.entries), self.problem.width, len(self.problem.scales), len(columns))
+    def _worth_copying(self, n_columns: int) -> bool:
+        return plan.screens(sum(self.problem.entries), self.problem.width, len(self.problem.scales), n_columns)
 
     def _pull(self, point: Point) -> np.ndarray:
         """The strength of penalty at which each column would leave zero, were the gradient to stay as it is."""
