@@ -82,7 +82,7 @@ class Bordered(Curvature):
             whole[places[rows]] = self.border[rows] @ free / -self.own[rows, None]
             return 0
 
-        by_pieces(fill, max, len(places), plan.piece_rows(len(free)))
+        by_pieces(fill, max, len(places), plan.piece_rows(free.shape[1]))
         return whole
 
 
