@@ -324,6 +324,21 @@ def sweeps_rows(n_rows: int, width: int, n_sparse: float, memory: float) -> bool
     return COMPILE_ABOVE < n_rows * n_sparse <= max(memory, WORKING_BYTES) / 40 and n_rows <= width
 
 
+def spans_rows(n_rows: int, width: int, memory: float) -> bool:
+    """Whether the design can be factorised as a dense one, within a minute or so."""
+    short = min(n_rows, width)
+    return n_rows * width * short <= 5e11 and holds_copy(2 * short * width, memory)
+
+
+def multiplies_rows(n_rows: int, n_dense: int) -> bool:
+    """Whether a ridge is quicker on the inner products of its rows."""
+    return 2 * n_rows <= n_dense and n_rows <= 3_000 and n_dense > 200
+
+
+def holds_copy(n_cells: int, memory: float) -> bool:
+    return 32 * n_cells <= max(memory, WORKING_BYTES)
+
+
 def folds_at_once(n_values: float, width: int, n_alphas: int, memory: float) -> int:
     """Each has its own rows, path and curvature. Small ones would only wait for the GIL."""
     needed = 40 * n_values + 8 * width * (n_alphas + 30) + CURVATURE_COPIES * 8 * min(width, WIDEST_LASSO_GRAM) ** 2

@@ -68,6 +68,12 @@ def moved(rig, options):
     return {name: [*map(rig.put, x)] if isinstance(x, list) else rig.put(x) for name, x in options.items()}
 
 
+def test_a_slight_ridge_on_dependent_columns(rig):
+    rows, options = 1e6 * np.c_[X, 3 * X[:, 0]], {"alpha": 1e-3, "l1_ratio": 0, "standardize": False}
+    coef = galton.fit_arrays(rig.put(rows), Y["real"], **options).model.coef
+    assert coef[4] / coef[1] == pytest.approx(3, rel=1e-9)
+
+
 def assert_same(found, expected):
     assert_allclose(found.model.coef, expected.model.coef, rtol=1e-7, atol=1e-10)
     if expected.model.covariance is not None:

@@ -92,6 +92,11 @@ def _matmul(on: DeviceArray, left: Any, right: Any) -> Any:
     return on.wrap(on.xp.matmul(on.operand(left, float), on.operand(right, float)))
 
 
+@answers("qr")
+def _triangular_factor(on: DeviceArray, x: Any, mode: str) -> Any:
+    return on.wrap(on.xp.linalg.qr(on.operand(x, float))[1])
+
+
 @answers("einsum")
 def _einsum(on: DeviceArray, subscripts: str, *factors: Any) -> Any:
     """A product summed along one axis, whose factors name their axes in the same order."""

@@ -127,6 +127,10 @@ class Likelihood:
         """On other rows."""
         return replace(self, source=source, totals=Totals.of(source, self.family))
 
+    def on_columns(self, source: Source[Block], layout: Layout) -> Likelihood:
+        """The same rows, with another design."""
+        return replace(self, source=source, basis=Basis.plain(layout), precision=FLOAT64_PRECISION, precedence=None)
+
     def only(self, columns: np.ndarray) -> Likelihood:
         """With just these of the design's columns, as a design of its own."""
         if plan.copies_sparse_columns(len(columns), (whole := self.basis.layout).n_sparse - whole.n_absorbed):

@@ -22,6 +22,7 @@ from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned, require_room
 from galton.solvers.far_rows import without_far_rows
 from galton.solvers.penalised.descent import Tolerance, goes_by_columns
+from galton.solvers.penalised.row_span import row_span
 from galton.solvers.penalised.screening import Follower
 from galton.solvers.separation import Separated
 from galton.solvers.start import null_start, valid_start
@@ -158,6 +159,14 @@ class ElasticNet:
             unpenalised = ElasticNet(self.likelihood, replace(self.shape, factors=0 * self.shape.factors))
             yield replace(next(unpenalised.solve([1.0], share)), alpha=0.0)
             return
+        from_zero = self.shape.l1_ratio == 0 and not self.null.coef[self.penalty.l2 > 0].any()
+        if from_zero and (span := row_span(self.problem, self.penalty, alphas[-1])):
+            for found in ElasticNet(span.likelihood, Shape(0.0, False, span.factors))._on_own_columns(alphas, share):
+                yield replace(found, coef=self._original(span.lifted(found.coef)))
+            return
+        yield from self._on_own_columns(alphas, share)
+
+    def _on_own_columns(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
         n_values = self.likelihood.totals.n_rows * sum(self.problem.entries)
         tolerance = self._tolerance(plan.kkt_tolerance(share, n_values, self.problem.width))
         top = self.largest_alpha if self.shape.l1_ratio or len(alphas) > 1 else alphas[0]
