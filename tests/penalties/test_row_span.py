@@ -56,15 +56,16 @@ def test_a_total_beside_its_parts():
     X, y, weights = counts(20, 6, 1e7, 10)
     X[:, 3], X[:, 4], X[:, 5] = X[:, 0] + X[:, 1], 3 * X[:, 2], X[:, 5] % 7
     path = galton.path_arrays(X, y, weights=weights, alphas=[10, 0.01], **RAW)
-    for alpha in (10, 0.01):
-        assert_near(path.at(alpha).coef, least_squares(X, y, weights, alpha, np.ones(6)), X)
+    for alpha, coef in zip(path.alphas, path.coef, strict=True):
+        assert_near(coef, least_squares(X, y, weights, alpha, np.ones(6)), X)
 
 
 @pytest.mark.parametrize("family", ["poisson", "gamma", "binomial", "multinomial", "ordinal", "negative_binomial"])
+@pytest.mark.filterwarnings("ignore::galton.GaltonNote")
 def test_other_families_match_their_fit_to_principal_components(family):
     X, y, _ = counts(30, 260, 300, 100)
     y = np.exp(y) if family == "gamma" else np.digitize(y, [0] if family == "binomial" else [-0.5, 0.5])
     axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:-1]
     found, turned = (galton.fit_arrays(Z, y, family=family, alpha=3, **RAW) for Z in (X, X @ axes.T))
-    new = counts(5, 260, 300, 100)[0] / 20 + X.mean(axis=0)
+    new = np.random.default_rng(1).permuted(X, axis=0)
     assert_allclose(found.predict(new), turned.predict(new @ axes.T), rtol=1e-6, atol=1e-9)

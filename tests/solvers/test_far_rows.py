@@ -79,6 +79,34 @@ def test_an_ordinal_model_gives_them_up_too(options):
     assert fit.deviance == pytest.approx(least(deviance, [1.2, -0.9, -1, 1]), rel=1e-6)
 
 
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("other", "start"), [(("a", -99_999), [1, 0.4, -0.3, 0]), (("b", -999), [1, 0.4, 0, 0])], ids=["hidden", "kept"]
+)
+def test_a_second_code(other, start, route):
+    """One hides a smaller code in its column. The other can't be given up, since its mean would be vast."""
+    (code, draw, deviances), (formula, options) = MODELS["gaussian", "log"], ROUTES[route]
+    table = coded(draw, code)
+    table[other[0]][1] = other[1]
+    X = np.c_[np.ones(400), table["a"], table["b"], table["g"] == "q"]
+    expected = least(lambda coef: deviances(table["y"], X @ coef).sum(), start)
+    fit = galton.fit(formula, table, family="gaussian", link="log", **options)
+    assert fit.deviance == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_peak_with_an_infinite_mean_is_refused_by_name(route):
+    formula, options = ROUTES[route]
+    with pytest.raises(galton.ConvergenceError, match="a has a value of size 99999"):
+        galton.fit(
+            formula,
+            coded(MODELS["inverse_gaussian", "log"][1], 99_999),
+            family="inverse_gaussian",
+            link="log",
+            **options,
+        )
+
+
 def test_the_usual_peak_stands_where_giving_up_would_overflow():
     table = coded(MODELS["gaussian", "log"][1], 999, 3)
     dummies, absorbed = (galton.fit(f"y ~ a + b {sign} g", table, family="gaussian", link="log") for sign in "+|")

@@ -21,7 +21,7 @@ from galton.linalg.rank import GROWTH_LIMIT
 from galton.objectives.likelihood import Likelihood
 from galton.solvers.ancillary import take_turns
 from galton.solvers.estimate import Trace, traced
-from galton.solvers.far_rows import near_rows
+from galton.solvers.far_rows import FarRowsOverflow, near_ranges
 from galton.solvers.joint import matched
 from galton.sources.local import in_memory
 
@@ -68,6 +68,7 @@ class Climb:
     trace: Trace = field(default_factory=list)
     shifts: list[np.ndarray] = field(default_factory=list)  # the fall in the effects as each ancillary value rises
     squares_within: float = np.nan  # of the response, in least squares
+    given_up: np.ndarray | None = None  # rows without weight, whose means may overflow
 
     def run(self, response: Within) -> Factorisation:
         """To the maximum. Gives the expected information there, with the effects eliminated."""
@@ -75,23 +76,30 @@ class Climb:
             return self._least_squares(response)
         self.family = family.ancillary.pilot or family if family.ancillary else family
         self._climb(self._start())
-        if near := near_rows(self.likelihood):
-            with suppress(GaltonError):
-                self._give_up(~near(self.block))
+        starts = [self._give_up(~ranges.near(self.block)) for ranges in near_ranges(self.likelihood)]
+        if any(map(self._is_lower_than, starts)):
+            raise FarRowsOverflow
         if family.ancillary:
             self._refit(matched(family.ancillary, *self._held()))
             take_turns(self.family.ancillary, self._refit, plan.newton_tolerance(len(self.block)))  # type: ignore[arg-type]
         return self._information()
 
-    def _give_up(self, far: np.ndarray) -> None:
-        """Climb without these rows and then with them, and move there if that peak is higher."""
-        block = replace(self.block, weights=self.block.weighted(1.0 - far))
-        other = replace(self, block=block, within=self.within[np.arange(len(self.within.columns))], trace=[])
-        other._climb(other._start())
-        other.block, other.trace = self.block, []
-        other._climb(other._visit(other.point))
-        if other.loss < self.loss - 1e-10 * abs(self.loss):
-            vars(self).update(vars(other))
+    def _give_up(self, far: np.ndarray) -> float:
+        """Climb without these rows and then with them, and move there if that is higher. Gives the loss between."""
+        block, between = replace(self.block, weights=self.block.weighted(1.0 - far)), np.inf
+        within = self.within[np.arange(len(self.within.columns))]
+        other = replace(self, block=block, within=within, trace=[], given_up=far)
+        with suppress(GaltonError):
+            other._climb(other._start())
+            other.block, other.trace, other.given_up = self.block, [], None
+            between = (start := other._visit(other.point)).loss
+            other._climb(start)
+            if self._is_lower_than(other.loss):
+                vars(self).update(vars(other))
+        return between
+
+    def _is_lower_than(self, loss: float) -> bool:
+        return loss < self.loss - 1e-10 * abs(self.loss)
 
     def _least_squares(self, response: Within) -> Factorisation:
         block, within, factor = self.block, self.within, self._factorised(self.within.gram)
@@ -156,7 +164,8 @@ class Climb:
 
         def fill(run: slice) -> tuple[float, float]:
             eta[run], rows = point.eta[run] + (0.0 if step is None else length * step.eta[run]), block[run]
-            losses, own, information = self.family.derivatives(rows.y, eta[run], "positive")
+            safe = eta[run] if self.given_up is None else np.where(self.given_up[run], 1.0, eta[run])
+            losses, own, information = self.family.derivatives(rows.y, safe, "positive")
             score[run], weights[run] = rows.weighted(own), rows.weighted(information)
             return rows.total(losses), np.abs(losses).sum()
 

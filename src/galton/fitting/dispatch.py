@@ -7,13 +7,14 @@ from galton import plan
 from galton.data.training import Training
 from galton.errors import OptionError
 from galton.fitting.assembly import assemble
-from galton.fitting.far_values import maximise_or_name_far_value, require_true_aliases
+from galton.fitting.far_values import farthest, maximise_or_name_far_value, require_true_aliases
 from galton.fitting.separation import drop_separated, explain
 from galton.fitting.trained import Trained, fixed_order
 from galton.formula.encoding import Encoding
 from galton.linalg.blas import load_scipy
 from galton.options import Options
 from galton.solvers.estimate import Estimate
+from galton.solvers.far_rows import FarRowsOverflow
 from galton.solvers.separation import Separated
 from galton.sources.budget import budget
 
@@ -27,7 +28,10 @@ def train(training: Training, options: Options) -> Trained:
     if plan.may_lack_room(training.likelihood.width):
         training = replace(training, likelihood=replace(training.likelihood, memory=budget(options.memory)))
     with fixed_order(training.likelihood):
-        trained = _by_its_solver(training, options)
+        try:
+            trained = _by_its_solver(training, options)
+        except FarRowsOverflow:
+            raise farthest(training)[1] from None
         require_true_aliases(training, trained.model.aliases)
     return trained
 

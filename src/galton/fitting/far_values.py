@@ -24,7 +24,7 @@ def maximise_or_name_far_value(training: Training, information: bool, likelihood
     except (ConvergenceError, Separated) as error:
         if isinstance(error, Separated) and not error.separation.doubtful:
             raise
-        ratio, named = _farthest(training, np.arange(training.likelihood.basis.layout.width))
+        ratio, named = farthest(training)
         if not ratio > 1 / RESOLUTION:
             raise
         raise named from None
@@ -37,16 +37,17 @@ def require_true_aliases(training: Training, aliases: Sequence[Alias]) -> None:
     for alias, typical in zip(inexact, _typical(training, np.array([alias.column for alias in inexact])), strict=True):
         strict = partial(_count_breaks, replace(alias, precision=CLEAR, slack=0.0))
         if alias.slack > 100 * CLEAR * typical and training.likelihood.source.reduce(strict):
-            raise _farthest(training, alias.columns)[1]
+            raise farthest(training, alias.columns)[1]
 
 
 def _count_breaks(alias: Alias, block: Block) -> int:
     return int(breaks_alias(block.design, [alias]).sum())
 
 
-def _farthest(training: Training, columns: np.ndarray) -> tuple[float, ConvergenceError]:
+def farthest(training: Training, columns: np.ndarray | None = None) -> tuple[float, ConvergenceError]:
     """How many times its column's typical size the value is, and the error that names it."""
     largest: np.ndarray = training.likelihood.source.reduce(lambda block: block.design.magnitudes(), np.maximum)
+    columns = np.arange(len(largest)) if columns is None else columns
     largest, typical = largest[columns], _typical(training, columns)
     at = int((largest / typical).argmax())
     return largest[at] / typical[at], ConvergenceError(

@@ -19,7 +19,7 @@ from galton.objectives.objective import Objective, Point, Units
 from galton.solvers.conditioning import conditioned, is_wide, reconditioned, require_room, without_empty_columns
 from galton.solvers.edge import follow_barrier, rows_on_edge
 from galton.solvers.estimate import Estimate
-from galton.solvers.far_rows import without_far_rows
+from galton.solvers.far_rows import FarRowsOverflow, without_far_rows
 from galton.solvers.least_squares import least_squares
 from galton.solvers.newton import Result, newton
 from galton.solvers.peaks import highest
@@ -48,11 +48,15 @@ def maximise(likelihood: Likelihood, information: bool = True, start: np.ndarray
         return least_squares(likelihood)
     if likelihood.family.convex:
         return _climb(likelihood, information, start)
-    found = _as_high_as_scoring(likelihood, information, start)
-    if near := without_far_rows(likelihood):
+    found, least = _as_high_as_scoring(likelihood, information, start), np.inf
+    for near in without_far_rows(likelihood):
         with suppress(GaltonError):
-            other = _climb(likelihood, information, _as_high_as_scoring(near, False, None).coef)
-            return other if _is_higher(other.loss, found) else found
+            start = _as_high_as_scoring(near, False, None).coef
+            least = min(least, likelihood.at(likelihood.basis.to_working(start)).loss)
+            other = _climb(likelihood, information, start)
+            found = other if _is_higher(other.loss, found) else found
+    if _is_higher(least, found):
+        raise FarRowsOverflow
     return found
 
 

@@ -33,7 +33,7 @@ class _Peak:
 def maximise_jointly(likelihood: Likelihood, family: Ancillary, information: bool) -> Estimate:
     require_room(likelihood)
     peak = _peak(likelihood, family, None)
-    if near := without_far_rows(likelihood):
+    for near in without_far_rows(likelihood):
         with suppress(GaltonError):
             peak = _higher_from(_peak(near, family, None), peak)
     joint, result = peak.joint, peak.result

@@ -20,7 +20,7 @@ from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned, require_room
-from galton.solvers.far_rows import without_far_rows
+from galton.solvers.far_rows import FarRowsOverflow, without_far_rows
 from galton.solvers.penalised.descent import Tolerance, goes_by_columns
 from galton.solvers.penalised.row_span import row_span
 from galton.solvers.penalised.screening import Follower
@@ -130,22 +130,27 @@ class ElasticNet:
 
     def solve(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
         """From strong to weak. `share` is the KKT tolerance."""
-        near = without_far_rows(self.likelihood)
-        rivals = iter(()) if near is None else self._by_way_of(near, alphas, share)
-        for solution in self._descend(alphas, share):
-            rival = next(rivals, None)
-            yield rival if rival and self._value(rival) < self._value(solution) - 1e-10 * self.null.loss else solution
+        others = [self._by_way_of(near, alphas, share) for near in without_far_rows(self.likelihood)]
+        for best in self._descend(alphas, share):
+            is_peak = True
+            for rival in filter(None, (next(rivals, None) for rivals in others)):
+                if self._value(rival[0]) < self._value(best) - 1e-10 * self.null.loss:
+                    best, is_peak = rival
+            if not is_peak:
+                raise FarRowsOverflow
+            yield best
 
-    def _by_way_of(self, near: Likelihood, alphas: Sequence[float], share: float) -> Iterator[Solution | None]:
-        """From the optimum of other rows at each strength."""
+    def _by_way_of(self, near: Likelihood, alphas: Sequence[float], share: float) -> Iterator[tuple[Solution, bool]]:
+        """From the optimum of other rows at each strength: the peak, or that start if none is found from it."""
         with suppress(GaltonError):
             for start in type(self)(near, self.shape)._descend(alphas, share):
-                net, found = copy(self), None
+                net = copy(self)
                 net.likelihood = self.likelihood.with_family(start.family)
                 net.problem = self.problem.with_family(start.family)
                 net.null, net.largest_alpha = net.problem.at([net.problem.working(start.coef)])[0], start.alpha
+                found = replace(start, loss=net.null.loss * self.likelihood.totals.weight), False
                 with suppress(GaltonError):
-                    found = next(net._descend([start.alpha], share)) if net.null.is_valid else None
+                    found = (next(net._descend([start.alpha], share)), True) if net.null.is_valid else found
                 yield found
 
     def _value(self, found: Solution) -> float:

@@ -1,4 +1,4 @@
-"""A ridge's optimum lies in the span of the rows. Outside it only the penalty acts, and a slight one is lost in rounding.
+"""A ridge's optimum lies in the span of the rows. Outside it only the penalty acts, which rounding can hide.
 
 So a ridge on dependent columns is solved on independent mixtures of them, which bear a plain ridge of their own.
 """
@@ -48,9 +48,9 @@ def row_span(problem: Standardised, ridge: Penalty, alpha: float) -> RowSpan | N
     """None where the columns do as well as they are. `alpha` is the least strength."""
     likelihood, l2, used = problem.likelihood, problem.runs(ridge.l2)[0], problem.scales < np.inf
     n_rows, is_faint = likelihood.totals.n_rows, used & (alpha * l2 < FAINT)
-    if not plan.spans_rows(n_rows, len(l2), likelihood.memory) or not l2[used].any():
+    if not (plan.spans_rows(n_rows, len(l2), likelihood.memory) and l2[used].any()) or goes_by_rows(problem, ridge):
         return None
-    needed = n_rows <= np.count_nonzero(used & (alpha * l2 < SLIGHT)) and not goes_by_rows(problem, ridge)
+    needed = n_rows <= np.count_nonzero(used & (alpha * l2 < SLIGHT))
     if n_rows < len(l2) and (needed or plan.multiplies_rows(n_rows, problem.entries[0])) and _is_at_hand(likelihood):
         rows = stack(list(likelihood.source))
         if span := _by_inner_products(problem, rows, _Columns(_standardised(problem, rows), l2, used)):
@@ -125,7 +125,7 @@ def _gram_root(problem: Standardised) -> np.ndarray:
 
     def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         both = np.vstack([first, second])
-        return np.linalg.qr(both, mode="r") if len(both) > 2 * both.shape[1] else both
+        return np.asarray(np.linalg.qr(both, mode="r")) if len(both) > 2 * both.shape[1] else both
 
     source = problem.likelihood.source
     return np.array(source.reduce(lambda rows: on_host(np.linalg.qr(_standardised(problem, rows), mode="r")), merged))
