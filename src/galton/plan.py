@@ -325,9 +325,9 @@ def sweeps_rows(n_rows: int, width: int, n_sparse: float, memory: float) -> bool
 
 
 def spans_rows(n_rows: int, width: int, memory: float) -> bool:
-    """Whether the design can be factorised as a dense one, within a minute or so."""
+    """Whether the design can be factorised as a dense one: within a minute or so, or at a fixed cost for each row."""
     short = min(n_rows, width)
-    return n_rows * width * short <= 5e11 and holds_copy(2 * short * width, memory)
+    return (n_rows * width * short <= 5e11 or width <= 3_000) and holds_copy(2 * short * width, memory)
 
 
 def multiplies_rows(n_rows: int, n_dense: int) -> bool:

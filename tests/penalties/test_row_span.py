@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import galton
+from galton import plan
+from galton.solvers.penalised import descent
 
 RAW = {"l1_ratio": 0, "standardize": False}
 
@@ -69,3 +71,35 @@ def test_other_families_match_their_fit_to_principal_components(family):
     found, turned = (galton.fit_arrays(Z, y, family=family, alpha=3, **RAW) for Z in (X, X @ axes.T))
     new = np.random.default_rng(1).permuted(X, axis=0)
     assert_allclose(found.predict(new), turned.predict(new @ axes.T), rtol=1e-6, atol=1e-9)
+
+
+@pytest.fixture
+def too_large(monkeypatch):
+    monkeypatch.setattr(plan, "spans_rows", lambda n_rows, width, memory: width < 7)
+
+
+def test_too_large_a_design_is_refused_where_rounding_hides_the_ridge(too_large):
+    wide, tall = counts(8, 30, 1e7, 10), counts(20, 6, 1e7, 10)
+    tall[0][:, 4], tall[0][:, 5] = tall[0][:, 0] + tall[0][:, 1], tall[0][:, 5] % 7
+    for X, y, _ in (wide, tall):
+        with pytest.raises(galton.ConvergenceError, match="too slight for their scales"):
+            galton.fit_arrays(X, y, alpha=0.1, **RAW)
+
+
+def test_too_large_a_design_is_solved_where_its_columns_are_independent(too_large):
+    X, y, weights = counts(20, 6, 1e7, 10)
+    X[:, 5] %= 7
+    fit = galton.fit_arrays(X, y, weights=weights, alpha=0.1, **RAW)
+    assert_near(fit.coef, least_squares(X, y, weights, 0.1, np.ones(6)), X)
+
+
+def test_stalled_steps_do_not_pass_for_a_slight_ridge(too_large, monkeypatch):
+    monkeypatch.setattr(descent, "conjugate_step", stalling_at(1e-7, descent.conjugate_step))
+    X, y, _ = counts(8, 1300, 1, 1)
+    with pytest.raises(galton.ConvergenceError, match="too slight for their scales"):
+        galton.fit_arrays(X, y, alpha=1e-5, **RAW)
+
+
+def stalling_at(size, step):
+    """Steps that come within `size` of where they should, as conjugate gradients do on columns of uneven scales."""
+    return lambda *arguments: (coef := step(*arguments)) + size * (np.arange(len(coef)) == 1)

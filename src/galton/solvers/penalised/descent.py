@@ -28,6 +28,10 @@ MOST_ROUNDS = 400
 MEMORY = 4
 STIFF = 80  # products in one step
 FREE_TURNS = 1  # even a new curvature would need these, after the first
+TOO_SLIGHT = (
+    "The columns depend on each other, and the ridge is too slight for their scales to divide their effects accurately "
+    "in a design this large. Try a larger alpha, or put the columns on a common scale."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Tolerance:
     share: float
     unit: float  # the size of a row's score under the null model
     rounding: float  # changes in the loss below this mean nothing
+    floor: float = 1e-6  # the share that will do once the steps stall
 
     def at(self, point: Point) -> float:
         """At the optimum the gradient balances the penalty, so a slight penalty calls for a closer look."""
@@ -61,7 +66,8 @@ class Descent:
     @property
     def done(self) -> bool:
         # Rounding in the predictor, as for a response far from zero, puts a floor under the gradient.
-        return self.violation <= (self.limit if self.stalls < 6 else max(self.limit, 1e-6 * self.tolerance.unit))
+        floor = self.tolerance.floor * self.tolerance.unit
+        return self.violation <= (self.limit if self.stalls < 6 else max(self.limit, floor))
 
     def receive(self, trial: Point) -> bool:
         value, slope = trial.loss + self.penalty.value(trial.coef), self.penalty.slope(trial)
@@ -186,6 +192,8 @@ class Newton:
                 self.wasted += (
                     (turn > FREE_TURNS) * (1 if turn < 12 else turn) if descent.receive(trial) else self.price / 2
                 )
+        if not descents[0].tolerance.floor:
+            raise ConvergenceError(TOO_SLIGHT)
         family = self.problem.likelihood.family
         raise ConvergenceError(
             f"The penalised fit found no optimum for the {family.name} family with the {family.link.name} link. "

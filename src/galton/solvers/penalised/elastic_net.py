@@ -22,7 +22,7 @@ from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned, require_room
 from galton.solvers.far_rows import FarRowsOverflow, without_far_rows
 from galton.solvers.penalised.descent import Tolerance, goes_by_columns
-from galton.solvers.penalised.row_span import row_span
+from galton.solvers.penalised.row_span import fits_every_row, row_span
 from galton.solvers.penalised.screening import Follower
 from galton.solvers.separation import Separated
 from galton.solvers.start import null_start, valid_start
@@ -169,11 +169,15 @@ class ElasticNet:
             for found in ElasticNet(span.likelihood, Shape(0.0, False, span.factors))._on_own_columns(alphas, share):
                 yield replace(found, coef=self._original(span.lifted(found.coef)))
             return
-        yield from self._on_own_columns(alphas, share)
+        # Where a slight ridge alone decides the coefficients, a stalled gradient can leave them far off.
+        is_strict = from_zero and self.penalty.l2.any() and fits_every_row(self.problem, self.penalty, alphas[-1])
+        yield from self._on_own_columns(alphas, share, 0.0 if is_strict else Tolerance.floor)
 
-    def _on_own_columns(self, alphas: Sequence[float], share: float) -> Iterator[Solution]:
+    def _on_own_columns(
+        self, alphas: Sequence[float], share: float, floor: float = Tolerance.floor
+    ) -> Iterator[Solution]:
         n_values = self.likelihood.totals.n_rows * sum(self.problem.entries)
-        tolerance = self._tolerance(plan.kkt_tolerance(share, n_values, self.problem.width))
+        tolerance = replace(self._tolerance(plan.kkt_tolerance(share, n_values, self.problem.width)), floor=floor)
         top = self.largest_alpha if self.shape.l1_ratio or len(alphas) > 1 else alphas[0]
         climbs = self.shape.l1_ratio and plan.climbs_down(len(self.free)) and not goes_by_columns(self.problem)
         rungs = _ladder(top, alphas) if climbs else list(alphas)

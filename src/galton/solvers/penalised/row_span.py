@@ -14,6 +14,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from galton import plan
 from galton.devices import on_host
+from galton.errors import ConvergenceError
 from galton.linalg.block import Block, stack
 from galton.linalg.design import Design
 from galton.linalg.layout import Layout
@@ -21,11 +22,12 @@ from galton.objectives.likelihood import Likelihood
 from galton.objectives.penalty import Penalty
 from galton.objectives.standardised import Standardised
 from galton.solvers.conditioning import conditioned
-from galton.solvers.penalised.descent import goes_by_rows
+from galton.solvers.penalised.descent import TOO_SLIGHT, goes_by_rows
 from galton.sources.local import in_memory
 
 SLIGHT = 1e-4  # of a column's own curvature: a ridge that the tolerance holds to few digits
-FAINT = 1e-9  # and one that even a Gram matrix does
+LOST = 1e-7  # one that it may not hold at all
+FAINT = 1e-9  # and one that even a Gram matrix holds to few
 CLEAR = 1e-6  # the least pivot of the rows' inner products that is trusted, over the greatest
 NOISE = 1e-12  # of the columns that a mixture is made of
 
@@ -44,18 +46,33 @@ class RowSpan:
         return self.standardised(coef.reshape(self.likelihood.family.n_predictors, -1).T).T.ravel()
 
 
+def fits_every_row(problem: Standardised, ridge: Penalty, alpha: float, below: float = SLIGHT) -> bool:
+    """Whether the columns whose ridge is next to nothing are as many as the rows."""
+    is_slight = (problem.scales < np.inf) & (alpha * problem.runs(ridge.l2)[0] < below)
+    return bool(problem.likelihood.totals.n_rows <= np.count_nonzero(is_slight))
+
+
 def row_span(problem: Standardised, ridge: Penalty, alpha: float) -> RowSpan | None:
     """None where the columns do as well as they are. `alpha` is the least strength."""
     likelihood, l2, used = problem.likelihood, problem.runs(ridge.l2)[0], problem.scales < np.inf
     n_rows, is_faint = likelihood.totals.n_rows, used & (alpha * l2 < FAINT)
-    if not (plan.spans_rows(n_rows, len(l2), likelihood.memory) and l2[used].any()) or goes_by_rows(problem, ridge):
+    if not l2[used].any() or goes_by_rows(problem, ridge):
         return None
-    needed = n_rows <= np.count_nonzero(used & (alpha * l2 < SLIGHT))
+
+    def hides_aliases() -> bool:
+        return bool(l2[is_faint].any() and conditioned(likelihood.only(np.flatnonzero(is_faint))).basis.aliases)
+
+    if not plan.spans_rows(n_rows, len(l2), likelihood.memory):
+        is_lost = fits_every_row(problem, ridge, alpha, LOST)
+        if is_lost or (plan.spans_rows(n_rows, int(is_faint.sum()), likelihood.memory) and hides_aliases()):
+            raise ConvergenceError(TOO_SLIGHT)
+        return None
+    needed = fits_every_row(problem, ridge, alpha)
     if n_rows < len(l2) and (needed or plan.multiplies_rows(n_rows, problem.entries[0])) and _is_at_hand(likelihood):
         rows = stack(list(likelihood.source))
         if span := _by_inner_products(problem, rows, _Columns(_standardised(problem, rows), l2, used)):
             return span
-    if needed or (l2[is_faint].any() and conditioned(likelihood.only(np.flatnonzero(is_faint))).basis.aliases):
+    if needed or hides_aliases():
         return _by_reflections(problem, _Columns(_gram_root(problem), l2, used))
     return None
 
