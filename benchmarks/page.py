@@ -37,7 +37,7 @@ def targets(results: dict) -> list[str]:
 
 def brief(result: dict) -> str:
     ratio = f"{result['ratio']:.1f}" if result["ratio"] >= 1 else f"**{result['ratio']:.2f}**"
-    return f"{ratio} ({cells(result, 'galton')[0]}; {result['best'].split()[0]})"
+    return f"{ratio} ({cells(result, 'galton')[0]}; {result['best'].split()[0].rstrip(',')})"
 
 
 def by_size(results: dict, sizes: dict[str, int]) -> list[str]:

@@ -321,7 +321,7 @@ def poisson_cv() -> Contest:
 
     codes, y = policies(int(500_000 * SCALE))
     frame = pd.DataFrame({name: pd.Categorical(column) for name, column in codes.items()})
-    X = sparse.hstack([sparse.eye(column.max() + 1, format="csr")[column][:, 1:] for column in codes.values()], "csc")
+    X = sparse.hstack([sparse.eye(column.max() + 1, format="csr")[column] for column in codes.values()], "csc")
     alphas, table = grid(X, y, 1e-3, 0.5), frame.assign(y=y)
     arrays = {"X": X.data, "rows": X.indices, "starts": X.indptr, "y": y, "alphas": alphas}
     arrays["folds"] = np.arange(len(y)) % 5 + 1
@@ -329,7 +329,7 @@ def poisson_cv() -> Contest:
     on_path, value = excess(X, y, "poisson", 0.5, alphas), partial(objective, X, y, "poisson", 0.5)
 
     def glum() -> tuple[float, np.ndarray]:
-        model = GeneralizedLinearRegressorCV(family="poisson", l1_ratio=0.5, alphas=alphas, cv=5, drop_first=True)
+        model = GeneralizedLinearRegressorCV(family="poisson", l1_ratio=0.5, alphas=alphas, cv=5)
         return model.fit(frame, y).alpha_, np.append(model.intercept_, model.coef_)
 
     def error(answer: np.ndarray | tuple[float, np.ndarray]) -> float:
