@@ -103,3 +103,17 @@ def test_stalled_steps_do_not_pass_for_a_slight_ridge(too_large, monkeypatch):
 def stalling_at(size, step):
     """Steps that come within `size` of where they should, as conjugate gradients do on columns of uneven scales."""
     return lambda *arguments: (coef := step(*arguments)) + size * (np.arange(len(coef)) == 1)
+
+
+@pytest.mark.parametrize(("shift", "offset"), [(1e6, 0.0), (0.0, 1e6)])
+def test_a_predictor_far_from_zero_is_not_taken_for_a_stall(too_large, shift, offset):
+    X, y, _ = counts(8, 1300, 1, 1)
+    fit = galton.fit_arrays(X, y + shift, offset=np.full(8, offset), alpha=1e-5, **RAW)
+    slopes = least_squares(X, y, np.ones(8), 1e-5, np.ones(1300))[1:]
+    assert_allclose(np.asarray(fit.coef)[1:], slopes, atol=1e-6 * np.abs(slopes).max())  # 1e6 leaves ten decimals
+
+
+def test_a_link_with_no_optimum_is_not_blamed_on_the_ridge(too_large):
+    X, y, _ = counts(8, 30, 1, 1)
+    with pytest.raises(galton.ConvergenceError, match="the end of what the link can give"):
+        galton.fit_arrays(X, y > 0, family="binomial", link="log", alpha=1e-5, **RAW)

@@ -28,6 +28,7 @@ MOST_ROUNDS = 400
 MEMORY = 4
 STIFF = 80  # products in one step
 FREE_TURNS = 1  # even a new curvature would need these, after the first
+FLOOR = 1e-6
 TOO_SLIGHT = (
     "The columns depend on each other, and the ridge is too slight for their scales to divide their effects accurately "
     "in a design this large. Try a larger alpha, or put the columns on a common scale."
@@ -41,7 +42,7 @@ class Tolerance:
     share: float
     unit: float  # the size of a row's score under the null model
     rounding: float  # changes in the loss below this mean nothing
-    floor: float = 1e-6  # the share that will do once the steps stall
+    floor: float = FLOOR  # the share that will do once the steps stall
 
     def at(self, point: Point) -> float:
         """At the optimum the gradient balances the penalty, so a slight penalty calls for a closer look."""
@@ -192,7 +193,8 @@ class Newton:
                 self.wasted += (
                     (turn > FREE_TURNS) * (1 if turn < 12 else turn) if descent.receive(trial) else self.price / 2
                 )
-        if not descents[0].tolerance.floor:
+        tolerance = descents[0].tolerance
+        if tolerance.floor < FLOOR and all(descent.violation <= FLOOR * tolerance.unit for descent in pending):
             raise ConvergenceError(TOO_SLIGHT)
         family = self.problem.likelihood.family
         raise ConvergenceError(

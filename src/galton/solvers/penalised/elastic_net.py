@@ -21,7 +21,7 @@ from galton.objectives.standardised import Standardised
 from galton.solvers.ancillary import maximise_fully, take_turns
 from galton.solvers.conditioning import conditioned, require_room
 from galton.solvers.far_rows import FarRowsOverflow, without_far_rows
-from galton.solvers.penalised.descent import Tolerance, goes_by_columns
+from galton.solvers.penalised.descent import FLOOR, Tolerance, goes_by_columns
 from galton.solvers.penalised.row_span import fits_every_row, row_span
 from galton.solvers.penalised.screening import Follower
 from galton.solvers.separation import Separated
@@ -89,8 +89,13 @@ class ElasticNet:
         if likelihood.family.least_squares:
             self.unit = (2 * max(self.null.loss, 0.0)) ** 0.5
         else:  # the scores of a constant response are only rounding, which no step can shrink
-            _, reach, information = likelihood.typical
-            self.unit = max(problem.score_size(self.null.coef), 1e-8 * information / likelihood.totals.weight / reach)
+            self.unit = max(problem.score_size(self.null.coef), 1e-8 * self._response_score)
+
+    @property
+    def _response_score(self) -> float:
+        """Of a row whose residual is as large as a typical response."""
+        _, reach, information = self.likelihood.typical
+        return information / self.likelihood.totals.weight / reach
 
     @property
     def null_is_plain(self) -> bool:
@@ -169,13 +174,14 @@ class ElasticNet:
             for found in ElasticNet(span.likelihood, Shape(0.0, False, span.factors))._on_own_columns(alphas, share):
                 yield replace(found, coef=self._original(span.lifted(found.coef)))
             return
-        # Where a slight ridge alone decides the coefficients, a stalled gradient can leave them far off.
-        is_strict = from_zero and self.penalty.l2.any() and fits_every_row(self.problem, self.penalty, alphas[-1])
-        yield from self._on_own_columns(alphas, share, 0.0 if is_strict else Tolerance.floor)
+        floor = FLOOR
+        if from_zero and self.unit and self.penalty.l2.any() and fits_every_row(self.problem, self.penalty, alphas[-1]):
+            # A stall could leave the coefficients far off, so only the predictor's rounding excuses one.
+            size = max(1.0, np.abs(self.null.coef).max() / self.likelihood.typical.step)
+            floor = min(FLOOR, 1e-15 * size * self._response_score / self.unit)
+        yield from self._on_own_columns(alphas, share, floor)
 
-    def _on_own_columns(
-        self, alphas: Sequence[float], share: float, floor: float = Tolerance.floor
-    ) -> Iterator[Solution]:
+    def _on_own_columns(self, alphas: Sequence[float], share: float, floor: float = FLOOR) -> Iterator[Solution]:
         n_values = self.likelihood.totals.n_rows * sum(self.problem.entries)
         tolerance = replace(self._tolerance(plan.kkt_tolerance(share, n_values, self.problem.width)), floor=floor)
         top = self.largest_alpha if self.shape.l1_ratio or len(alphas) > 1 else alphas[0]
